@@ -1,0 +1,1 @@
+//! Kern's CPU back end, on Cranelift.

@@ -1,0 +1,1 @@
+//! Kern's CUDA back end.

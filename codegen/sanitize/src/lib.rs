@@ -1,0 +1,1 @@
+//! Kern's reference interpreter and race detector.

@@ -1,0 +1,11 @@
+//! Kern's source files, modules and diagnostics. Nothing here does I/O: a [`Files`] supplies the text.
+
+mod code;
+mod diagnostic;
+mod modules;
+mod source;
+
+pub use code::Code;
+pub use diagnostic::{Diagnostic, Edit, Fix, Label, Severity, nearest};
+pub use modules::{Files, Imported, Module, Modules};
+pub use source::{File, Sources};

@@ -1,0 +1,55 @@
+//! Finding and parsing a root file and all that it imports.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use kern_grammar::{FileId, ast};
+
+use crate::{Diagnostic, Sources};
+
+/// Where imported files come from: a disk, an editor's buffers, a pickle.
+pub trait Files {
+    /// The file's text. `NotFound` lets the search go on; any other error is reported.
+    fn read(&self, path: &Path) -> io::Result<String>;
+}
+
+/// A parsed program. A module's place in `modules` is its file's id.
+#[derive(Debug)]
+pub struct Modules {
+    pub sources: Sources,
+    pub modules: Vec<Module>,
+    /// Syntax errors, missing modules and import cycles.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Debug)]
+pub struct Module {
+    pub syntax: ast::Module,
+    /// One for each name that a top-level `use` brings in, with the name under which it does.
+    pub imports: Vec<(ast::Name, Imported)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Imported {
+    Module(FileId),
+    /// The items of this name in that module. The checker reports it if there is none, or none is `pub`.
+    Item(FileId, ast::Name),
+    /// The import failed, and that was reported.
+    Error,
+}
+
+impl Modules {
+    pub const PRELUDE: FileId = FileId(0);
+    pub const ROOT: FileId = FileId(1);
+
+    /// Loads the program whose root file at `path` holds `text`. Imports are sought beside the importing file, and
+    /// then in `include`.
+    pub fn load(_path: &Path, _text: &str, _include: &[PathBuf], _files: &dyn Files) -> Modules {
+        unimplemented!()
+    }
+
+    /// Parses a kernel expression from the host, as a further file with an empty module. Its errors are returned.
+    pub fn parse_expression(&mut self, _text: &str) -> Result<ast::Expr, Vec<Diagnostic>> {
+        unimplemented!()
+    }
+}

@@ -1,0 +1,394 @@
+//! The syntax tree. An `Error` node stands where a syntax error was reported, and later stages stay silent about it.
+
+use std::sync::Arc;
+
+use crate::Span;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Name {
+    pub text: Arc<str>,
+    pub span: Span,
+}
+
+#[derive(Debug, Default)]
+pub struct Module {
+    pub items: Vec<Arc<Item>>,
+}
+
+#[derive(Debug)]
+pub struct Item {
+    /// The `///` lines before it, without their slashes.
+    pub doc: String,
+    pub attributes: Vec<Attribute>,
+    pub public: bool,
+    pub kind: ItemKind,
+    pub span: Span,
+}
+
+/// `#[name]` or `#[name(arguments)]`.
+#[derive(Debug)]
+pub struct Attribute {
+    pub name: Name,
+    pub arguments: Vec<Expr>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum ItemKind {
+    Use(Use),
+    Const {
+        name: Name,
+        ty: Option<Type>,
+        value: Expr,
+    },
+    Alias {
+        name: Name,
+        generics: Vec<Generic>,
+        ty: Type,
+    },
+    Struct {
+        name: Name,
+        generics: Vec<Generic>,
+        fields: Vec<Field>,
+    },
+    Function(Function),
+    /// `kernel NAME = EXPR;`
+    Binding {
+        name: Name,
+        value: Expr,
+    },
+    /// An item that did not parse, with its name if it got that far, so that its uses draw no second error.
+    Error(Option<Name>),
+}
+
+/// `use a;`, `use a::b as c;` or `use a::{b, c as d};`: the `path` is all before the last name or the braces.
+#[derive(Debug)]
+pub struct Use {
+    pub path: Vec<Name>,
+    pub imports: Vec<Import>,
+}
+
+#[derive(Debug)]
+pub struct Import {
+    pub name: Name,
+    pub alias: Option<Name>,
+}
+
+#[derive(Debug)]
+pub struct Field {
+    pub name: Name,
+    pub ty: Type,
+}
+
+/// A `fn`, or a `kernel` if it has a `launch`.
+#[derive(Debug)]
+pub struct Function {
+    pub name: Name,
+    pub generics: Vec<Generic>,
+    pub params: Vec<Param>,
+    pub result: Option<Type>,
+    pub launch: Option<Launch>,
+    pub body: Block,
+}
+
+#[derive(Debug)]
+pub struct Launch {
+    pub form: Form,
+    pub requires: Option<Expr>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum Form {
+    Threads(Vec<Expr>),
+    Blocks { grid: Vec<Expr>, block: Vec<Expr> },
+    Error,
+}
+
+#[derive(Debug)]
+pub struct Generic {
+    pub name: Name,
+    pub kind: GenericKind,
+}
+
+#[derive(Debug)]
+pub enum GenericKind {
+    /// The members of the bound's union; none if it has no bound.
+    Type(Vec<Path>),
+    Const(Type),
+}
+
+/// `const name?: mut Type = default`
+#[derive(Debug)]
+pub struct Param {
+    pub name: Name,
+    pub is_const: bool,
+    pub optional: bool,
+    pub mode: Mode,
+    pub ty: Type,
+    pub default: Option<Expr>,
+    pub span: Span,
+}
+
+/// The span is that of the word.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Plain,
+    Mut(Span),
+    Out(Span),
+}
+
+/// `a::b`, with `<..>` in a type or `::<..>` in an expression.
+#[derive(Debug)]
+pub struct Path {
+    pub segments: Vec<Name>,
+    pub generics: Vec<GenericArg>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum GenericArg {
+    /// A bare name or path comes as a type, though it may name a constant.
+    Type(Type),
+    /// A literal, a negated literal, or a block.
+    Const(Expr),
+}
+
+#[derive(Debug)]
+pub struct Type {
+    pub kind: TypeKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum TypeKind {
+    Path(Path),
+    /// `[T; N]`
+    Array(Box<Type>, Box<Expr>),
+    /// `()`, `(T,)` or `(T, U)`
+    Tuple(Vec<Type>),
+    /// `T[m, n]`
+    Memory(Box<Type>, Vec<Dim>),
+    Function(Vec<Type>, Option<Box<Type>>),
+    Kernel,
+    Error,
+}
+
+#[derive(Debug)]
+pub enum Dim {
+    Expr(Expr),
+    /// `_`
+    Any(Span),
+    /// `..n`
+    AnyRank(Name),
+}
+
+#[derive(Debug)]
+pub struct Block {
+    pub stmts: Vec<Stmt>,
+    /// The last expression, if no `;` follows it. A last `if`, loop or block is one too.
+    pub tail: Option<Box<Expr>>,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub struct Stmt {
+    pub kind: StmtKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum StmtKind {
+    /// If only the value fails to parse, it is an `Error` expression and the names are still declared.
+    Let {
+        pattern: Pattern,
+        ty: Option<Type>,
+        value: Expr,
+    },
+    Shared {
+        attributes: Vec<Attribute>,
+        name: Name,
+        ty: Type,
+    },
+    /// `target = value;` or `target op= value;`
+    Assign {
+        target: Expr,
+        op: Option<BinaryOp>,
+        value: Expr,
+    },
+    /// `semicolon` is false for an `if`, loop or block that stands as a statement without one.
+    Expr {
+        expr: Expr,
+        semicolon: bool,
+    },
+    Item(Arc<Item>),
+    Error,
+}
+
+#[derive(Debug)]
+pub enum Pattern {
+    /// `mutable` is the span of the `mut`.
+    Name {
+        name: Name,
+        mutable: Option<Span>,
+    },
+    Wildcard(Span),
+    Tuple(Vec<Pattern>, Span),
+}
+
+#[derive(Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+}
+
+#[derive(Debug)]
+pub enum ExprKind {
+    /// The suffix, if any, is the name of a number type: `1u32`, `2f32`.
+    Int(u128, Option<Arc<str>>),
+    Float(f64, Option<Arc<str>>),
+    Bool(bool),
+    /// With its escapes resolved.
+    Str(Arc<str>),
+    Path(Path),
+    Paren(Box<Expr>),
+    Tuple(Vec<Expr>),
+    Array(Vec<Expr>),
+    /// `[value; count]`
+    Repeat(Box<Expr>, Box<Expr>),
+    /// The shorthand `Point { x }` comes as `Point { x: x }`.
+    Struct(Path, Vec<(Name, Expr)>),
+    Unary(UnaryOp, Box<Expr>),
+    Binary(BinaryOp, Box<Expr>, Box<Expr>),
+    Cast(Box<Expr>, Type),
+    /// `a.name`, and `a.0` with the digits as its name.
+    Field(Box<Expr>, Name),
+    Index(Box<Expr>, Vec<Index>),
+    Call(Box<Expr>, Vec<Argument>),
+    /// `receiver.name::<..>(arguments)`; the path has one segment.
+    Method {
+        receiver: Box<Expr>,
+        name: Path,
+        arguments: Vec<Argument>,
+    },
+    Closure(Arc<Closure>),
+    Block(Block),
+    /// The `else` is a block or another `if`.
+    If {
+        condition: Box<Expr>,
+        then: Block,
+        otherwise: Option<Box<Expr>>,
+    },
+    /// A `while`, or a `loop` if it has no condition.
+    Loop {
+        attributes: Vec<Attribute>,
+        condition: Option<Box<Expr>>,
+        body: Block,
+    },
+    For {
+        attributes: Vec<Attribute>,
+        pattern: Pattern,
+        source: Box<Iteration>,
+        body: Block,
+    },
+    Break(Option<Box<Expr>>),
+    Continue,
+    Return(Option<Box<Expr>>),
+    Error,
+}
+
+#[derive(Debug)]
+pub enum Index {
+    At(Expr),
+    /// `a..b`, `a..=b`, `a..`, `..b` or `..`
+    Slice {
+        start: Option<Expr>,
+        end: Option<Expr>,
+        inclusive: bool,
+        span: Span,
+    },
+}
+
+#[derive(Debug)]
+pub enum Iteration {
+    Range { start: Expr, end: Expr, inclusive: bool, step: Option<Expr> },
+    Items(Expr),
+}
+
+#[derive(Debug)]
+pub struct Argument {
+    pub name: Option<Name>,
+    pub value: Expr,
+}
+
+#[derive(Debug)]
+pub struct Closure {
+    pub params: Vec<(Pattern, Option<Type>)>,
+    /// `|a: f32| -> f32 { .. }`
+    pub result: Option<Type>,
+    pub body: Expr,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnaryOp {
+    Neg,
+    Not,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BinaryOp {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Rem,
+    BitAnd,
+    BitOr,
+    BitXor,
+    Shl,
+    Shr,
+    And,
+    Or,
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+impl BinaryOp {
+    pub fn symbol(self) -> &'static str {
+        ["+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", "&&", "||", "==", "!=", "<", "<=", ">", ">="]
+            [self as usize]
+    }
+}
+
+impl Item {
+    /// The name that it declares, unless it is a `use`.
+    pub fn name(&self) -> Option<&Name> {
+        match &self.kind {
+            ItemKind::Use(_) => None,
+            ItemKind::Const { name, .. }
+            | ItemKind::Alias { name, .. }
+            | ItemKind::Struct { name, .. }
+            | ItemKind::Binding { name, .. } => Some(name),
+            ItemKind::Function(function) => Some(&function.name),
+            ItemKind::Error(name) => name.as_ref(),
+        }
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|attribute| &*attribute.name.text == name)
+    }
+}
+
+impl Pattern {
+    pub fn span(&self) -> Span {
+        match self {
+            Pattern::Name { name, .. } => name.span,
+            Pattern::Wildcard(span) | Pattern::Tuple(_, span) => *span,
+        }
+    }
+}

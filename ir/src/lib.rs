@@ -1,0 +1,40 @@
+//! Kern's intermediate representation: one monomorphic, inlined, structured tree for each kernel.
+//!
+//! This is all that a back end sees. [`Kernel`] is the tree, [`Signature`] is what a launch must supply, and
+//! [`arith`] is the one definition of what each scalar operation means.
+
+pub mod arith;
+mod builder;
+mod formula;
+mod kernel;
+mod message;
+mod print;
+mod scalar;
+mod signature;
+mod tree;
+mod verify;
+
+pub use builder::Builder;
+pub use formula::{Formulas, Node, Symbol, Term};
+pub use kernel::{Buffer, BufferId, Kernel, Loc, Place, Source, Storage};
+pub use message::{FaultKind, Message, Piece, Site, SiteId};
+pub use scalar::{Constant, Scalar};
+pub use signature::{ArrayMode, Element, Form, Param, ParamKind, Shape, Signature};
+pub use tree::*;
+
+/// Defines a typed index into one of a kernel's tables.
+macro_rules! handle {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            /// The place in the table.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+pub(crate) use handle;

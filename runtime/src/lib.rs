@@ -1,0 +1,1 @@
+//! What Kern's back ends share: their trait, launch plans and faults.

@@ -1,0 +1,1 @@
+//! Kern's standard library, as Kern source.
