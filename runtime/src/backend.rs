@@ -1,0 +1,143 @@
+//! The traits that a back end implements.
+// These only declare the contracts under which raw addresses are passed.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kern_ir::{Kernel, SiteId};
+
+use crate::{Context, Error, Export, Package, Plan, Result};
+
+/// A way to run kernels.
+pub trait Backend: Send + Sync {
+    /// What `--backend` calls it.
+    fn name(&self) -> &str;
+
+    /// An experimental back end is never chosen by `auto`, and warns once when it is named.
+    fn experimental(&self) -> bool {
+        false
+    }
+
+    /// The options of a launch. No kernel's parameter or dimension may take one's name.
+    fn launch_options(&self) -> &[LaunchOption] {
+        &[]
+    }
+
+    /// What it would run on; or else what is missing, where that was sought, and how to install it.
+    fn availability(&self) -> Result<String, String>;
+
+    /// The memory that its kernels use, unless that is the host's.
+    fn device_memory(&self) -> Option<&dyn DeviceMemory> {
+        None
+    }
+
+    /// Prepares a kernel. Work that depends on a launch, such as one entry's machine code, may wait for that launch.
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>>;
+
+    /// Whether it has an [`export`](Backend::export). A build that names no back end uses all that do.
+    fn exports(&self) -> bool {
+        false
+    }
+
+    /// The further files that its export makes on request, such as `ptx`.
+    fn emits(&self) -> &[&str] {
+        &[]
+    }
+
+    /// Makes the files that run these kernels without Kern. It writes nothing, and need not be available.
+    fn export(&self, _export: &Export) -> Result<Package> {
+        Err(Error::usage(format!("the back end `{}` cannot export kernels", self.name())))
+    }
+}
+
+/// A whole number that a launch may set: a flag on the command line, and a keyword in Python.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaunchOption {
+    pub name: &'static str,
+    /// One line for `--help`.
+    pub help: &'static str,
+}
+
+/// A kernel that one back end can launch, from any thread and any number of times.
+pub trait Compiled: Send + Sync {
+    /// Makes the plan's [fills](Plan::fills), and then runs the kernel unless the plan [is empty](Plan::is_empty).
+    ///
+    /// On a device this may only queue the work. A fault is then the error of [`DeviceMemory::synchronize`] or of a
+    /// later launch.
+    ///
+    /// # Safety
+    /// The plan was made from this kernel's signature and is [complete](Plan::is_complete). Its arrays lie in this
+    /// back end's memory, are as large as they say, and stay valid until the work ends; nothing else writes them
+    /// meanwhile, or reads the writable ones.
+    unsafe fn launch(&self, plan: &Plan, context: &Context) -> Result<()>;
+
+    /// Launches `runs` times, waits, and gives the time that each took on the device.
+    ///
+    /// # Safety
+    /// As for [`Compiled::launch`].
+    unsafe fn time(&self, plan: &Plan, context: &Context, runs: usize) -> Result<Vec<Duration>> {
+        let run = |_| {
+            let start = Instant::now();
+            // SAFETY: The caller promises what a launch needs.
+            unsafe { self.launch(plan, context) }.map(|()| start.elapsed())
+        };
+        (0..runs).map(run).collect()
+    }
+
+    /// Describes the code that this launch would run.
+    fn report(&self, _plan: &Plan, _context: &Context) -> Result<Report> {
+        Ok(Report::default())
+    }
+}
+
+/// Memory apart from the host's. Each call works on the device and stream that the context's options name.
+pub trait DeviceMemory: Send + Sync {
+    /// The number of the device that these options name.
+    fn device(&self, context: &Context) -> Result<u32>;
+
+    /// The address of `bytes` new bytes, aligned to 16 or more, with any contents. `bytes` may be 0.
+    fn allocate(&self, bytes: usize, context: &Context) -> Result<u64>;
+
+    /// Waits for the work that uses an allocation, and frees it.
+    ///
+    /// # Safety
+    /// `address` came from [`DeviceMemory::allocate`] on this device, and is not used again.
+    unsafe fn free(&self, address: u64, device: u32);
+
+    /// Copies to the device, after the work queued so far. `from` is not needed once this returns.
+    ///
+    /// # Safety
+    /// The device has `from.len()` writable bytes at `to`.
+    unsafe fn upload(&self, from: &[u8], to: u64, context: &Context) -> Result<()>;
+
+    /// Copies from the device, after the work queued so far, and waits.
+    ///
+    /// # Safety
+    /// The device has `to.len()` bytes at `from`.
+    unsafe fn download(&self, from: u64, to: &mut [u8], context: &Context) -> Result<()>;
+
+    /// Waits for the work queued so far, passes on what it printed, and reports its fault.
+    fn synchronize(&self, context: &Context) -> Result<()>;
+}
+
+/// What `kern bench --explain` shows. A back end leaves out what it does not know.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// The entry that the launch takes, such as `fast`.
+    pub entry: Option<String>,
+    /// Why a better entry was not taken.
+    pub why_not_faster: Option<String>,
+    /// Registers for each thread.
+    pub registers: Option<u32>,
+    /// Bytes of local memory for each thread.
+    pub spill_bytes: Option<u32>,
+    /// Bytes of shared memory for each block.
+    pub shared_bytes: Option<u32>,
+    /// The share of the device's threads that can be resident, from 0 to 1.
+    pub occupancy: Option<f64>,
+    /// The checks left in the entry, each with the reason.
+    pub checks: Vec<(SiteId, String)>,
+    /// Anything else, as a name and its value.
+    pub details: Vec<(String, String)>,
+}
