@@ -4,6 +4,7 @@
 //! kernel's signature, and is all that a launch is given besides its [`Context`].
 
 mod backend;
+pub mod c;
 mod context;
 mod error;
 mod export;

@@ -9,6 +9,7 @@ use std::fmt;
 use kern_ir::{Constant, Formulas, Node, Scalar, Signature, Symbol, Term};
 
 pub use fill::Fill;
+pub(crate) use fill::pattern;
 
 /// Where an array's memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

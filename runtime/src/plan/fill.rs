@@ -31,8 +31,7 @@ impl<'a> Plan<'a> {
 impl Fill<'_> {
     /// The bytes of one element.
     pub fn pattern(&self) -> Vec<u8> {
-        let bytes = |scalar: &Constant| scalar.bits.to_le_bytes().into_iter().take(scalar.ty.bytes() as usize);
-        self.element.iter().flat_map(bytes).collect()
+        pattern(self.element)
     }
 
     /// Makes the fill in the host's memory.
@@ -54,4 +53,9 @@ impl Fill<'_> {
             done += more;
         }
     }
+}
+
+pub(crate) fn pattern(element: &[Constant]) -> Vec<u8> {
+    let bytes = |scalar: &Constant| scalar.bits.to_le_bytes().into_iter().take(scalar.ty.bytes() as usize);
+    element.iter().flat_map(bytes).collect()
 }
