@@ -28,10 +28,13 @@ pub fn unary(op: UnaryOp, a: Constant) -> Constant {
 }
 
 /// An integer division by zero gives 0 here; a kernel checks its divisor first.
+// Inlined, so that the interpreter gets plain machine arithmetic where it fixes the operator and the type.
+#[inline(always)]
 pub fn binary(op: BinaryOp, a: Constant, b: Constant) -> Constant {
     if a.ty.is_float() { float_binary(op, a, b) } else { int_binary(op, a, b) }
 }
 
+#[inline(always)]
 fn int_binary(op: BinaryOp, a: Constant, b: Constant) -> Constant {
     let (x, y, width) = (a.as_int(), b.as_int(), a.ty.bits());
     let count = b.bits % u64::from(width);
@@ -58,6 +61,7 @@ fn int_binary(op: BinaryOp, a: Constant, b: Constant) -> Constant {
     Constant::from_int(a.ty, value)
 }
 
+#[inline(always)]
 fn float_binary(op: BinaryOp, a: Constant, b: Constant) -> Constant {
     let (x, y) = (a.as_float(), b.as_float());
     let value = match op {
@@ -80,10 +84,12 @@ fn float_binary(op: BinaryOp, a: Constant, b: Constant) -> Constant {
 }
 
 /// Rounds a result to `ty`. The half types compute in `f32`, so they round to that first.
+#[inline(always)]
 fn rounded(ty: Scalar, value: f64) -> Constant {
     Constant::from_float(ty, if ty.is_half() { f64::from(value as f32) } else { value })
 }
 
+#[inline]
 pub fn fma(a: Constant, b: Constant, c: Constant) -> Constant {
     let [x, y, z] = [a, b, c].map(Constant::as_float);
     match a.ty {

@@ -44,6 +44,7 @@ impl Scalar {
         }
     }
 
+    #[inline]
     pub fn bits(self) -> u32 {
         self.bytes() * 8
     }
@@ -56,6 +57,7 @@ impl Scalar {
         matches!(self, U8 | U16 | U32 | U64)
     }
 
+    #[inline]
     pub fn is_int(self) -> bool {
         self.is_signed() || self.is_unsigned()
     }
@@ -114,6 +116,7 @@ impl Constant {
     pub const FALSE: Constant = Constant { ty: Bool, bits: 0 };
 
     /// The value in the low bytes of `bits`.
+    #[inline]
     pub fn from_bits(ty: Scalar, bits: u64) -> Constant {
         let bits = bits & (u64::MAX >> (64 - ty.bits()));
         Constant { ty, bits: if ty == Bool { u64::from(bits != 0) } else { bits } }
@@ -124,6 +127,7 @@ impl Constant {
     }
 
     /// `value as ty`: integers wrap, and floats round once, to nearest even.
+    #[inline]
     pub fn from_int(ty: Scalar, value: i128) -> Constant {
         match ty {
             Bool => Constant::from(value != 0),
@@ -138,6 +142,7 @@ impl Constant {
     }
 
     /// `value as ty`: floats round once, and integers truncate and saturate, with 0 for NaN.
+    #[inline]
     pub fn from_float(ty: Scalar, value: f64) -> Constant {
         match ty {
             F64 => Constant::from(value),
@@ -157,12 +162,14 @@ impl Constant {
     }
 
     /// The value of an integer or `bool`.
+    #[inline]
     pub fn as_int(self) -> i128 {
         let spare = 64 - self.ty.bits();
         if self.ty.is_signed() { (((self.bits << spare) as i64) >> spare).into() } else { self.bits.into() }
     }
 
     /// The exact value of a float, or the nearest `f64` to an integer.
+    #[inline]
     pub fn as_float(self) -> f64 {
         match self.ty {
             F16 => f16::from_bits(self.bits as u16).to_f64(),
@@ -178,6 +185,7 @@ impl Constant {
     }
 
     /// Kern's `as`.
+    #[inline]
     pub fn cast(self, to: Scalar) -> Constant {
         match self.ty {
             ty if ty == to => self,

@@ -26,6 +26,8 @@ pub enum Problem {
     Check(FaultKind),
     Race,
     Unwritten,
+    /// A wait that can never end.
+    Deadlock,
 }
 
 /// A place in the source, with the words under it.
@@ -70,12 +72,13 @@ impl fmt::Display for Thread {
 }
 
 impl Problem {
-    /// `fault`, `race` or `unwritten`.
+    /// `fault`, `race`, `unwritten` or `deadlock`.
     pub fn name(self) -> &'static str {
         match self {
             Problem::Check(_) => "fault",
             Problem::Race => "race",
             Problem::Unwritten => "unwritten",
+            Problem::Deadlock => "deadlock",
         }
     }
 }

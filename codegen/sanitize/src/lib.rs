@@ -1,1 +1,16 @@
-//! Kern's reference interpreter and race detector.
+//! Kern's reference interpreter, which also finds races, unwritten elements and waits that never end.
+//!
+//! A kernel is flattened, unoptimised, into `code`. The `schedule` runs blocks; a `block` runs each thread up to its
+//! next collective; the `machine` executes instructions; `memory` shows every access to the `watch`, which knows what
+//! happens before what; and `report` words whatever stopped the launch.
+
+mod backend;
+mod block;
+mod code;
+mod machine;
+mod memory;
+mod report;
+mod schedule;
+mod watch;
+
+pub use backend::Sanitize;

@@ -1,0 +1,74 @@
+//! The back end `sanitize`, and the one place where a launch's addresses become slices.
+#![allow(unsafe_code)]
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use kern_ir::Kernel;
+use kern_runtime::{Backend, Compiled, Context, Error, LaunchOption, Plan, Result};
+
+use crate::code::{Code, compile};
+use crate::machine::Launch;
+use crate::memory::Bytes;
+use crate::watch::MOST_TOUCHES;
+use crate::{report, schedule};
+
+/// Runs a kernel on one core, one thread at a time, and checks every access.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sanitize;
+
+const SCHEDULE: LaunchOption =
+    LaunchOption { name: "schedule", help: "Seeds the order of blocks and threads; 0, the default, is their own" };
+
+impl Backend for Sanitize {
+    fn name(&self) -> &str {
+        "sanitize"
+    }
+
+    fn launch_options(&self) -> &[LaunchOption] {
+        &[SCHEDULE]
+    }
+
+    fn availability(&self) -> Result<String, String> {
+        Ok("the reference interpreter; finds races and unwritten elements".to_owned())
+    }
+
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
+        let code = compile(kernel);
+        if code.touches.len() > MOST_TOUCHES {
+            return Err(Error::usage(format!("the sanitizer takes kernels of at most {MOST_TOUCHES} memory accesses")));
+        }
+        Ok(Box::new(Interpreted { kernel: kernel.clone(), code }))
+    }
+}
+
+struct Interpreted {
+    kernel: Arc<Kernel>,
+    code: Code,
+}
+
+impl Compiled for Interpreted {
+    unsafe fn launch(&self, plan: &Plan, context: &Context) -> Result<()> {
+        let blocks = u32::try_from(plan.count()).map_err(|_| {
+            Error::usage(format!("the sanitizer runs at most {} blocks, or threads of a flat kernel", u32::MAX))
+        })?;
+        for fill in plan.fills() {
+            // SAFETY: The caller promises that the plan's arrays are valid host memory that nothing else uses.
+            unsafe { fill.write_on_host() };
+        }
+        let bytes = |(param, writable)| {
+            let (address, len) = (plan.address(param), plan.bytes(param) as usize);
+            match (len, writable) {
+                (0, _) => Bytes::ReadOnly(Cow::Borrowed(&[])),
+                // SAFETY: As above; and the plan has seen that a writable array overlaps no other.
+                (_, true) => Bytes::Writable(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, len) }),
+                // SAFETY: As above; and nothing writes a read-only array during the launch.
+                (_, false) => Bytes::ReadOnly(unsafe { std::slice::from_raw_parts(address as *const u8, len) }.into()),
+            }
+        };
+        let arrays = self.kernel.signature.params.iter().map(|param| param.is_writable()).enumerate().map(bytes);
+        let launch = Launch { kernel: &self.kernel, code: &self.code, plan, context };
+        schedule::run(launch, arrays.collect(), blocks, context.option(SCHEDULE.name).unwrap_or(0))
+            .map_err(|stop| report::error(launch, *stop))
+    }
+}

@@ -1,0 +1,227 @@
+//! The arrays of a launch and of a block, each beside its shadow.
+
+use std::borrow::Cow;
+
+use kern_ir::{ArrayMode, AtomicOp, BufferId, Constant, Kernel, ParamKind, Scalar, Storage, arith};
+
+use crate::code::{Code, Slot};
+use crate::watch::{Actor, Record, Shadow, Space};
+
+pub enum Bytes<'a> {
+    ReadOnly(Cow<'a, [u8]>),
+    Writable(&'a mut [u8]),
+    Shared(Vec<u8>),
+}
+
+/// Memory that no other region overlaps.
+pub struct Region<'a> {
+    bytes: Bytes<'a>,
+    /// `None` if nothing can write it.
+    shadow: Option<Shadow>,
+    /// Whether it has no contents until the kernel writes them.
+    starts_unwritten: bool,
+}
+
+/// Where one buffer lies.
+#[derive(Clone, Copy)]
+pub struct View {
+    pub home: Home,
+    pub scalar: Scalar,
+    /// In scalars.
+    pub len: u64,
+    /// In bytes from the region's start.
+    start: usize,
+    /// The region's shadow has a cell for each `1 << grain` bytes.
+    grain: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Home {
+    /// A region of the launch.
+    Global(usize),
+    /// A region of the block. The first is all its scratch.
+    Shared(usize),
+    /// The thread's own frame, from this slot.
+    Frame(Slot),
+}
+
+pub const SCRATCH: Home = Home::Shared(0);
+
+/// The launch's regions, and where every buffer lies.
+pub struct Memory<'a> {
+    pub views: Vec<View>,
+    pub globals: Vec<Region<'a>>,
+    /// The size of each of a block's regions.
+    shared_sizes: Vec<usize>,
+}
+
+impl<'a> Memory<'a> {
+    /// `arrays` has an entry for each parameter.
+    pub fn new(kernel: &Kernel, code: &Code, arrays: Vec<Bytes<'a>>) -> Memory<'a> {
+        let params = kernel.signature.params.iter().zip(arrays).map(|(param, bytes)| Region {
+            bytes,
+            shadow: param.is_writable().then(|| Shadow::new(Space::Global)),
+            starts_unwritten: matches!(param.kind, ParamKind::Array { mode: ArrayMode::Out { fill: None }, .. }),
+        });
+        let (mut globals, mut shared_sizes) = (params.collect::<Vec<_>>(), vec![0]);
+        let scratch = kernel.buffers.iter().filter(|it| matches!(it.storage, Storage::Shared { scratch: true, .. }));
+        let scratch_grain = scratch.map(|buffer| buffer.scalar.bytes().ilog2()).min().unwrap_or(0);
+
+        let views = kernel.buffers.iter().zip(&code.locals).map(|(buffer, first_slot)| {
+            let (scalar, size) = (buffer.scalar, buffer.scalar.bytes() as usize);
+            let view = |home, len: usize| View { home, scalar, len: len as u64, start: 0, grain: size.ilog2() };
+            match &buffer.storage {
+                &Storage::Param(param) => {
+                    view(Home::Global(param as usize), globals[param as usize].bytes().len() / size)
+                }
+                &Storage::Local { len } => view(Home::Frame(first_slot.unwrap_or(0)), len as usize),
+                Storage::Table(items) => {
+                    let bytes = items.iter().flat_map(|item| item.bits.to_le_bytes().into_iter().take(size)).collect();
+                    globals.push(Region { bytes: Bytes::ReadOnly(bytes), shadow: None, starts_unwritten: false });
+                    view(Home::Global(globals.len() - 1), items.len())
+                }
+                Storage::Shared { offset, shape, scratch } => {
+                    let (start, len) = (*offset as usize, shape.iter().product::<u32>() as usize);
+                    if *scratch {
+                        shared_sizes[0] = shared_sizes[0].max(start + len * size);
+                        return View { start, grain: scratch_grain, ..view(SCRATCH, len) };
+                    }
+                    shared_sizes.push(len * size);
+                    view(Home::Shared(shared_sizes.len() - 1), len)
+                }
+            }
+        });
+        Memory { views: views.collect(), globals, shared_sizes }
+    }
+
+    /// The regions of one more block.
+    pub fn shared(&self) -> Vec<Region<'a>> {
+        let region = |(i, &size)| Region {
+            bytes: Bytes::Shared(vec![0; size]),
+            shadow: Some(Shadow::new(if Home::Shared(i) == SCRATCH { Space::Scratch } else { Space::Shared })),
+            starts_unwritten: true,
+        };
+        self.shared_sizes.iter().enumerate().map(region).collect()
+    }
+
+    /// The first parameter with scalars that nothing has written: its number, the first such scalar, and their count.
+    pub fn left_unwritten(&self, kernel: &Kernel) -> Option<(usize, usize, usize)> {
+        kernel.signature.params.iter().zip(&self.globals).enumerate().find_map(|(i, (param, region))| {
+            let shadow = region.shadow.as_ref().filter(|_| region.starts_unwritten)?;
+            let cells = 0..region.bytes().len() / param.element.scalar.bytes() as usize;
+            let mut unwritten = cells.filter(|&cell| !shadow.is_written(cell));
+            Some((i, unwritten.next()?, 1 + unwritten.count()))
+        })
+    }
+}
+
+/// What an access found in memory.
+pub struct Found {
+    pub bits: u64,
+    /// Whether those bits are unspecified.
+    pub unwritten: bool,
+    /// Whether it left others.
+    pub changed: bool,
+}
+
+impl View {
+    /// The shadow's cells for one scalar: several where narrower scratch overlaps it.
+    fn cells(&self, index: usize) -> std::ops::Range<usize> {
+        let at = self.byte(index);
+        at >> self.grain..(at + self.scalar.bytes() as usize) >> self.grain
+    }
+
+    fn byte(&self, index: usize) -> usize {
+        self.start + index * self.scalar.bytes() as usize
+    }
+}
+
+/// Each access is to a scalar within the view, and fails with an earlier one that it races with.
+impl Region<'_> {
+    /// Forgets the past, for a new block.
+    pub fn clear(&mut self) {
+        self.shadow.iter_mut().for_each(Shadow::clear);
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match &self.bytes {
+            Bytes::ReadOnly(bytes) => bytes,
+            Bytes::Writable(bytes) => bytes,
+            Bytes::Shared(bytes) => bytes,
+        }
+    }
+
+    #[inline]
+    fn get(&self, view: &View, index: usize) -> u64 {
+        let bytes = &self.bytes()[view.byte(index)..];
+        match view.scalar.bytes() {
+            1 if view.scalar == Scalar::Bool => (bytes[0] != 0).into(),
+            1 => bytes[0].into(),
+            2 => bytes.first_chunk().map_or(0, |bytes| u16::from_le_bytes(*bytes).into()),
+            4 => bytes.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes).into()),
+            _ => bytes.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes)),
+        }
+    }
+
+    fn set(&mut self, view: &View, index: usize, bits: u64) {
+        let bytes = match &mut self.bytes {
+            Bytes::ReadOnly(_) => return,
+            Bytes::Writable(bytes) => &mut **bytes,
+            Bytes::Shared(bytes) => bytes,
+        };
+        let size = view.scalar.bytes() as usize;
+        bytes[view.byte(index)..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+    }
+
+    /// `buffer_of` names the buffer that an access was made through: what another left in scratch is not this one's.
+    #[inline]
+    pub fn read(
+        &mut self,
+        (buffer, view): (BufferId, &View),
+        index: usize,
+        actor: &Actor,
+        buffer_of: impl Fn(Record) -> BufferId,
+    ) -> Result<Found, Record> {
+        let mut unwritten = false;
+        if let Some(shadow) = &mut self.shadow {
+            for cell in view.cells(index) {
+                let write = shadow.read(cell, actor)?;
+                unwritten |= write.is_none_or(|write| view.home == SCRATCH && buffer_of(write) != buffer);
+            }
+        }
+        Ok(Found { bits: self.get(view, index), unwritten: unwritten && self.starts_unwritten, changed: false })
+    }
+
+    /// Gives whether the scalar changed.
+    pub fn write(&mut self, view: &View, index: usize, bits: u64, actor: &Actor) -> Result<bool, Record> {
+        let changed = self.get(view, index) != bits;
+        if let Some(shadow) = &mut self.shadow {
+            view.cells(index).try_for_each(|cell| shadow.write(cell, !changed, actor))?;
+        }
+        self.set(view, index, bits);
+        Ok(changed)
+    }
+
+    pub fn atomic(
+        &mut self,
+        view: &View,
+        index: usize,
+        (op, operands): (AtomicOp, [u64; 2]),
+        actor: &mut Actor,
+    ) -> Result<Found, Record> {
+        let constant = |bits| Constant { ty: view.scalar, bits };
+        let old = self.get(view, index);
+        let new = arith::atomic(op, constant(old), &operands.map(constant)).bits;
+        let writes = op != AtomicOp::Load && (op != AtomicOp::CompareExchange || old == operands[0]);
+        let mut unwritten = false;
+        if let Some(shadow) = &mut self.shadow {
+            for cell in view.cells(index) {
+                unwritten |= !shadow.atomic(cell, op, writes, new == old, actor)?;
+            }
+        }
+        self.set(view, index, new);
+        let unwritten = unwritten && self.starts_unwritten && op != AtomicOp::Store;
+        Ok(Found { bits: old, unwritten, changed: new != old })
+    }
+}
