@@ -88,7 +88,9 @@ impl Shadow {
     }
 
     pub fn clear(&mut self) {
-        [&mut self.reads, &mut self.writes, &mut self.atomic_reads, &mut self.atomic_writes].map(Records::clear);
+        for records in [&mut self.reads, &mut self.writes, &mut self.atomic_reads, &mut self.atomic_writes] {
+            records.clear();
+        }
         self.published.clear();
     }
 

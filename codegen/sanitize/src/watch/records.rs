@@ -69,6 +69,7 @@ struct Page {
 #[derive(Default)]
 pub struct Records {
     pages: Vec<Option<Box<Page>>>,
+    #[expect(clippy::vec_box, reason = "a page moves between the two lists without a copy")]
     spare_pages: Vec<Box<Page>>,
     lists: Vec<Vec<Record>>,
     spare_lists: Vec<u32>,
