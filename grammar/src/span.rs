@@ -18,6 +18,16 @@ impl Span {
         Span { end: last.end, ..self }
     }
 
+    /// The empty span at its start.
+    pub fn before(self) -> Span {
+        Span { end: self.start, ..self }
+    }
+
+    /// The empty span at its end.
+    pub fn after(self) -> Span {
+        Span { start: self.end, ..self }
+    }
+
     pub fn range(self) -> std::ops::Range<usize> {
         self.start as usize..self.end as usize
     }

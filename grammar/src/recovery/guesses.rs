@@ -1,0 +1,140 @@
+//! Small edits that may mend any statement. One is taken only if the grammar then gets past it.
+
+use super::{Repair, Site};
+use crate::Kind::*;
+use crate::parser::Parser;
+use crate::{Kind, SyntaxError};
+
+/// How many tokens after an edit must parse for it to count as right, unless the statement ends sooner.
+const CONFIRMING_TOKENS: usize = 3;
+
+impl<'text> Parser<'text> {
+    pub(super) fn guess(&mut self, site: &Site<'_, 'text>) -> Option<Repair> {
+        if site.is_file && site.goal == ForStatements && !site.kind(0).begins_item() {
+            return None;
+        }
+        if let Some(repair) = self.keyword_as_name(site) {
+            return Some(repair);
+        }
+        insertions(site).into_iter().chain(removal(site)).chain(holes(site)).find(|repair| self.works(site, repair))
+    }
+
+    fn works(&mut self, site: &Site, repair: &Repair) -> bool {
+        let (before, after) = (&site.tokens[..repair.range.start], &site.tokens[repair.range.end..]);
+        let edit_end = before.len() + repair.tokens.len();
+        match self.probe(site.goal, &mut before.iter().chain(&repair.tokens).chain(after).copied()) {
+            Ok(length) => length >= edit_end,
+            Err(failure) => {
+                let ends_statement = repair.tokens.last().is_some_and(|last| last.kind == Semicolon);
+                let is_hole = !repair.range.is_empty() && !repair.tokens.is_empty();
+                let needed = if ends_statement { 0 } else if is_hole { 1 } else { CONFIRMING_TOKENS };
+                failure.at >= edit_end + needed
+            }
+        }
+    }
+
+    /// `in: f32[n]` and `let type = 1;`. The keyword is reported once, and is a name wherever only that parses.
+    fn keyword_as_name(&mut self, site: &Site<'_, 'text>) -> Option<Repair> {
+        let is_known = |at| self.misused_keywords.contains(site.word(at));
+        let is_declared = |at| site.expects("name") && !site.expects("!") && !site.begins_statement(at);
+        let earlier = site.at.checked_sub(1).filter(|&at| is_known(at));
+        let here = Some(site.at).filter(|&at| is_known(at) || is_declared(at));
+        let at = here.into_iter().chain(earlier).find(|&at| site.kind(at).is_keyword())?;
+        let word = site.word(at);
+        let error = SyntaxError::syntax(site.span(at), format!("`{word}` is a keyword, and cannot be a name"));
+        let mut repair = site.replace(at..at + 1, &[Name], error.help(format!("choose another, such as `{word}_`")));
+        if !self.works(site, &repair) {
+            return None;
+        }
+        repair.error = repair.error.filter(|_| self.misused_keywords.insert(word));
+        Some(repair)
+    }
+}
+
+fn insertions(site: &Site) -> Vec<Repair> {
+    let at = site.at;
+    let here = site.span_of(at..at);
+    let insert = |kinds: &[Kind], error| site.replace(at..at, kinds, error);
+    let missing = |kind, text: &str| {
+        insert(&[kind], site.wanted(&format!("`{text}`")).fix(format!("add `{text}`"), here, text))
+    };
+    let mut repairs = Vec::new();
+    if at == 0 {
+        return repairs;
+    }
+    let at_end = site.starts_line(at) || matches!(site.kind(at), Let | For | While | Return);
+    if at_end && site.goal == ForStatements {
+        repairs.extend([missing(Semicolon, ";"), insert(&[Hole, Semicolon], site.unexpected())]);
+    }
+    if site.kind(0) == Let && site.kind(at) == Semicolon && site.expects("=") {
+        let error = SyntaxError::syntax(site.span_of(0..at), "a `let` needs a value");
+        repairs.push(insert(&[Assign, Hole], error.help("give it one with `=`; an `if` or a block can choose it")));
+    }
+    if !site.touches(at) {
+        repairs.extend([missing(Comma, ","), missing(Colon, ":")]);
+    }
+    if site.expects(":") && site.goal != ForInitialisers {
+        let error = SyntaxError::syntax(site.span(at - 1), format!("`{}` needs a type", site.word(at - 1)));
+        repairs.push(insert(&[Colon, Hole], error.help(format!("write it as in `{}: f32`", site.word(at - 1)))));
+    }
+    repairs.extend([Hole, Assign, In, Arrow].map(|kind| insert(&[kind], site.unexpected())));
+    if site.kind(at) == Braces && site.behind(1).is_name() {
+        repairs.push(insert(&[OpenParen, CloseParen], site.unexpected()));
+    }
+    repairs
+}
+
+fn removal(site: &Site) -> Vec<Repair> {
+    let (at, kind) = (site.at, site.kind(site.at));
+    if kind.opens() || kind.closes() || kind == Braces || (at > 0 && site.begins_statement(at)) {
+        return Vec::new();
+    }
+    match kind {
+        Semicolon if site.goal != ForStatements || site.backward(at, |_| false) > 0 => {
+            vec![site.replace(at..at + 1, &[Comma], site.unexpected().rewrite(site.span(at), ","))]
+        }
+        // Without a name or a number, what is left would be checked as something that the user did not mean.
+        Semicolon | Name | Number | Str | Hole => Vec::new(),
+        _ if site.expects("+") && kind != Unknown => Vec::new(),
+        _ => vec![site.replace(at..at + 1, &[], site.unexpected())],
+    }
+}
+
+/// Holes for ever larger parts around the error: an argument, the call around it, a whole condition or initialiser.
+fn holes(site: &Site) -> Vec<Repair> {
+    let is_anchor =
+        |at| site.kind(at).assigns() || matches!(site.kind(at), Comma | Colon | Arrow | If | While | In | Return);
+    let mut repairs = Vec::new();
+    let mut from = site.at;
+    for _ in 0..8 {
+        let start = site.backward(from, is_anchor);
+        if start == 0 {
+            break;
+        }
+        let anchor = site.kind(start - 1);
+        let is_nested = site.goal != ForStatements || site.backward(start, |_| false) > 0;
+        let end = site.forward(start, |at| {
+            let ends = match site.kind(at) {
+                Comma => is_nested,
+                Semicolon => true,
+                Braces => matches!(anchor, Arrow | If | While | In),
+                Assign => anchor == Colon,
+                _ => !is_nested && site.begins_statement(at),
+            };
+            ends && at >= site.at
+        });
+        repairs.push(site.replace(start..end, &[Hole], site.unexpected()));
+        if !is_nested && site.begins_statement(end) {
+            repairs.push(site.replace(start..end, &[Hole, Semicolon], site.unexpected()));
+        }
+        from = start - 1;
+    }
+    // What stands between a kernel's parameters and its body is its launch form.
+    let parameters = site.forward(0, |at| site.kind(at) == OpenParen);
+    let start = site.forward(parameters + 1, |_| false) + 1;
+    if (0..parameters).any(|at| site.kind(at) == Kernel) && start <= site.at {
+        let end = site.forward(start, |at| site.kind(at) == Braces || site.begins_statement(at));
+        repairs.extend((end >= site.at).then(|| site.replace(start..end, &[Hole], site.unexpected())));
+    }
+    repairs
+}

@@ -1,0 +1,233 @@
+//! The place where the grammar stopped: ways to look around it, and the plain words for what went wrong.
+
+use std::ops::Range;
+
+use super::Repair;
+use crate::parser::Failure;
+use crate::{Kind, Span, SyntaxError, Token};
+
+pub struct Site<'a, 'text> {
+    text: &'text str,
+    pub goal: Kind,
+    /// Whether the statement stands at the top level of a file.
+    pub is_file: bool,
+    /// From the start of the statement to the end of its group.
+    pub tokens: &'a [Token],
+    /// The token that the grammar could not take.
+    pub at: usize,
+    expected: Vec<String>,
+    end: Span,
+}
+
+impl<'a, 'text> Site<'a, 'text> {
+    pub fn new(text: &'text str, goal: Kind, is_file: bool, tokens: &'a [Token], failure: Failure, end: Span) -> Self {
+        Site { text, goal, is_file, tokens, at: failure.at, expected: failure.expected, end }
+    }
+
+    /// Past either end of the tokens, it is that of a closing brace.
+    pub fn kind(&self, index: usize) -> Kind {
+        self.tokens.get(index).map_or(Kind::CloseBrace, |token| token.kind)
+    }
+
+    /// The kind of the token `count` before the one that the grammar could not take.
+    pub fn behind(&self, count: usize) -> Kind {
+        self.kind(self.at.wrapping_sub(count))
+    }
+
+    pub fn span(&self, index: usize) -> Span {
+        self.tokens.get(index).map_or(self.end, |token| token.span)
+    }
+
+    pub fn span_of(&self, range: Range<usize>) -> Span {
+        match range.is_empty() {
+            true if range.start > 0 => self.span(range.start - 1).after(),
+            true => self.span(0).before(),
+            false => self.span(range.start).to(self.span(range.end - 1)),
+        }
+    }
+
+    pub fn word(&self, index: usize) -> &'text str {
+        self.tokens.get(index).and_then(|token| self.text.get(token.span.range())).unwrap_or_default()
+    }
+
+    pub fn source(&self, range: Range<usize>) -> &'text str {
+        self.text.get(self.span_of(range).range()).unwrap_or_default()
+    }
+
+    /// Whether a token follows the one before it with no space between.
+    pub fn touches(&self, index: usize) -> bool {
+        index > 0 && self.span(index - 1).end == self.span(index).start
+    }
+
+    /// Whether a token is the first on its line, or is past the last.
+    pub fn starts_line(&self, index: usize) -> bool {
+        self.tokens.get(index).is_none_or(|token| token.starts_line)
+    }
+
+    pub fn expects(&self, terminal: &str) -> bool {
+        self.expected.iter().any(|quoted| quoted.trim_matches('"') == terminal)
+    }
+
+    /// Whether an error that was already reported may be why the statement does not parse.
+    pub fn is_suspect(&self) -> bool {
+        let end = self.statement_end().max(self.at + 1).min(self.tokens.len());
+        let is_cut_short = self.at == self.tokens.len() && self.end.range().is_empty() && !self.is_file;
+        is_cut_short || self.tokens[..end].iter().any(|token| token.suspect && token.kind != Kind::Braces)
+    }
+
+    /// The first token from `from` on that `stops`, passing over brackets, or else the bracket that closes this level.
+    pub fn forward(&self, from: usize, stops: impl Fn(usize) -> bool) -> usize {
+        let mut depth = 0;
+        let found = (from..self.tokens.len()).find(|&index| {
+            let stop = depth == 0 && (self.kind(index).closes() || stops(index));
+            depth += i32::from(self.kind(index).opens()) - i32::from(self.kind(index).closes());
+            stop
+        });
+        found.unwrap_or(self.tokens.len())
+    }
+
+    /// The index just after the last token before `from` that `stops` or that opens this level, or else 0.
+    pub fn backward(&self, from: usize, stops: impl Fn(usize) -> bool) -> usize {
+        let mut depth = 0;
+        let found = (0..from).rfind(|&index| {
+            let stop = depth == 0 && (self.kind(index).opens() || stops(index));
+            depth += i32::from(self.kind(index).closes()) - i32::from(self.kind(index).opens());
+            stop
+        });
+        found.map_or(0, |index| index + 1)
+    }
+
+    /// Whether a new statement most likely begins at a token.
+    pub fn begins_statement(&self, index: usize) -> bool {
+        let Some(token) = self.tokens.get(index) else { return true };
+        let continues = matches!(token.kind, Kind::Else | Kind::Braces | Kind::Threads | Kind::Grid | Kind::Requires);
+        let after_attribute = self.kind(0) == Kind::Hash && self.kind(index.wrapping_sub(1)) == Kind::CloseBracket;
+        let is_outdented = token.indent <= self.tokens[0].indent;
+        let is_keyword = token.kind.begins_statement() && token.kind != Kind::If && !self.is_file;
+        index > 0 && token.starts_line && !continues && !after_attribute && (is_outdented || is_keyword)
+    }
+
+    /// The index just after the statement, as far as can be told.
+    pub fn statement_end(&self) -> usize {
+        let ends_with_braces = |index: usize| {
+            self.kind(index - 1) == Kind::Braces
+                && (self.kind(index).begins_statement() || (self.kind(index) == Kind::Name && self.word(index) != "elif"))
+        };
+        let end = self.forward(0, |index| {
+            let begins = index > 0 && (self.begins_statement(index) || ends_with_braces(index));
+            index >= self.at && (self.kind(index) == Kind::Semicolon || begins)
+        });
+        end + usize::from(self.kind(end) == Kind::Semicolon)
+    }
+
+    /// The tokens of the expression around the error, within its list item or statement.
+    pub fn expression(&self) -> Range<usize> {
+        use Kind::*;
+        let starts_after = |index: usize| {
+            let assigns = self.kind(index).assigns() && !self.is_part_of_ge(index);
+            assigns || matches!(self.kind(index), Comma | Semicolon | Colon | Return)
+        };
+        let ends_at = |index| matches!(self.kind(index), Comma | Semicolon) || self.begins_statement(index);
+        self.backward(self.at, starts_after)..self.forward(self.at, ends_at)
+    }
+
+    fn is_part_of_ge(&self, index: usize) -> bool {
+        self.kind(index.wrapping_sub(1)) == Kind::BeginsGe && self.kind(index.wrapping_sub(2)) != Kind::BeginsShrAssign
+    }
+
+    /// Tokens of these kinds to stand in the place of `range`.
+    pub fn made(&self, range: Range<usize>, kinds: &[Kind]) -> Vec<Token> {
+        let replaced = self.tokens.get(range.start).filter(|_| !range.is_empty());
+        let span = self.span_of(range);
+        let mut tokens: Vec<Token> = kinds.iter().map(|&kind| Token::made(kind, span)).collect();
+        if let (Some(first), Some(replaced)) = (tokens.first_mut(), replaced) {
+            (first.starts_line, first.indent) = (replaced.starts_line, replaced.indent);
+        }
+        tokens
+    }
+
+    pub fn replace(&self, range: Range<usize>, kinds: &[Kind], error: SyntaxError) -> Repair {
+        Repair { tokens: self.made(range.clone(), kinds), range, error: Some(error) }
+    }
+
+    /// A statement in the place of the first `end` tokens that stands for the item with this name, or for nothing.
+    pub fn broken(&self, end: usize, name: Option<usize>) -> Vec<Token> {
+        let mut tokens = self.made(0..end, &[Kind::Broken, Kind::Semicolon]);
+        tokens.splice(1..1, name.map(|name| self.tokens[name]));
+        tokens
+    }
+
+    /// A statement in the place of the first `end` tokens that declares these variables, of no known type.
+    pub fn declare(&self, end: usize, names: impl Iterator<Item = usize>) -> Vec<Token> {
+        use Kind::*;
+        let mut tokens = self.made(0..1, &[Let, OpenParen]);
+        for name in names {
+            let (before, after) = (self.span(name).before(), self.span(name).after());
+            tokens.extend([Token::made(Mut, before), self.tokens[name], Token::made(Comma, after)]);
+        }
+        tokens.extend(self.made(end..end, &[CloseParen, Assign, Hole, Semicolon]));
+        tokens
+    }
+
+    /// The error that says what the grammar wanted.
+    pub fn unexpected(&self) -> SyntaxError {
+        if self.is_file && self.goal == Kind::ForStatements && !self.kind(0).begins_item() {
+            return SyntaxError::syntax(self.span(0), format!("expected an item, found {}", self.found(0)))
+                .help("an item starts with `use`, `const`, `type`, `struct`, `fn` or `kernel`");
+        }
+        let error = self.wanted(&self.expectation());
+        match self.expects("threads") && !self.expects("name") {
+            true => error.help("a kernel says how it is launched, as `threads(n)` or `grid(blocks) block(256)`"),
+            false => error,
+        }
+    }
+
+    pub fn wanted(&self, what: &str) -> SyntaxError {
+        let message = format!("expected {what}, found {}", self.found(self.at));
+        let found = self.span(self.at);
+        let found = if self.kind(self.at) == Kind::Braces { Span { end: found.start + 1, ..found } } else { found };
+        // What is missing at the end of a line belongs to that line.
+        match self.at > 0 && self.starts_line(self.at) {
+            true => SyntaxError::syntax(self.span(self.at - 1).after(), message),
+            false => SyntaxError::syntax(found, message),
+        }
+    }
+
+    fn found(&self, index: usize) -> String {
+        match self.kind(index) {
+            Kind::CloseBrace if self.end.range().is_empty() => "the end of the text".into(),
+            Kind::CloseBrace => "`}`".into(),
+            Kind::Braces => "`{`".into(),
+            Kind::Str => "a string".into(),
+            kind if kind.is_keyword() => format!("the keyword `{}`", self.word(index)),
+            _ => format!("`{}`", self.word(index).chars().take(40).collect::<String>()),
+        }
+    }
+
+    fn expectation(&self) -> String {
+        let phrases = [("let", "a statement"), ("!", "an expression"), ("kernel", "a type"), ("name", "a name")];
+        if self.expects("struct") && !self.expects("let") {
+            return "an item".into();
+        }
+        if let Some((_, phrase)) = phrases.iter().find(|(terminal, _)| self.expects(terminal)) {
+            return phrase.to_string();
+        }
+        // Those that could only lengthen a finished expression or type are left out.
+        let after_operand = self.expects("+");
+        let mut wanted: Vec<String> = [":", "=", ";", ",", ")", "]", ">", "in", "..", "threads", "grid", "block", "{..}"]
+            .into_iter()
+            .filter(|&terminal| self.expects(terminal) && !(after_operand && matches!(terminal, ">" | "=" | "..")))
+            .filter(|&terminal| terminal != "{..}" || !(self.expects(";") || self.expects(",")))
+            .map(|terminal| format!("`{}`", terminal.trim_end_matches("..}")))
+            .collect();
+        if wanted.is_empty() || (self.expects("(") && !after_operand) {
+            wanted.splice(0..0, ["(", "["].iter().find(|open| self.expects(open)).map(|open| format!("`{open}`")));
+        }
+        wanted.extend(after_operand.then(|| "an operator".into()));
+        match wanted.split_last() {
+            Some((last, [])) => last.clone(),
+            Some((last, others)) => format!("{} or {last}", others.join(", ")),
+            None => "something else".into(),
+        }
+    }
+}
