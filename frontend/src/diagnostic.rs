@@ -1,6 +1,6 @@
 //! What the compiler has to say about a program.
 
-use kern_grammar::Span;
+use kern_grammar::{ErrorKind, Span, SyntaxError};
 
 use crate::Code;
 
@@ -75,6 +75,26 @@ impl Diagnostic {
     pub fn fix(mut self, message: impl Into<String>, span: Span, text: impl Into<String>) -> Diagnostic {
         self.fixes.push(Fix { message: message.into(), edits: vec![Edit { span, text: text.into() }] });
         self
+    }
+}
+
+impl From<SyntaxError> for Diagnostic {
+    fn from(error: SyntaxError) -> Diagnostic {
+        let code = match error.kind {
+            ErrorKind::Syntax => Code::Syntax,
+            ErrorKind::Literal => Code::BadLiteral,
+            ErrorKind::Foreign => Code::ForeignSyntax,
+            ErrorKind::Limit => Code::Limit,
+            ErrorKind::Attribute => Code::BadAttribute,
+            ErrorKind::Misplaced => Code::Misplaced,
+        };
+        let mut diagnostic = Diagnostic::new(code, error.span, error.message);
+        diagnostic.labels.extend(error.label.map(|(span, message)| Label { span, message }));
+        diagnostic.help.extend(error.help);
+        match error.fix {
+            Some(fix) => diagnostic.fix(fix.message, fix.span, fix.text),
+            None => diagnostic,
+        }
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod code;
 mod diagnostic;
+mod loader;
 mod modules;
+mod render;
 mod source;
 
 pub use code::Code;

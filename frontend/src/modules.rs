@@ -3,9 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use kern_grammar::{FileId, ast};
+use kern_grammar::{FileId, Parsed, ast};
 
-use crate::{Diagnostic, Sources};
+use crate::{Diagnostic, File, Sources, loader};
+
+/// The path of the file that holds a kernel expression.
+const EXPRESSION: &str = "<expression>";
 
 /// Where imported files come from: a disk, an editor's buffers, a pickle.
 pub trait Files {
@@ -44,12 +47,15 @@ impl Modules {
 
     /// Loads the program whose root file at `path` holds `text`. Imports are sought beside the importing file, and
     /// then in `include`.
-    pub fn load(_path: &Path, _text: &str, _include: &[PathBuf], _files: &dyn Files) -> Modules {
-        unimplemented!()
+    pub fn load(path: &Path, text: &str, include: &[PathBuf], files: &dyn Files) -> Modules {
+        loader::load(path, text, include, files)
     }
 
     /// Parses a kernel expression from the host, as a further file with an empty module. Its errors are returned.
-    pub fn parse_expression(&mut self, _text: &str) -> Result<ast::Expr, Vec<Diagnostic>> {
-        unimplemented!()
+    pub fn parse_expression(&mut self, text: &str) -> Result<ast::Expr, Vec<Diagnostic>> {
+        let file = self.sources.add(File::new(EXPRESSION.into(), EXPRESSION.into(), text.into(), false));
+        self.modules.push(Module { syntax: ast::Module::default(), imports: Vec::new() });
+        let Parsed { tree, errors } = kern_grammar::parse_expression(file, text);
+        if errors.is_empty() { Ok(tree) } else { Err(errors.into_iter().map(Diagnostic::from).collect()) }
     }
 }

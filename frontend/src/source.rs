@@ -28,6 +28,11 @@ impl File {
         File { path, portable_path, text, standard, line_starts }
     }
 
+    /// The offset at which each line starts.
+    pub fn line_starts(&self) -> &[u32] {
+        &self.line_starts
+    }
+
     /// The line and the column, in characters, of a byte offset. Both count from 1.
     pub fn position(&self, offset: u32) -> (u32, u32) {
         let line = self.line_starts.partition_point(|&start| start <= offset);

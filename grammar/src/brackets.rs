@@ -127,7 +127,11 @@ impl Matcher<'_> {
         let matching = nearest.filter(|&at| {
             let open = &self.open[at];
             let is_surplus = self.unclosed[closed] < 0
-                && if closed == BRACES { token.starts_line && token.indent > open.indent } else { at + 1 < self.open.len() };
+                && if closed == BRACES {
+                    token.starts_line && token.indent > open.indent
+                } else {
+                    at + 1 < self.open.len()
+                };
             open.pair == closed && !is_surplus
         });
         if let Some(at) = matching {

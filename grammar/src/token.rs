@@ -5,7 +5,10 @@ use logos::Logos;
 use crate::Span;
 use crate::lexer::{block_comment, number, string};
 
-pub const KEYWORDS: &[&str] = &["as", "break", "const", "continue", "else", "false", "fn", "for", "if", "in", "kernel", "let", "loop", "mut", "pub", "return", "shared", "struct", "true", "type", "use", "while"];
+pub const KEYWORDS: &[&str] = &[
+    "as", "break", "const", "continue", "else", "false", "fn", "for", "if", "in", "kernel", "let", "loop", "mut",
+    "pub", "return", "shared", "struct", "true", "type", "use", "while",
+];
 
 /// Words that are kept for later versions of the language.
 pub const RESERVED_WORDS: &[&str] = &["enum", "host", "impl", "match", "test", "trait", "unsafe"];

@@ -102,8 +102,15 @@ fn c_declaration(site: &Site) -> Option<Repair> {
         };
         return Some(Repair { range: 0..end, tokens: site.broken(end, Some(name)), error: Some(error) });
     }
-    let keyword = if has("__shared__") { "shared" } else if site.is_file { "const" } else { "let" };
-    let error = SyntaxError::foreign(span, format!("a declaration starts with `{keyword}`, and its type follows the name"));
+    let keyword = if has("__shared__") {
+        "shared"
+    } else if site.is_file {
+        "const"
+    } else {
+        "let"
+    };
+    let error =
+        SyntaxError::foreign(span, format!("a declaration starts with `{keyword}`, and its type follows the name"));
     let mutable = if has("const") || site.is_file { "" } else { " mut" };
     let declared = site.forward(name, |at| site.kind(at) == Comma || at >= end) >= end;
     if next == Assign && declared && !has("*") {
@@ -161,7 +168,8 @@ fn mut_before_name(site: &Site) -> Option<Repair> {
         let (mode, name) = (site.word(at), site.word(at + 1));
         let error = SyntaxError::foreign(site.span(at), format!("a parameter's `{mode}` goes before its type"));
         let error = error.rewrite(site.span_of(at..at + 3), format!("{name}: {mode}"));
-        let tokens = vec![site.tokens[at + 1], site.tokens[at + 2], Token::made(site.kind(at), site.span(at + 2).after())];
+        let tokens =
+            vec![site.tokens[at + 1], site.tokens[at + 2], Token::made(site.kind(at), site.span(at + 2).after())];
         Repair { range: at..at + 3, tokens, error: Some(error) }
     })
 }

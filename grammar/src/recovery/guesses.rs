@@ -27,7 +27,13 @@ impl<'text> Parser<'text> {
             Err(failure) => {
                 let ends_statement = repair.tokens.last().is_some_and(|last| last.kind == Semicolon);
                 let is_hole = !repair.range.is_empty() && !repair.tokens.is_empty();
-                let needed = if ends_statement { 0 } else if is_hole { 1 } else { CONFIRMING_TOKENS };
+                let needed = if ends_statement {
+                    0
+                } else if is_hole {
+                    1
+                } else {
+                    CONFIRMING_TOKENS
+                };
                 failure.at >= edit_end + needed
             }
         }
@@ -55,9 +61,8 @@ fn insertions(site: &Site) -> Vec<Repair> {
     let at = site.at;
     let here = site.span_of(at..at);
     let insert = |kinds: &[Kind], error| site.replace(at..at, kinds, error);
-    let missing = |kind, text: &str| {
-        insert(&[kind], site.wanted(&format!("`{text}`")).fix(format!("add `{text}`"), here, text))
-    };
+    let missing =
+        |kind, text: &str| insert(&[kind], site.wanted(&format!("`{text}`")).fix(format!("add `{text}`"), here, text));
     let mut repairs = Vec::new();
     if at == 0 {
         return repairs;

@@ -111,7 +111,8 @@ impl<'a, 'text> Site<'a, 'text> {
     pub fn statement_end(&self) -> usize {
         let ends_with_braces = |index: usize| {
             self.kind(index - 1) == Kind::Braces
-                && (self.kind(index).begins_statement() || (self.kind(index) == Kind::Name && self.word(index) != "elif"))
+                && (self.kind(index).begins_statement()
+                    || (self.kind(index) == Kind::Name && self.word(index) != "elif"))
         };
         let end = self.forward(0, |index| {
             let begins = index > 0 && (self.begins_statement(index) || ends_with_braces(index));
@@ -214,12 +215,13 @@ impl<'a, 'text> Site<'a, 'text> {
         }
         // Those that could only lengthen a finished expression or type are left out.
         let after_operand = self.expects("+");
-        let mut wanted: Vec<String> = [":", "=", ";", ",", ")", "]", ">", "in", "..", "threads", "grid", "block", "{..}"]
-            .into_iter()
-            .filter(|&terminal| self.expects(terminal) && !(after_operand && matches!(terminal, ">" | "=" | "..")))
-            .filter(|&terminal| terminal != "{..}" || !(self.expects(";") || self.expects(",")))
-            .map(|terminal| format!("`{}`", terminal.trim_end_matches("..}")))
-            .collect();
+        let mut wanted: Vec<String> =
+            [":", "=", ";", ",", ")", "]", ">", "in", "..", "threads", "grid", "block", "{..}"]
+                .into_iter()
+                .filter(|&terminal| self.expects(terminal) && !(after_operand && matches!(terminal, ">" | "=" | "..")))
+                .filter(|&terminal| terminal != "{..}" || !(self.expects(";") || self.expects(",")))
+                .map(|terminal| format!("`{}`", terminal.trim_end_matches("..}")))
+                .collect();
         if wanted.is_empty() || (self.expects("(") && !after_operand) {
             wanted.splice(0..0, ["(", "["].iter().find(|open| self.expects(open)).map(|open| format!("`{open}`")));
         }
