@@ -1,0 +1,114 @@
+//! The process's GPUs, each opened when it is first used, and the code that is loaded on them.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use kern_runtime::{Context, Error, Location, Result};
+use rustc_hash::FxHashMap;
+
+use crate::cache::{self, Cache};
+use crate::driver::{self, Attribute, Function, Gpu};
+use crate::mailbox::Mailboxes;
+use crate::nvrtc::{Code, Nvrtc};
+
+/// Older GPUs lack the ordered atomics, and the independent threads, that emitted code relies on.
+const OLDEST_ARCH: u32 = 70;
+/// Profilers show Kern's source only if the code has its lines.
+const OPTIONS: [&str; 1] = ["--generate-line-info"];
+
+pub struct Device {
+    pub number: u32,
+    pub gpu: Gpu,
+    pub context: driver::Context,
+    pub mailboxes: Mailboxes,
+    /// Since no code is unloaded, none is loaded twice.
+    functions: Mutex<FxHashMap<cache::Key, Function>>,
+}
+
+fn devices() -> Result<&'static [OnceLock<Device>]> {
+    static DEVICES: OnceLock<Vec<OnceLock<Device>>> = OnceLock::new();
+    if let Some(devices) = DEVICES.get() {
+        return Ok(devices);
+    }
+    driver::version()?;
+    let count = driver::device_count()?;
+    Ok(DEVICES.get_or_init(|| (0..count).map(|_| OnceLock::new()).collect()))
+}
+
+pub fn count() -> Result<usize> {
+    devices().map(<[_]>::len)
+}
+
+/// What a launch on the first GPU would use. It opens no context.
+pub fn describe() -> Result<String> {
+    let ((major, minor), count, gpu) = (driver::version()?, count()?, Gpu::get(0)?);
+    let (nvrtc, arch, _) = compiler_for(gpu)?;
+    let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+    let (nvrtc_major, nvrtc_minor) = nvrtc.version;
+    Ok(format!("{} (sm_{arch}){others}, CUDA {major}.{minor}, NVRTC {nvrtc_major}.{nvrtc_minor}", gpu.name()?))
+}
+
+/// NVRTC, and what to ask of it. A GPU that is newer than NVRTC gets PTX, which the driver finishes.
+fn compiler_for(gpu: Gpu) -> Result<(&'static Nvrtc, u32, Code)> {
+    let nvrtc = Nvrtc::suiting(driver::version()?.0)?;
+    let arch = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
+        + gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    match nvrtc.archs.iter().copied().filter(|known| (OLDEST_ARCH..=arch).contains(known)).max() {
+        Some(known) => Ok((nvrtc, known, if known == arch { Code::Cubin } else { Code::Ptx })),
+        None => {
+            let oldest = nvrtc.archs.first().map_or(OLDEST_ARCH, |&known| known.max(OLDEST_ARCH));
+            let (name, major) = (gpu.name()?, nvrtc.version.0);
+            Err(Error::Unavailable(format!("{name} is sm_{arch}, and Kern with NVRTC {major} needs sm_{oldest}")))
+        }
+    }
+}
+
+impl Device {
+    pub fn get(number: u64) -> Result<&'static Device> {
+        let devices = devices()?;
+        let Some(slot) = usize::try_from(number).ok().and_then(|index| devices.get(index)) else {
+            let count = devices.len();
+            return Err(Error::usage(format!("there is no `device` {number}: CUDA sees {count}, counted from 0")));
+        };
+        if let Some(device) = slot.get() {
+            return Ok(device);
+        }
+        let (number, gpu) = (number as u32, Gpu::get(number as u32)?);
+        let context = gpu.primary_context()?;
+        Ok(slot.get_or_init(|| Device {
+            number,
+            gpu,
+            context,
+            mailboxes: Mailboxes::default(),
+            functions: Mutex::default(),
+        }))
+    }
+
+    /// The device that the options name, or else the one that holds the arrays, or else the first.
+    pub fn of(context: &Context, arrays: Option<Location>) -> Result<&'static Device> {
+        match (context.option("device"), arrays) {
+            (_, Some(Location::Host)) => Err(Error::usage("`cuda` needs arrays on a GPU, but they are on the host")),
+            (Some(named), Some(Location::Device(number))) if named != u64::from(number) => {
+                Err(Error::usage(format!("`device` is {named}, but the arrays are on device {number}")))
+            }
+            (_, Some(Location::Device(number))) => Device::get(number.into()),
+            (named, None) => Device::get(named.unwrap_or(0)),
+        }
+    }
+
+    /// Loads a function, from the disk cache or else from NVRTC. The context must be entered.
+    pub fn load(&self, source: &str, symbol: &str, dynamic_shared_bytes: u32) -> Result<Function> {
+        let (nvrtc, arch, code) = compiler_for(self.gpu)?;
+        let arch = format!("sm_{arch}");
+        let settings = format!("{:?} {arch} {code:?} {OPTIONS:?} {dynamic_shared_bytes}", nvrtc.version);
+        let key = cache::key(&[settings.as_bytes(), source.as_bytes()]);
+        let functions = || self.functions.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&function) = functions().get(&key) {
+            return Ok(function);
+        }
+        let compile = || nvrtc.compile(source, &arch, code, &OPTIONS).map(|output| output.bytes);
+        let bytes = Cache::from_environment().get_or_make(key, compile)?;
+        let function = driver::outside_capture(|| Function::load(&bytes, symbol, dynamic_shared_bytes))?;
+        functions().insert(key, function);
+        Ok(function)
+    }
+}

@@ -1,0 +1,282 @@
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef unsigned short f16;  // The bits; arithmetic is done in f32.
+typedef unsigned short bf16;
+typedef float f32;
+typedef double f64;
+
+// A value array, passed by value.
+template <class T, int N> struct Items { T at[N]; };
+
+// The least value over -1 wraps.
+template <class T, class Unsigned> __device__ __forceinline__ T wrapping_div(T a, T b) {
+    return b == -1 ? (T)((Unsigned)0 - (Unsigned)a) : a / b;
+}
+
+template <class T> __device__ __forceinline__ T wrapping_rem(T a, T b) { return b == -1 ? 0 : a % b; }
+
+template <class T, class Unsigned> __device__ __forceinline__ T wrapping_abs(T a) {
+    return a < 0 ? (T)((Unsigned)0 - (Unsigned)a) : a;
+}
+
+template <class T> __device__ __forceinline__ T least(T a, T b) { return b < a ? b : a; }
+
+template <class T> __device__ __forceinline__ T greatest(T a, T b) { return a < b ? b : a; }
+
+// Unlike C's fminf, the instruction promises to put -0 below +0.
+__device__ __forceinline__ f32 min_f32(f32 a, f32 b) {
+    f32 result;
+    asm("min.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return result;
+}
+
+__device__ __forceinline__ f32 max_f32(f32 a, f32 b) {
+    f32 result;
+    asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return result;
+}
+
+__device__ __forceinline__ f64 min_f64(f64 a, f64 b) {
+    f64 result;
+    asm("min.f64 %0, %1, %2;" : "=d"(result) : "d"(a), "d"(b));
+    return result;
+}
+
+__device__ __forceinline__ f64 max_f64(f64 a, f64 b) {
+    f64 result;
+    asm("max.f64 %0, %1, %2;" : "=d"(result) : "d"(a), "d"(b));
+    return result;
+}
+
+__device__ __forceinline__ f32 fast_exp2(f32 x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+__device__ __forceinline__ f32 fast_exp(f32 x) { return fast_exp2(__fmul_rn(x, 1.442695f)); }
+
+__device__ __forceinline__ f32 fast_log2(f32 x) {
+    asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+__device__ __forceinline__ f32 fast_log(f32 x) { return __fmul_rn(fast_log2(x), 0.6931472f); }
+
+__device__ __forceinline__ f32 fast_sin(f32 x) { return __sinf(x); }
+
+__device__ __forceinline__ f32 fast_cos(f32 x) { return __cosf(x); }
+
+__device__ __forceinline__ f32 fast_tanh(f32 x) {
+#if __CUDA_ARCH__ >= 750
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+#else
+    return tanhf(x);
+#endif
+}
+
+__device__ __forceinline__ f32 fast_rsqrt(f32 x) {
+    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+__device__ __forceinline__ f32 fast_div(f32 a, f32 b) {
+    asm("div.approx.ftz.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+
+// Conversions from f64, and to 64 bits, saturate but do not make 0 of a NaN.
+template <class T> __device__ __forceinline__ T zero_if_nan(T x) { return x == x ? x : (T)0; }
+
+__device__ __forceinline__ f32 f32_from_f16(f16 x) {
+    f32 result;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(x));
+    return result;
+}
+
+__device__ __forceinline__ f32 f32_from_bf16(bf16 x) { return __uint_as_float((u32)x << 16); }
+
+__device__ __forceinline__ f16 f16_from_f32(f32 x) {
+    f16 result;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result) : "f"(x));
+    return result;
+}
+
+__device__ __forceinline__ f16 f16_from_f64(f64 x) {
+    f16 result;
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(result) : "d"(x));
+    return result;
+}
+
+__device__ __forceinline__ bf16 bf16_from_f32(f32 x) {
+#if __CUDA_ARCH__ >= 800
+    bf16 result;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result) : "f"(x));
+    return result;
+#else
+    const u32 bits = __float_as_uint(x);
+    return x == x ? (bf16)((bits + 0x7fffu + (bits >> 16 & 1u)) >> 16) : (bf16)0x7fff;
+#endif
+}
+
+// An inexact value first goes to the odd f32 beside it, so that it is in effect rounded once.
+__device__ __forceinline__ bf16 bf16_between(f32 below, f32 above) {
+    return bf16_from_f32(__float_as_uint(below) & 1u ? below : above);
+}
+
+__device__ __forceinline__ bf16 bf16_from_f64(f64 x) { return bf16_between(__double2float_rd(x), __double2float_ru(x)); }
+
+__device__ __forceinline__ bf16 bf16_from_i64(i64 x) { return bf16_between(__ll2float_rd(x), __ll2float_ru(x)); }
+
+__device__ __forceinline__ bf16 bf16_from_u64(u64 x) { return bf16_between(__ull2float_rd(x), __ull2float_ru(x)); }
+
+__device__ __forceinline__ u32 f16_pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 800
+    u32 result;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(result) : "f"(high), "f"(low));
+    return result;
+#else
+    return (u32)f16_from_f32(low) | (u32)f16_from_f32(high) << 16;
+#endif
+}
+
+__device__ __forceinline__ u32 bf16_pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 800
+    u32 result;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(result) : "f"(high), "f"(low));
+    return result;
+#else
+    return (u32)bf16_from_f32(low) | (u32)bf16_from_f32(high) << 16;
+#endif
+}
+
+// The low byte of each argument.
+__device__ __forceinline__ u32 pack_bytes(u32 a, u32 b, u32 c, u32 d) {
+    return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);
+}
+
+// Reads a word at once if it happens to be aligned, and else in parts.
+template <class Word, class Part> __device__ __forceinline__ Word load_word(const void* at) {
+    if ((u64)at % sizeof(Word) == 0) return *(const Word*)at;
+    union { Word word; Part parts[sizeof(Word) / sizeof(Part)]; } both;
+#pragma unroll
+    for (u32 i = 0; i < sizeof(Word) / sizeof(Part); i++) both.parts[i] = ((const Part*)at)[i];
+    return both.word;
+}
+
+template <class Word, class Part> __device__ __forceinline__ void store_word(void* at, Word word) {
+    if ((u64)at % sizeof(Word) == 0) {
+        *(Word*)at = word;
+        return;
+    }
+    union { Word word; Part parts[sizeof(Word) / sizeof(Part)]; } both = {word};
+#pragma unroll
+    for (u32 i = 0; i < sizeof(Word) / sizeof(Part); i++) ((Part*)at)[i] = both.parts[i];
+}
+
+__device__ __forceinline__ u32 acquire_u32(const u32* at) {
+    u32 result;
+    asm volatile("ld.acquire.gpu.b32 %0, [%1];" : "=r"(result) : "l"(at) : "memory");
+    return result;
+}
+
+__device__ __forceinline__ u64 acquire_u64(const u64* at) {
+    u64 result;
+    asm volatile("ld.acquire.gpu.b64 %0, [%1];" : "=l"(result) : "l"(at) : "memory");
+    return result;
+}
+
+__device__ __forceinline__ void release_u32(u32* at, u32 value) {
+    asm volatile("st.release.gpu.b32 [%0], %1;" : : "l"(at), "r"(value) : "memory");
+}
+
+__device__ __forceinline__ void release_u64(u64* at, u64 value) {
+    asm volatile("st.release.gpu.b64 [%0], %1;" : : "l"(at), "l"(value) : "memory");
+}
+
+__device__ __forceinline__ void fence_device() { asm volatile("fence.sc.gpu;" : : : "memory"); }
+
+// An atomic update that the hardware lacks. One that changes nothing only reads.
+template <class Bits, class Update> __device__ __forceinline__ Bits atomic_update(Bits* at, Update update) {
+    Bits old = *(volatile Bits*)at;
+    for (Bits next = update(old); next != old; next = update(old)) {
+        const Bits seen = atomicCAS(at, old, next);
+        if (seen == old) break;
+        old = seen;
+    }
+    return old;
+}
+
+__device__ __forceinline__ u32 atomic_min_f32(u32* at, f32 x) {
+    return atomic_update(at, [=](u32 old) { return __float_as_uint(min_f32(__uint_as_float(old), x)); });
+}
+
+__device__ __forceinline__ u32 atomic_max_f32(u32* at, f32 x) {
+    return atomic_update(at, [=](u32 old) { return __float_as_uint(max_f32(__uint_as_float(old), x)); });
+}
+
+__device__ __forceinline__ u64 atomic_min_f64(u64* at, f64 x) {
+    return atomic_update(at, [=](u64 old) { return (u64)__double_as_longlong(min_f64(__longlong_as_double((i64)old), x)); });
+}
+
+__device__ __forceinline__ u64 atomic_max_f64(u64* at, f64 x) {
+    return atomic_update(at, [=](u64 old) { return (u64)__double_as_longlong(max_f64(__longlong_as_double((i64)old), x)); });
+}
+
+__device__ __forceinline__ f16 atomic_add_f16(f16* at, f16 x) {
+    asm volatile("atom.add.noftz.f16 %0, [%1], %0;" : "+h"(x) : "l"(at) : "memory");
+    return x;
+}
+
+__device__ __forceinline__ bf16 atomic_add_bf16(bf16* at, bf16 x) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("atom.add.noftz.bf16 %0, [%1], %0;" : "+h"(x) : "l"(at) : "memory");
+    return x;
+#else
+    return atomic_update(at, [=](bf16 old) { return bf16_from_f32(__fadd_rn(f32_from_bf16(old), f32_from_bf16(x))); });
+#endif
+}
+
+// The way back to the host for a fault. The first thread to fail sets `claimed`, and then alone writes `report`.
+struct Faults {
+    u32* claimed;
+    volatile u64* report;
+    u64 tag;
+};
+
+// A thread's `fault` is 0 until a check fails, and then that check's number. Claiming negates the number if this
+// thread is the first, and otherwise replaces it with one that no check has.
+__device__ __forceinline__ i32 claim_report(const Faults& faults, i32 fault) {
+    return atomicCAS(faults.claimed, 0u, 1u) == 0u ? -fault : -0x7fffffff;
+}
+
+__device__ __forceinline__ bool anyone_failed(const Faults& faults) { return *(volatile u32*)faults.claimed != 0u; }
+
+// The host reads the rest of the report once its first word is set.
+__device__ __forceinline__ void send_report(const Faults& faults, u32 site) {
+    __threadfence_system();
+    faults.report[0] = faults.tag << 32 | (site + 1u);
+}
+
+// The way back to the host for `print`: a ring of lines, which the host empties while the kernel runs.
+struct Lines {
+    u64* begun;
+    volatile u64* ring;  // How many lines the host has read, and then the slots.
+    u64 slots;
+};
+
+template <int SlotWords, int N> __device__ __noinline__ void send_line(Lines lines, u32 site, Items<u64, N> values) {
+    if (lines.slots == 0) return;
+    const u64 line = atomicAdd(lines.begun, 1ull);
+    while (line - lines.ring[0] >= lines.slots) __nanosleep(100000);
+    volatile u64* const slot = lines.ring + 1 + line % lines.slots * SlotWords;
+    for (int i = 0; i < N; i++) slot[1 + i] = values.at[i];
+    __threadfence_system();
+    slot[0] = site + 1ull;
+}

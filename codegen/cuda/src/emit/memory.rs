@@ -1,0 +1,208 @@
+//! Loads, stores and atomics. Neighbouring scalars move in the widest words that their alignment allows.
+
+use std::ops::Range;
+
+use kern_ir::Scalar::{self, Bool, F32, F64, I32, U16, U32, U64};
+use kern_ir::{Access, AtomicOp, Constant, Storage, Value};
+
+use super::ops::convert;
+use super::text::{Expr, list, stored};
+use super::{Emitter, names};
+
+const WIDEST_WORD: u32 = 16;
+const LANES: [&str; 4] = ["x", "y", "z", "w"];
+
+/// The scalars of an access that one instruction moves.
+struct Word {
+    items: Range<usize>,
+    /// The type of its lanes, each of which holds one scalar or several narrow ones.
+    lane: Scalar,
+    lanes: usize,
+    /// If only the address can tell whether the word is aligned: the type of the parts that surely are.
+    part: Option<Scalar>,
+}
+
+impl Word {
+    fn c_type(&self) -> String {
+        match (self.lanes, self.lane) {
+            (1, lane) => lane.to_string(),
+            (lanes, F32) => format!("float{lanes}"),
+            (lanes, F64) => format!("double{lanes}"),
+            (lanes, U64) => format!("ulonglong{lanes}"),
+            (lanes, _) => format!("uint{lanes}"),
+        }
+    }
+}
+
+fn unsigned_of(bytes: u32) -> Scalar {
+    [Scalar::U8, U16, U32, U64][bytes.ilog2() as usize]
+}
+
+impl Emitter<'_> {
+    fn words(&self, access: &Access, count: usize) -> Vec<Word> {
+        let buffer = self.kernel.buffer(access.buffer);
+        let (scalar, item_bytes) = (stored(buffer.scalar), buffer.scalar.bytes());
+        let size = count as u32 * item_bytes;
+        let known = match buffer.storage {
+            // Left as scalars, a value array can still move into registers.
+            Storage::Local { .. } => item_bytes,
+            _ => access.align.clamp(item_bytes, WIDEST_WORD),
+        };
+        let hoped = match buffer.storage {
+            Storage::Param(_) if size.is_multiple_of(8) => known.max(if size.is_multiple_of(16) { 16 } else { 8 }),
+            _ => known,
+        };
+        let (mut words, mut done) = (Vec::new(), 0);
+        while done < size {
+            let bytes = hoped.min(1 << (size - done).ilog2());
+            let lane = match scalar {
+                _ if bytes == item_bytes => scalar,
+                F32 | F64 => scalar,
+                _ => unsigned_of(bytes.min(item_bytes.max(4))),
+            };
+            let items = (done / item_bytes) as usize..((done + bytes) / item_bytes) as usize;
+            let part = (bytes > known).then(|| unsigned_of(known));
+            words.push(Word { items, lane, lanes: (bytes / lane.bytes()) as usize, part });
+            done += bytes;
+        }
+        words
+    }
+
+    /// The scalar `item` places into the access. Its constant part stands apart, to fold into the instruction.
+    fn place(&self, access: &Access, item: usize) -> String {
+        let buffer = names::buffer(self.kernel, access.buffer);
+        let (index, offset) = (self.get(access.index), i64::from(access.offset) + item as i64);
+        if offset == 0 { format!("{buffer}[{}]", index.text) } else { format!("({buffer} + {index})[{offset}]") }
+    }
+
+    /// The condition of an access, unless it is always allowed.
+    fn permission(&self, access: &Access) -> Option<Expr> {
+        (self.constant(access.allowed) != Some(Constant::TRUE)).then(|| self.get(access.allowed))
+    }
+
+    fn line_if_allowed(&mut self, access: &Access, statement: String) {
+        self.line(match self.permission(access) {
+            Some(allowed) => format!("if ({}) {statement};", allowed.text),
+            None => format!("{statement};"),
+        });
+    }
+
+    /// Names what an access gives, or zero where it is not allowed.
+    fn define_if_allowed(&mut self, result: Value, access: &Access, read: Expr) {
+        let ty = self.kernel.type_of(result);
+        let zero = Expr::literal(Constant::zero(ty));
+        let read = match self.permission(access) {
+            Some(allowed) => Expr::compound(ty, format!("{allowed} ? {} : {zero}", read.to(ty))),
+            None => read,
+        };
+        self.define(result, read);
+    }
+
+    pub(super) fn load(&mut self, results: &[Value], access: &Access) {
+        let scalar = self.kernel.buffer(access.buffer).scalar;
+        for word in self.words(access, results.len()) {
+            let (results, place) = (&results[word.items.clone()], self.place(access, word.items.start));
+            if !results.iter().any(|&result| self.usage.is_live(result)) {
+                continue;
+            }
+            self.locate(access.loc);
+            if let [result] = *results {
+                self.define_if_allowed(result, access, Expr::tight(word.lane, place));
+                continue;
+            }
+            let (ty, name) = (word.c_type(), format!("w{}", results[0].0));
+            let read = match word.part {
+                Some(part) => format!("load_word<{ty}, {part}>(&{place})"),
+                None => format!("*(const {ty}*)&{place}"),
+            };
+            // The word is taken apart outside the condition, so that later loads need not wait for this one.
+            self.line(match self.permission(access) {
+                Some(allowed) => format!("const {ty} {name} = {allowed} ? {read} : {ty}{{}};"),
+                None => format!("const {ty} {name} = {read};"),
+            });
+            let per_lane = results.len() / word.lanes;
+            for (i, &result) in results.iter().enumerate() {
+                let lane = if word.lanes == 1 { name.clone() } else { format!("{name}.{}", LANES[i / per_lane]) };
+                let mut item = Expr::tight(word.lane, lane);
+                if i % per_lane > 0 {
+                    item = Expr::infix(word.lane, item, ">>", Expr::int(I32, (i % per_lane) as u32 * scalar.bits()));
+                }
+                self.alias(result, item.to(stored(scalar)).to(scalar));
+            }
+        }
+    }
+
+    pub(super) fn store(&mut self, values: &[Value], access: &Access) {
+        for word in self.words(access, values.len()) {
+            let (items, place) = (&values[word.items.clone()], self.place(access, word.items.start));
+            let statement = match *items {
+                [item] if values.len() == 1 => format!("{place} = {}", self.get(item).to(word.lane).text),
+                [item] => format!("{place} = {}", self.item(item).to(word.lane).text),
+                _ => {
+                    let ty = word.c_type();
+                    let lanes = items.chunks(items.len() / word.lanes).map(|items| self.pack(items, word.lane).text);
+                    let packed = if word.lanes == 1 { list(lanes) } else { format!("{ty}{{{}}}", list(lanes)) };
+                    match word.part {
+                        Some(part) => format!("store_word<{ty}, {part}>(&{place}, {packed})"),
+                        None => format!("*({ty}*)&{place} = {packed}"),
+                    }
+                }
+            };
+            self.locate(access.loc);
+            self.line_if_allowed(access, statement);
+        }
+    }
+
+    /// One of several scalars that are stored together.
+    fn item(&self, value: Value) -> Expr {
+        match self.usage.rounded_from(value) {
+            Some(source) => convert(self.get(source), self.kernel.type_of(value)),
+            None => self.get(value),
+        }
+    }
+
+    fn pack(&self, items: &[Value], lane: Scalar) -> Expr {
+        let ty = self.kernel.type_of(items[0]);
+        let bits = |item| self.item(item).to(ty.unsigned()).to(U32);
+        match *items {
+            [item] => self.get_as(item, lane),
+            [low, high] => match (self.usage.rounded_from(low), self.usage.rounded_from(high)) {
+                (Some(low), Some(high)) => Expr::call(U32, &format!("{ty}_pair"), [self.get(low), self.get(high)]),
+                _ => Expr::compound(U32, format!("{} | {} << {}", bits(low), bits(high), ty.bits())).to(lane),
+            },
+            _ => Expr::call(U32, "pack_bytes", items.iter().map(|&item| bits(item))),
+        }
+    }
+
+    pub(super) fn atomic(&mut self, old: Value, op: AtomicOp, access: &Access, operands: &[Value]) {
+        let ty = self.kernel.type_of(old);
+        debug_assert!(ty != Bool && (ty.bytes() >= 4 || ty.is_half()));
+        let bits = ty.unsigned();
+        // The function, the type that it takes and gives the memory as, and that of its operands.
+        let (function, memory, operand) = match op {
+            AtomicOp::Load => (format!("acquire_{bits}"), bits, bits),
+            AtomicOp::Store => (format!("release_{bits}"), bits, bits),
+            AtomicOp::Add if ty.is_half() => (format!("atomic_add_{ty}"), ty, ty),
+            AtomicOp::Add if ty.is_float() => ("atomicAdd".to_owned(), ty, ty),
+            AtomicOp::Min if ty.is_float() => (format!("atomic_min_{ty}"), bits, ty),
+            AtomicOp::Max if ty.is_float() => (format!("atomic_max_{ty}"), bits, ty),
+            AtomicOp::Min | AtomicOp::Max => (format!("atomic{op:?}"), ty, ty),
+            AtomicOp::Add | AtomicOp::And | AtomicOp::Or | AtomicOp::Xor => (format!("atomic{op:?}"), bits, bits),
+            AtomicOp::Exchange => ("atomicExch".to_owned(), bits, bits),
+            AtomicOp::CompareExchange => ("atomicCAS".to_owned(), bits, bits),
+        };
+        if self.usage.signalling[access.buffer.index()] {
+            self.claim();
+        }
+        let cast = if memory == ty { String::new() } else { format!("({memory}*)") };
+        let address = Expr::tight(U64, format!("{cast}&{}", self.place(access, 0)));
+        let operands = operands.iter().map(|&value| self.held(value).bitcast(operand));
+        let call = Expr::call(memory, &function, [address].into_iter().chain(operands));
+        self.locate(access.loc);
+        if self.usage.is_live(old) {
+            self.define_if_allowed(old, access, call.bitcast(ty));
+        } else {
+            self.line_if_allowed(access, call.text);
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Writes one entry of a kernel as readable CUDA C++ that includes no header.
+//!
+//! [`function`] gives the `__global__` function, and [`prelude`] the parts of `device.cuh` that some code calls.
+
+mod control;
+mod faults;
+mod groups;
+mod memory;
+mod names;
+mod ops;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod text;
+mod usage;
+
+use kern_ir::{Constant, Group, Kernel, Loc, Op, Scalar, Stmt, Value, walk};
+use rustc_hash::FxHashSet;
+
+use control::{Nesting, Sequel};
+use faults::Faults;
+pub use faults::{REPORT_ARGUMENTS, REPORT_THREAD, REPORT_WORDS, RING_WORDS};
+pub use storage::check_limits;
+use text::{Expr, plain_path};
+use usage::Usage;
+
+/// An expression longer than this gets a name.
+const LONGEST_INLINED: usize = 72;
+
+/// A `__global__` function. It takes the kernel's parameters, then its dimensions as `i64`, then a `Faults` if it
+/// can fault, and then a `Lines` if it prints.
+pub struct Function {
+    pub text: String,
+    pub can_fault: bool,
+    /// How many `u64`s a slot in the ring of printed lines has; 0 if it never prints.
+    pub line_words: usize,
+    pub dynamic_shared_bytes: u32,
+}
+
+/// Emits an entry that the optimiser made for the GPU.
+pub fn function(kernel: &Kernel, symbol: &str) -> Function {
+    let mut line_words = 0;
+    walk(&kernel.body, &mut |stmt| {
+        if let Stmt::Print { arguments, .. } = stmt {
+            line_words = line_words.max(1 + arguments.len().max(1));
+        }
+    });
+    let mut emitter = Emitter {
+        kernel,
+        usage: Usage::of(kernel),
+        exprs: vec![None; kernel.values.len()],
+        redoing: false,
+        lines: Vec::new(),
+        declarations: Vec::new(),
+        file: None,
+        nesting: Nesting::default(),
+        faults: Faults::of(&kernel.body),
+        line_words,
+    };
+    let can_fault = emitter.faults.possible;
+    let mut parameters = emitter.parameters();
+    parameters.extend(can_fault.then(|| "const Faults faults".to_owned()));
+    parameters.extend((line_words > 0).then(|| "const Lines lines".to_owned()));
+
+    emitter.locate(Loc(0));
+    emitter.line(format!("extern \"C\" __global__ void __launch_bounds__({})", kernel.signature.form.block_size()));
+    emitter.line(format!("{symbol}({}) {{", text::list(parameters)));
+    let dynamic_shared_bytes = emitter.declare_storage();
+    let top = emitter.lines.len();
+    emitter.body_and_report();
+    emitter.line("}");
+    emitter.lines.splice(top..top, emitter.declarations);
+    Function { text: text::indent(&emitter.lines), can_fault, line_words, dynamic_shared_bytes }
+}
+
+/// The types, and those helpers that `code` needs.
+pub fn prelude(code: &str) -> String {
+    fn words(text: &str) -> impl Iterator<Item = &str> {
+        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+    }
+    /// What a paragraph of `device.cuh` defines: a struct, or a function after its qualifiers and its result.
+    fn defined(paragraph: &str) -> Option<&str> {
+        let struct_name = paragraph.split_once("struct ").and_then(|(_, rest)| words(rest).next());
+        struct_name.or_else(|| words(paragraph.split_once("inline__ ")?.1).nth(1))
+    }
+    let mut needed: FxHashSet<&str> = words(code).collect();
+    let mut paragraphs = Vec::new();
+    for paragraph in include_str!("device.cuh").trim_end().rsplit("\n\n") {
+        if defined(paragraph).is_none_or(|name| needed.contains(name)) {
+            needed.extend(words(paragraph));
+            paragraphs.push(paragraph);
+        }
+    }
+    paragraphs.push(
+        "// A Kern program may compare an unsigned number with 0, or hold code that constants put out of reach.\n\
+         #pragma nv_diag_suppress 111, 128, 186, 514",
+    );
+    paragraphs.reverse();
+    paragraphs.join("\n\n") + "\n\n"
+}
+
+struct Emitter<'a> {
+    kernel: &'a Kernel,
+    usage: Usage<'a>,
+    /// How to spell each value that has been emitted.
+    exprs: Vec<Option<Expr>>,
+    /// Whether values are being spelt out from the kernel's inputs, for a place where their names are out of scope.
+    redoing: bool,
+    lines: Vec<String>,
+    /// Lines for the top of the function that its body turned out to need.
+    declarations: Vec<String>,
+    /// The file that the last `#line` named.
+    file: Option<u32>,
+    nesting: Nesting,
+    faults: Faults,
+    line_words: usize,
+}
+
+impl Emitter<'_> {
+    fn line(&mut self, line: impl Into<String>) {
+        self.lines.push(line.into());
+    }
+
+    /// Keeps a place for a line that depends on what follows it.
+    fn reserve_line(&mut self) -> usize {
+        self.line("");
+        self.lines.len() - 1
+    }
+
+    fn declare_once(&mut self, line: String) {
+        if !self.declarations.contains(&line) {
+            self.declarations.push(line);
+        }
+    }
+
+    /// Points profilers and debuggers at the user's source for the next line.
+    fn locate(&mut self, loc: Loc) {
+        let place = self.kernel.user_place(loc);
+        let directive = match self.file.replace(place.file) {
+            Some(file) if file == place.file => format!("#line {}", place.line),
+            _ => format!("#line {} \"{}\"", place.line, plain_path(&self.kernel.source(place).portable_path)),
+        };
+        self.line(directive);
+    }
+
+    fn constant(&self, value: Value) -> Option<Constant> {
+        match self.usage.op(value)? {
+            Op::Const(constant) => Some(*constant),
+            _ => None,
+        }
+    }
+
+    /// A value in its own type, or in that type's twin of the other sign.
+    fn held(&self, value: Value) -> Expr {
+        match self.usage.op(value) {
+            Some(op) if self.redoing => self.expression(self.kernel.type_of(value), op),
+            _ => self.exprs[value.index()].clone().expect("a value is defined before it is used"),
+        }
+    }
+
+    fn get(&self, value: Value) -> Expr {
+        self.held(value).to(self.kernel.type_of(value))
+    }
+
+    /// An integer converted to another integer type, with no more casts than that needs.
+    fn get_as(&self, value: Value, ty: Scalar) -> Expr {
+        match self.constant(value) {
+            Some(constant) => Expr::literal(constant.cast(ty)),
+            None if ty.bytes() <= self.kernel.type_of(value).bytes() => self.held(value).to(ty),
+            None => self.get(value).to(ty),
+        }
+    }
+
+    fn redo(&mut self, value: Value) -> Expr {
+        self.redoing = true;
+        let expr = self.get(value);
+        self.redoing = false;
+        expr
+    }
+
+    fn alias(&mut self, value: Value, expr: Expr) {
+        self.exprs[value.index()] = Some(expr);
+    }
+
+    fn define(&mut self, value: Value, expr: Expr) {
+        let (ty, name) = (self.kernel.type_of(value), names::value(value));
+        self.line(format!("const {ty} {name} = {};", expr.to(ty).text));
+        self.alias(value, Expr::tight(ty, name));
+    }
+
+    /// The widest group whose threads take every turn of this loop together.
+    fn loop_group(&self, _looping: &Stmt) -> Group {
+        Group::Warp(1)
+    }
+
+    fn statement(&mut self, stmt: &Stmt, sequel: Option<Sequel>) {
+        if stmt.is_collective() {
+            self.claim();
+        }
+        let is_nested = stmt.blocks().next().is_some();
+        let unclaimed_after = is_nested && (self.faults.unclaimed || self.faults.possible && faults::has_check(stmt));
+        if matches!(stmt, Stmt::Loop { .. } | Stmt::For(_)) {
+            self.faults.unclaimed = unclaimed_after;
+        }
+        match stmt {
+            Stmt::Let(value, op) => self.operation(*value, op),
+            Stmt::Set(var, value) => self.line(format!("{} = {};", names::var(*var), self.get(*value).text)),
+            Stmt::Load { results, access } => self.load(results, access),
+            Stmt::Store { values, access } => self.store(values, access),
+            Stmt::If { condition, then, otherwise, loc } => {
+                self.locate(*loc);
+                self.branch(*condition, then, otherwise, sequel);
+            }
+            Stmt::Loop { body, loc } => self.endless_loop(stmt, body, *loc, sequel),
+            Stmt::For(counted) => self.counted_loop(stmt, counted, sequel),
+            Stmt::Scope { label, body } => self.scope(*label, body, sequel),
+            Stmt::Exit { label, .. } => self.exit(*label, sequel),
+            Stmt::Sync { group, loc, .. } => {
+                self.locate(*loc);
+                self.sync(*group);
+            }
+            Stmt::Fence => {
+                self.claim();
+                self.line("fence_device();");
+            }
+            Stmt::Print { site, arguments } => self.print(*site, arguments),
+            Stmt::RequireUniform { .. } => {}
+        }
+        self.faults.unclaimed |= unclaimed_after;
+    }
+
+    fn operation(&mut self, result: Value, op: &Op) {
+        let expr = match *op {
+            Op::Check(ref check) => return self.check(result, check),
+            Op::Atomic { op, ref access, ref operands } => return self.atomic(result, op, access, operands),
+            Op::Shuffle { mode, value, lane, width, loc } => {
+                self.locate(loc);
+                self.shuffle(mode, value, lane, width)
+            }
+            Op::Ballot { flag, width, loc } => {
+                self.locate(loc);
+                self.ballot(flag, width)
+            }
+            _ => self.expression(self.kernel.type_of(result), op),
+        };
+        if self.usage.can_inline(result) && (expr.text.len() <= LONGEST_INLINED || matches!(op, Op::Const(_))) {
+            self.alias(result, expr);
+        } else {
+            self.define(result, expr);
+        }
+    }
+}

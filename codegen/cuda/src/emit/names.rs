@@ -1,0 +1,35 @@
+//! The C name of each thing in a kernel. Each kind has its own prefix, so none can meet another.
+
+use kern_ir::{BufferId, Kernel, Label, Param, Signature, Storage, Value, Var};
+
+use super::text::mangle;
+
+pub fn value(value: Value) -> String {
+    format!("v{}", value.0)
+}
+
+pub fn var(var: Var) -> String {
+    format!("r{}", var.0)
+}
+
+pub fn label(label: Label) -> String {
+    format!("after{}", label.0)
+}
+
+pub fn param(param: &Param) -> String {
+    mangle("p", &param.name)
+}
+
+pub fn dim(signature: &Signature, dim: usize) -> String {
+    match signature.dims[dim].as_str() {
+        "_" => format!("d{dim}"),
+        name => mangle("d", name),
+    }
+}
+
+pub fn buffer(kernel: &Kernel, id: BufferId) -> String {
+    match kernel.buffer(id).storage {
+        Storage::Param(index) => param(&kernel.signature.params[index as usize]),
+        _ => mangle(&format!("b{}", id.0), &kernel.buffer(id).name),
+    }
+}

@@ -1,0 +1,140 @@
+//! Declaring a kernel's parameters, shared memory, value arrays and tables.
+
+use kern_ir::{
+    AtomicOp, Buffer, BufferId, Constant, Kernel, Op, Param, ParamKind, Scalar, Signature, Stmt, Storage, Var,
+};
+use kern_runtime::{Error, Result};
+
+use super::text::{Expr, list, stored};
+use super::{Emitter, names};
+
+/// CUDA gives a block more shared memory than this only as one dynamic array.
+const STATIC_SHARED_BYTES: u32 = 48 << 10;
+/// CUDA's limit, less the room for a `Faults` and a `Lines`.
+const MOST_ARGUMENT_BYTES: u64 = 32764 - 52;
+
+/// Shared buffers that overlap, and so must be one C array. Apart, the compiler knows that they cannot alias.
+struct Region {
+    start: u32,
+    end: u32,
+    buffers: Vec<(BufferId, u32)>,
+}
+
+/// Refuses a kernel that no GPU could take, before NVRTC would.
+pub fn check_limits(kernel: &Kernel) -> Result<()> {
+    let Signature { key, params, dims, .. } = &kernel.signature;
+    let size = |param: &Param| match param.kind {
+        ParamKind::Value { .. } => u64::from(param.element.count().max(1)) * u64::from(param.element.scalar.bytes()),
+        ParamKind::Array { .. } => 8,
+    };
+    let bytes = params.iter().map(|param| size(param).next_multiple_of(8)).sum::<u64>() + 8 * dims.len() as u64;
+    if bytes > MOST_ARGUMENT_BYTES {
+        return Err(Error::usage(format!(
+            "the parameters of `{key}` take {bytes} bytes, and CUDA passes at most {MOST_ARGUMENT_BYTES}; pass the \
+             large ones as memory arrays"
+        )));
+    }
+    Ok(())
+}
+
+/// The C type in which a value parameter is passed.
+fn value_type(param: &Param) -> String {
+    let scalar = stored(param.element.scalar);
+    match param.element.shape[..] {
+        [] => scalar.to_string(),
+        _ => format!("Items<{scalar}, {}>", param.element.count().max(1)),
+    }
+}
+
+impl Emitter<'_> {
+    /// The kernel's own parameters, and then its dimensions.
+    pub(super) fn parameters(&self) -> Vec<String> {
+        // `__restrict__` would let the compiler move an access across what hands the array to another thread.
+        let mut orders_memory = |stmt: &Stmt| {
+            matches!(
+                stmt,
+                Stmt::Fence
+                    | Stmt::Sync { scratch_only: false, .. }
+                    | Stmt::Let(_, Op::Atomic { op: AtomicOp::Load | AtomicOp::Store, .. })
+            )
+        };
+        let is_handed_over = self.kernel.body.iter().any(|stmt| stmt.any(&mut orders_memory));
+        let signature = &self.kernel.signature;
+        let declare = |param: &Param| {
+            let (name, scalar) = (names::param(param), stored(param.element.scalar));
+            match param.kind {
+                ParamKind::Value { .. } => format!("const {} {name}", value_type(param)),
+                _ if !param.is_writable() => format!("const {scalar}* __restrict__ {name}"),
+                _ if is_handed_over => format!("{scalar}* {name}"),
+                _ => format!("{scalar}* __restrict__ {name}"),
+            }
+        };
+        let dims = (0..signature.dims.len()).map(|dim| format!("const i64 {}", names::dim(signature, dim)));
+        signature.params.iter().map(declare).chain(dims).collect()
+    }
+
+    /// Declares the buffers and variables, and gives the bytes of dynamic shared memory that a launch must ask for.
+    pub(super) fn declare_storage(&mut self) -> u32 {
+        let mut shared = Vec::new();
+        for (index, Buffer { scalar, storage, .. }) in self.kernel.buffers.iter().enumerate() {
+            let id = BufferId(index as u32);
+            let name = names::buffer(self.kernel, id);
+            match storage {
+                _ if !self.usage.live_buffers[index] => {}
+                Storage::Param(_) => {}
+                Storage::Local { len } => self.line(format!("{} {name}[{}];", stored(*scalar), len.max(&1))),
+                Storage::Table(items) => self.declare_table(&name, stored(*scalar), items),
+                Storage::Shared { offset, shape, .. } => {
+                    let end = offset + shape.iter().product::<u32>() * scalar.bytes();
+                    shared.push(Region { start: *offset, end, buffers: vec![(id, *offset)] });
+                }
+            }
+        }
+        let dynamic_bytes = self.declare_shared(shared);
+        for (index, &ty) in self.kernel.vars.iter().enumerate() {
+            if self.usage.live_vars[index] {
+                let zero = Expr::literal(Constant::zero(ty));
+                self.line(format!("{ty} {} = {zero};", names::var(Var(index as u32))));
+            }
+        }
+        dynamic_bytes
+    }
+
+    /// A table is spelt as its bits, since an infinity or a NaN has no literal.
+    fn declare_table(&mut self, name: &str, scalar: Scalar, items: &[Constant]) {
+        let bits = format!("bits_{name}");
+        self.line(format!("static const __align__(16) {} {bits}[{}] = {{", scalar.unsigned(), items.len().max(1)));
+        for row in items.chunks(8) {
+            self.line(list(row.iter().map(|item| format!("{:#x}", item.bits))) + ",");
+        }
+        self.line("};");
+        self.line(format!("const {scalar}* const {name} = (const {scalar}*){bits};"));
+    }
+
+    fn declare_shared(&mut self, mut regions: Vec<Region>) -> u32 {
+        let total = regions.iter().map(|region| region.end).max().unwrap_or(0);
+        let is_dynamic = total > STATIC_SHARED_BYTES;
+        regions.sort_by_key(|region| region.start);
+        regions.dedup_by(|next, region| {
+            let joins = is_dynamic || next.start < region.end || next.start == next.end || region.start == region.end;
+            if joins {
+                region.end = region.end.max(next.end);
+                region.buffers.append(&mut next.buffers);
+            }
+            joins
+        });
+        for Region { start, end, buffers } in regions {
+            let memory = if is_dynamic { "dynamic_shared".to_owned() } else { format!("shared{start}") };
+            self.line(match is_dynamic {
+                true => format!("extern __shared__ __align__(16) u8 {memory}[];"),
+                false => format!("__shared__ __align__(16) u8 {memory}[{}];", (end - start).max(1)),
+            });
+            for (id, offset) in buffers {
+                let (name, scalar) = (names::buffer(self.kernel, id), stored(self.kernel.buffer(id).scalar));
+                let place = if offset == start { memory.clone() } else { format!("({memory} + {})", offset - start) };
+                self.line(format!("{scalar}* const {name} = ({scalar}*){place};"));
+            }
+        }
+        if is_dynamic { total } else { 0 }
+    }
+}

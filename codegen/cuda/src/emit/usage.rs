@@ -1,0 +1,194 @@
+//! Which values the emitted code needs, and which of them can do without a name.
+
+use kern_ir::{AtomicOp, BinaryOp, Check, Input, Kernel, Op, Scalar, Stmt, UnaryOp, Value, walk};
+
+/// The most operations that the report of a fault redoes for one value, to save a register in the hot path.
+const MOST_REDONE: u32 = 24;
+/// A loop of about this many turns ends soon enough by itself.
+const FEW_TURNS: u128 = 1 << 20;
+
+#[derive(Clone, Copy, Default)]
+struct Facts<'a> {
+    definition: Option<&'a Stmt>,
+    live: bool,
+    uses: u32,
+    /// The straight run of statements that defines it. No variable changes within a run.
+    run: u32,
+    /// Whether some use is in another run, or needs a name.
+    pinned: bool,
+    /// How many operations compute it from the kernel's inputs alone, if a few do.
+    redone_in: Option<u32>,
+    /// Whether it is about as small as the arrays' dimensions, whatever the data.
+    modest: bool,
+}
+
+pub struct Usage<'a> {
+    kernel: &'a Kernel,
+    values: Vec<Facts<'a>>,
+    pub live_vars: Vec<bool>,
+    pub live_buffers: Vec<bool>,
+    /// The buffers through whose atomics one thread can learn of another's data.
+    pub signalling: Vec<bool>,
+    runs: u32,
+}
+
+impl<'a> Usage<'a> {
+    pub fn of(kernel: &'a Kernel) -> Usage<'a> {
+        let mut usage = Usage {
+            kernel,
+            values: vec![Facts::default(); kernel.values.len()],
+            live_vars: vec![false; kernel.vars.len()],
+            live_buffers: vec![false; kernel.buffers.len()],
+            signalling: vec![false; kernel.buffers.len()],
+            runs: 0,
+        };
+        walk(&kernel.body, &mut |stmt| usage.define(stmt));
+        usage.mark_live();
+        usage.count(&kernel.body);
+        usage
+    }
+
+    pub fn op(&self, value: Value) -> Option<&'a Op> {
+        match self.values[value.index()].definition? {
+            Stmt::Let(_, op) => Some(op),
+            _ => None,
+        }
+    }
+
+    pub fn is_live(&self, value: Value) -> bool {
+        self.values[value.index()].live
+    }
+
+    /// Whether its expression can stand where it is used.
+    pub fn can_inline(&self, value: Value) -> bool {
+        let facts = &self.values[value.index()];
+        match self.op(value) {
+            Some(Op::Const(_) | Op::Input(_)) => true,
+            Some(Op::Get(_)) => !facts.pinned,
+            Some(op) => op.is_pure() && !facts.pinned && facts.uses == 1,
+            None => false,
+        }
+    }
+
+    /// Whether it can be computed again anywhere in the kernel.
+    pub fn can_redo(&self, value: Value) -> bool {
+        self.values[value.index()].redone_in.is_some()
+    }
+
+    pub fn is_modest(&self, value: Value) -> bool {
+        self.values[value.index()].modest
+    }
+
+    /// The `f32` that a half is rounded from. Two such are converted and packed in one instruction.
+    pub fn rounded_from(&self, value: Value) -> Option<Value> {
+        let Op::Cast(source) = *self.op(value)? else { return None };
+        (self.kernel.type_of(value).is_half() && self.kernel.type_of(source) == Scalar::F32).then_some(source)
+    }
+
+    /// Whether a statement is emitted.
+    pub fn is_needed(&self, stmt: &Stmt) -> bool {
+        match stmt {
+            Stmt::Let(_, Op::Check(_) | Op::Atomic { .. }) => true,
+            Stmt::Let(..) | Stmt::Load { .. } => stmt.results().iter().any(|&value| self.is_live(value)),
+            Stmt::Set(var, _) => self.live_vars[var.index()],
+            Stmt::RequireUniform { .. } => false,
+            _ => true,
+        }
+    }
+
+    fn define(&mut self, stmt: &'a Stmt) {
+        let (mut redone_in, mut modest) = (Some(1), true);
+        stmt.operands(|operand| {
+            let facts = &self.values[operand.index()];
+            redone_in = redone_in.zip(facts.redone_in).map(|(a, b)| a + b);
+            modest &= facts.modest;
+        });
+        let is_pure = matches!(stmt, Stmt::Let(_, op) if op.is_pure());
+        modest &= match stmt {
+            Stmt::Let(_, Op::Const(constant)) => constant.as_int().unsigned_abs() <= FEW_TURNS,
+            Stmt::Let(_, Op::Input(Input::Scalar { .. }) | Op::Binary(BinaryOp::Shl, ..)) => false,
+            Stmt::Let(_, Op::Unary(UnaryOp::ReverseBits, _)) | Stmt::Load { .. } => false,
+            Stmt::Let(..) => is_pure,
+            _ => true,
+        };
+        for &value in stmt.results() {
+            let ty = self.kernel.type_of(value);
+            self.values[value.index()] = Facts {
+                definition: Some(stmt),
+                redone_in: redone_in.filter(|&count| is_pure && count <= MOST_REDONE),
+                modest: !ty.is_float() && (ty.bytes() <= 2 || modest && ty.is_signed()),
+                ..Facts::default()
+            };
+        }
+    }
+
+    /// Visits each value that the statement's code reads, and says whether it must have a name.
+    fn reads(&self, stmt: &Stmt, mut visit: impl FnMut(Value, bool)) {
+        match stmt {
+            Stmt::Let(_, Op::Check(Check { condition, arguments, thread, .. })) => {
+                visit(*condition, true);
+                arguments.iter().chain(thread).filter(|&&value| !self.can_redo(value)).for_each(|&v| visit(v, true));
+            }
+            Stmt::Store { values, access } if values.len() > 1 => {
+                [access.index, access.allowed].into_iter().for_each(|value| visit(value, true));
+                values.iter().for_each(|&value| visit(self.rounded_from(value).unwrap_or(value), true));
+            }
+            // An expression in an arm of `?:` would be a branch, and one in the head of a loop would be run again.
+            Stmt::Let(_, Op::Select(condition, a, b)) => {
+                visit(*condition, false);
+                [a, b].into_iter().for_each(|&value| visit(value, true));
+            }
+            Stmt::For(_) => stmt.operands(|&value| visit(value, true)),
+            _ => stmt.operands(|&value| visit(value, stmt.results().len() > 1)),
+        }
+    }
+
+    fn mark_live(&mut self) {
+        let mut assignments = vec![Vec::new(); self.kernel.vars.len()];
+        let mut pending = Vec::new();
+        walk(&self.kernel.body, &mut |stmt| match stmt {
+            Stmt::Set(var, value) => assignments[var.index()].push(*value),
+            _ if self.is_needed(stmt) => self.reads(stmt, |value, _| pending.push(value)),
+            _ => {}
+        });
+        while let Some(value) = pending.pop() {
+            let facts = &mut self.values[value.index()];
+            match (std::mem::replace(&mut facts.live, true), facts.definition) {
+                (false, Some(Stmt::Let(_, Op::Get(var)))) => {
+                    self.live_vars[var.index()] = true;
+                    pending.append(&mut assignments[var.index()]);
+                }
+                (false, Some(stmt)) => self.reads(stmt, |value, _| pending.push(value)),
+                _ => {}
+            }
+        }
+    }
+
+    fn count(&mut self, block: &[Stmt]) {
+        let mut read = Vec::new();
+        for stmt in block {
+            if !self.is_needed(stmt) {
+                continue;
+            }
+            self.reads(stmt, |value, pinned| read.push((value, pinned)));
+            for (value, pinned) in read.drain(..) {
+                let facts = &mut self.values[value.index()];
+                facts.uses += 1;
+                facts.pinned |= pinned || facts.run != self.runs;
+            }
+            stmt.results().iter().for_each(|value| self.values[value.index()].run = self.runs);
+            if let Some(access) = stmt.access() {
+                self.live_buffers[access.buffer.index()] = true;
+            }
+            if let Stmt::Let(old, Op::Atomic { op, access, .. }) = stmt {
+                self.signalling[access.buffer.index()] |= self.is_live(*old) || *op == AtomicOp::Store;
+            }
+            self.runs += u32::from(matches!(stmt, Stmt::Set(..)));
+            for nested in stmt.blocks() {
+                self.runs += 1;
+                self.count(nested);
+                self.runs += 1;
+            }
+        }
+    }
+}

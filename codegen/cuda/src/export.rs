@@ -1,0 +1,223 @@
+//! `NAME.cu`: every entry of each kernel, with a launcher that chooses among them as `launch` does.
+
+use kern_ir::{Kernel, ParamKind};
+use kern_opt::{Entry, Settings, Target, Tier};
+use kern_runtime::json::{Value, json};
+use kern_runtime::{Artifact, Error, Export, ExportedKernel, KernelSymbols, Package, Result, c};
+
+use crate::emit::{self, REPORT_ARGUMENTS, REPORT_THREAD, REPORT_WORDS, RING_WORDS};
+use crate::nvrtc::{Code, Nvrtc};
+
+/// Without `--arch`: PTX that every GPU of CUDA 13 can finish, and a cubin for Hopper.
+const OUTPUTS: [(&str, Code, &str); 2] = [("ptx", Code::Ptx, "sm_75"), ("cubin", Code::Cubin, "sm_90")];
+
+struct Exported {
+    entry: Entry,
+    symbol: String,
+    function: emit::Function,
+    /// Its number in the module, which its faults carry.
+    tag: usize,
+}
+
+pub fn package(export: &Export) -> Result<Package> {
+    let prefix = &export.prefix;
+    let namespace = format!("{prefix}_cuda_entries");
+    let (mut entries, mut kernels, mut launchers) = (Vec::new(), Vec::new(), String::new());
+    for ExportedKernel { kernel, base } in &export.kernels {
+        emit::check_limits(kernel)?;
+        let own = entries_of(kernel, base, entries.len());
+        let launcher = launcher(kernel, base, &own, &namespace);
+        let general = &own[own.len() - 1];
+        kernels.push(KernelSymbols {
+            declarations: launcher.declaration(),
+            symbols: vec![
+                ("cuda_launch".to_owned(), format!("{base}_cuda_launch")),
+                ("cuda_kernel".to_owned(), general.symbol.clone()),
+            ],
+            manifest: manifest(general),
+        });
+        launchers += &format!("\n{}\n{}", messages(kernel, &own), launcher.finish());
+        entries.extend(own);
+    }
+
+    let functions = entries.iter().map(|exported| &*exported.function.text).collect::<Vec<_>>().join("\n");
+    let (file, prelude) = (format!("{prefix}.cu"), emit::prelude(&functions));
+    let mut source = format!(
+        "// Written by `kern build`. Compile it with nvcc; `{prefix}.h` declares its launchers.\n\n\
+         namespace {namespace} {{\n\n{prelude}{functions}\n}}  // namespace {namespace}\n"
+    );
+    let mut files = compiled(export, &source)?;
+    source += &format!("#line {} \"{file}\"\n\n#ifndef __CUDACC_RTC__\n", source.lines().count() + 2);
+    source += &format!("{}{launchers}\n{}#endif\n", host_support(prefix, &entries), module_functions(prefix, &entries));
+    files.insert(0, Artifact { name: file, bytes: source.into_bytes() });
+
+    let declarations = format!(
+        "/* Waits for a stream, and returns 3 if a kernel of this module has faulted on the current device. */\n\
+         int {prefix}_cuda_synchronize(void* stream);\n{}",
+        c::last_error_declaration(prefix, "cuda")
+    );
+    Ok(Package { files, declarations, kernels })
+}
+
+/// The entries that some launch could take, and last the general one.
+fn entries_of(kernel: &Kernel, base: &str, first_tag: usize) -> Vec<Exported> {
+    let settings = Settings::from_environment();
+    let mut entries: Vec<Exported> = Vec::new();
+    for &tier in Tier::order(Target::Gpu, settings) {
+        if tier != Tier::General && entries.last().is_some_and(|better| better.entry.guard.is_none()) {
+            continue;
+        }
+        let symbol = match tier {
+            Tier::General => format!("{base}_cuda_kernel"),
+            _ => format!("{base}_cuda_kernel_{}", tier.name()),
+        };
+        let entry = kern_opt::entry(kernel, Target::Gpu, tier, settings);
+        let function = emit::function(&entry.kernel, &symbol);
+        entries.push(Exported { entry, symbol, function, tag: first_tag + entries.len() });
+    }
+    entries
+}
+
+/// The functions that word the entries' faults and lines. They name threads as the kernel's author does.
+fn messages(kernel: &Kernel, entries: &[Exported]) -> String {
+    let mut text = String::new();
+    for Exported { entry, function, tag, .. } in entries {
+        let tables = Kernel { signature: kernel.signature.clone(), ..entry.kernel.clone() };
+        text.extend(function.can_fault.then(|| c::fault_function(&tables, &format!("kern_fault_{tag}"))));
+        text.extend((function.line_words > 0).then(|| c::print_function(&tables, &format!("kern_print_{tag}"))));
+    }
+    text
+}
+
+fn launcher<'a>(kernel: &'a Kernel, base: &str, entries: &[Exported], namespace: &str) -> c::Launcher<'a> {
+    let signature = &kernel.signature;
+    let mut launcher = c::Launcher::new(signature, &format!("{base}_cuda_launch"), "void* stream");
+    launcher.push("KERN_TRY(kern_take_fault((cudaStream_t)stream));");
+    for (param, element) in launcher.fills() {
+        let (bytes, size) = (c::string(&element), element.len());
+        launcher.push(&format!(
+            "KERN_TRY(kern_fill_device(p{param}, bytes{param}, {bytes}, {size}, (cudaStream_t)stream));"
+        ));
+    }
+    launcher.push("if (count == 0) return 0;");
+
+    let address = |(i, param): (usize, &kern_ir::Param)| match param.kind {
+        ParamKind::Value { .. } if param.element.count() == 0 => "&count".to_owned(),
+        ParamKind::Value { .. } if !param.element.shape.is_empty() => format!("(void*)p{i}"),
+        _ => format!("&p{i}"),
+    };
+    let dims = (0..signature.dims.len()).map(|i| format!("&d{i}"));
+    let own: Vec<_> = signature.params.iter().enumerate().map(address).chain(dims).collect();
+    for exported in entries {
+        launcher.scope(|launcher| launch_if_guarded(launcher, exported, own.clone(), namespace));
+    }
+    let too_large = format!("the launch of `{}` is too large for a GPU", signature.key);
+    launcher.push(&format!("return kern_fail(2, {});", c::string(too_large)));
+    launcher
+}
+
+fn launch_if_guarded(launcher: &mut c::Launcher, exported: &Exported, mut arguments: Vec<String>, namespace: &str) {
+    let Exported { entry, symbol, function, tag } = exported;
+    let signature = &entry.kernel.signature;
+    let mut term = |term| launcher.term(&signature.formulas, term);
+    let guard = entry.guard.map(|guard| format!("{} == 1", term(guard)));
+    let grid: Vec<_> = signature.form.extents().iter().map(|&extent| term(extent)).collect();
+    let conditions: Vec<_> = guard.into_iter().chain([format!("kern_is_grid({})", grid.join(", "))]).collect();
+
+    let (mut body, mut call) = (String::new(), "kern_queue(".to_owned());
+    if function.can_fault {
+        body += &format!("    uint64_t faults[3];\n    KERN_TRY(kern_faults({tag}, faults));\n");
+        arguments.push("faults".to_owned());
+    }
+    if function.line_words > 0 {
+        body += "    uint64_t lines[3];\n";
+        call = format!("kern_run_printing(kern_print_{tag}, {}, lines, ", function.line_words);
+        arguments.push("lines".to_owned());
+    }
+    // An array may not be empty.
+    arguments.push("NULL".to_owned());
+    let [x, y, z] = signature.form.block();
+    launcher.push(&format!(
+        "if ({}) {{\n{body}    void* arguments[] = {{{}}};\n    const dim3 grid((unsigned){}), block({x}, {y}, {z});\n    \
+         return {call}(const void*){namespace}::{symbol}, grid, block, {}, arguments, (cudaStream_t)stream);\n}}",
+        conditions.join(" && "),
+        arguments.join(", "),
+        grid.join(", (unsigned)"),
+        function.dynamic_shared_bytes,
+    ));
+}
+
+fn host_support(prefix: &str, entries: &[Exported]) -> String {
+    let ring_words = entries.iter().map(|exported| exported.function.line_words).fold(RING_WORDS, usize::max);
+    format!(
+        "{}\n#define KERN_REPORT_THREAD {REPORT_THREAD}\n#define KERN_REPORT_ARGUMENTS {REPORT_ARGUMENTS}\n\
+         #define KERN_REPORT_WORDS {REPORT_WORDS}\n#define KERN_RING_WORDS {ring_words}\n\n{}",
+        c::support(prefix, "cuda"),
+        include_str!("host.cuh").replace('\r', "")
+    )
+}
+
+fn module_functions(prefix: &str, entries: &[Exported]) -> String {
+    let case =
+        |&Exported { tag, .. }| format!("    if (tag == {tag}) return kern_fault_{tag}(site, arguments, thread);\n");
+    let cases: String = entries.iter().filter(|exported| exported.function.can_fault).map(case).collect();
+    format!(
+        "static int kern_report(uint32_t tag, uint32_t site, const uint64_t* arguments, const int64_t* thread) {{
+{cases}    (void)tag, (void)site, (void)arguments, (void)thread;
+    return kern_fail(3, \"something on the GPU wrote over the record of faults\");
+}}
+
+KERN_API int {prefix}_cuda_synchronize(void* stream) {{
+    KERN_CUDA(cudaStreamSynchronize((cudaStream_t)stream));
+    return kern_take_fault((cudaStream_t)stream);
+}}
+"
+    )
+}
+
+/// How to launch the general entry without its launcher. `docs/cuda.md` explains the fields.
+fn manifest(Exported { entry, symbol, function, .. }: &Exported) -> Value {
+    let (kernel, signature) = (&entry.kernel, &entry.kernel.signature);
+    let params = signature.params.iter().map(|param| match param.kind {
+        ParamKind::Value { .. } => json!({"name": param.name, "type": param.element.to_string()}),
+        ParamKind::Array { .. } => json!({"name": param.name, "type": "pointer"}),
+    });
+    let dims = signature.dims.iter().map(|name| json!({"name": name, "type": "i64"}));
+    let channels = [("faults", function.can_fault), ("lines", function.line_words > 0)];
+    let channels = channels.iter().filter(|(_, used)| *used).map(|(name, _)| json!({"name": name, "type": name}));
+    let site = |site: &kern_ir::Site| {
+        let place = kernel.user_place(site.loc);
+        json!({"file": kernel.source(place).portable_path, "line": place.line, "column": place.column})
+    };
+    json!({
+        "kernel": symbol,
+        "grid": signature.form.extents().iter().map(|&extent| signature.term_text(extent)).collect::<Vec<_>>(),
+        "block": signature.form.block(),
+        "dynamic_shared_bytes": function.dynamic_shared_bytes,
+        "arguments": params.chain(dims).chain(channels).collect::<Vec<_>>(),
+        "sites": kernel.sites.iter().map(site).collect::<Vec<_>>(),
+    })
+}
+
+/// The PTX and cubins that were asked for. Their names have the architecture in them if there are several.
+fn compiled(export: &Export, source: &str) -> Result<Vec<Artifact>> {
+    let mut files = Vec::new();
+    for (extension, code, default) in OUTPUTS.into_iter().filter(|(extension, ..)| export.wants(extension)) {
+        let nvrtc = Nvrtc::find()?;
+        for arch in export.archs.iter().map(String::as_str).chain(export.archs.is_empty().then_some(default)) {
+            let known: Vec<_> =
+                nvrtc.archs.iter().filter(|&&arch| arch >= 70).map(|arch| format!("sm_{arch}")).collect();
+            if !known.iter().any(|known| known == arch.strip_suffix('a').unwrap_or(arch)) {
+                return Err(Error::usage(format!("NVRTC does not know `{arch}`; it knows {}", known.join(", "))));
+            }
+            let mut bytes = nvrtc.compile(source, arch, code, &[])?.bytes;
+            bytes.pop_if(|last| code == Code::Ptx && *last == 0);
+            let middle = if export.archs.len() > 1 { format!(".{arch}") } else { String::new() };
+            let name = format!("{}{middle}.{extension}", export.prefix);
+            if files.iter().all(|file: &Artifact| file.name != name) {
+                files.push(Artifact { name, bytes });
+            }
+        }
+    }
+    Ok(files)
+}

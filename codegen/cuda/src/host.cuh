@@ -1,0 +1,150 @@
+#include <chrono>
+#include <mutex>
+#include <thread>
+
+KERN_HELPER int kern_cuda_fail(cudaError_t error) {
+    const bool unavailable = error == cudaErrorNoDevice || error == cudaErrorInsufficientDriver ||
+                             error == cudaErrorStubLibrary || error == cudaErrorNoKernelImageForDevice ||
+                             error == cudaErrorUnsupportedPtxVersion || error == cudaErrorSystemDriverMismatch;
+    cudaGetLastError();
+    return kern_fail(unavailable ? 4 : 2, "CUDA failed: %s (%s)", cudaGetErrorString(error), cudaGetErrorName(error));
+}
+
+#define KERN_CUDA(call) do { if (cudaError_t error = (call)) return kern_cuda_fail(error); } while (0)
+#define KERN_TRY(call) do { if (int code = (call)) return code; } while (0)
+
+/* A counter on the device, and words in the host's memory that a running kernel can reach. Neither is freed. */
+struct kern_channel {
+    uint64_t* counter;
+    volatile uint64_t* words;
+};
+
+static std::mutex kern_faults_lock, kern_lines_lock;
+static kern_channel kern_fault_channels[256], kern_line_channels[256];
+
+static int kern_report(uint32_t tag, uint32_t site, const uint64_t* arguments, const int64_t* thread);
+
+/* Zeroes the counter now, on a stream of its own. */
+KERN_HELPER int kern_reset(kern_channel* channel) {
+    cudaStream_t stream;
+    KERN_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    cudaError_t status = cudaMemsetAsync(channel->counter, 0, 8, stream);
+    if (!status) status = cudaStreamSynchronize(stream);
+    cudaStreamDestroy(stream);
+    KERN_CUDA(status);
+    return 0;
+}
+
+KERN_HELPER int kern_allocate(kern_channel* channel, size_t words) {
+    void* memory;
+    if (!channel->counter) KERN_CUDA(cudaMalloc(&channel->counter, 8));
+    KERN_TRY(kern_reset(channel));
+    KERN_CUDA(cudaHostAlloc(&memory, words * 8, cudaHostAllocMapped | cudaHostAllocPortable));
+    channel->words = (volatile uint64_t*)memset(memory, 0, words * 8);
+    return 0;
+}
+
+/* Finds the current device's channel. If `words` is not 0 it is set up, which works even while a graph is captured. */
+KERN_HELPER int kern_channel_of(kern_channel* channels, size_t words, kern_channel** channel) {
+    int device;
+    KERN_CUDA(cudaGetDevice(&device));
+    if (device >= 256) return kern_fail(2, "device %d is past the last that Kern can use", device);
+    *channel = &channels[device];
+    if ((*channel)->words || !words) return 0;
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    KERN_CUDA(cudaThreadExchangeStreamCaptureMode(&mode));
+    const int code = kern_allocate(*channel, words);
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    return code;
+}
+
+/* Returns 3 if a fault has arrived, and makes ready for the next. While a graph is captured, that must wait. */
+KERN_HELPER int kern_take_fault(cudaStream_t stream) {
+    std::lock_guard<std::mutex> alone(kern_faults_lock);
+    kern_channel* channel;
+    KERN_TRY(kern_channel_of(kern_fault_channels, 0, &channel));
+    if (!channel->words || !channel->words[0]) return 0;
+    cudaStreamCaptureStatus capturing;
+    KERN_CUDA(cudaStreamIsCapturing(stream, &capturing));
+    if (capturing != cudaStreamCaptureStatusNone) return 0;
+    /* Threads that still run must go on seeing the claim, or their loops might never end. */
+    KERN_CUDA(cudaDeviceSynchronize());
+    const uint64_t* report = (const uint64_t*)channel->words;
+    const int code = kern_report((uint32_t)(report[0] >> 32), (uint32_t)report[0] - 1, report + KERN_REPORT_ARGUMENTS,
+                                 (const int64_t*)report + KERN_REPORT_THREAD);
+    channel->words[0] = 0;
+    KERN_TRY(kern_reset(channel));
+    return code;
+}
+
+/* Gives a kernel's `Faults`. */
+KERN_HELPER int kern_faults(uint64_t tag, uint64_t* faults) {
+    std::lock_guard<std::mutex> alone(kern_faults_lock);
+    kern_channel* channel;
+    KERN_TRY(kern_channel_of(kern_fault_channels, KERN_REPORT_WORDS, &channel));
+    faults[0] = (uintptr_t)channel->counter, faults[1] = (uintptr_t)channel->words, faults[2] = tag;
+    return 0;
+}
+
+KERN_HELPER bool kern_is_grid(kern_term x, kern_term y, kern_term z) {
+    return x > 0 && x <= INT32_MAX && y > 0 && y <= 65535 && z > 0 && z <= 65535;
+}
+
+KERN_HELPER int kern_queue(const void* kernel, dim3 grid, dim3 block, int shared_bytes, void** arguments,
+                            cudaStream_t stream) {
+    if (shared_bytes) {
+        const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+        if (status == cudaErrorInvalidValue && cudaGetLastError())
+            return kern_fail(2, "the kernel needs %d bytes of shared memory, more than this GPU gives a block", shared_bytes);
+        KERN_CUDA(status);
+    }
+    KERN_CUDA(cudaLaunchKernel(kernel, grid, block, arguments, (size_t)shared_bytes, stream));
+    return 0;
+}
+
+/* Sets `lines`, which is the last of the arguments, launches, and prints until the kernel ends. */
+KERN_HELPER int kern_run_printing(void (*print)(uint32_t, const uint64_t*), size_t slot_words, uint64_t* lines,
+                                     const void* kernel, dim3 grid, dim3 block, int shared_bytes, void** arguments,
+                                     cudaStream_t stream) {
+    cudaStreamCaptureStatus capturing;
+    KERN_CUDA(cudaStreamIsCapturing(stream, &capturing));
+    if (capturing != cudaStreamCaptureStatusNone) return kern_fail(2, "a kernel that prints cannot be part of a graph");
+    std::lock_guard<std::mutex> alone(kern_lines_lock);
+    kern_channel* ring;
+    KERN_TRY(kern_channel_of(kern_line_channels, 1 + KERN_RING_WORDS, &ring));
+    KERN_TRY(kern_reset(ring));
+    const uint64_t slots = KERN_RING_WORDS / slot_words;
+    ring->words[0] = 0;
+    lines[0] = (uintptr_t)ring->counter, lines[1] = (uintptr_t)ring->words, lines[2] = slots;
+    KERN_TRY(kern_queue(kernel, grid, block, shared_bytes, arguments, stream));
+    cudaError_t status = cudaErrorNotReady;
+    for (uint64_t line = 0;;) {
+        uint64_t* slot = (uint64_t*)ring->words + 1 + line % slots * slot_words;
+        if (const uint64_t site = __atomic_load_n(slot, __ATOMIC_ACQUIRE)) {
+            print((uint32_t)site - 1, slot + 1);
+            memset(slot, 0, slot_words * 8);
+            __atomic_store_n(ring->words, ++line, __ATOMIC_RELEASE);
+        } else if (status != cudaErrorNotReady) {
+            KERN_CUDA(status);
+            return 0;
+        } else if ((status = cudaStreamQuery(stream)) == cudaErrorNotReady) {
+            std::this_thread::sleep_for(std::chrono::microseconds(50));
+        }
+    }
+}
+
+/* Queues a fill: one memset if a byte repeats, and else one element followed by copies that double it. */
+KERN_HELPER int kern_fill_device(void* array, int64_t bytes, const char* element, int64_t size, cudaStream_t stream) {
+    char* const start = (char*)array;
+    if (bytes == 0) return 0;
+    if (memcmp(element, element + 1, (size_t)size - 1) == 0) {
+        KERN_CUDA(cudaMemsetAsync(start, element[0], (size_t)bytes, stream));
+        return 0;
+    }
+    for (int64_t i = 0; i < size; i++) KERN_CUDA(cudaMemsetAsync(start + i, element[i], 1, stream));
+    for (int64_t done = size; done < bytes; done *= 2) {
+        const size_t more = (size_t)(done < bytes - done ? done : bytes - done);
+        KERN_CUDA(cudaMemcpyAsync(start + done, start, more, cudaMemcpyDeviceToDevice, stream));
+    }
+    return 0;
+}

@@ -1,0 +1,222 @@
+//! Launching: choose the first entry whose guard holds, load it if this is its first time, and queue it.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use kern_ir::{Kernel, ParamKind};
+use kern_opt::{Entry, Settings, Target, Tier};
+use kern_runtime::{Compiled, Context, Error, Plan, Report, Result};
+
+use crate::device::{self, Device};
+use crate::driver::{Attribute, Event, Function, FunctionAttribute, Stream};
+use crate::{emit, mailbox, memory};
+
+/// One entry, optimised. Only its guard is needed until a launch takes it.
+pub struct Prepared {
+    entry: Entry,
+    emitted: OnceLock<emit::Function>,
+    tag: OnceLock<u64>,
+    /// For each device.
+    loaded: OnceLock<Vec<OnceLock<Function>>>,
+}
+
+impl Prepared {
+    pub fn new(kernel: &Kernel, tier: Tier, settings: Settings) -> Prepared {
+        let entry = kern_opt::entry(kernel, Target::Gpu, tier, settings);
+        Prepared { entry, emitted: OnceLock::new(), tag: OnceLock::new(), loaded: OnceLock::new() }
+    }
+
+    fn symbol(&self) -> String {
+        format!("kern_{}_{}", self.entry.kernel.signature.key, self.entry.tier.name())
+    }
+
+    fn emitted(&self) -> &emit::Function {
+        self.emitted.get_or_init(|| emit::function(&self.entry.kernel, &self.symbol()))
+    }
+
+    pub fn source(&self) -> String {
+        emit::prelude(&self.emitted().text) + &self.emitted().text
+    }
+
+    fn function(&self, device: &Device) -> Result<Function> {
+        let count = device::count()?;
+        let slot = &self.loaded.get_or_init(|| vec![OnceLock::new(); count])[device.number as usize];
+        if let Some(&function) = slot.get() {
+            return Ok(function);
+        }
+        let (key, needed) = (&self.entry.kernel.signature.key, self.emitted().dynamic_shared_bytes);
+        let most = device.gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+        if needed > most {
+            let name = device.gpu.name()?;
+            return Err(Error::usage(format!(
+                "`{key}` needs {needed} bytes of shared memory, but {name} gives a block at most {most}"
+            )));
+        }
+        let function = device.load(&self.source(), &self.symbol(), needed)?;
+        Ok(*slot.get_or_init(|| function))
+    }
+}
+
+pub struct Launcher {
+    kernel: Arc<Kernel>,
+    settings: Settings,
+    /// In the order of their tiers.
+    entries: Vec<(Tier, OnceLock<Prepared>)>,
+}
+
+/// A kernel's arguments, each starting at a whole word.
+struct Arguments {
+    words: Vec<u64>,
+    starts: Vec<usize>,
+}
+
+impl Arguments {
+    fn of(plan: &Plan) -> Arguments {
+        let params = &plan.signature().params;
+        let count = params.len() + plan.dims().len() + 2;
+        let mut arguments = Arguments { words: Vec::with_capacity(count + 4), starts: Vec::with_capacity(count) };
+        for (index, param) in params.iter().enumerate() {
+            if let ParamKind::Array { .. } = param.kind {
+                arguments.push([plan.address(index)]);
+                continue;
+            }
+            let (scalars, bits) = (plan.value(index), param.element.scalar.bits());
+            let pack = |scalars: &[kern_ir::Constant]| {
+                scalars.iter().zip(0..).fold(0, |word, (scalar, place)| word | scalar.bits << (place * bits))
+            };
+            arguments.push(scalars.chunks(64 / bits as usize).map(pack).chain(scalars.is_empty().then_some(0)));
+        }
+        plan.dims().iter().for_each(|&dim| arguments.push([dim as u64]));
+        arguments
+    }
+
+    fn push(&mut self, words: impl IntoIterator<Item = u64>) {
+        self.starts.push(self.words.len());
+        self.words.extend(words);
+    }
+}
+
+impl Launcher {
+    pub fn new(kernel: &Arc<Kernel>) -> Result<Launcher> {
+        emit::check_limits(kernel)?;
+        let settings = Settings::from_environment();
+        let entries = Tier::order(Target::Gpu, settings).iter().map(|&tier| (tier, OnceLock::new())).collect();
+        Ok(Launcher { kernel: kernel.clone(), settings, entries })
+    }
+
+    /// The entry that a launch takes, and its grid.
+    fn choose(&self, plan: &Plan) -> Result<(&Prepared, [u32; 3])> {
+        for (tier, prepared) in &self.entries {
+            let prepared = prepared.get_or_init(|| Prepared::new(&self.kernel, *tier, self.settings));
+            let signature = &prepared.entry.kernel.signature;
+            let terms = plan.evaluate(&signature.formulas);
+            let extent = |axis: usize| u32::try_from(terms.get(signature.form.extents()[axis])?).ok();
+            if terms.holds(prepared.entry.guard)
+                && let (Some(x), Some(y), Some(z)) = (extent(0), extent(1), extent(2))
+            {
+                return Ok((prepared, [x, y, z]));
+            }
+        }
+        Err(Error::usage(format!("the launch of `{}` is too large for a GPU", self.kernel.signature.key)))
+    }
+
+    /// Queues the fills and the kernel.
+    ///
+    /// # Safety
+    /// As for [`Compiled::launch`], and the device's context is entered.
+    unsafe fn queue(&self, plan: &Plan, device: &Device, stream: Stream, context: &Context) -> Result<()> {
+        // SAFETY: The caller promises that the plan's arrays are on this device.
+        let fill_all = || plan.fills().try_for_each(|fill| unsafe { memory::fill(&fill, stream) });
+        if plan.is_empty() {
+            return fill_all();
+        }
+        let (prepared, grid) = self.choose(plan)?;
+        let (function, emitted, kernel) = (prepared.function(device)?, prepared.emitted(), &prepared.entry.kernel);
+        let mut arguments = Arguments::of(plan);
+        if emitted.can_fault {
+            let tag = *prepared.tag.get_or_init(|| mailbox::tag(kernel, &self.kernel.signature.form));
+            arguments.push(device.mailbox(context)?.argument(tag));
+        }
+        let launch = |lines: Option<[u64; 3]>| {
+            lines.into_iter().for_each(|lines| arguments.push(lines));
+            let words = arguments.words.as_mut_ptr();
+            let pointers = arguments.starts.into_iter().map(|start| words.wrapping_add(start).cast::<c_void>());
+            let (block, shared_bytes) = (kernel.signature.form.block(), emitted.dynamic_shared_bytes);
+            fill_all()?;
+            // SAFETY: The arguments are those that `emit::Function` lists, and the entry's guard holds.
+            unsafe { function.launch(grid, block, shared_bytes, stream, &mut pointers.collect::<Vec<_>>()) }
+        };
+        match emitted.line_words {
+            0 => launch(None),
+            words => device.while_printing(kernel, words, stream, context, |lines| launch(Some(lines))),
+        }
+    }
+}
+
+impl Compiled for Launcher {
+    unsafe fn launch(&self, plan: &Plan, context: &Context) -> Result<()> {
+        let (device, stream) = (Device::of(context, plan.location())?, Stream::of(context)?);
+        let _entered = device.context.enter()?;
+        device.earlier_fault(context, stream)?;
+        // SAFETY: The caller's promise.
+        unsafe { self.queue(plan, device, stream, context) }
+    }
+
+    unsafe fn time(&self, plan: &Plan, context: &Context, runs: usize) -> Result<Vec<Duration>> {
+        let (device, stream) = (Device::of(context, plan.location())?, Stream::of(context)?);
+        let _entered = device.context.enter()?;
+        if !plan.is_empty() {
+            self.choose(plan)?.0.function(device)?;
+        }
+        let events = (0..=runs).map(|_| Event::new()).collect::<Result<Vec<_>>>()?;
+        events[0].record(stream)?;
+        for event in &events[1..] {
+            // SAFETY: The caller's promise.
+            unsafe { self.queue(plan, device, stream, context) }?;
+            event.record(stream)?;
+        }
+        stream.synchronize()?;
+        device.earlier_fault(context, stream)?;
+        events.windows(2).map(|pair| pair[0].until(&pair[1])).collect()
+    }
+
+    fn report(&self, plan: &Plan, context: &Context) -> Result<Report> {
+        let device = Device::of(context, plan.location())?;
+        let _entered = device.context.enter()?;
+        let (prepared, grid) = self.choose(plan)?;
+        let (function, entry) = (prepared.function(device)?, &prepared.entry);
+        let (form, dynamic) = (&entry.kernel.signature.form, prepared.emitted().dynamic_shared_bytes);
+
+        let blocks = function.resident_blocks(form.block_size(), dynamic)?;
+        let most = device.gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
+        let refused =
+            self.entries.iter().filter_map(|(_, tried)| tried.get()).take_while(|t| t.entry.tier != entry.tier);
+        let times = |extents: [u32; 3]| extents.map(|extent| extent.to_string()).join(" x ");
+        Ok(Report {
+            entry: Some(entry.tier.name().to_owned()),
+            why_not_faster: refused.last().and_then(|tried| unmet(&tried.entry, plan)),
+            registers: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?),
+            spill_bytes: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?),
+            shared_bytes: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? + dynamic),
+            occupancy: Some(f64::from(blocks * form.block_size().next_multiple_of(32)) / f64::from(most)),
+            checks: entry.kept.iter().map(|&(site, reason)| (site, reason.to_owned())).collect(),
+            details: vec![
+                ("device".to_owned(), device.gpu.name()?),
+                ("grid".to_owned(), times(grid)),
+                ("block".to_owned(), times(form.block())),
+            ],
+        })
+    }
+}
+
+/// The first part of an entry's guard that this launch does not meet.
+fn unmet(entry: &Entry, plan: &Plan) -> Option<String> {
+    let signature = &entry.kernel.signature;
+    let (terms, mut part) = (plan.evaluate(&signature.formulas), entry.guard?);
+    while let kern_ir::Node::Binary(kern_ir::BinaryOp::And, first, second) = signature.formulas.node(part) {
+        part = if terms.holds(Some(first)) { second } else { first };
+    }
+    Some(format!("the {} entry needs `{}`", entry.tier.name(), signature.term_text(part)))
+}

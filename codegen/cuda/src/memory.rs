@@ -1,0 +1,98 @@
+//! Device memory: allocations, copies and fills.
+#![allow(unsafe_code)]
+
+use cudarc::driver::sys;
+use kern_runtime::{Context, DeviceMemory, Error, Fill, Result};
+
+use crate::Cuda;
+use crate::device::Device;
+use crate::driver::{self, Stream, check};
+
+/// Runs `work` in the context of the device that the options name.
+fn on_device<T>(context: &Context, work: impl FnOnce(&Device, Stream) -> Result<T>) -> Result<T> {
+    let device = Device::of(context, None)?;
+    let _entered = device.context.enter()?;
+    work(device, Stream::of(context)?)
+}
+
+impl DeviceMemory for Cuda {
+    fn device(&self, context: &Context) -> Result<u32> {
+        Device::of(context, None).map(|device| device.number)
+    }
+
+    fn allocate(&self, bytes: usize, context: &Context) -> Result<u64> {
+        on_device(context, |device, _| {
+            driver::allocate(bytes.max(1)).or_else(|_| {
+                let [wanted, free, total] =
+                    driver::memory().map(|[free, total]| [bytes, free, total].map(|n| n >> 20))?;
+                Err(Error::usage(format!(
+                    "GPU {} is out of memory: an array needs {wanted} MiB, and {free} of its {total} MiB are free",
+                    device.number
+                )))
+            })
+        })
+    }
+
+    unsafe fn free(&self, address: u64, device: u32) {
+        if let Ok(_entered) = Device::get(device.into()).and_then(|device| device.context.enter()) {
+            let _ = driver::synchronize();
+            // SAFETY: The caller gives the allocation up, and no work uses it any more.
+            unsafe { sys::cuMemFree_v2(address) };
+        }
+    }
+
+    unsafe fn upload(&self, from: &[u8], to: u64, context: &Context) -> Result<()> {
+        on_device(context, |_, stream| {
+            // SAFETY: The caller promises the room, and `from` is borrowed until the copy has ended.
+            check(unsafe { sys::cuMemcpyHtoDAsync_v2(to, from.as_ptr().cast(), from.len(), stream.0) })?;
+            stream.synchronize()
+        })
+    }
+
+    unsafe fn download(&self, from: u64, to: &mut [u8], context: &Context) -> Result<()> {
+        on_device(context, |_, stream| {
+            // SAFETY: As above.
+            check(unsafe { sys::cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), stream.0) })?;
+            stream.synchronize()
+        })
+    }
+
+    /// Without a `stream`, it waits for the whole device.
+    fn synchronize(&self, context: &Context) -> Result<()> {
+        on_device(context, |device, stream| {
+            if context.option("stream").is_some() { stream.synchronize() } else { driver::synchronize() }?;
+            device.any_fault()
+        })
+    }
+}
+
+/// Queues a fill: one memset if a word repeats, and else one element followed by copies that double it.
+///
+/// # Safety
+/// The array is on the device whose context is entered, and is the launch's to write.
+pub unsafe fn fill(fill: &Fill, stream: Stream) -> Result<()> {
+    let pattern = fill.pattern();
+    let widest = fill.element[0].ty.bytes().min(4) as usize;
+    // SAFETY: Each range lies in the array, which is aligned to its scalars.
+    let set = |offset: usize, word: &[u8], bytes: usize| unsafe {
+        let at = fill.address + offset as u64;
+        check(match *word {
+            [a, b, c, d] => sys::cuMemsetD32Async(at, u32::from_le_bytes([a, b, c, d]), bytes / 4, stream.0),
+            [a, b] => sys::cuMemsetD16Async(at, u16::from_le_bytes([a, b]), bytes / 2, stream.0),
+            _ => sys::cuMemsetD8Async(at, word[0], bytes, stream.0),
+        })
+    };
+    let (first, bytes) = (&pattern[..widest], fill.bytes as usize);
+    if pattern.chunks(widest).all(|word| word == first) {
+        return set(0, first, bytes);
+    }
+    pattern.chunks(widest).enumerate().try_for_each(|(i, word)| set(i * widest, word, widest))?;
+    let mut done = pattern.len();
+    while done < bytes {
+        let more = done.min(bytes - done);
+        // SAFETY: Both ranges lie in the array, and do not overlap.
+        check(unsafe { sys::cuMemcpyDtoDAsync_v2(fill.address + done as u64, fill.address, more, stream.0) })?;
+        done += more;
+    }
+    Ok(())
+}
