@@ -3,6 +3,7 @@
 //! When the brackets do not match, the indentation tells where one is missing. Everything after this stage may assume
 //! that they do.
 
+use crate::lexer::UNCLOSED_COMMENT;
 use crate::{ErrorKind, Kind, MAX_NESTING, Span, SyntaxError, Token};
 
 /// The tokens in a pair of braces, or in the whole text.
@@ -72,8 +73,9 @@ pub fn group(tokens: &[Token], start: Span, errors: &mut Vec<SyntaxError>) -> Ve
         matcher.previous = rest[taken - 1];
         rest = &rest[taken..];
     }
-    // A file that is cut short lacks many brackets for one reason.
-    let reported = matcher.errors.len() + 1;
+    // A file that is cut short lacks many brackets for one reason, which may be a comment that never ends.
+    let is_explained = matcher.errors.iter().any(|error| error.message == UNCLOSED_COMMENT);
+    let reported = matcher.errors.len() + usize::from(!is_explained);
     while !matcher.open.is_empty() {
         matcher.close_missing();
     }

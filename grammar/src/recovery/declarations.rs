@@ -8,7 +8,7 @@ use crate::{SyntaxError, Token};
 
 pub fn translate(site: &Site) -> Option<Repair> {
     match site.goal {
-        ForStatements => [import, function_word, c_declaration, c_member, mut_before_name].iter().find_map(|f| f(site)),
+        ForStatements => [import, function_word, misspelt_keyword, c_declaration, c_member, mut_before_name].iter().find_map(|f| f(site)),
         ForFields => c_member(site),
         _ => None,
     }
@@ -65,6 +65,17 @@ fn function_word(site: &Site) -> Option<Repair> {
     let error = error.help(format!("write `fn {}(x: f32) -> f32 {{ .. }}`, with types and braces", site.word(at + 1)));
     let end = indented_end(site);
     Some(Repair { range: 0..end, tokens: site.broken(end, Some(at + 1)), error: Some(error) })
+}
+
+/// `kernal k(..)`
+fn misspelt_keyword(site: &Site) -> Option<Repair> {
+    let at = usize::from(site.kind(0) == Pub);
+    let keywords = [("kernel", Kernel), ("struct", Struct), ("const", Const), ("shared", Shared), ("return", Return)];
+    let is_near = |(word, _): &(&str, _)| strsim::osa_distance(word, &site.word(at).to_lowercase()) <= 1;
+    let fits = site.kind(at) == Name && site.kind(at + 1).is_name() && site.at <= 1 && !site.starts_line(at + 1);
+    let (word, kind) = keywords.into_iter().find(|keyword| fits && is_near(keyword))?;
+    let error = SyntaxError::syntax(site.span(at), format!("`{}` is not a keyword", site.word(at)));
+    Some(site.replace(at..at + 1, &[kind], error.rewrite(site.span(at), word)))
 }
 
 /// A C type and the name that it declares, on one line from `start`: the type's tokens, which the name follows.

@@ -26,7 +26,7 @@ impl<'text> Parser<'text> {
             Ok(length) => length >= edit_end,
             Err(failure) => {
                 let ends_statement = repair.tokens.last().is_some_and(|last| last.kind == Semicolon);
-                let is_hole = !repair.range.is_empty() && !repair.tokens.is_empty();
+                let is_hole = repair.tokens.last().is_some_and(|last| last.kind == Hole);
                 let needed = if ends_statement {
                     0
                 } else if is_hole {
