@@ -143,7 +143,8 @@ impl<'a> Layout<'a> {
             // Joined, `1. ..2` and `1 .0` would be other numbers.
             (Number, Dot | DotDot | DotDotEq) if self.kind(previous.wrapping_sub(1)) != Dot => {
                 let word = |index: usize| &self.text[self.tokens[index].span.range()];
-                let would_be_fraction = self.kind(next) == Dot && (self.kind(next + 1) == Number || word(next + 1) == "f");
+                let would_be_fraction =
+                    self.kind(next) == Dot && (self.kind(next + 1) == Number || word(next + 1) == "f");
                 word(previous).ends_with('.') || would_be_fraction
             }
             (_, Comma | Semicolon | Colon | Question | PathSep | Dot | DotDot | DotDotEq) => false,

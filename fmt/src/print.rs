@@ -46,12 +46,21 @@ struct Printer<'a> {
     column: usize,
     indent: usize,
     gap: Gap,
+    ends_in_comment: bool,
     /// Whether each open group is broken.
     broken: Vec<bool>,
 }
 
 pub fn print(steps: &[Step], newline: &str) -> String {
-    let mut printer = Printer { text: String::new(), newline, column: 0, indent: 0, gap: Gap::Line, broken: vec![true] };
+    let mut printer = Printer {
+        text: String::new(),
+        newline,
+        column: 0,
+        indent: 0,
+        gap: Gap::Line,
+        ends_in_comment: true,
+        broken: vec![true],
+    };
     for (index, &step) in steps.iter().enumerate() {
         printer.take(step, &steps[index + 1..]);
     }
@@ -74,15 +83,16 @@ impl Printer<'_> {
             Step::Space | Step::Line(_) | Step::Fill => self.owe(Gap::Space),
             Step::EmptyLine if self.gap == Gap::Line => self.gap = Gap::EmptyLine,
             Step::TrailingComma if is_broken => self.write(","),
-            Step::CommentLine(text) => {
+            Step::CommentAfter(text) if !self.ends_in_comment => {
+                self.text.extend([" ", text]);
+                self.owe(Gap::Continuation);
+                self.ends_in_comment = true;
+            }
+            Step::CommentLine(text) | Step::CommentAfter(text) => {
                 self.owe(Gap::Continuation);
                 let gap = self.gap.min(Gap::Line);
                 self.write(text);
-                self.gap = gap;
-            }
-            Step::CommentAfter(text) => {
-                self.text.extend([" ", text]);
-                self.owe(Gap::Continuation);
+                (self.gap, self.ends_in_comment) = (gap, true);
             }
             Step::Indent if is_broken => self.indent += INDENT,
             Step::Dedent if is_broken => self.indent -= INDENT,
@@ -119,7 +129,7 @@ impl Printer<'_> {
         self.text.extend(std::iter::repeat_n(' ', column - self.column));
         self.text += text;
         self.column = text.rsplit_once('\n').map_or(column + width(text), |(_, last)| width(last));
-        self.gap = Gap::None;
+        (self.gap, self.ends_in_comment) = (Gap::None, false);
     }
 
     /// Whether the steps fit on this line after `lead` columns, up to the first place where it can end. If they are

@@ -80,7 +80,8 @@ impl Roles {
                             if !is_continued {
                                 region(span.start, span.end, RegionKind::Operators);
                             }
-                            if matches!(left.kind, ExprKind::Binary(inner, ..) if inner.precedence() == op.precedence()) {
+                            if matches!(left.kind, ExprKind::Binary(inner, ..) if inner.precedence() == op.precedence())
+                            {
                                 continued.push(left.span);
                             }
                         }

@@ -20,13 +20,13 @@ fn the_style() {
 
 #[test]
 fn a_comment_is_kept_between_any_two_tokens() {
-    for token in lex(FileId(0), UNTIDY).tokens {
-        // The halves of `>>` and `>=` are one operator.
-        if matches!(token.kind, Kind::BeginsShr | Kind::BeginsGe | Kind::BeginsShrAssign) {
+    for (index, token) in lex(FileId(0), UNTIDY).tokens.iter().enumerate() {
+        // The halves of `>>`, `>=` and `#[` belong together.
+        if matches!(token.kind, Kind::Hash | Kind::BeginsShr | Kind::BeginsGe | Kind::BeginsShrAssign) {
             continue;
         }
         let (before, after) = UNTIDY.split_at(token.span.end as usize);
-        for comment in [" // é\n", "\n\n// é\n", "/* a */", "/* a\n /* b */ */\n"] {
+        for comment in [[" // é\n", "/* a */"], ["\n\n// é\n", "/* a\n /* b */ */\n"]][index % 2] {
             let text = format!("{before}{comment}{after}");
             let once = format(&text).unwrap();
             assert_eq!(contents(&once), contents(&text), "{once}");

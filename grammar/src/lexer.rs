@@ -219,7 +219,8 @@ pub(crate) fn string(lexer: &mut Lexer<Kind>) {
     let rest = lexer.remainder();
     // A quote on a later line may as well open the next string. What follows it tells which.
     let closes = |&end: &usize| {
-        !rest[..end].contains('\n') || rest[end + 1..].trim_start().starts_with([',', ')', ']', ';', '}', '+', '='])
+        let next = rest[end + 1..].trim_start().chars().next();
+        !rest[..end].contains('\n') || next.is_none_or(|next| ",)];}+=".contains(next))
     };
     match closing_quote(rest).filter(closes) {
         Some(end) => lexer.bump(end + 1),

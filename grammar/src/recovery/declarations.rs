@@ -8,7 +8,9 @@ use crate::{SyntaxError, Token};
 
 pub fn translate(site: &Site) -> Option<Repair> {
     match site.goal {
-        ForStatements => [import, function_word, misspelt_keyword, c_declaration, c_member, mut_before_name].iter().find_map(|f| f(site)),
+        ForStatements => [import, function_word, misspelt_keyword, c_declaration, c_member, mut_before_name]
+            .iter()
+            .find_map(|f| f(site)),
         ForFields => c_member(site),
         _ => None,
     }
@@ -153,11 +155,13 @@ fn c_declaration(site: &Site) -> Option<Repair> {
 fn c_member(site: &Site) -> Option<Repair> {
     let start = site.backward(site.at, |at| matches!(site.kind(at), Comma | Semicolon));
     let ty = c_declarator(site, start).filter(|_| site.expects(":") && (start > 0 || site.goal == ForFields))?;
-    let (name, span) = (ty.end, site.span_of(start..ty.end + 1));
+    let name = ty.end;
+    let ends_field = site.goal == ForFields && site.kind(name + 1) == Semicolon;
+    let (span, comma) = (site.span_of(start..name + 1 + usize::from(ends_field)), if ends_field { "," } else { "" });
     let is_pointer = ty.clone().any(|at| site.kind(at) == Star);
     let error = SyntaxError::foreign(span, "a type follows the name that it is for");
     let error = match (element_type(site, ty), site.word(name)) {
-        (Some(element), word) if !is_pointer => error.rewrite(span, format!("{word}: {element}")),
+        (Some(element), word) if !is_pointer => error.rewrite(span, format!("{word}: {element}{comma}")),
         (element, word) => {
             let element = element.as_deref().unwrap_or("f32");
             error.help(format!("an array is `{word}: {element}[n]`, or `{word}: mut {element}[n]` if it is written"))
@@ -166,7 +170,6 @@ fn c_member(site: &Site) -> Option<Repair> {
     let mut tokens = vec![site.tokens[name]];
     tokens.extend(site.made(name + 1..name + 1, &[Colon, Mut, Hole]));
     tokens.retain(|token| token.kind != Mut || is_pointer && site.goal != ForFields);
-    let ends_field = site.goal == ForFields && site.kind(name + 1) == Semicolon;
     tokens.extend(ends_field.then(|| Token::made(Comma, site.span(name + 1))));
     Some(Repair { range: start..name + 1 + usize::from(ends_field), tokens, error: Some(error) })
 }

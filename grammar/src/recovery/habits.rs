@@ -10,8 +10,18 @@ use crate::nodes::missing_turbofish;
 use crate::{SyntaxError, Token};
 
 pub fn translate(site: &Site, groups: &mut Vec<Group>) -> Option<Repair> {
-    let rules =
-        [launch, c_loop, do_while, words, declarations::translate, python_block, step_by_one, operators, c_cast, generics];
+    let rules = [
+        launch,
+        c_loop,
+        do_while,
+        words,
+        declarations::translate,
+        python_block,
+        step_by_one,
+        operators,
+        c_cast,
+        generics,
+    ];
     rules.iter().find_map(|rule| rule(site)).or_else(|| conditional(site, groups)).or_else(|| bare_body(site, groups))
 }
 

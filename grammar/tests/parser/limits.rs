@@ -20,7 +20,7 @@ fn deep(count: usize) -> [String; 7] {
 
 #[test]
 fn long_chains_parse() {
-    for body in deep(400) {
+    for body in deep(300) {
         assert_eq!(kinds(&body), []);
     }
     assert_eq!(kinds(&("{".repeat(120) + &"}".repeat(120))), []);

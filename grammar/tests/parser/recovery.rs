@@ -65,13 +65,14 @@ fn a_lost_token_is_nearly_always_one_error() {
             let damaged = format!("{} {}", &text[..token.span.start as usize], &text[token.span.end as usize..]);
             let errors = parse(&damaged).errors;
             broken += usize::from(!errors.is_empty());
-            noisy.extend((errors.len() > 1).then(|| (text[token.span.range()].to_owned(), errors)));
+            let line = damaged.lines().nth(text[..token.span.start as usize].matches('\n').count()).unwrap_or("");
+            noisy.extend(errors.get(1).map(|second| format!("{line} => {}", second.message)));
             if token.kind == Kind::Semicolon {
                 assert_eq!(declared_names(&damaged), declared_names(text), "{damaged}");
             }
         }
     }
-    assert!(noisy.len() * 50 < broken, "{} of {broken}: {noisy:#?}", noisy.len());
+    assert!(noisy.len() * 100 < broken, "{} of {broken}: {noisy:#?}", noisy.len());
 }
 
 #[test]

@@ -78,7 +78,8 @@ fn a_statement_that_starts_with_a_block_ends_with_it() {
 
 #[test]
 fn docs_belong_to_the_next_item() {
-    let text = "\u{feff}/// One.\r\n///  Two.\r\n// Not this.\n#[a]\n/// Three.\npub fn f() {}\n//// Nor this.\nfn g() {}";
+    let text =
+        "\u{feff}/// One.\r\n///  Two.\r\n// Not this.\n#[a]\n/// Three.\npub fn f() {}\n//// Nor this.\nfn g() {}";
     let items = parse(text).tree.items;
     assert_eq!([&items[0].doc, &items[1].doc], ["One.\n Two.\nThree.", ""]);
     assert!(items[0].public && items[0].attribute("a").is_some());
