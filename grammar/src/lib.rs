@@ -14,7 +14,6 @@ mod parser;
 mod recovery;
 mod span;
 mod token;
-pub mod visit;
 
 lalrpop_util::lalrpop_mod!(
     #[allow(clippy::all, unused)]

@@ -1,0 +1,175 @@
+//! Tables of numbers, as spreadsheets and scripts save them.
+//!
+//! The separator, the encoding, the decimal mark and the rows above the numbers are found from the contents. Where
+//! two readings would give different numbers, the file is refused.
+
+mod cell;
+mod encoding;
+
+use std::io::{self, Read, Write};
+
+use super::literal::{Literal, Literals, excerpt};
+use super::{ReadOptions, as_io, invalid, number_text};
+use crate::Array;
+pub use cell::DecimalMark;
+pub(crate) use encoding::is_utf16;
+
+pub(super) fn read(mut from: impl Read, options: &ReadOptions) -> io::Result<Literals> {
+    let mut bytes = Vec::new();
+    from.read_to_end(&mut bytes)?;
+    let mut text = encoding::decode(bytes)?;
+    let separator = take_declared_separator(&mut text).or_else(|| separator(&text, options.decimal));
+    let table = Table { text: &text, separator };
+    let layout = table.layout(options)?;
+    let mut items = Vec::new();
+    let mut rows = 0;
+    table.rows(|line, cells| {
+        if line < layout.first_line {
+            return Ok(());
+        }
+        rows += 1;
+        items.try_reserve(layout.columns.len()).map_err(|_| invalid("there is not enough memory for its numbers"))?;
+        for column in layout.columns.clone() {
+            items.push(layout.number(line, column, cells, separator)?);
+        }
+        Ok(())
+    })?;
+    Ok(Literals { shape: vec![rows, layout.columns.len() as u64], items })
+}
+
+/// Excel's own first line, `sep=;`.
+fn take_declared_separator(text: &mut String) -> Option<u8> {
+    let first = text.split('\n').next()?;
+    let &[separator] = first.trim_matches('"').strip_prefix("sep=")?.as_bytes() else { return None };
+    text.replace_range(..first.len(), "");
+    Some(separator)
+}
+
+/// The separator that the lines of numbers show; `None` is any run of spaces.
+fn separator(text: &str, decimal: Option<DecimalMark>) -> Option<u8> {
+    let unquoted =
+        |line: &str| line.split('#').next().unwrap_or("").split('"').step_by(2).collect::<Vec<_>>().join("0");
+    let is_numbers = |line: &String| {
+        let mut words = line.split(|c: char| !c.is_alphabetic()).filter(|word| word.len() > 1);
+        !line.trim().is_empty() && words.all(|word| Literal::parse(word).is_some())
+    };
+    let sample: Vec<_> = text.lines().rev().take(1000).map(unquoted).collect();
+    let numbers: Vec<_> = sample.iter().filter(|line| is_numbers(line)).collect();
+    let lines = if numbers.is_empty() { sample.iter().collect() } else { numbers };
+    let shows = |separator: u8| {
+        // A tab beside a comma only pads it.
+        let splits = |line: &&String| match separator {
+            b'\t' => line.trim().split('\t').count() > 1 && !line.contains(",\t") && !line.contains("\t,"),
+            _ => line.contains(separator as char),
+        };
+        lines.iter().any(splits)
+    };
+    let candidates: &[u8] = if decimal == Some(DecimalMark::Comma) { b";|\t" } else { b";|\t," };
+    let is_quoted = text.lines().rev().take(1000).any(|line| line.trim_start().starts_with('"'))
+        && lines.iter().all(|line| !line.trim().contains(' '));
+    candidates.iter().copied().find(|&separator| shows(separator)).or(is_quoted.then_some(b'\t'))
+}
+
+struct Table<'a> {
+    text: &'a str,
+    separator: Option<u8>,
+}
+
+/// Where a table's numbers are, and how they are spelt.
+struct Layout {
+    first_line: u64,
+    columns: std::ops::Range<usize>,
+    decimal: DecimalMark,
+}
+
+impl Table<'_> {
+    /// Calls `visit` with the line and the trimmed cells of each row that is not empty or a comment.
+    fn rows(&self, mut visit: impl FnMut(u64, &[&str]) -> io::Result<()>) -> io::Result<()> {
+        let mut visit = |line, cells: &[&str]| {
+            if cells.iter().all(|cell| cell.is_empty()) { Ok(()) } else { visit(line, cells) }
+        };
+        let Some(separator) = self.separator else {
+            for (line, text) in (1..).zip(self.text.lines()) {
+                let cells = text.split([' ', '\t']).filter(|cell| !cell.is_empty()).map(cell::trim);
+                visit(line, &cells.take_while(|cell| !cell::is_comment(cell)).collect::<Vec<_>>())?;
+            }
+            return Ok(());
+        };
+        let mut reader = csv::ReaderBuilder::new();
+        let mut reader =
+            reader.delimiter(separator).has_headers(false).flexible(true).from_reader(self.text.as_bytes());
+        let (mut record, mut line, mut counted) = (csv::StringRecord::new(), 1, 0);
+        while reader.read_record(&mut record).map_err(as_io)? {
+            // The reader's own count starts a record at the empty lines before it.
+            let bytes = self.text.as_bytes();
+            let start = record.position().map_or(counted, |position| position.byte() as usize).min(bytes.len());
+            let start = start + bytes[start..].iter().take_while(|&&byte| byte == b'\n').count();
+            line += bytes[counted..start].iter().filter(|&&byte| byte == b'\n').count() as u64;
+            counted = start;
+            let cells: Vec<_> = record.iter().map(cell::trim).collect();
+            if !cells.first().is_some_and(|first| cell::is_comment(first)) {
+                visit(line, &cells)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn layout(&self, options: &ReadOptions) -> io::Result<Layout> {
+        let (mut first_line, mut heading) = (None, None);
+        let (mut start, mut end) = (usize::MAX, 0);
+        let mut evidence = cell::Evidence::default();
+        self.rows(|line, cells| {
+            if first_line.is_none() && cell::is_heading(cells, self.separator.is_none()) {
+                heading = Some((line, excerpt(&cells.join(" "))));
+                return Ok(());
+            }
+            first_line.get_or_insert(line);
+            start = start.min(cells.iter().position(|cell| !cell.is_empty()).unwrap_or(0));
+            end = end.max(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+            cells.iter().for_each(|cell| evidence.see(line, cell));
+            Ok(())
+        })?;
+        match (&heading, first_line) {
+            (Some((line, text)), None) => {
+                return Err(invalid(format!("it has no row of numbers; line {line} is `{text}`")));
+            }
+            (Some((line, text)), Some(_)) => (options.note)(&format!("skipped the heading on line {line}, `{text}`")),
+            (None, _) => {}
+        }
+        let decimal = options.decimal.map_or_else(|| evidence.decide(self.separator == Some(b';')), Ok)?;
+        Ok(Layout { first_line: first_line.unwrap_or(0), columns: start.min(end)..end, decimal })
+    }
+}
+
+impl Layout {
+    fn number(&self, line: u64, column: usize, cells: &[&str], separator: Option<u8>) -> io::Result<Literal> {
+        let place = || format!("line {line}, column {}", column + 1);
+        match cells.get(column).copied() {
+            Some("") => Err(invalid(format!("{} is empty; write `nan` for a missing number", place()))),
+            Some(cell) => cell::number(cell, self.decimal)
+                .ok_or_else(|| invalid(format!("{} is `{}`, which is not a number", place(), excerpt(cell)))),
+            None => {
+                let hint = if separator == Some(b',') {
+                    "; if its commas are decimal marks, pass `--decimal comma`"
+                } else {
+                    ""
+                };
+                Err(invalid(format!(
+                    "line {line} has {} columns, and others have {}{hint}",
+                    cells.len(),
+                    self.columns.end
+                )))
+            }
+        }
+    }
+}
+
+/// A list is written as one column.
+pub(super) fn write(to: &mut impl Write, array: &Array, separator: u8) -> io::Result<()> {
+    let columns = array.shape().get(1).map_or(1, |&len| len as usize);
+    for (index, scalar) in array.scalars().enumerate() {
+        to.write_all(number_text(scalar).as_bytes())?;
+        to.write_all(&[if (index + 1) % columns == 0 { b'\n' } else { separator }])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! A checked program, and the lookup of its kernels.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use kern_frontend::{Diagnostic, Sources};
+use kern_typeck::{LookupError, Program};
+
+use crate::compiler::with_deep_stack;
+use crate::{Bundle, Compiler, Error, Instance, Kernel, Result};
+
+/// A compiled file with its imports. Clones are cheap, and share their compiled kernels.
+#[derive(Clone)]
+pub struct Module(Arc<Shared>);
+
+struct Shared {
+    compiler: Compiler,
+    bundle: Bundle,
+    diagnostics: Vec<Diagnostic>,
+    program: Mutex<Program>,
+    lookups: Mutex<HashMap<String, Arc<crate::kernel::Lookup>>>,
+    /// By the address of their IR, which each keeps alive.
+    instances: Mutex<HashMap<usize, Instance>>,
+}
+
+/// One of the root file's kernels, generic kernels or factories.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    pub name: String,
+    pub kind: ListingKind,
+    /// As Kern source.
+    pub signature: String,
+    pub doc: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum ListingKind {
+    Kernel(Instance),
+    Generic,
+    Factory,
+}
+
+impl Module {
+    pub(crate) fn new(compiler: Compiler, program: Program, bundle: Bundle) -> Module {
+        let diagnostics = program.diagnostics().to_vec();
+        let (program, lookups, instances) = (Mutex::new(program), Mutex::default(), Mutex::default());
+        Module(Arc::new(Shared { compiler, bundle, diagnostics, program, lookups, instances }))
+    }
+
+    /// Finds a kernel by its name or key, or by an expression such as `softmax::<f16>` or `make_scaler(2.5)`.
+    ///
+    /// ```
+    /// let module = kern::compile(
+    ///     "fn make_scaler(factor: f32) -> kernel {
+    ///          kernel scale(x: mut f32[n]) threads(n) { x[tid()] *= factor; }
+    ///          scale
+    ///      }",
+    /// )?;
+    /// let mut x = vec![1.0f32, 2.0];
+    /// module.kernel("make_scaler(2.5)")?.launch().arg("x", &mut x).run()?;
+    /// assert_eq!(x, [2.5, 5.0]);
+    /// # Ok::<(), kern::Error>(())
+    /// ```
+    pub fn kernel(&self, expression: &str) -> Result<Kernel> {
+        let known = lock(&self.0.lookups).get(expression).cloned();
+        let lookup = match known {
+            Some(lookup) => lookup,
+            None => {
+                let candidates = self.ask(|program| program.find(expression))?;
+                let lookup = Arc::new(crate::kernel::Lookup::new(expression, candidates, None));
+                lock(&self.0.lookups).entry(expression.to_owned()).or_insert(lookup).clone()
+            }
+        };
+        Ok(Kernel::new(self.clone(), lookup))
+    }
+
+    /// The root file's concrete kernels in order, and then its generic kernels and factories.
+    pub fn listings(&self) -> Vec<Listing> {
+        let listing = |listing: &kern_typeck::Listing| Listing {
+            name: listing.name.clone(),
+            kind: match &listing.kind {
+                kern_typeck::ListingKind::Kernel(ir) => ListingKind::Kernel(self.instance(ir)),
+                kern_typeck::ListingKind::Generic => ListingKind::Generic,
+                kern_typeck::ListingKind::Factory => ListingKind::Factory,
+            },
+            signature: listing.signature.clone(),
+            doc: listing.doc.clone(),
+        };
+        self.program().listings().iter().map(listing).collect()
+    }
+
+    /// The warnings; and the errors too, of a module from [`Compiler::check`].
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.0.diagnostics
+    }
+
+    /// Diagnostics of this module as a terminal shows them, each followed by an empty line.
+    pub fn render(&self, diagnostics: &[Diagnostic]) -> String {
+        let program = self.program();
+        let render = |diagnostic: &Diagnostic| diagnostic.render(program.sources(), self.0.compiler.colour);
+        diagnostics.iter().map(|diagnostic| render(diagnostic).trim_end().to_owned() + "\n\n").collect()
+    }
+
+    /// The files that the diagnostics' spans point into.
+    pub fn sources(&self) -> Sources {
+        self.program().sources().clone()
+    }
+
+    /// The root file and all that it imports, as they were read.
+    pub fn bundle(&self) -> &Bundle {
+        &self.0.bundle
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0.bundle.path
+    }
+
+    pub fn compiler(&self) -> &Compiler {
+        &self.0.compiler
+    }
+
+    /// This module, unless it has errors.
+    pub fn into_valid(self) -> Result<Module> {
+        self.refuse_errors().map(|()| self)
+    }
+
+    pub(crate) fn refuse_errors(&self) -> Result<()> {
+        if self.diagnostics().iter().any(Diagnostic::is_error) { Err(self.failure(self.diagnostics())) } else { Ok(()) }
+    }
+
+    pub(crate) fn failure(&self, diagnostics: &[Diagnostic]) -> Error {
+        Error::Program(self.render(diagnostics).trim_end().to_owned())
+    }
+
+    pub(crate) fn program(&self) -> MutexGuard<'_, Program> {
+        lock(&self.0.program)
+    }
+
+    /// Puts a question to the checker, and renders its refusal.
+    pub(crate) fn ask<T: Send>(
+        &self,
+        question: impl FnOnce(&mut Program) -> Result<T, LookupError> + Send,
+    ) -> Result<T> {
+        self.refuse_errors()?;
+        with_deep_stack(|| question(&mut self.program())).map_err(|error| match error {
+            LookupError::Refused(message) => Error::Usage(message),
+            LookupError::Expression(diagnostics) => Error::Expression(self.render(&diagnostics).trim_end().to_owned()),
+            LookupError::Invalid(diagnostics) => self.failure(&diagnostics),
+        })
+    }
+
+    /// The one instance for this IR, so that it is compiled once.
+    pub(crate) fn instance(&self, ir: &Arc<kern_ir::Kernel>) -> Instance {
+        lock(&self.0.instances).entry(Arc::as_ptr(ir) as usize).or_insert_with(|| Instance::new(ir.clone())).clone()
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Module").field(&self.path()).finish()
+    }
+}
+
+/// Locks a cache, which another thread's panic leaves usable.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
