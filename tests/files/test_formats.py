@@ -1,0 +1,136 @@
+"""Each file format against the library that defines it, in both directions."""
+
+import json
+
+import ml_dtypes
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+TYPES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+TYPES += ["float16", "float32", "float64"]
+
+SOURCE = """
+kernel copy<T: Scalar>(x: T[..n], y: out T[..n]) threads(n) { y[tid()] = x[tid()]; }
+kernel grey(x: mut u8[h, w]) threads(h) { x[tid(), 0] += 0; }
+kernel rgb(x: mut [u8; 3][h, w]) threads(h) { x[tid(), 0] += 0; }
+kernel two(a: out i32[2] = 7, b: out f64[1] = 0.5) threads(0) {}
+"""
+
+
+@pytest.fixture
+def run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.kern").write_text(SOURCE)
+    return lambda *words, code=0: cli("run", "k.kern", *words, "--backend", "sanitize", code=code)
+
+
+def sample(dtype, shape=(3, 4, 5)):
+    """Random bits, so that every digit and byte matters; but no NaN, whose payload text does not keep."""
+    random = np.random.default_rng(1)
+    if dtype == "bool":
+        return random.integers(0, 2, shape).astype(bool)
+    array = np.frombuffer(random.bytes(np.prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape).copy()
+    with np.errstate(invalid="ignore"):
+        array[array != array] = 1
+    return array
+
+
+def assert_same(got, wanted):
+    assert (got.dtype, got.shape, got.tobytes()) == (wanted.dtype, wanted.shape, wanted.tobytes())
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_binary_formats_keep_every_bit(run, dtype):
+    x = sample(dtype)
+    np.save("a.npy", np.asfortranarray(x).astype(x.dtype.newbyteorder(">"), order="F"))
+    run("copy", "x=a.npy", "-o", "y=b.safetensors")
+    assert_same(load_file("b.safetensors")["y"], x)
+    save_file({"other": x[:1], "layer.0/w:1": x}, "c.safetensors")
+    run("copy", "x=c.safetensors:layer.0/w:1", "-o", "y=d.npz")
+    assert_same(np.load("d.npz")["y"], x)
+    np.savez_compressed("e.npz", x=x, other=x[:1])
+    run("copy", "x=e.npz", "-o", "y=f.npy")
+    assert_same(np.load("f.npy"), x)
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3), (1,)])
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_npy_of_any_version_and_odd_shape(run, shape, version):
+    x = np.full(shape, 2.5, np.float32)
+    with open("a.npy", "wb") as file:
+        np.lib.format.write_array(file, x, version)
+    run("copy", "x=a.npy", "-o", "y=b.npy")
+    assert_same(np.load("b.npy"), x.reshape(shape or (1,)))
+
+
+def test_bf16_is_read_as_jax_saves_it_and_written_as_f32(run):
+    x = sample(ml_dtypes.bfloat16)
+    np.save("a.npy", x)
+    run("copy", "x=a.npy", "-o", "y=b.npy")
+    assert_same(np.load("b.npy"), x.astype(np.float32))
+    run("copy", "x=bf16:b.npy", "-o", "y=c.safetensors")
+    assert_same(load_file("c.safetensors")["y"], x)
+
+
+@pytest.mark.parametrize("extension, separator", [("csv", ","), ("tsv", "\t"), ("txt", None)])
+@pytest.mark.parametrize("dtype, prefix", [("float16", "f16"), ("float32", "f32"), ("float64", "f64"), ("uint64", "u64")])
+def test_tables_keep_every_bit(run, extension, separator, dtype, prefix):
+    x = sample(dtype, (40, 3))
+    np.savetxt(f"a.{extension}", x, "%d" if dtype == "uint64" else "%.18e", separator or " ", header="a b c")
+    run("copy", f"x={prefix}:a.{extension}", "-o", f"y=b.{extension}")
+    assert_same(np.loadtxt(f"b.{extension}", dtype, delimiter=separator), x)
+
+
+@pytest.mark.parametrize("channels", [(), (2,), (3,), (4,)])
+def test_png_round_trip(run, channels):
+    x = sample("uint8", (5, 7, *channels))
+    Image.fromarray(x).save("a.PNG")
+    run("copy", "x=a.PNG", "-o", "y=b.png")
+    assert_same(np.asarray(Image.open("b.png")), x)
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "P", "RGB", "RGBA", "I;16"])
+def test_a_grey_picture_is_the_same_however_it_was_saved(run, mode):
+    x = sample("uint8", (5, 7))
+    picture = Image.fromarray(x.astype(np.uint16) * 257) if mode == "I;16" else Image.fromarray(x).convert(mode)
+    picture.save("a.png")
+    assert json.loads(run("grey", "x=a.png", "--json").stdout)["x"] == x.tolist()
+    assert json.loads(run("rgb", "x=a.png", "--json").stdout)["x"] == np.stack([x] * 3, -1).tolist()
+
+
+def test_pictures_lose_nothing_in_silence(run):
+    Image.fromarray(np.array([[0, 1000, 65535]], np.uint16)).save("deep.png")
+    rounded = run("grey", "x=deep.png", "--json")
+    assert json.loads(rounded.stdout)["x"] == [[0, 4, 255]] and "16 bits" in rounded.stderr
+    run("copy", "x=u16:deep.png", "-o", "y=again.png")
+    assert np.asarray(Image.open("again.png")).tolist() == [[0, 1000, 65535]]
+    Image.fromarray(np.array([[True, False]])).save("bits.png")
+    assert json.loads(run("grey", "x=bits.png", "--json").stdout)["x"] == [[255, 0]]
+    Image.fromarray(sample("uint8", (2, 2, 4))).save("clear.png")
+    assert "[2, 2, 4]" in run("rgb", "x=clear.png", code=2).stderr
+    assert "[2, 2, 4]" in run("grey", "x=clear.png", code=2).stderr
+
+
+def test_naming_a_tensor_keeps_the_others(run):
+    old = {"keep": sample("uint8", (3,)), "a": sample("float32")}
+    np.savez_compressed("m.npz", **old)
+    save_file(old, "m.safetensors", {"format": "pt"})
+    for name, load in [("m.npz", np.load), ("m.safetensors", load_file)]:
+        run("two", "-o", f"a={name}:a", "-o", f"b={name}:new")
+        new = load(name)
+        assert sorted(new) == ["a", "keep", "new"]
+        assert_same(new["keep"], old["keep"])
+        assert (new["a"].tolist(), new["new"].tolist()) == ([7, 7], [0.5])
+    assert safe_open("m.safetensors", "np").metadata() == {"format": "pt"}
+
+
+@pytest.mark.parametrize(
+    "array, words",
+    [(np.zeros(2, complex), "<c16"), (np.zeros(2, "i4,f4"), "fields"), (np.array([None]), "|O"), (np.array(["a"]), "<U1")],
+)
+def test_types_that_kern_lacks_are_named(run, array, words):
+    np.save("a.npy", array)
+    assert words in run("copy", "x=a.npy", code=2).stderr

@@ -1,0 +1,29 @@
+//! The conformance cases, and the examples, whose last lines are cases too.
+
+use std::process::Command;
+
+use crate::support::{Done, KERN, ROOT};
+
+fn passes(folder: &str) {
+    let backends = if kern::Device::open("cuda").is_ok() { "cpu,sanitize,cuda" } else { "cpu,sanitize" };
+    let arguments = ["tests/conformance/run.py", "--kern", KERN, "--backends", backends, folder];
+    let output = Command::new("python3").args(arguments).current_dir(ROOT).output().expect("the cases need python3");
+    Done::from(output).exits(0);
+}
+
+macro_rules! folders {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            passes(concat!("tests/conformance/", stringify!($name)));
+        }
+    )*};
+}
+
+folders!(coop generics language names programs sanitize uniformity);
+
+#[test]
+fn examples() {
+    passes("examples");
+    Done::from(Command::new(KERN).args(["check", "--deny-warnings", "examples"]).current_dir(ROOT).output().unwrap()).exits(0);
+}

@@ -1,0 +1,16 @@
+//! The library and the command line, as their users meet them.
+
+mod backend;
+mod bench;
+mod build;
+mod commands;
+mod conformance;
+mod docs;
+mod formulas;
+mod hash;
+mod launch;
+mod run;
+mod support;
+#[cfg(target_os = "linux")]
+mod surroundings;
+mod values;
