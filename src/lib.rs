@@ -54,3 +54,12 @@ pub use kernel::{Instance, Kernel};
 pub use launch::{Launch, Outputs, Prepared};
 pub use module::{Listing, ListingKind, Module};
 pub use source::Bundle;
+
+/// The manual's Rust is tested with the examples here.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct RustPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/backends.md")]
+struct BackendsPage;

@@ -55,14 +55,12 @@ fn separator(text: &str, decimal: Option<DecimalMark>) -> Option<u8> {
     };
     let sample: Vec<_> = text.lines().rev().take(1000).map(unquoted).collect();
     let numbers: Vec<_> = sample.iter().filter(|line| is_numbers(line)).collect();
-    let lines = if numbers.is_empty() { sample.iter().collect() } else { numbers };
-    let shows = |separator: u8| {
-        // A tab beside a comma only pads it.
-        let splits = |line: &&String| match separator {
-            b'\t' => line.trim().split('\t').count() > 1 && !line.contains(",\t") && !line.contains("\t,"),
-            _ => line.contains(separator as char),
-        };
-        lines.iter().any(splits)
+    let lines =
+        if numbers.is_empty() { sample.iter().filter(|line| !line.trim().is_empty()).collect() } else { numbers };
+    let shows = |separator: u8| match separator {
+        // Tabs that are on some lines only, or beside a comma, just pad.
+        b'\t' => lines.iter().all(|line| line.contains('\t') && !line.contains(",\t") && !line.contains("\t,")),
+        _ => lines.iter().any(|line| line.contains(separator as char)),
     };
     let candidates: &[u8] = if decimal == Some(DecimalMark::Comma) { b";|\t" } else { b";|\t," };
     let is_quoted = text.lines().rev().take(1000).any(|line| line.trim_start().starts_with('"'))

@@ -144,7 +144,20 @@ fn slices_travel_to_its_memory_and_back() {
 fn the_command_line_takes_its_flags() {
     let folder = crate::support::Folder::with(&[("saxpy.kern", SAXPY)]);
     let (file, output) = (folder.path("saxpy.kern"), format!("y={}", folder.path("y.csv").display()));
-    let words = ["kern", "run", file.to_str().unwrap(), "a=2", "x=1,2", "y=1,1", "-o", &output, "--backend", "toy", "--slot", "3"];
+    let words = [
+        "kern",
+        "run",
+        file.to_str().unwrap(),
+        "a=2",
+        "x=1,2",
+        "y=1,1",
+        "-o",
+        &output,
+        "--backend",
+        "toy",
+        "--slot",
+        "3",
+    ];
     assert_eq!(kern::cli::main(Compiler::new().register(toy("toy")).unwrap(), words), 0);
     assert_eq!(folder.read("y.csv"), "3.0\n5.0\n");
 }

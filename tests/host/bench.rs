@@ -21,7 +21,8 @@ fn make_sum(parts: i64, backwards: bool) -> kernel {
 #[test]
 fn the_report_has_times_and_bytes() {
     let folder = Folder::with(&[("saxpy.kern", SAXPY)]);
-    let report = folder.kern("bench saxpy.kern a=2 x=range:1000 y=ones:1000 --backend cpu --json --runs 5 -o y=y.txt").json();
+    let report =
+        folder.kern("bench saxpy.kern a=2 x=range:1000 y=ones:1000 --backend cpu --json --runs 5 -o y=y.txt").json();
     assert_eq!((&report["backend"], &report["bytes"], &report["runs"]), (&json!("cpu"), &json!(8000), &json!(5)));
     assert!(["min_ms", "median_ms", "max_ms"].map(|field| report[field].as_f64().unwrap()).is_sorted());
     assert!(folder.read("y.txt").starts_with("1.0\n3.0\n"), "the output is that of one launch");
@@ -44,13 +45,18 @@ fn explain_shows_the_check_that_stays_and_not_those_that_go() {
     }";
     let folder = Folder::with(&[("k.kern", gather)]);
     let command = "kern bench k.kern x=ones:9 at=range:8 --explain --runs 1";
-    let lines = |report: &Value| report["checks"].as_array().unwrap().iter().map(|check| check["line"].clone()).collect::<Value>();
+    let lines = |report: &Value| {
+        report["checks"].as_array().unwrap().iter().map(|check| check["line"].clone()).collect::<Value>()
+    };
 
     let fast = &folder.sh(&format!("{command} --json")).exits(0).json()["explain"];
     assert_eq!((&fast["entry"], lines(fast)), (&json!("fast"), json!([3])));
     assert!(fast["checks"][0]["kind"] == "bounds" && fast["checks"][0]["reason"] != "");
     let text = folder.sh(command).exits(0).out;
-    assert!(text.contains("k.kern:3:") && text.contains("let value = x[from];") && !text.contains("k.kern:4:"), "{text}");
+    assert!(
+        text.contains("k.kern:3:") && text.contains("let value = x[from];") && !text.contains("k.kern:4:"),
+        "{text}"
+    );
 
     let plain = &folder.sh(&format!("KERN_OPT=0 {command} --json")).exits(0).json()["explain"];
     assert_eq!((&plain["entry"], lines(plain)), (&json!("general"), json!([2, 3, 4])));
@@ -63,7 +69,9 @@ fn tuning_flags_a_wrong_variant_even_when_it_comes_first() {
     let report = folder.sh(&format!("{command} --json")).exits(3).json();
     let variants = report["variants"].as_array().unwrap();
     for (parts, status) in [(1, "ok"), (7, "ok"), (3, "wrong"), (5, "fault"), (0, "skipped"), (200, "skipped")] {
-        let own = variants.iter().filter(|variant| variant["kernel"].as_str().unwrap().starts_with(&format!("make_sum({parts},")));
+        let own = variants
+            .iter()
+            .filter(|variant| variant["kernel"].as_str().unwrap().starts_with(&format!("make_sum({parts},")));
         assert_eq!(own.map(|variant| variant["status"].clone()).collect::<Value>(), json!([status, status]), "{parts}");
     }
     assert!(variants[..4].iter().map(|variant| variant["median_ms"].as_f64().unwrap()).is_sorted());

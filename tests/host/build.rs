@@ -29,11 +29,18 @@ fn the_manifest_describes_the_files() {
 
     let manifest: Value = serde_json::from_str(&folder.read("out/scale.json")).unwrap();
     let (kernel, listed) = (&manifest["kernels"][0], folder.kern("list scale.kern --json").json());
-    assert_eq!((&manifest["format"], &kernel["key"], &kernel["hash"]), (&json!(1), &json!("twice"), &listed[0]["hash"]));
+    assert_eq!(
+        (&manifest["format"], &kernel["key"], &kernel["hash"]),
+        (&json!(1), &json!("twice"), &listed[0]["hash"])
+    );
     assert_eq!(kernel["launch"], json!({ "form": "threads", "threads": ["n"] }));
     let launcher = format!("twice_{}_cpu_launch", kernel["hash"].as_str().unwrap());
     assert_eq!(kernel["symbols"]["cpu_launch"], launcher);
-    assert!(folder.read("out/scale.h").contains(&format!("int {launcher}(int64_t* x, int64_t at, int64_t n, int workers);")));
+    assert!(
+        folder
+            .read("out/scale.h")
+            .contains(&format!("int {launcher}(int64_t* x, int64_t at, int64_t n, int workers);"))
+    );
     assert!(folder.read("out/scale.h").contains("Scales."));
 
     folder.write("scale.kern", format!("{SCALE}kernel any_u8 = any::<u8>;"));
@@ -45,7 +52,11 @@ fn builds_from_different_folders_are_the_same_bytes() {
     let (here, there) = (folder(), Folder::with(&[("deep er/scale.kern", SCALE), ("lib/util.kern", UTIL)]));
     let flags = "-o out --emit ir,clif --kernel twice --kernel 'make(3)' --kernel 'any::<f16>'";
     here.kern(&format!("build scale.kern {flags}"));
-    there.kern(&format!("build '{}' -I '{}' {flags}", there.path("deep er/scale.kern").display(), there.path("lib").display()));
+    there.kern(&format!(
+        "build '{}' -I '{}' {flags}",
+        there.path("deep er/scale.kern").display(),
+        there.path("lib").display()
+    ));
     assert!(here.files("out").len() > 5 && here.files("out") == there.files("out"));
 }
 

@@ -10,16 +10,25 @@ const UNUSED: &str = "kernel k(x: f32[n]) threads(n) { let spare = x[0]; }\n";
 fn check_walks_folders_and_reports_each_problem_once() {
     let broken = "pub fn f() -> i32 { \"é\"; nope }\n";
     let user = "use bad; pub fn g() -> i32 { bad::f() }";
-    let folder = Folder::with(&[("a/bad.kern", broken), ("a/user.KERN", user), ("a/.hidden/x.kern", "?"), ("a/notes.txt", "?")]);
+    let folder =
+        Folder::with(&[("a/bad.kern", broken), ("a/user.KERN", user), ("a/.hidden/x.kern", "?"), ("a/notes.txt", "?")]);
     let done = folder.sh("kern check a --json").exits(1);
     let lines: Vec<Value> = done.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let unknown: Vec<_> = lines.iter().filter(|line| line["code"] == "E0204").collect();
     assert_eq!(unknown.len(), 1, "{}", done.out);
-    assert_eq!((&unknown[0]["file"], &unknown[0]["line"], &unknown[0]["column"]), (&json!("a/bad.kern"), &json!(1), &json!(26)));
+    assert_eq!(
+        (&unknown[0]["file"], &unknown[0]["line"], &unknown[0]["column"]),
+        (&json!("a/bad.kern"), &json!(1), &json!(26))
+    );
     assert!(lines.iter().all(|line| line["file"] == "a/bad.kern") && done.err.is_empty());
 
     let done = folder.sh("kern check a missing.kern").exits(2);
-    assert!(done.out.is_empty() && done.err.contains("nope") && done.err.contains("missing.kern") && !done.err.contains('\x1b'));
+    assert!(
+        done.out.is_empty()
+            && done.err.contains("nope")
+            && done.err.contains("missing.kern")
+            && !done.err.contains('\x1b')
+    );
 }
 
 #[test]
@@ -31,7 +40,10 @@ fn warnings_fail_only_when_denied() {
 
 #[test]
 fn imports_are_found_on_the_include_path() {
-    let folder = Folder::with(&[("k.kern", "use util; pub fn f() -> i32 { util::ONE }"), ("lib/util.kern", "pub const ONE = 1;")]);
+    let folder = Folder::with(&[
+        ("k.kern", "use util; pub fn f() -> i32 { util::ONE }"),
+        ("lib/util.kern", "pub const ONE = 1;"),
+    ]);
     folder.refuses("check k.kern", 1, &["util"]);
     folder.kern("check k.kern -I lib");
     folder.kern("list -Ilib k.kern");
@@ -76,7 +88,8 @@ fn list_puts_concrete_kernels_first() {
 fn the_program_describes_itself() {
     let folder = Folder::with(&[]);
     let backends = folder.kern("backends --json").json();
-    let reserved = |backend: &Value| (backend["name"].as_str().unwrap().to_owned(), backend["reserved_launch_names"].clone());
+    let reserved =
+        |backend: &Value| (backend["name"].as_str().unwrap().to_owned(), backend["reserved_launch_names"].clone());
     assert_eq!(
         Value::Object(backends.as_array().unwrap().iter().map(reserved).collect()),
         json!({ "cuda": ["device", "stream"], "cpu": ["workers"], "sanitize": ["schedule"] })

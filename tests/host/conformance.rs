@@ -25,5 +25,6 @@ folders!(coop generics language names programs sanitize uniformity);
 #[test]
 fn examples() {
     passes("examples");
-    Done::from(Command::new(KERN).args(["check", "--deny-warnings", "examples"]).current_dir(ROOT).output().unwrap()).exits(0);
+    Done::from(Command::new(KERN).args(["check", "--deny-warnings", "examples"]).current_dir(ROOT).output().unwrap())
+        .exits(0);
 }

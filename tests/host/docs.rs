@@ -39,12 +39,18 @@ fn split(page: &Path) -> (Vec<Block>, String) {
 
 fn matches(shown: &str, printed: &str) -> bool {
     let Some((start, rest)) = shown.split_once("...") else { return shown == printed };
-    printed.strip_prefix(start).is_some_and(|text| (0..=text.len()).any(|at| text.get(at..).is_some_and(|end| matches(rest, end))))
+    printed
+        .strip_prefix(start)
+        .is_some_and(|text| (0..=text.len()).any(|at| text.get(at..).is_some_and(|end| matches(rest, end))))
 }
 
 fn problems(block: &Block, folder: &Folder) -> Vec<String> {
     let check = |text: &str| {
-        let name = text.lines().next().and_then(|line| line.strip_prefix("// ")).filter(|name| name.ends_with(".kern") && !name.contains(' '));
+        let name = text
+            .lines()
+            .next()
+            .and_then(|line| line.strip_prefix("// "))
+            .filter(|name| name.ends_with(".kern") && !name.contains(' '));
         let name = name.unwrap_or("example.kern");
         folder.write(name, text);
         kern::load(folder.path(name)).err().map(|error| error.to_string())
@@ -52,7 +58,8 @@ fn problems(block: &Block, folder: &Folder) -> Vec<String> {
     let session = |step: &str| {
         let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
         let printed = folder.sh(&format!("exec 2>&1; {command}")).out;
-        let printed: Vec<_> = printed.lines().filter(|line| !line.starts_with("note: running on")).map(str::trim_end).collect();
+        let printed: Vec<_> =
+            printed.lines().filter(|line| !line.starts_with("note: running on")).map(str::trim_end).collect();
         let printed = printed.join("\n");
         (!matches(shown.trim_end(), printed.trim_end())).then(|| format!("`{command}` prints:\n{printed}"))
     };
@@ -77,7 +84,11 @@ fn code_blocks_do_what_they_show() {
         folder.sh(&format!("cp -R '{ROOT}/examples' .")).exits(0);
         for block in split(&page).0 {
             checked += usize::from(block.fence.starts_with("kern"));
-            report.extend(problems(&block, &folder).iter().map(|problem| format!("{}:{}: {problem}\n\n", page.display(), block.line)));
+            report.extend(
+                problems(&block, &folder)
+                    .iter()
+                    .map(|problem| format!("{}:{}: {problem}\n\n", page.display(), block.line)),
+            );
         }
     }
     assert!(checked > 0 && report.is_empty(), "{report}");
@@ -99,6 +110,7 @@ fn links_lead_somewhere() {
 fn the_readme_lists_every_page() {
     let readme = std::fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
     let names = pages().into_iter().map(|page| page.strip_prefix(ROOT).unwrap().display().to_string());
-    let missing: Vec<_> = names.filter(|name| name.starts_with("docs/") && !readme.contains(&format!("]({name}"))).collect();
+    let missing: Vec<_> =
+        names.filter(|name| name.starts_with("docs/") && !readme.contains(&format!("]({name}"))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }

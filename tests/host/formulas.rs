@@ -26,7 +26,11 @@ fn formulas(random: &mut Random) -> Signature {
             _ if ty == Scalar::Bool => formulas.binary(random.pick(&[And, Or, Xor, Eq, Ne]), a, b),
             0 => formulas.add(Node::Cast(a), random.pick(&types)),
             1 => formulas.add(Node::DivCeil(a, b), ty),
-            _ => formulas.binary(random.pick(&[Add, Sub, Mul, Div, Rem, And, Or, Xor, Shl, Shr, Min, Max, Eq, Ne, Lt, Le]), a, b),
+            _ => formulas.binary(
+                random.pick(&[Add, Sub, Mul, Div, Rem, And, Or, Xor, Shl, Shr, Min, Max, Eq, Ne, Lt, Le]),
+                a,
+                b,
+            ),
         };
     }
     signature

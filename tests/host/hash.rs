@@ -23,7 +23,18 @@ const KNOBS: usize = 10;
 
 impl Meaning {
     fn random(random: &mut Random) -> Meaning {
-        let mut meaning = Meaning { integer: 1, float_bits: 0, table: [1, 2, 3], field: 0, text: 0, function: 0, callee: 0, imported: 5, element: 0, repeats: 2 };
+        let mut meaning = Meaning {
+            integer: 1,
+            float_bits: 0,
+            table: [1, 2, 3],
+            field: 0,
+            text: 0,
+            function: 0,
+            callee: 0,
+            imported: 5,
+            element: 0,
+            repeats: 2,
+        };
         for _ in 0..random.below(20) {
             meaning = meaning.changed(random.below(KNOBS), random);
         }
@@ -73,7 +84,10 @@ impl Meaning {
         ];
         for n in 0..style.below(4) {
             items.push(format!("const UNUSED{n} = {};", style.below(99)));
-            items.push(format!("kernel other{n}(q: mut u64[m]) threads(m) {{ q[tid()] = util::mix({}); }}", style.below(99)));
+            items.push(format!(
+                "kernel other{n}(q: mut u64[m]) threads(m) {{ q[tid()] = util::mix({}); }}",
+                style.below(99)
+            ));
         }
         for last in 1..items.len() {
             items.swap(last, style.below(last + 1));
@@ -81,7 +95,10 @@ impl Meaning {
         let spaces = [" ", " ", " ", "  ", "\n", "\r\n\t", " /* é */ ", " // note\n"];
         let source: String = items.join(" ").split(' ').flat_map(|word| [word, style.pick(&spaces)]).collect();
         let operator = ["+", "^", "*", "-"][self.callee];
-        let util = format!("{}const SALT: u64 = {imported}; pub fn mix({v}: u64) -> u64 {{ ({v} {operator} 77) ^ SALT }}", style.pick(&spaces));
+        let util = format!(
+            "{}const SALT: u64 = {imported}; pub fn mix({v}: u64) -> u64 {{ ({v} {operator} 77) ^ SALT }}",
+            style.pick(&spaces)
+        );
 
         let (folder, name) = (format!("place{}", style.below(99)), format!("file{}.kern", style.below(99)));
         let files = Folder::with(&[(&format!("{folder}/{name}"), &source), (&format!("{folder}/util.kern"), &util)]);

@@ -36,19 +36,29 @@ fn a_bad_argument_names_its_parameter() {
 
 #[test]
 fn a_plan_checks_addresses() {
-    let instance = kernel("kernel k(a: f32[n], b: f32[n], y: out f32[n]) threads(n) { y[tid()] = a[tid()] + b[tid()]; }");
+    let instance =
+        kernel("kernel k(a: f32[n], b: f32[n], y: out f32[n]) threads(n) { y[tid()] = a[tid()] + b[tid()]; }");
     let instance = &instance.instances().unwrap()[0];
-    let at = |address, location| Argument::Array(Array { address, scalar: Scalar::F32, shape: &[4], writable: true, location });
-    let plan = |addresses: [u64; 3]| Plan::new(instance.signature(), &addresses.map(|address| at(address, Location::Host)));
+    let at = |address, location| {
+        Argument::Array(Array { address, scalar: Scalar::F32, shape: &[4], writable: true, location })
+    };
+    let plan =
+        |addresses: [u64; 3]| Plan::new(instance.signature(), &addresses.map(|address| at(address, Location::Host)));
     assert_eq!(plan([64, 64, 80]).unwrap().count(), 4);
     assert_eq!(plan([64, 64, 48]).unwrap().dims(), [4]);
-    for (addresses, words) in [([64, 0x100, 76], "`y` is writable, so it may not overlap `a`"), ([66, 64, 128], "aligned"), ([0, 64, 128], "null")] {
+    for (addresses, words) in [
+        ([64, 0x100, 76], "`y` is writable, so it may not overlap `a`"),
+        ([66, 64, 128], "aligned"),
+        ([0, 64, 128], "null"),
+    ] {
         assert!(plan(addresses).unwrap_err().to_string().contains(words));
     }
-    let mixed = Plan::new(instance.signature(), &[at(64, Location::Host), at(64, Location::Device(1)), Argument::Absent]);
+    let mixed =
+        Plan::new(instance.signature(), &[at(64, Location::Host), at(64, Location::Device(1)), Argument::Absent]);
     assert!(mixed.unwrap_err().to_string().contains("it is on device 1"));
 
-    let mut open = Plan::new(instance.signature(), &[at(64, Location::Host), at(64, Location::Host), Argument::Absent]).unwrap();
+    let mut open =
+        Plan::new(instance.signature(), &[at(64, Location::Host), at(64, Location::Host), Argument::Absent]).unwrap();
     assert_eq!((open.missing().collect::<Vec<_>>(), open.shape(2)), (vec![2], &[4][..]));
     assert!(open.clone().supply(2, 52, Location::Host).is_err());
     open.supply(2, 128, Location::Host).unwrap();
@@ -66,7 +76,9 @@ fn an_empty_launch_still_fills_and_a_huge_one_is_refused() {
 
 #[test]
 fn values_widen_and_slices_are_value_arrays() {
-    let k = kernel("kernel k(n: i64, v: vec2, flags: mut bool[2], y: out vec2[n]) threads(1) { y[n - 1] = v; flags[1] = true; }");
+    let k = kernel(
+        "kernel k(n: i64, v: vec2, flags: mut bool[2], y: out vec2[n]) threads(1) { y[n - 1] = v; flags[1] = true; }",
+    );
     let mut flags = [false; 2];
     let outputs = k.launch().arg("n", 2).arg("v", &[1f32, 2.0]).arg("flags", &mut flags).run().unwrap();
     assert_eq!((outputs["y"].shape(), &outputs["y"].as_slice::<f32>().unwrap()[2..]), (&[2, 2][..], &[1f32, 2.0][..]));

@@ -13,7 +13,12 @@ kernel talk(at: i64, y: out u8[2, 2], z: out f32[1]) threads(1) { print("at {}",
 "#;
 
 fn folder() -> Folder {
-    Folder::with(&[("saxpy.kern", SAXPY), ("k.kern", KERNELS), ("column.csv", "x\n1\n2\n3\n"), ("commas.csv", "1,5\n2,5\n")])
+    Folder::with(&[
+        ("saxpy.kern", SAXPY),
+        ("k.kern", KERNELS),
+        ("column.csv", "x\n1\n2\n3\n"),
+        ("commas.csv", "1,5\n2,5\n"),
+    ])
 }
 
 #[test]

@@ -45,7 +45,9 @@ impl Folder {
     /// The names and contents of the files in a subfolder, hidden ones too.
     pub fn files(&self, folder: &str) -> Vec<(String, Vec<u8>)> {
         let entries = self.path(folder).read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file());
-        let mut files: Vec<_> = entries.map(|entry| (entry.file_name().into_string().unwrap(), std::fs::read(entry.path()).unwrap())).collect();
+        let mut files: Vec<_> = entries
+            .map(|entry| (entry.file_name().into_string().unwrap(), std::fs::read(entry.path()).unwrap()))
+            .collect();
         files.sort();
         files
     }

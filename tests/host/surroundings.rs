@@ -39,7 +39,9 @@ fn a_full_disk_leaves_every_old_file() {
 fn a_kill_in_mid_write_leaves_every_old_file() {
     let folder = folder();
     folder.write("big.npy", "old");
-    let done = folder.sh("ulimit -c 0; ulimit -f 16; exec kern run k.kern fill n=300 -o small=small.csv -o big=big.npy --backend cpu");
+    let done = folder.sh(
+        "ulimit -c 0; ulimit -f 16; exec kern run k.kern fill n=300 -o small=small.csv -o big=big.npy --backend cpu",
+    );
     assert_eq!((done.code, &*folder.read("small.csv"), &*folder.read("big.npy")), (None, "old", "old"));
 }
 
@@ -65,7 +67,8 @@ fn a_closed_pipe_ends_the_program_quietly() {
 #[test]
 fn an_interrupt_ends_an_endless_kernel() {
     let folder = folder();
-    let mut command = folder.command("exec env --default-signal=INT kern run k.kern spin x=0 -o x=small.csv --backend cpu");
+    let mut command =
+        folder.command("exec env --default-signal=INT kern run k.kern spin x=0 -o x=small.csv --backend cpu");
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "started");
     folder.sh(&format!("kill -INT {}", child.id())).exits(0);

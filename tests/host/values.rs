@@ -67,7 +67,10 @@ fn random_arrays_are_seeded_and_span_their_range() {
     }
     let bytes = text("random:5000", Scalar::I8).unwrap();
     assert!([-128, 127].iter().all(|edge| bytes.as_slice::<i8>().unwrap().contains(edge)));
-    let seeded = |name, seed| natural(Value::parse("random:4", &ReadOptions { name, seed, ..ReadOptions::default() }).unwrap(), Scalar::U64).unwrap();
+    let seeded = |name, seed| {
+        natural(Value::parse("random:4", &ReadOptions { name, seed, ..ReadOptions::default() }).unwrap(), Scalar::U64)
+            .unwrap()
+    };
     assert!(seeded("x", 0) == seeded("x", 0) && seeded("x", 0) != seeded("y", 0) && seeded("x", 0) != seeded("x", 1));
 }
 
@@ -89,10 +92,19 @@ fn a_table_is_the_same_however_it_was_saved() {
         "Run of 2024\n1234.5 -2\n.25 +4000\n",
         ", 1234.5, \"-2\",,\n, 0.25, 4000,,\n",
     ];
-    let encoded = [utf16(u16::to_le_bytes, &format!("\u{feff}{clean}")), utf16(u16::to_be_bytes, clean), [b"gr\xf6\xdfe,b\n", clean.as_bytes()].concat()];
+    let encoded = [
+        utf16(u16::to_le_bytes, &format!("\u{feff}{clean}")),
+        utf16(u16::to_be_bytes, clean),
+        [b"gr\xf6\xdfe,b\n", clean.as_bytes()].concat(),
+    ];
     assert_eq!(table(clean, None).unwrap(), "[[1234.5, -2.0], [ 0.25, 4000.0]]");
     for bytes in texts.map(Vec::from).into_iter().chain(encoded) {
-        assert_eq!(table(&bytes, None).map_err(|error| error.to_string()), Ok(table(clean, None).unwrap()), "{}", bytes.escape_ascii());
+        assert_eq!(
+            table(&bytes, None).map_err(|error| error.to_string()),
+            Ok(table(clean, None).unwrap()),
+            "{}",
+            bytes.escape_ascii()
+        );
     }
 }
 
@@ -137,7 +149,8 @@ fn every_format_round_trips_and_survives_damage() {
         }
         for _ in 0..1500 {
             let mut damaged = bytes.clone();
-            damaged[random.below(bytes.len())] = if random.below(2) == 0 { random.bits() as u8 } else { random.pick(b"0919,([\"-") };
+            damaged[random.below(bytes.len())] =
+                if random.below(2) == 0 { random.bits() as u8 } else { random.pick(b"0919,([\"-") };
             let has_checksum = matches!(format, Format::Npz | Format::Png);
             assert!(read(&damaged).ok().is_none_or(|got| !has_checksum || got == array), "{format:?} is misread");
         }
@@ -147,7 +160,9 @@ fn every_format_round_trips_and_survives_damage() {
 #[test]
 fn a_hostile_npy_header_is_refused() {
     let nested = format!("{}1{}", "(".repeat(5000), ")".repeat(5000));
-    for shape in ["(99999999999, 99999999999)", "(0x7fffffffffff, 0x7fffffffffff)", "(-1,)", "(1000000000000000,)", &nested] {
+    for shape in
+        ["(99999999999, 99999999999)", "(0x7fffffffffff, 0x7fffffffffff)", "(-1,)", "(1000000000000000,)", &nested]
+    {
         let header = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}\n");
         let bytes = [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes()].concat();
         assert_eq!(Value::from_bytes(Format::Npy, &bytes, &ReadOptions::default()).unwrap_err().exit_code(), 2);
