@@ -1,0 +1,17 @@
+//! One module for each family of requests.
+
+pub mod completion;
+pub mod diagnostics;
+pub mod formatting;
+pub mod hints;
+pub mod hover;
+pub mod navigation;
+pub mod outline;
+pub mod rename;
+mod selectors;
+
+use lsp_types::{MarkupContent, MarkupKind};
+
+fn markdown(value: impl Into<String>) -> MarkupContent {
+    MarkupContent { kind: MarkupKind::Markdown, value: value.into() }
+}
