@@ -3,6 +3,8 @@
 //! When the brackets do not match, the indentation tells where one is missing. Everything after this stage may assume
 //! that they do.
 
+use crate::lexer::UNCLOSED_COMMENT;
+use crate::parser::MAX_ERRORS;
 use crate::{ErrorKind, Kind, MAX_NESTING, Span, SyntaxError, Token};
 
 /// The tokens in a pair of braces, or in the whole text.
@@ -15,6 +17,9 @@ pub struct Group {
 
 /// The number of the group that is the whole text.
 pub const WHOLE: u32 = 0;
+
+/// The number of a group that holds nothing.
+pub const EMPTY: u32 = 1;
 
 const PAIRS: [(Kind, Kind, &str, &str); 3] = [
     (Kind::OpenParen, Kind::CloseParen, "(", ")"),
@@ -38,6 +43,8 @@ struct Open {
     indent: u16,
     /// C's `for (..; ..; ..)` has semicolons in parentheses.
     after_for: bool,
+    /// Whether its statement has an `=` before it.
+    is_value: bool,
 }
 
 struct Matcher<'a> {
@@ -47,6 +54,8 @@ struct Matcher<'a> {
     /// For each pair, how many more brackets open than close. Nothing is guessed while it is zero.
     unclosed: [i64; 3],
     statement_indent: Option<u16>,
+    /// Whether this line has had an `=` since its last `;`.
+    assigned: bool,
     previous: Token,
     errors: &'a mut Vec<SyntaxError>,
 }
@@ -58,9 +67,17 @@ pub fn group(tokens: &[Token], start: Span, errors: &mut Vec<SyntaxError>) -> Ve
         unclosed[pair(token.kind)] += if token.kind.opens() { 1 } else { -1 };
     }
     let previous = Token::made(Kind::Semicolon, start);
-    let groups = vec![Group { tokens: Vec::new(), end: start }];
-    let mut matcher =
-        Matcher { groups, tokens: vec![], open: vec![], unclosed, statement_indent: None, previous, errors };
+    let groups = vec![Group { tokens: Vec::new(), end: start }; 2];
+    let mut matcher = Matcher {
+        groups,
+        tokens: vec![],
+        open: vec![],
+        unclosed,
+        statement_indent: None,
+        assigned: false,
+        previous,
+        errors,
+    };
     let mut rest = tokens;
     while let Some(&token) = rest.first() {
         let taken = if token.kind.opens() && matcher.open.len() == MAX_NESTING {
@@ -72,8 +89,9 @@ pub fn group(tokens: &[Token], start: Span, errors: &mut Vec<SyntaxError>) -> Ve
         matcher.previous = rest[taken - 1];
         rest = &rest[taken..];
     }
-    // A file that is cut short lacks many brackets for one reason.
-    let reported = matcher.errors.len() + 1;
+    // A file that is cut short lacks many brackets for one reason, which may be a comment that never ends.
+    let is_explained = matcher.errors.iter().any(|error| error.message == UNCLOSED_COMMENT);
+    let reported = matcher.errors.len() + usize::from(!is_explained);
     while !matcher.open.is_empty() {
         matcher.close_missing();
     }
@@ -87,7 +105,12 @@ impl Matcher<'_> {
         while self.open.last().is_some_and(|open| self.ends_before(open, token, ends_line)) {
             self.close_missing();
         }
+        if token.starts_line && token.kind.begins_statement() && self.in_braces() {
+            self.statement_indent = None;
+        }
         let indent = token.indent.min(*self.statement_indent.get_or_insert(token.indent));
+        self.assigned &= !token.starts_line && token.kind != Kind::Semicolon;
+        self.assigned |= token.kind.assigns() && self.previous.kind != Kind::BeginsGe;
         if token.kind.closes() {
             return self.take_closing(token);
         }
@@ -96,12 +119,21 @@ impl Matcher<'_> {
         }
         if token.kind.opens() {
             let after_for = self.previous.kind == Kind::For;
-            self.open.push(Open { token, pair: pair(token.kind), first: self.tokens.len(), indent, after_for });
+            let (first, is_value) = (self.tokens.len(), self.assigned);
+            self.open.push(Open { token, pair: pair(token.kind), first, indent, after_for, is_value });
         }
-        let in_braces = self.open.last().is_none_or(|open| open.pair == BRACES);
-        if in_braces && matches!(token.kind, Kind::OpenBrace | Kind::Semicolon) {
+        if self.in_braces() && matches!(token.kind, Kind::OpenBrace | Kind::Semicolon) {
             self.statement_indent = None;
         }
+    }
+
+    fn in_braces(&self) -> bool {
+        self.open.last().is_none_or(|open| open.pair == BRACES)
+    }
+
+    /// Whether the contents of a bracket start on a line of their own.
+    fn is_spread(&self, open: &Open) -> bool {
+        self.tokens.get(open.first).is_none_or(|first| first.starts_line)
     }
 
     /// Whether the bracket that closes `open` was most likely left out just before `token`.
@@ -113,6 +145,11 @@ impl Matcher<'_> {
         self.unclosed[open.pair] > 0
             && match token.kind {
                 Kind::CloseBrace if open.pair == BRACES => token.starts_line && token.indent < open.indent,
+                Kind::Else if open.pair == BRACES && self.previous.kind != Kind::CloseBrace => {
+                    self.tokens.last().is_none_or(|last| last.kind != Kind::Braces)
+                }
+                // Braces that open within a line most likely hold a value, which ends before the statement does.
+                Kind::Semicolon if open.pair == BRACES && open.is_value && !self.is_spread(open) => ends_line,
                 _ if open.pair == BRACES => outdented,
                 Kind::Semicolon => ends_line,
                 Kind::OpenBrace => ends_line && self.previous.kind != Kind::Pipe,
@@ -127,10 +164,10 @@ impl Matcher<'_> {
         let matching = nearest.filter(|&at| {
             let open = &self.open[at];
             let is_surplus = self.unclosed[closed] < 0
-                && if closed == BRACES {
-                    token.starts_line && token.indent > open.indent
-                } else {
-                    at + 1 < self.open.len()
+                && match closed {
+                    BRACES if token.starts_line => token.indent > open.indent,
+                    BRACES => self.tokens.len() > open.first && self.is_spread(open),
+                    _ => at + 1 < self.open.len(),
                 };
             open.pair == closed && !is_surplus
         });
@@ -150,15 +187,45 @@ impl Matcher<'_> {
                 self.unclosed[open.pair] -= 1;
                 self.close(Token { kind, suspect: true, ..token });
             }
+            _ if let Some(first) = self.unopened_body(token) => {
+                let here = self.tokens[first - 1].span.after();
+                let error = SyntaxError::syntax(here, "expected `{`").label(token.span, "to go with this `}`");
+                self.errors.push(error.fix("add `{`", here, " {"));
+                let opening = Token::made(Kind::OpenBrace, here);
+                let indent = token.indent;
+                self.open.push(Open { token: opening, pair: BRACES, first, indent, after_for: false, is_value: false });
+                self.close(token);
+            }
             _ => {
                 self.errors.push(SyntaxError::syntax(token.span, format!("this `{closing}` has no `{opening}`")));
-                // The opening bracket was lost somewhere before, and a failure to parse there has the same cause.
+                // The opening bracket was most likely lost on this line, where a failure to parse has the same cause.
                 let first = self.open.last().map_or(0, |open| open.first);
-                let inside = self.tokens[first..].iter_mut().rev().take(200);
-                let lost = |earlier: &&mut Token| closed == BRACES || earlier.kind != Kind::Semicolon;
-                inside.take_while(lost).for_each(|earlier| earlier.suspect = true);
+                for earlier in self.tokens[first..].iter_mut().rev().take_while(|earlier| !earlier.suspect) {
+                    earlier.suspect = true;
+                    if earlier.starts_line {
+                        break;
+                    }
+                }
             }
         }
+    }
+
+    /// Where the lines that are indented above a `}` start in `tokens`, if it is one that has no `{`.
+    fn unopened_body(&self, closing: Token) -> Option<usize> {
+        if closing.kind != Kind::CloseBrace || !closing.starts_line || self.errors.len() >= MAX_ERRORS {
+            return None;
+        }
+        let first = self.open.last().map_or(Some(0), |open| (open.pair == BRACES).then_some(open.first))?;
+        let is_head = |token: &Token| token.starts_line && token.indent <= closing.indent;
+        let head = first + self.tokens[first..].iter().rposition(is_head)?;
+        let mut depth = 0;
+        let body = self.tokens[head..].iter().position(|token| {
+            let is_launch = matches!(token.kind, Kind::Threads | Kind::Grid | Kind::Requires);
+            let begins = depth <= 0 && token.starts_line && !is_head(token) && !is_launch;
+            depth += i32::from(token.kind.opens()) - i32::from(token.kind.closes());
+            begins
+        });
+        body.map(|body| head + body)
     }
 
     fn close_missing(&mut self) {
@@ -167,7 +234,7 @@ impl Matcher<'_> {
         let here = self.previous.span.after();
         let error = match open.pair {
             BRACES => SyntaxError::syntax(open.token.span, "this `{` is never closed")
-                .label(here, "by the indentation, its `}` belongs after this"),
+                .label(here, "its `}` seems to belong here"),
             _ => SyntaxError::syntax(here, format!("expected `{closing}`"))
                 .label(open.token.span, format!("this `{opening}` is never closed")),
         };

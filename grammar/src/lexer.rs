@@ -6,6 +6,8 @@ use logos::{Lexer, Logos};
 
 use crate::{ErrorKind, FileId, Kind, MAX_FILE_BYTES, RESERVED_WORDS, Span, SyntaxError, Token};
 
+pub(crate) const UNCLOSED_COMMENT: &str = "this comment is never closed";
+
 #[derive(Debug, Default)]
 pub struct Lexed {
     /// Without the comments.
@@ -83,7 +85,7 @@ impl Scanner<'_> {
             Kind::Hash if !rest.trim_start_matches([' ', '\t']).starts_with('[') => return self.foreign_line(),
             Kind::Comment if slice.starts_with("/*") && comment_length(&slice[2..]).is_none() => {
                 let opening = Span { end: self.span().start + 2, ..self.span() };
-                let error = SyntaxError::syntax(opening, "this comment is never closed");
+                let error = SyntaxError::syntax(opening, UNCLOSED_COMMENT);
                 self.report(error.help("end it with `*/`; comments nest, so each `/*` needs its own"));
             }
             Kind::Str if closing_quote(&slice[1..]).is_none() => {
@@ -217,7 +219,8 @@ pub(crate) fn string(lexer: &mut Lexer<Kind>) {
     let rest = lexer.remainder();
     // A quote on a later line may as well open the next string. What follows it tells which.
     let closes = |&end: &usize| {
-        !rest[..end].contains('\n') || rest[end + 1..].trim_start().starts_with([',', ')', ']', ';', '}', '+', '='])
+        let next = rest[end + 1..].trim_start().chars().next();
+        !rest[..end].contains('\n') || next.is_none_or(|next| ",)];}+=".contains(next))
     };
     match closing_quote(rest).filter(closes) {
         Some(end) => lexer.bump(end + 1),

@@ -14,6 +14,7 @@ mod parser;
 mod recovery;
 mod span;
 mod token;
+pub mod visit;
 
 lalrpop_util::lalrpop_mod!(
     #[allow(clippy::all, unused)]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::ast::*;
 use crate::parser::{Parser, Tree};
+use crate::recovery::kern_type;
 use crate::{ErrorKind, Kind, MAX_DEPTH, Span, SyntaxError, Token, literal};
 
 /// A left operand with its operator, waiting for the right one. Each binds more tightly than the one before.
@@ -50,6 +51,29 @@ impl Parser<'_> {
 
     pub fn name(&self, token: Token) -> Name {
         Name { text: self.source(token.span).into(), span: token.span }
+    }
+
+    pub fn tuple_index(&mut self, token: Token) -> Name {
+        let name = self.name(token);
+        if !name.text.bytes().all(|byte| byte.is_ascii_digit()) {
+            self.report(SyntaxError::syntax(name.span, format!("expected a name or digits, found `{}`", name.text)));
+        }
+        name
+    }
+
+    /// C's `float* p = ..` reads as an assignment to a product, so it is caught here and not by recovery.
+    pub fn assignment(&mut self, target: Expr, op: Option<BinaryOp>, value: Expr) -> StmtKind {
+        if let ExprKind::Binary(BinaryOp::Mul, ty, declared) = &target.kind
+            && kern_type(self.source(ty.span)).is_some()
+            && let ExprKind::Path(Path { segments, .. }) = &declared.kind
+            && let [name] = &segments[..]
+        {
+            let help = format!("take a view, as in `let {} = x[start..];`", name.text);
+            let kind = self.refuse(SyntaxError::foreign(target.span, "Kern has no pointers").help(help));
+            let pattern = Pattern::Name { name: name.clone(), mutable: Some(ty.span) };
+            return StmtKind::Let { pattern, ty: None, value: Expr { kind, span: value.span } };
+        }
+        StmtKind::Assign { target, op, value }
     }
 
     pub fn path(&self, segments: Vec<Name>, generics: Vec<GenericArg>, start: u32, end: u32) -> Path {

@@ -192,11 +192,16 @@ impl<'text> Parser<'text> {
     }
 
     fn module(&mut self) -> Module {
-        let stmts = self.statements(WHOLE);
-        Module { items: stmts.into_iter().filter_map(|stmt| self.top_level(stmt)).collect() }
+        let (mut items, mut after_statement) = (Vec::new(), false);
+        for stmt in self.statements(WHOLE) {
+            let is_statement = !matches!(stmt.kind, StmtKind::Item(_));
+            items.extend(self.top_level(stmt, after_statement));
+            after_statement = is_statement;
+        }
+        Module { items }
     }
 
-    fn top_level(&mut self, Stmt { kind, span }: Stmt) -> Option<Arc<Item>> {
+    fn top_level(&mut self, Stmt { kind, span }: Stmt, after_statement: bool) -> Option<Arc<Item>> {
         let (what, help, name) = match kind {
             StmtKind::Item(item) => return Some(item),
             StmtKind::Error => return None,
@@ -206,8 +211,12 @@ impl<'text> Parser<'text> {
             StmtKind::Shared { name, .. } => ("`shared`", "declare it in the kernel that uses it", Some(name)),
             _ => ("a statement", "a file holds items: `use`, `const`, `type`, `struct`, `fn` and `kernel`", None),
         };
-        let message = format!("{what} cannot stand outside a function or kernel");
-        self.report(SyntaxError::new(ErrorKind::Misplaced, span, message).help(help));
+        // Several statements in a row have one cause.
+        let follows = self.errors.last().is_some_and(|last| last.kind == ErrorKind::Misplaced);
+        if !(follows && after_statement) {
+            let message = format!("{what} cannot stand outside a function or kernel");
+            self.report(SyntaxError::new(ErrorKind::Misplaced, span, message).help(help));
+        }
         let kind = ItemKind::Error(name);
         Some(Arc::new(Item { doc: String::new(), attributes: Vec::new(), public: true, kind, span }))
     }

@@ -8,7 +8,9 @@ use crate::{SyntaxError, Token};
 
 pub fn translate(site: &Site) -> Option<Repair> {
     match site.goal {
-        ForStatements => [import, function_word, c_declaration, c_member, mut_before_name].iter().find_map(|f| f(site)),
+        ForStatements => [import, function_word, misspelt_keyword, c_declaration, c_member, mut_before_name]
+            .iter()
+            .find_map(|f| f(site)),
         ForFields => c_member(site),
         _ => None,
     }
@@ -65,6 +67,17 @@ fn function_word(site: &Site) -> Option<Repair> {
     let error = error.help(format!("write `fn {}(x: f32) -> f32 {{ .. }}`, with types and braces", site.word(at + 1)));
     let end = indented_end(site);
     Some(Repair { range: 0..end, tokens: site.broken(end, Some(at + 1)), error: Some(error) })
+}
+
+/// `kernal k(..)`
+fn misspelt_keyword(site: &Site) -> Option<Repair> {
+    let at = usize::from(site.kind(0) == Pub);
+    let keywords = [("kernel", Kernel), ("struct", Struct), ("const", Const), ("shared", Shared), ("return", Return)];
+    let is_near = |(word, _): &(&str, _)| strsim::osa_distance(word, &site.word(at).to_lowercase()) <= 1;
+    let fits = site.kind(at) == Name && site.kind(at + 1).is_name() && site.at <= 1 && !site.starts_line(at + 1);
+    let (word, kind) = keywords.into_iter().find(|keyword| fits && is_near(keyword))?;
+    let error = SyntaxError::syntax(site.span(at), format!("`{}` is not a keyword", site.word(at)));
+    Some(site.replace(at..at + 1, &[kind], error.rewrite(site.span(at), word)))
 }
 
 /// A C type and the name that it declares, on one line from `start`: the type's tokens, which the name follows.
@@ -142,11 +155,13 @@ fn c_declaration(site: &Site) -> Option<Repair> {
 fn c_member(site: &Site) -> Option<Repair> {
     let start = site.backward(site.at, |at| matches!(site.kind(at), Comma | Semicolon));
     let ty = c_declarator(site, start).filter(|_| site.expects(":") && (start > 0 || site.goal == ForFields))?;
-    let (name, span) = (ty.end, site.span_of(start..ty.end + 1));
+    let name = ty.end;
+    let ends_field = site.goal == ForFields && site.kind(name + 1) == Semicolon;
+    let (span, comma) = (site.span_of(start..name + 1 + usize::from(ends_field)), if ends_field { "," } else { "" });
     let is_pointer = ty.clone().any(|at| site.kind(at) == Star);
     let error = SyntaxError::foreign(span, "a type follows the name that it is for");
     let error = match (element_type(site, ty), site.word(name)) {
-        (Some(element), word) if !is_pointer => error.rewrite(span, format!("{word}: {element}")),
+        (Some(element), word) if !is_pointer => error.rewrite(span, format!("{word}: {element}{comma}")),
         (element, word) => {
             let element = element.as_deref().unwrap_or("f32");
             error.help(format!("an array is `{word}: {element}[n]`, or `{word}: mut {element}[n]` if it is written"))
@@ -155,7 +170,6 @@ fn c_member(site: &Site) -> Option<Repair> {
     let mut tokens = vec![site.tokens[name]];
     tokens.extend(site.made(name + 1..name + 1, &[Colon, Mut, Hole]));
     tokens.retain(|token| token.kind != Mut || is_pointer && site.goal != ForFields);
-    let ends_field = site.goal == ForFields && site.kind(name + 1) == Semicolon;
     tokens.extend(ends_field.then(|| Token::made(Comma, site.span(name + 1))));
     Some(Repair { range: start..name + 1 + usize::from(ends_field), tokens, error: Some(error) })
 }

@@ -2,8 +2,9 @@
 
 use super::{Repair, Site};
 use crate::Kind::*;
+use crate::brackets::EMPTY;
 use crate::parser::Parser;
-use crate::{Kind, SyntaxError};
+use crate::{Kind, SyntaxError, Token};
 
 /// How many tokens after an edit must parse for it to count as right, unless the statement ends sooner.
 const CONFIRMING_TOKENS: usize = 3;
@@ -25,8 +26,8 @@ impl<'text> Parser<'text> {
         match self.probe(site.goal, &mut before.iter().chain(&repair.tokens).chain(after).copied()) {
             Ok(length) => length >= edit_end,
             Err(failure) => {
-                let ends_statement = repair.tokens.last().is_some_and(|last| last.kind == Semicolon);
-                let is_hole = !repair.range.is_empty() && !repair.tokens.is_empty();
+                let ends_statement = repair.tokens.last().is_some_and(|last| matches!(last.kind, Semicolon | Braces));
+                let is_hole = repair.tokens.last().is_some_and(|last| last.kind == Hole);
                 let needed = if ends_statement {
                     0
                 } else if is_hole {
@@ -70,6 +71,14 @@ fn insertions(site: &Site) -> Vec<Repair> {
     let at_end = site.starts_line(at) || matches!(site.kind(at), Let | For | While | Return);
     if at_end && site.goal == ForStatements {
         repairs.extend([missing(Semicolon, ";"), insert(&[Hole, Semicolon], site.unexpected())]);
+    }
+    // A head whose body is not written yet is still worth checking.
+    if at_end && site.goal == ForStatements && !site.expects(";") {
+        for head in [&[][..], &[Hole]] {
+            let mut repair = insert(head, site.unexpected());
+            repair.tokens.push(Token { group: EMPTY, suspect: true, ..Token::made(Braces, here) });
+            repairs.push(repair);
+        }
     }
     if site.kind(0) == Let && site.kind(at) == Semicolon && site.expects("=") {
         let error = SyntaxError::syntax(site.span_of(0..at), "a `let` needs a value");

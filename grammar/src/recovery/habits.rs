@@ -10,8 +10,18 @@ use crate::nodes::missing_turbofish;
 use crate::{SyntaxError, Token};
 
 pub fn translate(site: &Site, groups: &mut Vec<Group>) -> Option<Repair> {
-    let rules =
-        [launch, c_loop, words, declarations::translate, python_block, step_by_one, operators, c_cast, generics];
+    let rules = [
+        launch,
+        c_loop,
+        do_while,
+        words,
+        declarations::translate,
+        python_block,
+        step_by_one,
+        operators,
+        c_cast,
+        generics,
+    ];
     rules.iter().find_map(|rule| rule(site)).or_else(|| conditional(site, groups)).or_else(|| bare_body(site, groups))
 }
 
@@ -66,6 +76,16 @@ fn c_loop(site: &Site) -> Option<Repair> {
     let mut repair = site.replace(name + 1..close + 1, &[In, Hole], error);
     repair.tokens.insert(0, site.tokens[name]);
     Some(Repair { range: head + 1..close + 1, ..repair })
+}
+
+/// `do { .. } while (c);`
+fn do_while(site: &Site) -> Option<Repair> {
+    (site.word(0) == "do" && site.kind(1) == Braces && site.kind(2) == While).then(|| {
+        let error = SyntaxError::foreign(site.span(0), "Kern has no `do .. while`")
+            .help("write `loop { .. }`, and end its body with `if !condition { break; }`");
+        let end = site.forward(3, |at| site.kind(at) == Semicolon || site.begins_statement(at));
+        site.replace(0..end + usize::from(site.kind(end) == Semicolon), &[Broken, Semicolon], error)
+    })
 }
 
 /// `and`, `or`, `not` and `elif`
@@ -181,7 +201,7 @@ fn generics(site: &Site) -> Option<Repair> {
     let angle = (0..site.at).rev().find(|&at| !is_argument(at) && site.kind(at) != Gt)?;
     let close = (angle + 1..).find(|&at| !is_argument(at))?;
     let is_call = site.kind(angle) == Lt && site.kind(close) == Gt && site.kind(close + 1) == OpenParen;
-    (is_call && site.touches(angle) && site.kind(angle - 1).is_name() && site.expects("+"))
+    (is_call && site.touches(angle) && site.kind(angle - 1).is_name())
         .then(|| site.replace(angle..angle + 1, &[PathSep, Lt], missing_turbofish(site.span(angle))))
 }
 

@@ -18,6 +18,7 @@ use std::ops::Range;
 use crate::brackets::Group;
 use crate::parser::{Failure, MAX_ERRORS, Parser};
 use crate::{Kind, SyntaxError, Token};
+pub use declarations::kern_type;
 use site::Site;
 
 /// A statement that needs more edits than this is given up.
@@ -34,12 +35,12 @@ impl Parser<'_> {
     /// The group's tokens, edited so that they parse as `goal`. Statements always can be.
     pub fn mend(&mut self, goal: Kind, group: Group, is_file: bool) -> Option<Vec<Token>> {
         let Group { mut tokens, end } = group;
-        let (mut start, mut previous, mut edits, mut guessed) = (0, 0, 0, false);
+        let (mut start, mut previous, mut edits, mut guessed) = (0, 0, 0, None);
         loop {
             let failure = match self.first_statement(goal, &tokens[start..]) {
                 Ok(length) if start + length >= tokens.len() => return Some(tokens),
                 Ok(length) => {
-                    (previous, start, edits, guessed) = (start, start + length, 0, false);
+                    (previous, start, edits, guessed) = (start, start + length, 0, None);
                     continue;
                 }
                 Err(failure) => failure,
@@ -52,8 +53,9 @@ impl Parser<'_> {
             let site = Site::new(self.text, goal, is_file, &tokens[start..], failure, end);
             edits += 1;
             let habit = (edits <= MAX_EDITS).then(|| habits::translate(&site, &mut self.groups)).flatten();
-            // A second guess in a statement most likely follows from the first, or from a token already reported.
-            let is_explained = site.is_suspect() || (habit.is_none() && std::mem::replace(&mut guessed, true));
+            // A second guess on one line of a statement most likely follows from the first.
+            let line = site.tokens[..site.at].iter().filter(|token| token.starts_line).count();
+            let is_explained = site.is_suspect() || (habit.is_none() && guessed.replace(line) == Some(line));
             let mut repair = habit.or_else(|| (edits <= MAX_EDITS).then(|| self.guess(&site)).flatten());
             if repair.is_none() && goal != Kind::ForStatements {
                 self.errors.extend((!is_explained).then(|| site.unexpected()));
