@@ -2,6 +2,7 @@
 
 mod code;
 mod diagnostic;
+mod explain;
 mod loader;
 mod modules;
 mod render;

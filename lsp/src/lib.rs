@@ -23,7 +23,7 @@ use std::path::PathBuf;
 use std::{io, thread};
 
 /// Holds the checker's deepest walks. Only the part in use takes memory.
-const STACK_BYTES: usize = 1 << 30;
+const STACK_BYTES: usize = 256 << 20;
 
 /// Serves one editor on standard input and output, until it leaves.
 ///
