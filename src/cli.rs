@@ -6,7 +6,6 @@ mod build;
 mod check;
 mod info;
 mod options;
-mod pending;
 mod run;
 mod terminal;
 mod tune;
@@ -55,7 +54,7 @@ fn dispatch(compiler: Compiler, words: Vec<OsString>) -> Result<u8> {
         Command::Backends { json } => info::backends(compiler.registry(), json),
         Command::Explain { code } => info::explain(code.as_deref()),
         Command::Completions { shell } => info::completions(shell, grammar),
-        Command::Lsp { .. } => pending::kern_lsp::serve(compiler.registry().reserved_names(), cli.include)
+        Command::Lsp { .. } => kern_lsp::serve(compiler.registry().reserved_names(), cli.include)
             .map_err(|error| Error::usage(format!("the language server stopped: {error}"))),
     }
     .map(|()| 0)

@@ -42,14 +42,20 @@ impl Analysis {
             match kind {
                 Kind::Comma if depth == 0 => commas += 1,
                 // The commas between a closure's bars are its own.
-                Kind::Pipe if depth == 0 && matches!(self.kind_before(index), Kind::Comma | Kind::OpenParen | Kind::Assign) => {
+                Kind::Pipe
+                    if depth == 0
+                        && matches!(self.kind_before(index), Kind::Comma | Kind::OpenParen | Kind::Assign) =>
+                {
                     let params = (index + 1..cursor).take_while(|&at| self.kind(at) != Kind::Pipe);
                     let own = params.filter(|&at| self.kind(at) == Kind::Comma).count().min(commas);
                     commas -= own;
                     labels.truncate(commas);
                 }
                 Kind::Let if depth == 0 => return None,
-                Kind::OpenParen if depth == 0 && let Some(name) = self.callee_before(index) => {
+                Kind::OpenParen
+                    if depth == 0
+                        && let Some(name) = self.callee_before(index) =>
+                {
                     let position = commas + usize::from(self.kind_before(name) == Kind::Dot);
                     let earlier_labels = labels.iter().skip(1).flatten().copied().collect();
                     return Some(Call { name, position, label: labels.first().copied().flatten(), earlier_labels });
@@ -104,7 +110,8 @@ impl Analysis {
         let receiver = self.receiver_type(span.start);
         let mut seen = std::collections::HashSet::new();
         found.retain(|item| {
-            let first = item.function().filter(|function| function.launch.is_none()).and_then(|f| Some((f, f.params.first()?)));
+            let first =
+                item.function().filter(|function| function.launch.is_none()).and_then(|f| Some((f, f.params.first()?)));
             first.is_some_and(|(function, param)| receiver.is_none_or(|ty| self.may_take(function, param, ty)))
                 && seen.insert(std::ptr::from_ref(item.item))
         });
@@ -119,7 +126,10 @@ impl Analysis {
             "{float}" => "f32",
             _ => ty,
         };
-        let is_memory = ty.ends_with(']') && ty.rfind('[').is_some_and(|open| open > 0 && !ty[open..].contains(';') && !ty[open..ty.len() - 1].contains(']'));
+        let is_memory = ty.ends_with(']')
+            && ty
+                .rfind('[')
+                .is_some_and(|open| open > 0 && !ty[open..].contains(';') && !ty[open..ty.len() - 1].contains(']'));
         let head = ty.split('<').next().unwrap_or(ty);
         let admits = |bound: &str| match (bound, Scalar::from_name(ty)) {
             ("Group", _) => matches!(head, "Block" | "Warp"),

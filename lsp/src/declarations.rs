@@ -27,7 +27,8 @@ pub struct Declaration<'a> {
 }
 
 pub fn builtins<'a>() -> impl Iterator<Item = Declaration<'a>> {
-    let declare = |item: &'a Item| Some(Declaration { name: &item.name()?.text, item, is_builtin: true, text: BUILTINS_TEXT });
+    let declare =
+        |item: &'a Item| Some(Declaration { name: &item.name()?.text, item, is_builtin: true, text: BUILTINS_TEXT });
     BUILTINS.items.iter().filter_map(move |item| declare(item))
 }
 
@@ -104,7 +105,8 @@ impl<'a> Declaration<'a> {
             ItemKind::Struct { generics, fields, .. } => {
                 let generics: Vec<_> = generics.iter().map(|generic| self.generic(generic)).collect();
                 let generics = if generics.is_empty() { String::new() } else { format!("<{}>", generics.join(", ")) };
-                let fields: Vec<_> = fields.iter().map(|field| self.source(field.name.span.to(field.ty.span))).collect();
+                let fields: Vec<_> =
+                    fields.iter().map(|field| self.source(field.name.span.to(field.ty.span))).collect();
                 format!("struct {}{generics} {{ {} }}", name.text, fields.join(", "))
             }
             _ => name.text.to_string(),

@@ -19,12 +19,20 @@ type Meaning = (Option<Span>, NameKind);
 /// In the order of the text. The shorthand `Point { x }` gives two uses with one span, the field's first.
 pub fn resolve(analysis: &Analysis) -> Vec<NameUse> {
     let is_name = |span: Span| span.file == Modules::ROOT && span.start < span.end;
-    let mut names: Vec<NameUse> = analysis.program.index().names.iter().filter(|n| is_name(n.span)).map(|n| NameUse { ty: n.ty.clone(), value: n.value.clone(), ..*n }).collect();
+    let mut names: Vec<NameUse> = analysis
+        .program
+        .index()
+        .names
+        .iter()
+        .filter(|n| is_name(n.span))
+        .map(|n| NameUse { ty: n.ty.clone(), value: n.value.clone(), ..*n })
+        .collect();
     let known: HashSet<_> = names.iter().map(|name| (name.span, name.kind == NameKind::Field)).collect();
     let (declared, shorthands) = declared_and_shorthand(analysis);
     for (index, token) in analysis.tokens().iter().enumerate().filter(|(_, token)| token.kind.is_name()) {
         let span = token.span;
-        let mut add = |(definition, kind): Meaning| names.push(NameUse { span, definition, kind, ty: None, value: None });
+        let mut add =
+            |(definition, kind): Meaning| names.push(NameUse { span, definition, kind, ty: None, value: None });
         let (as_field, as_other) = (known.contains(&(span, true)), known.contains(&(span, false)));
         let is_shorthand = shorthands.contains(&span);
         if is_shorthand && !as_field {
@@ -48,11 +56,13 @@ fn declared_and_shorthand(analysis: &Analysis) -> (BTreeMap<Span, Meaning>, Hash
                 declaration.definition().map(|name| declare(name, kind_of(item)));
                 declaration.fields().iter().for_each(|field| _ = declare(field.name.span, NameKind::Field));
             }
-            Node::Pattern(Pattern::Name { name, .. }) | Node::Stmt(Stmt { kind: StmtKind::Shared { name, .. }, .. }) => {
+            Node::Pattern(Pattern::Name { name, .. })
+            | Node::Stmt(Stmt { kind: StmtKind::Shared { name, .. }, .. }) => {
                 declare(name.span, NameKind::Variable);
             }
             Node::Expr(expr) if let ExprKind::Struct(_, fields) = &expr.kind => {
-                shorthands.extend(fields.iter().filter(|(name, value)| name.span == value.span).map(|(name, _)| name.span));
+                shorthands
+                    .extend(fields.iter().filter(|(name, value)| name.span == value.span).map(|(name, _)| name.span));
             }
             _ => {}
         }
@@ -83,7 +93,9 @@ fn look_up(analysis: &Analysis, token: usize) -> Option<Meaning> {
         }
         // Only `step` stands directly in a loop, and only the words of a launch form are followed by `(` in an item.
         Some(ExprKind::For { .. }) => return None,
-        None if matches!(nodes.last(), Some(Node::Item(_))) && !matches!(after, Kind::Colon | Kind::Question | Kind::Comma | Kind::Gt) => {
+        None if matches!(nodes.last(), Some(Node::Item(_)))
+            && !matches!(after, Kind::Colon | Kind::Question | Kind::Comma | Kind::Gt) =>
+        {
             return None;
         }
         _ => {}

@@ -90,7 +90,9 @@ fn answer(workspace: &Workspace, method: &str, params: Value) -> Result<Value, R
         requests::GotoDefinition::METHOD => json!(navigation::definition(workspace, parameters(params)?)),
         requests::References::METHOD => json!(navigation::references(workspace, parameters(params)?)),
         requests::DocumentHighlightRequest::METHOD => json!(navigation::highlights(workspace, parameters(params)?)),
-        requests::PrepareRenameRequest::METHOD => json!(rename::prepare(workspace, parameters(params)?).map_err(refused)?),
+        requests::PrepareRenameRequest::METHOD => {
+            json!(rename::prepare(workspace, parameters(params)?).map_err(refused)?)
+        }
         requests::Rename::METHOD => json!(rename::rename(workspace, parameters(params)?).map_err(refused)?),
         requests::CodeActionRequest::METHOD => json!(diagnostics::quick_fixes(workspace, parameters(params)?)),
         requests::Formatting::METHOD => json!(formatting::format(workspace, parameters(params)?)),
@@ -166,7 +168,9 @@ impl Server<'_> {
         self.workspace.folders.dedup();
         let root = self.workspace.folders.first().cloned().unwrap_or_default();
         let include = list(&params["initializationOptions"]["include"]);
-        self.workspace.include.extend(include.iter().filter_map(Value::as_str).map(|path| uris::absolute(&root.join(path))));
+        self.workspace
+            .include
+            .extend(include.iter().filter_map(Value::as_str).map(|path| uris::absolute(&root.join(path))));
         self.phase = Phase::Running;
         json!({
             "capabilities": capabilities(self.workspace.encoding),
@@ -188,7 +192,8 @@ impl Server<'_> {
             notices::Initialized::METHOD if self.can_watch => {
                 let options = json!({ "watchers": [{ "globPattern": "**/*.kern" }] });
                 let method = notices::DidChangeWatchedFiles::METHOD;
-                let params = json!({ "registrations": [{ "id": "sources", "method": method, "registerOptions": options }] });
+                let params =
+                    json!({ "registrations": [{ "id": "sources", "method": method, "registerOptions": options }] });
                 return Ok(Some(Request::new(0.into(), requests::RegisterCapability::METHOD.into(), params).into()));
             }
             notices::DidOpenTextDocument::METHOD => {
@@ -217,7 +222,8 @@ impl Server<'_> {
             }
             notices::DidChangeWorkspaceFolders::METHOD => {
                 let event = parameters::<DidChangeWorkspaceFoldersParams>(params)?.event;
-                let paths = |folders: &[WorkspaceFolder]| Vec::from_iter(folders.iter().filter_map(|f| uris::to_path(&f.uri)));
+                let paths =
+                    |folders: &[WorkspaceFolder]| Vec::from_iter(folders.iter().filter_map(|f| uris::to_path(&f.uri)));
                 workspace.folders.retain(|folder| !paths(&event.removed).contains(folder));
                 workspace.folders.extend(paths(&event.added));
             }
@@ -239,5 +245,8 @@ impl Server<'_> {
 }
 
 fn published(uri: Uri, diagnostics: Vec<Diagnostic>, version: Option<i32>) -> Notification {
-    Notification::new(notices::PublishDiagnostics::METHOD.into(), PublishDiagnosticsParams { uri, diagnostics, version })
+    Notification::new(
+        notices::PublishDiagnostics::METHOD.into(),
+        PublishDiagnosticsParams { uri, diagnostics, version },
+    )
 }

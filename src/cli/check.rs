@@ -50,7 +50,7 @@ pub fn format(options: &Format) -> Result<u8> {
         let (path, text) =
             if is_stdin { (Path::new("<stdin>"), source::read(io::stdin())) } else { (path, source::read_file(path)) };
         let text = text.map_err(|error| file_error("read", path, &error))?;
-        let formatted = super::pending::kern_fmt::format(&text).map_err(|diagnostics| {
+        let formatted = kern_fmt::format(&text).map_err(|diagnostics| {
             let mut sources = Sources::default();
             sources.add(File::new(
                 path.to_owned(),

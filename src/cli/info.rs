@@ -77,7 +77,15 @@ pub fn explain(id: Option<&str>) -> Result<()> {
             .map_or(String::new(), |near| format!(", such as `{near}`"));
         return Err(Error::usage(format!("there is no code `{id}`; `kern explain` lists them{near}")));
     };
-    print(|out| writeln!(out, "{}: {}\n\n{}", code.id(), code.title(), code.title().trim()))
+    // Every second part is an example, which is indented in place of its fences.
+    let parts = code.explanation().split("```").enumerate().map(|(index, part)| match index % 2 {
+        0 => part.trim().to_owned(),
+        _ => {
+            part.lines().skip(1).map(|line| format!("    {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+        }
+    });
+    let text = parts.collect::<Vec<_>>().join("\n\n");
+    print(|out| writeln!(out, "{}: {}\n\n{}", code.id(), code.title(), text.trim_end()))
 }
 
 pub fn completions(shell: clap_complete::Shell, mut grammar: clap::Command) -> Result<()> {

@@ -22,7 +22,8 @@ use crate::workspace::{Drafts, Workspace};
 const MARKER: &str = "__cursor__";
 
 const ITEM_WORDS: &[&str] = &["const", "fn", "kernel", "pub", "struct", "type", "use"];
-const STATEMENT_WORDS: &[&str] = &["let", "shared", "const", "for", "while", "loop", "else", "break", "continue", "return"];
+const STATEMENT_WORDS: &[&str] =
+    &["let", "shared", "const", "for", "while", "loop", "else", "break", "continue", "return"];
 const VALUE_WORDS: &[&str] = &["if", "true", "false"];
 const LAUNCH_WORDS: &[&str] = &["threads", "grid", "block", "requires"];
 const BOUNDS: &[&str] = &["Float", "Signed", "Unsigned", "Int", "Num", "Scalar"];
@@ -219,7 +220,8 @@ impl<'a> Menu<'a> {
 
     /// The `use` that the cursor is part of.
     fn use_keyword(&self) -> Option<usize> {
-        let is_part = |kind: Kind| kind.is_name() || matches!(kind, Kind::PathSep | Kind::OpenBrace | Kind::Comma | Kind::As);
+        let is_part =
+            |kind: Kind| kind.is_name() || matches!(kind, Kind::PathSep | Kind::OpenBrace | Kind::Comma | Kind::As);
         (0..self.token).rfind(|&at| !is_part(self.analysis.kind(at))).filter(|&at| self.analysis.kind(at) == Kind::Use)
     }
 
@@ -235,36 +237,53 @@ impl<'a> Menu<'a> {
             self.words(&Vec::from_iter(kern_stdlib::public_modules()), CompletionItemKind::MODULE);
         }
         for root in path.parent().into_iter().chain(workspace.include.iter().map(|root| root.as_path())) {
-            let mut entries: Vec<_> = root.join(&folder).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+            let mut entries: Vec<_> =
+                root.join(&folder).read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
             entries.sort();
             let is_source = |entry: &Path| entry.extension().is_some_and(|extension| extension == "kern");
-            let has_sources = |entry: &Path| entry.read_dir().into_iter().flatten().flatten().any(|inner| is_source(&inner.path()));
+            let has_sources =
+                |entry: &Path| entry.read_dir().into_iter().flatten().flatten().any(|inner| is_source(&inner.path()));
             for entry in entries.iter().filter(|entry| *entry != path && (is_source(entry) || has_sources(entry))) {
-                self.add(&entry.file_stem().unwrap_or_default().to_string_lossy(), CompletionItemKind::MODULE, None, "");
+                self.add(
+                    &entry.file_stem().unwrap_or_default().to_string_lossy(),
+                    CompletionItemKind::MODULE,
+                    None,
+                    "",
+                );
             }
         }
     }
 
     /// In `Point { x: 1, .. }`, the fields that are not there yet.
     fn missing_fields(&mut self, nodes: &[Node]) {
-        let Some(Node::Expr(Expr { kind: ExprKind::Struct(path, given), .. })) = nodes.iter().rev().nth(1) else { return };
+        let Some(Node::Expr(Expr { kind: ExprKind::Struct(path, given), .. })) = nodes.iter().rev().nth(1) else {
+            return;
+        };
         let name = path.segments.last().and_then(|name| self.analysis.name_at(name.span.start));
         let item = name.and_then(|name| self.analysis.item_around(name.definition?));
         let Some(item @ Declaration { item: Item { kind: ItemKind::Struct { .. }, .. }, .. }) = item else { return };
         if given.iter().any(|(name, _)| name.span == self.span) {
-            for field in item.fields().iter().filter(|field| given.iter().all(|(name, _)| name.text != field.name.text)) {
+            for field in item.fields().iter().filter(|field| given.iter().all(|(name, _)| name.text != field.name.text))
+            {
                 self.add(&field.name.text, CompletionItemKind::FIELD, Some(item.source(field.ty.span)), "");
             }
         }
     }
 
     fn named_arguments(&mut self) {
-        let Some(call) = self.analysis.call_around(self.span.start).filter(|_| self.behind(1) != Kind::Assign) else { return };
+        let Some(call) = self.analysis.call_around(self.span.start).filter(|_| self.behind(1) != Kind::Assign) else {
+            return;
+        };
         let positional = call.position - call.earlier_labels.len();
         for callee in self.analysis.callees(call.name).iter().filter(|callee| !callee.is_builtin) {
             let params = callee.function().into_iter().flat_map(|function| function.params.iter().skip(positional));
             for param in params.filter(|param| !call.earlier_labels.contains(&&*param.name.text)) {
-                self.add(&format!("{} =", param.name.text), CompletionItemKind::PROPERTY, Some(callee.source(param.span)), "");
+                self.add(
+                    &format!("{} =", param.name.text),
+                    CompletionItemKind::PROPERTY,
+                    Some(callee.source(param.span)),
+                    "",
+                );
             }
         }
     }

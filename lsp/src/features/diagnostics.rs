@@ -28,7 +28,10 @@ fn convert(workspace: &Workspace, analysis: &Analysis, diagnostic: &frontend::Di
         let call = related.iter().map(|&(span, _)| span).find(|span| span.file == Modules::ROOT);
         let span = call.or_else(|| import_of(analysis, primary.span.file).filter(|_| diagnostic.is_error()))?;
         related.insert(0, (primary.span, diagnostic.message.clone()));
-        (span, format!("in {}: {}", analysis.program.sources().file(primary.span.file).portable_path, diagnostic.message))
+        (
+            span,
+            format!("in {}: {}", analysis.program.sources().file(primary.span.file).portable_path, diagnostic.message),
+        )
     };
     message.extend(diagnostic.advice().map(|line| format!("\nhelp: {line}")));
     let related = related.into_iter().filter_map(|(span, message)| {
@@ -63,7 +66,8 @@ pub fn quick_fixes(workspace: &Workspace, params: CodeActionParams) -> Option<Ve
     for diagnostic in analysis.program.diagnostics().iter().filter(|diagnostic| !diagnostic.fixes.is_empty()) {
         // The cursor need only be on the line, since a missing `;` has no width to be in.
         let lines = params.range.start.line..=params.range.end.line;
-        let is_near = |shown: &Diagnostic| shown.range.start.line <= *lines.end() && *lines.start() <= shown.range.end.line;
+        let is_near =
+            |shown: &Diagnostic| shown.range.start.line <= *lines.end() && *lines.start() <= shown.range.end.line;
         let Some(shown) = convert(workspace, &analysis, diagnostic).filter(is_near) else { continue };
         for fix in &diagnostic.fixes {
             let mut changes = HashMap::<Uri, Vec<TextEdit>>::new();

@@ -33,7 +33,11 @@ pub fn signature_help(workspace: &Workspace, params: SignatureHelpParams) -> Opt
         let takes_argument = callees[index].function().and_then(|function| call.parameter(function)).is_some();
         (!takes_argument, callees[index].definition() != chosen)
     })?;
-    Some(SignatureHelp { active_signature: Some(best as u32), active_parameter: signatures[best].active_parameter, signatures })
+    Some(SignatureHelp {
+        active_signature: Some(best as u32),
+        active_parameter: signatures[best].active_parameter,
+        signatures,
+    })
 }
 
 pub fn inlay_hints(workspace: &Workspace, params: InlayHintParams) -> Option<Vec<InlayHint>> {
@@ -68,7 +72,8 @@ fn untyped_names(analysis: &Analysis) -> Vec<Span> {
     walk(analysis.syntax(Modules::ROOT), |node| {
         match node {
             Node::Stmt(Stmt { kind: StmtKind::Let { pattern, ty, value }, .. }) => {
-                let says_type = ty.is_some() || matches!(value.kind, ExprKind::Cast(..) | ExprKind::Struct(..) | ExprKind::Closure(_));
+                let says_type = ty.is_some()
+                    || matches!(value.kind, ExprKind::Cast(..) | ExprKind::Struct(..) | ExprKind::Closure(_));
                 typed.extend(says_type.then(|| pattern.span()));
             }
             Node::Expr(Expr { kind: ExprKind::Closure(closure), .. }) => {
@@ -88,7 +93,8 @@ fn needs_name(analysis: &Analysis, argument: Span, name: &str) -> bool {
     if argument.file != Modules::ROOT {
         return false;
     }
-    let (before, after) = (analysis.kind_before(analysis.token_from(argument.start)), analysis.kind(analysis.token_from(argument.end)));
+    let (before, after) =
+        (analysis.kind_before(analysis.token_from(argument.start)), analysis.kind(analysis.token_from(argument.end)));
     let is_positional = matches!(before, Kind::OpenParen | Kind::Comma) && after != Kind::Dot;
     let is_alone = (before, after) == (Kind::OpenParen, Kind::CloseParen);
     is_positional && !is_alone && name.len() > 1 && !analysis.source(argument).ends_with(name)

@@ -43,7 +43,10 @@ fn describe(analysis: &Analysis, name: &NameUse) -> Vec<String> {
     };
     let typed = name.ty.as_ref().filter(|ty| *ty != "_").map_or(word.to_owned(), |ty| format!("{word}: {ty}"));
     let mut paragraphs = match (item, name.kind) {
-        (_, NameKind::Module) => vec![code(&format!("use {word};")), name.definition.map(|at| summary(analysis, at.file)).unwrap_or_default()],
+        (_, NameKind::Module) => vec![
+            code(&format!("use {word};")),
+            name.definition.map(|at| summary(analysis, at.file)).unwrap_or_default(),
+        ],
         (Some(item), NameKind::Constant) if let Some(value) = &name.value => {
             // An untyped constant's type is written in braces.
             let head = if typed.contains('{') { word } else { &typed };
@@ -53,7 +56,8 @@ fn describe(analysis: &Analysis, name: &NameUse) -> Vec<String> {
         (None, _) => {
             let declared = around.zip(name.definition).and_then(|(item, definition)| part(&item, definition));
             let value = name.value.as_ref().filter(|_| declared.is_none()).map(|value| format!(" = {value}"));
-            let role = if name.kind == NameKind::Dimension { "A dimension, taken from the argument's shape." } else { "" };
+            let role =
+                if name.kind == NameKind::Dimension { "A dimension, taken from the argument's shape." } else { "" };
             vec![code(&shortened(&(declared.unwrap_or(typed) + &value.unwrap_or_default()))), role.into()]
         }
     };

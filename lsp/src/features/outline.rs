@@ -36,7 +36,11 @@ fn item_symbol(analysis: &Analysis, item: &Item) -> Option<DocumentSymbol> {
         kind,
         tags: None,
         deprecated: None,
-        range: analysis.range(Span { start: whole.start.min(name.span.start), end: whole.end.max(name.span.end), ..whole }),
+        range: analysis.range(Span {
+            start: whole.start.min(name.span.start),
+            end: whole.end.max(name.span.end),
+            ..whole
+        }),
         selection_range: analysis.range(name.span),
         children: Some(children),
     };

@@ -67,7 +67,8 @@ pub fn rename(workspace: &Workspace, params: RenameParams) -> Result<WorkspaceEd
         }
         if let Some(uri) = workspace.uri(path).filter(|_| !edits.is_empty()) {
             drafts.insert(path.to_owned(), text);
-            changes.insert(uri, edits.into_iter().map(|(span, text)| TextEdit::new(program.range(span), text)).collect());
+            changes
+                .insert(uri, edits.into_iter().map(|(span, text)| TextEdit::new(program.range(span), text)).collect());
         }
     }
     for before in programs.iter().filter(|program| drafts.contains_key(program.path(Modules::ROOT))) {
@@ -100,7 +101,10 @@ fn compare(before: &Analysis, after: &Analysis) -> Result<(), String> {
     };
     let (old_errors, new_errors) = (errors(before), errors(after));
     if new_errors.len() > old_errors.len() {
-        return Err(new_errors.into_iter().find(|error| !old_errors.contains(error)).unwrap_or("it makes an error".into()));
+        return Err(new_errors
+            .into_iter()
+            .find(|error| !old_errors.contains(error))
+            .unwrap_or("it makes an error".into()));
     }
     // Offsets move, so each name is known by the first one that has the same declaration.
     let pairing = |analysis: &Analysis| {

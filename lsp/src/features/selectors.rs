@@ -11,7 +11,8 @@ const MAX_CALLS: usize = 3;
 
 /// Those that the body lists with `require_one_of`, or else those that it compares the parameter with.
 pub fn selectors(analysis: &Analysis, function: Declaration, param: &Param) -> Vec<String> {
-    let mut search = Search { analysis, listed: Vec::new(), compared: Vec::from_iter(param.default.iter().filter_map(string)) };
+    let mut search =
+        Search { analysis, listed: Vec::new(), compared: Vec::from_iter(param.default.iter().filter_map(string)) };
     search.follow(function, param, 0);
     if search.listed.is_empty() { search.compared } else { search.listed }
 }
@@ -39,7 +40,8 @@ impl Search<'_> {
             match node {
                 Node::Expr(Expr { kind: ExprKind::Binary(BinaryOp::Eq | BinaryOp::Ne, left, right), .. }) => {
                     let sides = [(left, right), (right, left)];
-                    self.compared.extend(sides.iter().filter(|(side, _)| is_param(side)).filter_map(|(_, other)| string(other)));
+                    self.compared
+                        .extend(sides.iter().filter(|(side, _)| is_param(side)).filter_map(|(_, other)| string(other)));
                 }
                 Node::Expr(Expr { kind: ExprKind::Call(callee, arguments), .. }) if calls < MAX_CALLS => {
                     let at = arguments.iter().position(|argument| is_param(&argument.value));
