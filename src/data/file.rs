@@ -63,9 +63,8 @@ impl Format {
         ];
         let start = from.fill_buf()?;
         let own = [Format::Npy, Format::Npz, Format::Png].iter().position(|&format| format == self);
-        let is_table = matches!(self, Format::Csv | Format::Tsv | Format::Txt);
         let other = marks.iter().position(|(mark, _)| start.starts_with(mark)).filter(|&kind| Some(kind) != own);
-        if start.is_empty() && !is_table {
+        if start.is_empty() {
             return Err(super::invalid("it is empty"));
         }
         let contents = match self {

@@ -122,6 +122,12 @@ fn an_unclear_table_is_refused_with_its_line() {
         ("#DIV/0!\n3\n", "line 1"),
         ("50%\n3\n", "line 1"),
         ("$5\n3\n", "line 1"),
+        ("####,1\n3,4\n", "line 1"),
+        ("size\nabout 1.5\n3\n", "line 2, `about 1.5`, may be a title"),
+        ("size\n1\n\"\"\n3\n", "line 3 is an empty cell"),
+        ("size\n1,5\n3,25\n", "--decimal comma"),
+        ("a,b\n1,\n2,\n", "line 2, column 2 is empty"),
+        ("", "it is empty"),
         ("a,b\n", "no row of numbers"),
         ("PK\x03\x04", "zip archive"),
     ] {

@@ -20,27 +20,26 @@ pub(super) fn trim(cell: &str) -> &str {
     cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\u{feff}' | '\u{200b}'))
 }
 
-/// A spreadsheet's `#N/A` and `#DIV/0!`, and its `####` for a narrow column, stand for data.
+/// A spreadsheet's `#N/A` and `#DIV/0!` stand for data.
 pub(super) fn is_comment(cell: &str) -> bool {
     let is_error = cell.starts_with("#N/A")
         || (cell.ends_with(['!', '?']) && !cell.contains(' ') && !cell.contains(char::is_lowercase));
     cell.starts_with('#') && !is_error
 }
 
+/// Whether a cell is a number, or was meant as one, such as `N/A`, `$5` and `5 kg`.
+fn is_data(cell: &str) -> bool {
+    let is_missing = ["na", "n/a", "null", "none", "nil"].iter().any(|word| cell.eq_ignore_ascii_case(word));
+    let is_word = |word: &&str| word.starts_with(char::is_alphabetic) && word.chars().count() > 1;
+    let later_words = cell.split([' ', '(', '[', '_', '%']).skip(1).filter(is_word).count();
+    let has_unit = cell.starts_with(|c: char| c.is_ascii_digit() || SIGNS.contains(&c));
+    let is_text = cell.starts_with(char::is_alphabetic) || later_words > usize::from(has_unit);
+    let is_rule = cell.len() > 2 && cell.chars().all(|c| "-=_*".contains(c));
+    is_missing || Literal::parse(cell).is_some() || !(is_text || is_rule)
+}
+
 /// Whether a row above the numbers is a title or names the columns. A row of damaged numbers is neither.
 pub(super) fn is_heading(cells: &[&str], split_at_spaces: bool) -> bool {
-    let is_data = |cell: &str| {
-        let is_missing =
-            ["na", "n/a", "#n/a", "null", "none", "nil"].iter().any(|word| cell.eq_ignore_ascii_case(word));
-        let is_worded = |word: &str| word.starts_with(char::is_alphabetic) && word.chars().count() > 1;
-        let has_word = cell.starts_with(char::is_alphabetic)
-            || cell.split([' ', '(', '[', '_']).skip(1).filter(|&word| is_worded(word)).count()
-                > usize::from(cell.starts_with(|c: char| c.is_ascii_digit()));
-        let is_rule = cell.len() > 2 && cell.chars().all(|c| "-=_*".contains(c));
-        is_missing
-            || Literal::parse(cell).is_some()
-            || !(has_word || is_rule || cell.starts_with(['_', '%']) && cell.len() > 1)
-    };
     let data = cells.iter().filter(|cell| !cell.is_empty() && is_data(cell)).count();
     // A title such as `Results for 2024` falls apart where spaces separate.
     data == 0 || (split_at_spaces && !is_data(cells[0]) && data * 2 <= cells.len())
