@@ -1,1 +1,21 @@
-//! Kern's CPU back end, on Cranelift.
+//! Kern's CPU back end: SIMD across threads, on all cores, through Cranelift.
+//!
+//! Threads run in *gangs* of up to 32, one in each lane of some vectors. `split` cuts a block's code at its
+//! barriers, `emit` walks the tree with a mask, `simd` picks the instructions for each operation, and `tidy` orders
+//! them. The same function then goes into this process (`jit`, `launch`) or into an object file (`export`).
+
+mod abi;
+mod backend;
+mod compile;
+mod emit;
+mod export;
+mod gangs;
+mod jit;
+mod launch;
+mod pool;
+mod simd;
+mod split;
+mod target;
+mod tidy;
+
+pub use backend::Cpu;

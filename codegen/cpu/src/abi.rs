@@ -1,0 +1,50 @@
+//! What machine code and its launcher agree on. `launcher.h` says the same in C.
+//!
+//! An entry is `fn(words: *const u64, frame: *mut u64, first: i64, end: i64) -> i32`. It runs the units of work
+//! `first..end`: blocks, or gangs of a flat kernel, whose every row starts a new gang. It returns 1 after a fault.
+//! All workers share the words. Each has its own frame, which starts with the record of a fault or a `print`.
+
+use kern_ir::{ParamKind, Signature};
+
+/// The word that is not 0 once the launch should end early.
+pub const STOP: usize = 0;
+/// The address of `fn(context, site: u64, arguments: *const u64)`, and that context.
+pub const PRINT: usize = 1;
+pub const PRINT_CONTEXT: usize = 2;
+/// Three words.
+pub const EXTENTS: usize = 3;
+pub const DIMS: usize = 6;
+
+/// The words of a record: the site, the coordinates of the thread, and the arguments of the message.
+pub const RECORD_SITE: usize = 0;
+pub const RECORD_THREAD: usize = 1;
+pub const RECORD_ARGUMENTS: usize = 7;
+
+/// What a frame's address is a multiple of.
+pub const FRAME_ALIGN: usize = 64;
+
+/// The first word of each parameter, and then the number of words. An array has its address and its size in bytes,
+/// and a value has the bits of each scalar.
+pub fn parameter_words(signature: &Signature) -> Vec<usize> {
+    let mut starts = vec![DIMS + signature.dims.len()];
+    for param in &signature.params {
+        let size = match param.kind {
+            ParamKind::Array { .. } => 2,
+            ParamKind::Value { .. } => param.element.count() as usize,
+        };
+        starts.push(starts[starts.len() - 1] + size);
+    }
+    starts
+}
+
+/// What a launcher must know of an entry.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub frame_bytes: usize,
+    /// How many threads run together.
+    pub width: usize,
+    /// Whether it has a loop that looks at [`STOP`], since nothing bounds it.
+    pub polls: bool,
+    /// Roughly the instructions in one unit of work, if it does not poll.
+    pub cost: u64,
+}

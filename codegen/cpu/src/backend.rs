@@ -1,0 +1,134 @@
+//! The back end as the runtime sees it.
+#![allow(unsafe_code)]
+
+use std::sync::{Arc, OnceLock};
+
+use kern_ir::Kernel;
+use kern_opt::{Entry, Settings, Target, Tier};
+use kern_runtime::{Backend, Compiled, Context, Export, LaunchOption, Package, Plan, Report, Result};
+
+use crate::jit::Machine;
+use crate::{export, launch, pool, target};
+
+/// The back end `cpu`.
+#[derive(Clone, Copy, Debug)]
+pub struct Cpu {
+    settings: Settings,
+}
+
+impl Cpu {
+    /// With these settings, rather than those of `KERN_OPT` and `KERN_ENTRY`.
+    pub fn with_settings(settings: Settings) -> Cpu {
+        Cpu { settings }
+    }
+}
+
+impl Default for Cpu {
+    fn default() -> Cpu {
+        Cpu::with_settings(Settings::from_environment())
+    }
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &str {
+        "cpu"
+    }
+
+    fn launch_options(&self) -> &[LaunchOption] {
+        &[LaunchOption { name: "workers", help: "How many threads run the kernel; 0 lets Kern choose, up to all cores" }]
+    }
+
+    fn availability(&self) -> Result<String, String> {
+        target::native().map_err(|error| error.to_string())?;
+        let cores = pool::cores();
+        Ok(format!("{cores} {} core{}", std::env::consts::ARCH, if cores == 1 { "" } else { "s" }))
+    }
+
+    fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
+        let lazy = |&tier: &Tier| LazyEntry { tier, entry: OnceLock::new(), machine: OnceLock::new() };
+        let entries = Tier::order(Target::Cpu, self.settings).iter().map(lazy).collect();
+        Ok(Box::new(CpuKernel { kernel: kernel.clone(), settings: self.settings, entries }))
+    }
+
+    fn exports(&self) -> bool {
+        true
+    }
+
+    fn emits(&self) -> &[&str] {
+        &["clif"]
+    }
+
+    fn export(&self, export: &Export) -> Result<Package> {
+        export::package(export, self.settings)
+    }
+}
+
+struct CpuKernel {
+    kernel: Arc<Kernel>,
+    settings: Settings,
+    /// Best first. The last has no guard.
+    entries: Vec<LazyEntry>,
+}
+
+/// One tier, optimised and compiled when a launch first needs it.
+struct LazyEntry {
+    tier: Tier,
+    entry: OnceLock<Entry>,
+    machine: OnceLock<Result<Machine>>,
+}
+
+impl CpuKernel {
+    fn entry<'a>(&self, lazy: &'a LazyEntry) -> &'a Entry {
+        lazy.entry.get_or_init(|| roomily(|| kern_opt::entry(&self.kernel, Target::Cpu, lazy.tier, self.settings)))
+    }
+
+    /// The best entry whose guard holds.
+    fn choose(&self, plan: &Plan) -> Result<(&Entry, &Machine)> {
+        let fits = |lazy: &&LazyEntry| {
+            let entry = self.entry(lazy);
+            entry.guard.is_none() || plan.evaluate(&entry.kernel.signature.formulas).holds(entry.guard)
+        };
+        let lazy = self.entries.iter().find(fits).unwrap_or(&self.entries[self.entries.len() - 1]);
+        let entry = self.entry(lazy);
+        let machine = lazy.machine.get_or_init(|| roomily(|| Machine::compile(entry.kernel.clone())));
+        Ok((entry, machine.as_ref().map_err(Clone::clone)?))
+    }
+}
+
+impl Compiled for CpuKernel {
+    unsafe fn launch(&self, plan: &Plan, context: &Context) -> Result<()> {
+        for fill in plan.fills() {
+            // SAFETY: The caller promises that the plan's arrays are valid memory of the host.
+            unsafe { fill.write_on_host() };
+        }
+        if plan.is_empty() {
+            return Ok(());
+        }
+        let (entry, machine) = self.choose(plan)?;
+        // SAFETY: The caller promises a valid launch, and the entry's guard holds.
+        unsafe { launch::run(machine, &entry.kernel, plan, context) }
+    }
+
+    fn report(&self, plan: &Plan, context: &Context) -> Result<Report> {
+        let (entry, Machine { layout, code_bytes, .. }) = self.choose(plan)?;
+        let workers = launch::workers(context.option("workers").unwrap_or(0), launch::units(plan, *layout), *layout);
+        let details = [("threads in a gang", layout.width), ("workers", workers as usize), ("bytes of code", *code_bytes)];
+        let best = self.entries[0].tier;
+        Ok(Report {
+            entry: Some(entry.tier.name().to_owned()),
+            why_not_faster: (entry.tier != best).then(|| format!("the guard of the {} entry is false", best.name())),
+            shared_bytes: Some(entry.kernel.shared_bytes()),
+            checks: entry.kept.iter().map(|&(site, why)| (site, why.to_owned())).collect(),
+            details: details.map(|(name, value)| (name.to_owned(), value.to_string())).into(),
+            ..Report::default()
+        })
+    }
+}
+
+/// Runs a pass on a stack that the deepest tree fits, whatever thread launches.
+pub fn roomily<T: Send>(pass: impl Fn() -> T + Sync) -> T {
+    std::thread::scope(|scope| match std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, &pass) {
+        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(_) => pass(),
+    })
+}

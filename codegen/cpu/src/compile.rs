@@ -1,0 +1,29 @@
+//! From an entry's tree to machine code in a module, which is this process's memory or an object file.
+
+use cranelift_codegen::Context;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_module::{FuncId, Linkage, Module};
+use kern_ir::Kernel;
+use kern_runtime::Result;
+
+use crate::abi::Layout;
+use crate::target::internal;
+use crate::{emit, tidy};
+
+pub struct Defined {
+    pub id: FuncId,
+    pub layout: Layout,
+    /// The function as Cranelift compiled it.
+    pub context: Context,
+}
+
+/// Defines the function `name`, which nothing outside the linked program can see.
+pub fn define(module: &mut dyn Module, name: &str, kernel: Kernel) -> Result<Defined> {
+    let (func, layout) = emit::emit(kernel, module);
+    let id = module.declare_function(name, Linkage::Hidden, &func.signature).map_err(internal)?;
+    let mut context = Context::for_function(func);
+    context.optimize(module.isa(), &mut ControlPlane::default()).map_err(internal)?;
+    tidy::tidy(&mut context);
+    module.define_function(id, &mut context).map_err(internal)?;
+    Ok(Defined { id, layout, context })
+}

@@ -1,0 +1,319 @@
+//! The function around a kernel's body: its arguments, the loops over units of work, and who each thread is.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self, AbiParam, Function, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, types};
+use cranelift_module::Module;
+use kern_ir::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::control::Key;
+use super::memory::Home;
+use super::stretch::Saved;
+use super::survey::Survey;
+use super::{Emitter, State};
+use crate::abi::{self, Layout};
+use crate::simd::{Code, Lane, Lanes, Range};
+use crate::{gangs, split, target};
+
+/// Beyond this many statements times vectors, code is kept short, so that it compiles in reasonable time.
+const LARGEST_HOT: usize = 40_000;
+/// After this many tries, all variables that outlive a stretch are vectors.
+const PATIENCE: u32 = 3;
+
+/// What the whole function shares.
+pub struct Launch {
+    pub words: ir::Value,
+    pub frame: ir::Value,
+    /// The first word of each parameter.
+    pub parameters: Vec<usize>,
+    pub buffers: Vec<Home>,
+    /// The distance between two gangs' records, which is filled in at the end.
+    pub record_bytes: ir::Value,
+    /// The address of a count of the turns spent waiting.
+    pub turns: ir::Value,
+    /// Takes a site and a thread's [position](Gang::position), completes the record, and returns.
+    pub fault: ir::Block,
+    pub stopped: ir::Block,
+    /// The block's index, or all but the last item of `tid()`.
+    outer: Vec<ir::Value>,
+}
+
+/// The threads that run together.
+#[derive(Clone)]
+pub struct Gang {
+    pub width: usize,
+    /// Which gang of its block it is.
+    number: Lane,
+    /// Each thread's rank in its block, or the last item of its `tid()`.
+    pub position: Lanes,
+    /// The address of its `Local` buffers, and of what it keeps across barriers.
+    pub record: ir::Value,
+    pub stretch: Option<Label>,
+    /// Whether the first gang stands for the block.
+    pub is_between_stretches: bool,
+}
+
+/// The function that runs a kernel, as [`abi`] describes it. Its tables and imports are declared in `module`.
+pub fn emit(kernel: Kernel, module: &mut dyn Module) -> (Function, Layout) {
+    let (width, cost) = (gangs::width(&kernel), gangs::cost(&kernel));
+    let is_split = kernel.signature.form.block_size() as usize > width;
+    let (kernel, stretches) = if is_split { split::at_barriers(kernel) } else { (kernel, FxHashSet::default()) };
+    let survey = Survey::new(&kernel, &stretches);
+    let mut saved = Saved::default();
+    for tries in 1.. {
+        let mut emitter = Emitter::new(&kernel, &survey, module, width, saved);
+        let frame_bytes = emitter.function(is_split);
+        if !emitter.saved.is_outgrown {
+            let units = kernel.signature.form.block_size().div_ceil(width as u32);
+            let cost = cost.saturating_mul(u64::from(units) * width.div_ceil(4) as u64);
+            return (emitter.code.func, Layout { frame_bytes, width, polls: emitter.polls, cost });
+        }
+        saved = Saved::default();
+        saved.is_last_try = tries >= PATIENCE;
+        if !saved.is_last_try {
+            saved.shapes = emitter.saved.shapes;
+        }
+    }
+    unreachable!("vectors fit any lanes")
+}
+
+impl<'a> Emitter<'a> {
+    fn new(kernel: &'a Kernel, survey: &'a Survey<'a>, module: &'a mut dyn Module, width: usize, saved: Saved) -> Self {
+        let mut func = Function::new();
+        func.signature = module.make_signature();
+        func.signature.params.extend([types::I64; 4].map(AbiParam::new));
+        func.signature.returns.push(AbiParam::new(types::I32));
+        let mut code = Code::new(func, target::is_x86(module.isa()));
+        code.compact = survey.size as usize * width / 4 > LARGEST_HOT;
+        let [words, frame, ..] = [(); 4].map(|()| code.parameter(code.block, types::I64));
+        let slot = code.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
+        let launch = Launch {
+            words,
+            frame,
+            parameters: abi::parameter_words(&kernel.signature),
+            buffers: Vec::new(),
+            record_bytes: code.literal(types::I64, 0),
+            turns: code.ins().stack_addr(types::I64, slot, 0),
+            fault: code.cold_block(),
+            stopped: code.cold_block(),
+            outer: Vec::new(),
+        };
+        let (number, position) = (Lane::Const(0), Lanes::counting(Scalar::I64, Lane::Const(0), width));
+        Emitter {
+            gang: Gang { width, number, position, record: frame, stretch: None, is_between_stretches: false },
+            values: vec![None; kernel.values.len()],
+            state: State::new(),
+            is_reachable: true,
+            frames: Vec::new(),
+            carried: FxHashMap::default(),
+            imports: FxHashMap::default(),
+            polls: false,
+            kernel,
+            survey,
+            module,
+            code,
+            launch,
+            saved,
+        }
+    }
+
+    /// Writes the function, and gives the size of its frame: the record, the shared memory, and each gang's own.
+    fn function(&mut self, is_split: bool) -> usize {
+        let (kernel, frame) = (self.kernel, self.launch.frame);
+        let holes = kernel.sites.iter().map(|site| site.message.holes().count()).max().unwrap_or(0);
+        let shared_at = (8 * (abi::RECORD_ARGUMENTS + holes)).next_multiple_of(abi::FRAME_ALIGN);
+        let records_at = (shared_at + kernel.shared_bytes() as usize).next_multiple_of(abi::FRAME_ALIGN);
+        let shared = self.code.ins().iadd_imm_u(frame, shared_at as i64);
+        self.gang.record = self.code.ins().iadd_imm_u(frame, records_at as i64);
+        self.launch.buffers = (0..kernel.buffers.len() as u32).map(|id| self.locate(BufferId(id), shared)).collect();
+        let zero = self.code.literal(types::I64, 0);
+        self.code.ins().store(MemFlagsData::trusted(), zero, self.launch.turns, 0);
+        let &[_, _, first, end] = self.code.func.dfg.block_params(self.code.block) else { unreachable!() };
+        match &kernel.signature.form {
+            Form::Flat(extents) => self.rows(first, end, extents.len()),
+            Form::Blocks { .. } => self.blocks(first, end, is_split),
+        }
+        self.leave(0);
+        self.code.block = self.launch.stopped;
+        self.leave(0);
+        self.record_fault();
+
+        let record_bytes = (self.saved.bytes as usize).next_multiple_of(abi::FRAME_ALIGN);
+        let placeholder = self.code.func.dfg.value_def(self.launch.record_bytes).unwrap_inst();
+        self.code.func.replace(placeholder).iconst(types::I64, record_bytes as i64);
+        records_at + record_bytes * (kernel.signature.form.block_size() as usize).div_ceil(self.gang.width)
+    }
+
+    pub(super) fn leave(&mut self, status: u64) {
+        let status = self.code.literal(types::I32, status);
+        self.code.ins().return_(&[status]);
+    }
+
+    fn record_fault(&mut self) {
+        self.code.block = self.launch.fault;
+        let [site, position] = [(); 2].map(|()| self.code.parameter(self.launch.fault, types::I64));
+        let mut thread = self.launch.outer.clone();
+        match self.kernel.signature.form {
+            Form::Flat(_) => thread.push(position),
+            Form::Blocks { block, .. } => {
+                let sizes = block.map(|size| self.code.literal(types::I64, size.into()));
+                thread.extend(self.digits(position, &sizes));
+            }
+        }
+        for (value, word) in [(site, abi::RECORD_SITE)].into_iter().chain(thread.into_iter().zip(abi::RECORD_THREAD..)) {
+            self.code.ins().store(MemFlagsData::trusted(), value, self.launch.frame, 8 * word as i32);
+        }
+        self.leave(1);
+    }
+
+    /// One of the launch's words, which never change.
+    pub(super) fn word(&mut self, word: usize) -> ir::Value {
+        self.code.ins().load(types::I64, constant_memory(), self.launch.words, 8 * word as i32)
+    }
+
+    /// A number in a mixed radix, fastest digit first. It is below the product of the sizes.
+    fn digits(&mut self, mut number: ir::Value, sizes: &[ir::Value]) -> Vec<ir::Value> {
+        let mut digits = Vec::new();
+        for &size in sizes.iter().take(sizes.len().saturating_sub(1)) {
+            let rest = self.code.ins().udiv(number, size);
+            let whole = self.code.ins().imul(rest, size);
+            digits.push(self.code.ins().isub(std::mem::replace(&mut number, rest), whole));
+        }
+        digits.extend(sizes.last().map(|_| number));
+        digits
+    }
+
+    /// Runs `body` from `first` for as long as the counter is below `end`. The body gives the next counter.
+    fn count(&mut self, first: ir::Value, end: ir::Value, body: impl FnOnce(&mut Self, ir::Value) -> ir::Value) {
+        let [header, turn, done] = [(); 3].map(|()| self.code.new_block());
+        self.code.jump(header, &[first]);
+        self.code.block = header;
+        let counter = self.code.parameter(header, types::I64);
+        let runs = self.code.ins().icmp(IntCC::UnsignedLessThan, counter, end);
+        self.code.branch(runs, turn, done);
+        self.code.block = turn;
+        let next = body(self, counter);
+        self.code.jump(header, &[next]);
+        self.code.block = done;
+    }
+
+    fn body(&mut self) {
+        self.is_reachable = true;
+        self.scope(None, Vec::new(), |this, _| this.block(&this.kernel.body));
+        if !self.is_reachable {
+            self.code.block = self.code.new_block();
+        }
+    }
+
+    /// Runs each row's threads in whole gangs, and the rest of the row one by one.
+    fn rows(&mut self, first: ir::Value, end: ir::Value, rank: usize) {
+        let width = self.gang.width;
+        let extents: Vec<_> = (0..rank).rev().map(|axis| self.word(abi::EXTENTS + axis)).collect();
+        let padded = self.code.ins().iadd_imm_u(extents[0], width as i64 - 1);
+        let per_row = self.code.ins().ushr_imm_u(padded, i64::from(width.ilog2()));
+        self.count(first, end, |this, unit| {
+            let digits = this.digits(unit, &[&[per_row], &extents[1..]].concat());
+            this.launch.outer = digits[1..].iter().rev().copied().collect();
+            let (in_row, left) = (this.code.ins().isub(per_row, digits[0]), this.code.ins().isub(end, unit));
+            let taken = this.code.ins().umin(in_row, left);
+            let last = this.code.ins().iadd(digits[0], taken);
+            let [start, stop] = [digits[0], last].map(|gang| this.code.ins().ishl_imm_u(gang, i64::from(width.ilog2())));
+            let stop = this.code.ins().umin(stop, extents[0]);
+            let whole = this.code.ins().band_imm_s(stop, -(width as i64));
+            for (width, start, stop) in [(width, start, whole), (1, whole, stop)].into_iter().take(width.min(2)) {
+                this.count(start, stop, |this, at| {
+                    this.code.assume(at, Range::new(0, (i64::MAX - width as i64).into(), width.ilog2()));
+                    (this.gang.width, this.gang.position) = (width, Lanes::counting(Scalar::I64, Lane::Scalar(at, 0), width));
+                    this.state = [(Key::Mask, this.uniform(Scalar::Bool, Lane::TRUE))].into();
+                    this.body();
+                    this.code.ins().iadd_imm_u(at, width as i64)
+                });
+            }
+            this.code.ins().iadd(unit, taken)
+        });
+        self.gang.width = width;
+    }
+
+    fn blocks(&mut self, first: ir::Value, end: ir::Value, is_split: bool) {
+        let Signature { form, formulas, .. } = &self.kernel.signature;
+        let rank = form.extents().iter().rposition(|&term| formulas.node(term) != Node::Const(1i64.into()));
+        let extents: Vec<_> = (0..=rank.unwrap_or(0)).map(|axis| self.word(abi::EXTENTS + axis)).collect();
+        self.count(first, end, |this, unit| {
+            this.launch.outer = this.digits(unit, &extents);
+            let zero = this.code.literal(types::I64, 0);
+            this.launch.outer.resize(3, zero);
+            this.start_gang(Lane::Const(0), this.gang.record, None);
+            this.gang.is_between_stretches = is_split;
+            this.body();
+            this.code.ins().iadd_imm_u(unit, 1)
+        });
+    }
+
+    /// Makes all the threads of one of a block's gangs active.
+    pub(super) fn start_gang(&mut self, number: Lane, record: ir::Value, stretch: Option<Label>) {
+        let width = self.gang.width;
+        let first = self.code.binary_lane(BinaryOp::Mul, Scalar::I64, number, Lane::Const(width as u64));
+        let position = Lanes::counting(Scalar::I64, first, width);
+        let mask = self.code.binary_with(BinaryOp::Lt, &position, self.kernel.signature.form.block_size().into());
+        self.gang = Gang { width, number, position, record, stretch, is_between_stretches: false };
+        self.state = [(Key::Mask, mask)].into();
+    }
+
+    pub(super) fn input(&mut self, ty: Scalar, input: Input) -> Lanes {
+        let width = self.gang.width;
+        match input {
+            Input::Scalar { param, item } => {
+                let at = 8 * (self.launch.parameters[param as usize] as i32 + item as i32);
+                let value = self.code.read_scalar(ty, constant_memory(), self.launch.words, at);
+                self.uniform(ty, Lane::Scalar(value, 0))
+            }
+            Input::Dim(dim) => {
+                let value = self.word(abi::DIMS + dim as usize);
+                Lanes::repeat(ty, self.natural(ty, value, 0), width)
+            }
+            Input::Tid(axis) | Input::BlockIdx(axis) => match (self.launch.outer.get(axis as usize), self.gang.position.each[0]) {
+                (Some(&value), _) => Lanes::repeat(ty, self.natural(ty, value, 0), width),
+                (None, Lane::Scalar(at, _)) if ty == Scalar::I32 => Lanes::counting(ty, self.natural(ty, at, width.ilog2()), width),
+                _ => self.gang.position.clone(),
+            },
+            Input::ThreadIdx(axis) => self.thread_index(ty, axis as usize),
+        }
+    }
+
+    /// An `i64` that is not negative, in a type that holds it.
+    fn natural(&mut self, ty: Scalar, value: ir::Value, zeros: u32) -> Lane {
+        let value = if ty == Scalar::I32 { self.code.ins().ireduce(types::I32, value) } else { value };
+        self.code.assume(value, Range::new(0, ty.range().1, zeros));
+        Lane::Scalar(value, 0)
+    }
+
+    fn thread_index(&mut self, ty: Scalar, axis: usize) -> Lanes {
+        let (block, width) = (self.kernel.signature.form.block().map(i128::from), self.gang.width as i128);
+        if block[axis] == 1 {
+            return self.uniform(ty, Lane::Const(0));
+        }
+        let number = self.code.cast(&self.uniform(Scalar::I64, self.gang.number), ty);
+        let lane = Lanes::counting(ty, Lane::Const(0), self.gang.width);
+        // The gang's number counts in steps of `stride` ranks, which divides the width and the row where it can.
+        let stride = if block[0] % width == 0 { width } else if width % block[0] == 0 { block[0] } else { 1 };
+        let first = self.code.binary_with(BinaryOp::Mul, &number, width / stride);
+        let steps = self.code.binary_with(BinaryOp::Div, &lane, stride);
+        let mut index = self.code.binary(BinaryOp::Add, &first, &steps);
+        let sizes = [block[0] / stride, block[1], block[2]];
+        index = self.code.binary_with(BinaryOp::Div, &index, sizes[..axis].iter().product());
+        if sizes[axis + 1..].iter().any(|&size| size > 1) {
+            index = self.code.binary_with(BinaryOp::Rem, &index, sizes[axis]);
+        }
+        if axis == 0 {
+            index = self.code.binary_with(BinaryOp::Mul, &index, stride);
+            let within = self.code.binary_with(BinaryOp::Rem, &lane, stride);
+            index = self.code.binary(BinaryOp::Add, &index, &within);
+        }
+        index
+    }
+}
+
+/// Memory that can be read at any time, with the same result.
+fn constant_memory() -> MemFlagsData {
+    MemFlagsData::trusted().with_readonly().with_can_move()
+}

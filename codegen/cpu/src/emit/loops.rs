@@ -1,0 +1,253 @@
+//! Loops. A body is first written as if what it carries kept the shape that it comes in with, and again if not.
+
+use std::collections::BTreeMap;
+
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, types};
+use kern_ir::*;
+
+use super::control::{Key, LARGEST_TO_REPEAT};
+use super::{Emitter, State};
+use crate::abi;
+use crate::simd::{Lane, Lanes, Range, Shape, register};
+
+/// After this many tries, what still changes its shape goes into vectors.
+const PATIENCE: u32 = 4;
+/// A loop that may take more turns than this looks whether the launch has been stopped.
+pub const MOST_UNPOLLED_TURNS: i128 = 1024;
+/// A loop that may be waiting for another block lets other workers run once in this many turns.
+const TURNS_PER_YIELD: i64 = 256;
+
+/// A counted loop's bounds, and the variable that holds its counter.
+struct Count<'a> {
+    counted: &'a For,
+    key: Key,
+    start: Lanes,
+    end: Lanes,
+    step: Lanes,
+    polls: bool,
+}
+
+impl Emitter<'_> {
+    pub(super) fn endless_loop(&mut self, stmt: &Stmt, body: &[Stmt]) {
+        let is_wait = matches!(self.kernel.signature.form, Form::Blocks { .. })
+            && stmt.any(&mut |stmt| matches!(stmt, Stmt::Let(_, Op::Atomic { .. })));
+        self.repeat(stmt, None, |this| {
+            this.poll();
+            if is_wait {
+                this.give_way();
+            }
+            this.block(body);
+        });
+    }
+
+    pub(super) fn counted_loop(&mut self, stmt: &Stmt, counted: &For) {
+        let [start, end, step] = [counted.start, counted.end, counted.step].map(|value| self.control_value(value));
+        let var = Var((self.kernel.vars.len() + counted.counter.index()) as u32);
+        let distance = self.span_of(&end).greatest - self.span_of(&start).least;
+        let polls = distance / self.span_of(&step).least.max(1) > MOST_UNPOLLED_TURNS;
+        let count = Count { counted, key: Key::Var(var), start, end, step, polls };
+        self.scope_of(stmt, None, |this, depth| {
+            this.state.insert(count.key, count.start.clone());
+            let runs = this.is_before_end(&count);
+            if counted.may_wrap {
+                this.exit_if(&runs, false, depth);
+                return this.repeat(stmt, Some(count.key), |this| this.careful_turn(&count, depth));
+            }
+            let span = this.survey.span(stmt);
+            let is_ragged = runs.uniform().is_none() && runs.scalars().is_some() && count.step.uniform().is_some();
+            let turn = |this: &mut Self| {
+                let runs = this.is_before_end(&count);
+                this.exit_if(&runs, false, depth);
+                this.turn(&count, runs.uniform().is_some());
+            };
+            if !(is_ragged && this.code.is_hot() && span.end - span.start <= LARGEST_TO_REPEAT) {
+                return this.repeat(stmt, Some(count.key), turn);
+            }
+            // The turns that all lanes take need no mask.
+            let kept = this.survey.assigned(stmt, span.end).into_iter().chain([var]).collect();
+            this.scope(None, kept, |this, whole| {
+                this.repeat(stmt, Some(count.key), |this| {
+                    let runs = this.is_before_end(&count);
+                    let all_run = this.code.surely_all(&runs);
+                    this.exit_if(&this.uniform(Scalar::Bool, all_run), false, whole);
+                    this.turn(&count, true);
+                });
+            });
+            this.last_turns(&count, depth, |this| this.repeat(stmt, Some(count.key), turn));
+        });
+    }
+
+    /// Runs `rest` in cold code, unless all lanes are done.
+    fn last_turns(&mut self, count: &Count, depth: usize, rest: impl FnOnce(&mut Self)) {
+        if self.is_reachable {
+            let runs = self.is_before_end(count);
+            let is_done = self.code.not(&runs);
+            let are_done = self.code.surely_all(&is_done);
+            self.exit_if(&self.uniform(Scalar::Bool, are_done), true, depth);
+        }
+        if self.is_reachable {
+            let cold = self.code.cold_block();
+            self.code.jump(cold, &[]);
+            self.code.block = cold;
+            self.coldly(rest);
+        }
+    }
+
+    fn span_of(&self, lanes: &Lanes) -> Range {
+        let ranges = lanes.each.iter().filter(|&&lane| lane != Lane::Dead).map(|&lane| self.code.range(lanes.ty, lane));
+        ranges.reduce(Range::union).unwrap_or(Range::of_type(lanes.ty, 0))
+    }
+
+    fn counter(&self, count: &Count) -> Lanes {
+        self.state[&count.key].under(&self.state[&Key::Mask])
+    }
+
+    fn is_before_end(&mut self, count: &Count) -> Lanes {
+        let op = if count.counted.inclusive { BinaryOp::Le } else { BinaryOp::Lt };
+        self.code.binary(op, &self.counter(count), &count.end)
+    }
+
+    /// The body and the step. `is_inside` says that the counter is before the end in idle lanes too.
+    fn turn(&mut self, count: &Count, is_inside: bool) {
+        if !self.is_reachable {
+            return;
+        }
+        if count.polls {
+            self.poll();
+        }
+        let counter = self.bounded(count, is_inside);
+        self.define(count.counted.counter, counter.clone());
+        self.block(&count.counted.body);
+        if self.is_reachable {
+            let next = self.code.binary(BinaryOp::Add, &counter, &count.step);
+            self.state.insert(count.key, next);
+        }
+    }
+
+    /// A turn after which adding the step may wrap, so that the distance to the end decides.
+    fn careful_turn(&mut self, count: &Count, depth: usize) {
+        let distance = self.code.binary(BinaryOp::Sub, &count.end, &self.counter(count));
+        self.turn(count, count.start.uniform().and(count.end.uniform()).and(count.step.uniform()).is_some());
+        if self.is_reachable {
+            let is_inclusive = count.counted.inclusive;
+            let (a, b) = if is_inclusive { (&distance, &count.step) } else { (&count.step, &distance) };
+            let flag = self.code.binary(BinaryOp::Below, a, b).under(&self.mask());
+            self.exit_if(&flag, is_inclusive, depth);
+        }
+    }
+
+    /// The counter in new registers, of which the bounds and the step say something.
+    fn bounded(&mut self, count: &Count, is_inside: bool) -> Lanes {
+        let counter = self.counter(count);
+        let (ty, zeros) = (counter.ty, self.span_of(&count.step).zeros);
+        let mut bases: BTreeMap<_, Range> = BTreeMap::new();
+        for (i, &lane) in counter.each.iter().enumerate() {
+            let Lane::Scalar(base, offset) = lane else { continue };
+            let (start, end) = (self.code.range(ty, count.start.each[i]), self.code.range(ty, count.end.each[i]));
+            let zeros = zeros.min(self.code.range(ty, count.start.each[i].plus(ty, offset.wrapping_neg())).zeros);
+            let last = end.greatest - i128::from(!count.counted.inclusive);
+            let range = Range::new(start.least - i128::from(offset), last - i128::from(offset), zeros);
+            let range = if is_inside && range.fits(ty) { range } else { Range::of_type(ty, zeros) };
+            let known = bases.entry(base).or_insert(range);
+            *known = Range::new(known.least.max(range.least), known.greatest.min(range.greatest), zeros.max(known.zeros));
+        }
+        let body = self.code.new_block();
+        self.code.jump(body, &bases.keys().copied().collect::<Vec<_>>());
+        self.code.block = body;
+        let mut rename = |(base, range)| {
+            let new = self.code.parameter(body, register(ty));
+            self.code.assume(new, range);
+            (base, new)
+        };
+        let renamed: BTreeMap<_, _> = bases.into_iter().map(&mut rename).collect();
+        let lane = |&lane: &Lane| if let Lane::Scalar(base, offset) = lane { Lane::Scalar(renamed[&base], offset) } else { lane };
+        Lanes::new(ty, counter.each.iter().map(lane))
+    }
+
+    /// Repeats `turn` until its lanes have left.
+    fn repeat(&mut self, stmt: &Stmt, counter: Option<Key>, turn: impl Fn(&mut Self)) {
+        if !self.is_reachable {
+            return;
+        }
+        let span = self.survey.span(stmt);
+        self.forget_before(span.start);
+        let (before, from, name) = (self.state.clone(), self.code.block, (span.start, self.gang.width, self.code.cold));
+        let initial = |key: Key, shape: &Shape| before.get(&key).cloned().unwrap_or_else(|| key.absent(&shape.example()));
+        let mut shapes = self.carried.remove(&name).unwrap_or_default();
+        shapes.retain(|key, _| key.is_waiting() || before.contains_key(key));
+        shapes.iter_mut().for_each(|(&key, shape)| *shape = shape.widened(&initial(key, shape)));
+        for key in self.survey.assigned(stmt, span.start).into_iter().map(Key::Var).chain(counter) {
+            if let Some(lanes) = before.get(&key) {
+                shapes.entry(key).or_insert_with(|| Shape::of(&[lanes, &lanes.reassigned()]));
+            }
+        }
+        let last = self.code.func.layout.last_block().unwrap_or(from);
+        let paths: Vec<_> = self.frames.iter().map(|frame| frame.paths.len()).collect();
+        for tries in 1.. {
+            let header = self.code.new_block();
+            (self.code.block, self.state, self.is_reachable) = (header, before.clone(), true);
+            for (&key, shape) in &shapes {
+                let registers = self.code.parameters(header, shape);
+                self.state.insert(key, shape.lanes(&registers));
+            }
+            let at_top = self.state.clone();
+            turn(self);
+            if self.is_reachable && widen(&mut shapes, &at_top, &self.state, tries > PATIENCE) {
+                self.code.discard_after(last);
+                self.frames.iter_mut().zip(&paths).for_each(|(frame, &count)| frame.paths.truncate(count));
+                continue;
+            }
+            let again = self.is_reachable.then(|| (self.code.block, self.state.clone()));
+            for (block, state) in again.into_iter().chain([(from, before)]) {
+                self.code.block = block;
+                let carry = |(key, shape): (&Key, &Shape)| {
+                    self.code.carry(shape, &state.get(key).cloned().unwrap_or_else(|| key.absent(&at_top[key])))
+                };
+                let arguments: Vec<_> = shapes.iter().flat_map(carry).collect();
+                self.code.jump(header, &arguments);
+            }
+            break;
+        }
+        self.carried.insert(name, shapes);
+        self.is_reachable = false;
+    }
+
+    /// Returns if another worker has faulted, or the launch was cancelled.
+    fn poll(&mut self) {
+        self.polls = true;
+        let address = self.code.ins().iadd_imm_u(self.launch.words, 8 * abi::STOP as i64);
+        let stop = self.code.ins().atomic_load(types::I64, MemFlagsData::trusted(), address);
+        let go_on = self.code.new_block();
+        self.code.branch(stop, self.launch.stopped, go_on);
+        self.code.block = go_on;
+    }
+
+    /// Now and then lets another worker have the core, since that may be the one that this waits for.
+    fn give_way(&mut self) {
+        let (flags, address) = (MemFlagsData::trusted(), self.launch.turns);
+        let turns = self.code.ins().load(types::I64, flags, address, 0);
+        let turns = self.code.ins().iadd_imm_u(turns, 1);
+        self.code.ins().store(flags, turns, address, 0);
+        let (pause, go_on) = (self.code.cold_block(), self.code.new_block());
+        let rest = self.code.ins().band_imm_u(turns, TURNS_PER_YIELD - 1);
+        self.code.branch(rest, go_on, pause);
+        self.code.block = pause;
+        let function = self.import("sched_yield".to_owned(), &[], types::I32);
+        self.code.ins().call(function, &[]);
+        self.code.jump(go_on, &[]);
+        self.code.block = go_on;
+    }
+}
+
+/// Widens each shape that the state at a loop's bottom does not fit, and says whether there was one.
+fn widen(shapes: &mut BTreeMap<Key, Shape>, top: &State, bottom: &State, is_last_try: bool) -> bool {
+    let mut changed = false;
+    for (&key, lanes) in bottom.iter().filter(|(key, _)| key.is_waiting() || top.contains_key(key)) {
+        let old = top.get(&key).cloned().unwrap_or_else(|| key.absent(lanes));
+        if !shapes.get(&key).map_or(top.get(&key) == Some(lanes), |shape| shape.fits(lanes)) {
+            shapes.insert(key, Shape::of(&[&old, &if is_last_try { lanes.scattered() } else { lanes.clone() }]));
+            changed = true;
+        }
+    }
+    changed
+}

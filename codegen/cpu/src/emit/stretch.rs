@@ -1,0 +1,150 @@
+//! Running the code between two barriers for each gang of a block. What outlives it is kept in the gang's record.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{BlockArg, InstBuilder, MemFlagsData, types};
+use kern_ir::*;
+use rustc_hash::FxHashMap;
+
+use super::control::Key;
+use super::{Emitter, State};
+use crate::simd::{Lane, Lanes, Range, Shape};
+
+/// The places in each gang's record.
+#[derive(Default)]
+pub struct Saved {
+    pub bytes: i32,
+    values: FxHashMap<Value, (i32, Shape, Vec<Range>)>,
+    vars: FxHashMap<Var, i32>,
+    /// A variable has one shape in all stretches. These come from earlier tries too.
+    pub shapes: FxHashMap<Var, Shape>,
+    /// Whether a variable outgrew its shape, so that the function must be written again.
+    pub is_outgrown: bool,
+    /// Whether to stop looking for shapes cheaper than vectors.
+    pub is_last_try: bool,
+}
+
+impl Saved {
+    pub fn allocate(&mut self, bytes: u32) -> i32 {
+        let align = bytes.next_power_of_two().min(16);
+        let start = (self.bytes as u32).next_multiple_of(align) as i32;
+        self.bytes = start + bytes as i32;
+        start
+    }
+
+    fn room_for(&mut self, shape: &Shape) -> i32 {
+        self.allocate(shape.registers().map(|ty| ty.bytes()).sum())
+    }
+}
+
+impl Emitter<'_> {
+    pub(super) fn stretch(&mut self, stmt: &Stmt, label: Label, body: &[Stmt]) {
+        let (outer, first) = (std::mem::take(&mut self.state), self.gang.clone());
+        let frames = std::mem::take(&mut self.frames);
+        let (header, zero) = (self.code.new_block(), self.code.literal(types::I64, 0));
+        self.code.jump(header, &[zero, first.record]);
+        self.code.block = header;
+        let [number, record] = [(); 2].map(|()| self.code.parameter(header, types::I64));
+        let gangs = self.kernel.signature.form.block_size().div_ceil(first.width as u32);
+        self.code.assume(number, Range::new(0, i128::from(gangs) - 1, 0));
+        self.start_gang(Lane::Scalar(number, 0), record, Some(label));
+        self.restore_vars(body);
+        self.scope_of(stmt, Some(label), |this, _| this.block(body));
+        if self.is_reachable {
+            self.save_vars(stmt);
+            let (number, record) = (self.code.ins().iadd_imm_u(number, 1), self.code.ins().iadd(record, self.launch.record_bytes));
+            let (more, done) = (self.code.ins().icmp_imm_u(IntCC::NotEqual, number, i64::from(gangs)), self.code.new_block());
+            self.code.ins().brif(more, header, &[number, record].map(BlockArg::Value), done, &[]);
+            self.code.block = done;
+        }
+        (self.state, self.gang, self.frames) = (outer, first, frames);
+    }
+
+    /// A condition or a loop's bound. Between stretches all threads agree on it, so the first thread's will do.
+    pub(super) fn control_value(&mut self, value: Value) -> Lanes {
+        let lanes = self.value(value);
+        if self.gang.is_between_stretches { self.uniform(lanes.ty, lanes.each[0]) } else { lanes }
+    }
+
+    /// Keeps a value that other stretches read.
+    pub(super) fn save_value(&mut self, value: Value, lanes: &Lanes) {
+        let facts = self.survey.values[value.index()];
+        if facts.crosses && facts.recipe.is_none() {
+            let shape = Shape::of(&[lanes]);
+            let (at, ranges) = (self.saved.room_for(&shape), self.code.carried_ranges(&shape, &[lanes]));
+            self.write_record(at, &shape, lanes);
+            self.saved.values.insert(value, (at, shape, ranges));
+        }
+    }
+
+    /// The value, if another stretch defined it.
+    pub(super) fn restore_value(&mut self, value: Value) -> Option<Lanes> {
+        let facts = self.survey.values[value.index()];
+        if facts.home.is_none() || facts.home == self.gang.stretch {
+            return None;
+        }
+        if let Some(op) = facts.definition.filter(|_| facts.recipe.is_some()) {
+            // A shuffle may read lanes that are idle here.
+            let mask = self.state.insert(Key::Mask, self.uniform(Scalar::Bool, Lane::TRUE));
+            let lanes = self.operation(self.kernel.type_of(value), op);
+            self.state.extend(mask.map(|mask| (Key::Mask, mask)));
+            return Some(lanes);
+        }
+        Some(match self.saved.values.get(&value).cloned() {
+            Some((at, shape, ranges)) => self.read_record(at, &shape, &ranges),
+            // No thread reaches its definition, so none reaches this.
+            None => self.uniform(self.kernel.type_of(value), Lane::Const(0)),
+        })
+    }
+
+    fn restore_vars(&mut self, body: &[Stmt]) {
+        let mut restored = State::new();
+        walk(body, &mut |stmt| {
+            if let Stmt::Let(_, Op::Get(var)) | Stmt::Set(var, _) = stmt
+                && let Some(&at) = self.saved.vars.get(var)
+            {
+                let shape = self.saved.shapes[var].clone();
+                restored.entry(Key::Var(*var)).or_insert_with(|| self.read_record(at, &shape, &[]));
+            }
+        });
+        self.state.extend(restored);
+    }
+
+    fn save_vars(&mut self, stmt: &Stmt) {
+        for var in self.survey.assigned(stmt, self.survey.span(stmt).end + 1) {
+            let Some(lanes) = self.state.get(&Key::Var(var)).cloned() else { continue };
+            let later = match self.survey.vars[var.index()].assignments {
+                1 => lanes.clone(),
+                _ if lanes.ty.is_float() || self.saved.is_last_try => lanes.scattered(),
+                _ => lanes.reassigned(),
+            };
+            let shape = match self.saved.shapes.get(&var) {
+                Some(shape) if shape.fits(&lanes) => shape.clone(),
+                Some(shape) => {
+                    self.saved.is_outgrown |= self.saved.vars.remove(&var).is_some();
+                    shape.widened(&lanes).widened(&later)
+                }
+                None => Shape::of(&[&lanes, &later]),
+            };
+            let at = self.saved.vars.get(&var).copied().unwrap_or_else(|| self.saved.room_for(&shape));
+            self.write_record(at, &shape, &lanes);
+            self.saved.vars.insert(var, at);
+            self.saved.shapes.insert(var, shape);
+        }
+    }
+
+    fn write_record(&mut self, at: i32, shape: &Shape, lanes: &Lanes) {
+        for (register, i) in self.code.carry(shape, lanes).into_iter().zip(0..) {
+            let size = self.code.type_of(register).bytes() as i32;
+            self.code.ins().store(MemFlagsData::trusted(), register, self.gang.record, at + i * size);
+        }
+    }
+
+    fn read_record(&mut self, at: i32, shape: &Shape, ranges: &[Range]) -> Lanes {
+        let load = |(ty, i): (types::Type, i32)| {
+            self.code.ins().load(ty, MemFlagsData::trusted(), self.gang.record, at + i * ty.bytes() as i32)
+        };
+        let registers: Vec<_> = shape.registers().zip(0..).map(load).collect();
+        registers.iter().zip(ranges).for_each(|(&register, &range)| self.code.assume(register, range));
+        shape.lanes(&registers)
+    }
+}

@@ -1,0 +1,135 @@
+//! What the emitter must know of a tree before it walks it.
+
+use kern_ir::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A value that takes at most this many operations from the thread's index is computed again, rather than saved.
+const LONGEST_RECIPE: u32 = 12;
+
+/// Statements are numbered in order, and the end of each that has blocks takes a number too.
+pub type Position = u32;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span {
+    pub start: Position,
+    pub end: Position,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ValueFacts<'a> {
+    pub definition: Option<&'a Op>,
+    /// The stretch that defines it.
+    pub home: Option<Label>,
+    /// Whether code outside that stretch reads it.
+    pub crosses: bool,
+    /// How many operations make it from the thread's index and the block's own values, if few do.
+    pub recipe: Option<u32>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct VarFacts {
+    first_mention: Option<Position>,
+    /// After this it is never read, also not in a later turn of a loop.
+    pub last_use: Position,
+    pub assignments: u32,
+}
+
+pub struct Survey<'a> {
+    pub values: Vec<ValueFacts<'a>>,
+    pub vars: Vec<VarFacts>,
+    spans: FxHashMap<*const Stmt, Span>,
+    pub size: Position,
+    stretches: &'a FxHashSet<Label>,
+    stretch: Option<Label>,
+    /// Where each enclosing loop starts, and the variables from before it that it reads.
+    loops: Vec<(Position, Vec<Var>)>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(kernel: &'a Kernel, stretches: &'a FxHashSet<Label>) -> Survey<'a> {
+        let values = vec![ValueFacts::default(); kernel.values.len()];
+        let vars = vec![VarFacts::default(); kernel.vars.len()];
+        let (spans, loops) = Default::default();
+        let mut survey = Survey { values, vars, spans, size: 0, stretches, stretch: None, loops };
+        kernel.body.iter().for_each(|stmt| survey.visit(stmt));
+        survey
+    }
+
+    /// Of a statement that has blocks.
+    pub fn span(&self, stmt: &Stmt) -> Span {
+        self.spans.get(&std::ptr::from_ref(stmt)).copied().unwrap_or_default()
+    }
+
+    pub fn is_stretch(&self, label: Label) -> bool {
+        self.stretches.contains(&label)
+    }
+
+    /// The variables that a statement assigns and that are read at `position` or later, in order.
+    pub fn assigned(&self, stmt: &Stmt, position: Position) -> Vec<Var> {
+        let mut vars = Vec::new();
+        walk(std::slice::from_ref(stmt), &mut |stmt| match stmt {
+            Stmt::Set(var, _) if self.vars[var.index()].last_use >= position => vars.push(*var),
+            _ => {}
+        });
+        vars.sort_unstable();
+        vars.dedup();
+        vars
+    }
+
+    fn visit(&mut self, stmt: &'a Stmt) {
+        self.size += 1;
+        let start = self.size;
+        stmt.operands(|operand| {
+            let facts = &mut self.values[operand.index()];
+            facts.crosses |= facts.home.is_some() && facts.home != self.stretch;
+        });
+        stmt.results().iter().for_each(|result| self.values[result.index()].home = self.stretch);
+        match stmt {
+            Stmt::Let(_, Op::Get(var)) => {
+                let facts = &mut self.vars[var.index()];
+                let first = *facts.first_mention.get_or_insert(start);
+                facts.last_use = start;
+                if let Some((_, carried)) = self.loops.iter_mut().find(|(start, _)| *start > first) {
+                    carried.push(*var);
+                }
+            }
+            Stmt::Let(value, op) => {
+                let recipe = self.recipe(op);
+                let facts = &mut self.values[value.index()];
+                (facts.definition, facts.recipe) = (Some(op), recipe);
+            }
+            Stmt::Set(var, _) => {
+                let facts = &mut self.vars[var.index()];
+                facts.first_mention.get_or_insert(start);
+                facts.assignments += 1;
+            }
+            Stmt::Loop { .. } | Stmt::For(_) => self.loops.push((start, Vec::new())),
+            Stmt::Scope { label, .. } if self.is_stretch(*label) => self.stretch = Some(*label),
+            _ => {}
+        }
+        if stmt.blocks().next().is_none() {
+            return;
+        }
+        stmt.blocks().flatten().for_each(|nested| self.visit(nested));
+        self.size += 1;
+        self.spans.insert(stmt, Span { start, end: self.size });
+        match stmt {
+            Stmt::Loop { .. } | Stmt::For(_) => {
+                let carried = self.loops.pop().map(|(_, carried)| carried).unwrap_or_default();
+                carried.into_iter().for_each(|var| self.vars[var.index()].last_use = self.size);
+            }
+            Stmt::Scope { label, .. } if self.is_stretch(*label) => self.stretch = None,
+            _ => {}
+        }
+    }
+
+    fn recipe(&self, op: &Op) -> Option<u32> {
+        let mut steps = (op.is_pure() && !matches!(op, Op::Math(..))).then_some(1);
+        op.operands(|operand| {
+            let facts = &self.values[operand.index()];
+            let more = if facts.home.is_none() { Some(0) } else { facts.recipe };
+            steps = steps.zip(more).map(|(steps, more)| steps + more);
+        });
+        steps.filter(|&steps| steps <= LONGEST_RECIPE)
+    }
+}

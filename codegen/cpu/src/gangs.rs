@@ -1,0 +1,52 @@
+//! How many threads run together, and roughly what one costs.
+
+use kern_ir::*;
+use rustc_hash::FxHashMap;
+
+/// A mask has a bit for each lane, and a warp must fit.
+const WIDEST: usize = 32;
+
+pub fn width(kernel: &Kernel) -> usize {
+    if let Some(w) = std::env::var("KW").ok().and_then(|w| w.parse().ok()) {
+        return w;
+    }
+    let Form::Blocks { block, .. } = kernel.signature.form else { return 16 };
+    let (size, row) = (kernel.signature.form.block_size() as usize, block[0] as usize);
+    let mut has_warps = false;
+    walk(&kernel.body, &mut |stmt| {
+        has_warps |= stmt.is_collective() && !matches!(stmt, Stmt::Sync { group: Group::Block, .. });
+    });
+    if size <= WIDEST || has_warps {
+        return size.min(WIDEST);
+    }
+    // Gangs that cover the rows evenly have neighbouring indices and no mask.
+    let is_even = |&width: &usize| size.is_multiple_of(width) && (row.is_multiple_of(width) || width.is_multiple_of(row));
+    let even = || (8..=WIDEST).rev().filter(is_even);
+    even().find(|width| width.is_multiple_of(4)).or(even().next()).unwrap_or(WIDEST)
+}
+
+/// How many statements one thread runs at most, if its loops have constant bounds; a guess for others.
+pub fn cost(kernel: &Kernel) -> u64 {
+    cost_of(&kernel.body, &mut FxHashMap::default())
+}
+
+fn cost_of(block: &[Stmt], constants: &mut FxHashMap<Value, i128>) -> u64 {
+    let mut total = 0u64;
+    for stmt in block {
+        let turns = match stmt {
+            Stmt::Let(value, Op::Const(constant)) => {
+                constants.insert(*value, constant.as_int());
+                continue;
+            }
+            Stmt::Let(_, Op::Math(..) | Op::Atomic { .. }) => 20,
+            Stmt::For(For { start, end, step, .. }) => match [start, end, step].map(|value| constants.get(value)) {
+                [Some(start), Some(end), Some(&step)] => ((end - start) / step.max(1)).clamp(1, 1 << 32) as u64,
+                _ => 64,
+            },
+            _ => 1,
+        };
+        let inner = stmt.blocks().fold(1u64, |sum, nested| sum.saturating_add(cost_of(nested, constants)));
+        total = total.saturating_add(inner.saturating_mul(turns));
+    }
+    total
+}

@@ -1,0 +1,75 @@
+//! Machine code in this process.
+#![allow(unsafe_code)]
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+
+use cranelift_jit::{JITBuilder, JITModule};
+use kern_ir::Kernel;
+use kern_runtime::Result;
+
+use crate::abi::{FRAME_ALIGN, Layout};
+use crate::{compile, target};
+
+type Function = unsafe extern "C" fn(*const AtomicU64, *mut Line, u64, u64) -> i32;
+
+/// A part of a frame.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Line(pub [u64; FRAME_ALIGN / 8]);
+
+pub struct Machine {
+    function: Function,
+    pub layout: Layout,
+    pub code_bytes: usize,
+    /// Owns the code. The lock only makes it shareable.
+    module: Mutex<Option<JITModule>>,
+}
+
+/// Defines the table of the C functions that code may call. Exported code calls the same ones.
+macro_rules! c_library {
+    ($($name:ident)*) => {
+        unsafe extern "C" {
+            $(fn $name();)*
+        }
+        const C_LIBRARY: &[(&str, unsafe extern "C" fn())] = &[$((stringify!($name), $name),)*];
+    };
+}
+
+c_library! {
+    exp exp2 expm1 log log2 log10 log1p pow sin cos tan asin acos atan atan2 sinh cosh tanh erf hypot fmod fma
+    expm1f log1pf powf sinf cosf tanf asinf acosf atanf atan2f sinhf coshf hypotf fmodf fmaf sched_yield
+}
+
+impl Machine {
+    pub fn compile(kernel: Kernel) -> Result<Machine> {
+        let mut builder = JITBuilder::with_isa(target::native()?, cranelift_module::default_libcall_names());
+        builder.symbols(C_LIBRARY.iter().map(|&(name, function)| (name, function as *const u8)));
+        let mut module = JITModule::new(builder);
+        let defined = compile::define(&mut module, "entry", kernel)?;
+        module.finalize_definitions().map_err(target::internal)?;
+        // SAFETY: The emitter gave the function this signature.
+        let function = unsafe { std::mem::transmute::<*const u8, Function>(module.get_finalized_function(defined.id)) };
+        let code_bytes = defined.context.compiled_code().map_or(0, |code| code.code_buffer().len());
+        Ok(Machine { function, layout: defined.layout, code_bytes, module: Mutex::new(Some(module)) })
+    }
+
+    /// Runs some units of work, and says whether one faulted.
+    ///
+    /// # Safety
+    /// The words are those of a valid launch for which the entry's guard holds, and which has these units. The frame
+    /// is as large as the layout asks.
+    pub unsafe fn run(&self, words: &[AtomicU64], frame: &mut [Line], units: std::ops::Range<u64>) -> bool {
+        // SAFETY: The code touches the frame, and the arrays in the words within their checked bounds.
+        unsafe { (self.function)(words.as_ptr(), frame.as_mut_ptr(), units.start, units.end) != 0 }
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        if let Some(module) = self.module.get_mut().ok().and_then(Option::take) {
+            // SAFETY: Every run borrows the machine, so none is left.
+            unsafe { module.free_memory() };
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! One launch: its words, and the workers that take its units of work in order. `launcher.h` does the same in C.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use kern_ir::{Form, Kernel, ParamKind, SiteId};
+use kern_runtime::{Context, Error, Fault, Plan, Result, Thread};
+
+use crate::abi::{self, Layout};
+use crate::jit::{Line, Machine};
+use crate::pool;
+
+/// A launch of fewer instructions than this ends before another thread could help.
+pub const SMALL_LAUNCH: u64 = 200_000;
+/// A worker takes work of between so many instructions at a time.
+pub const LEAST_BITE: u64 = 8_000;
+pub const GREATEST_BITE: u64 = 2_000_000;
+/// Within those limits it takes this part of its share of what is left, so that the workers end together.
+pub const BITES_PER_SHARE: u64 = 8;
+pub const MOST_WORKERS: u64 = 1024;
+/// How often a launch that may not end by itself is looked at for a cancel.
+const WATCH: Duration = Duration::from_millis(20);
+
+struct Launch<'a> {
+    machine: &'a Machine,
+    kernel: &'a Kernel,
+    context: &'a Context<'a>,
+    words: Vec<AtomicU64>,
+    units: u64,
+    workers: u64,
+    next: AtomicU64,
+    failure: OnceLock<Error>,
+}
+
+/// Runs a launch that is not empty. `kernel` has the entry's sites.
+///
+/// # Safety
+/// As for `Compiled::launch`, and the entry's guard holds.
+pub unsafe fn run(machine: &Machine, kernel: &Kernel, plan: &Plan, context: &Context) -> Result<()> {
+    let units = units(plan, machine.layout);
+    let workers = workers(context.option("workers").unwrap_or(0), units, machine.layout);
+    let words = words(plan).into_iter().map(AtomicU64::new).collect();
+    let launch = Launch { machine, kernel, context, words, units, workers, next: 0.into(), failure: OnceLock::new() };
+    launch.words[abi::PRINT].store(print as extern "C" fn(&Launch, u64, *const u64) as usize as u64, Relaxed);
+    launch.words[abi::PRINT_CONTEXT].store(std::ptr::from_ref(&launch) as u64, Relaxed);
+    launch.watched(|| if workers == 1 { launch.work() } else { pool::share(workers as usize - 1, &|| launch.work()) });
+    launch.failure.into_inner().map_or(Ok(()), Err)
+}
+
+pub fn units(plan: &Plan, layout: Layout) -> u64 {
+    match (&plan.signature().form, plan.extents().last()) {
+        (Form::Flat(_), Some(&row)) if row > 0 => (plan.count() / row) as u64 * (row as u64).div_ceil(layout.width as u64),
+        _ => plan.count() as u64,
+    }
+}
+
+/// How many workers run a launch that asks for `wanted`, or for 0.
+pub fn workers(wanted: u64, units: u64, layout: Layout) -> u64 {
+    match wanted {
+        0 if !layout.polls && units.saturating_mul(layout.cost) < SMALL_LAUNCH => 1,
+        0 => pool::cores() as u64,
+        _ => wanted.min(MOST_WORKERS),
+    }
+    .clamp(1, units.max(1))
+}
+
+fn words(plan: &Plan) -> Vec<u64> {
+    let mut words = vec![0; abi::DIMS];
+    words[abi::EXTENTS..].iter_mut().zip(plan.extents()).for_each(|(word, &extent)| *word = extent as u64);
+    words.extend(plan.dims().iter().map(|&dim| dim as u64));
+    for (i, param) in plan.signature().params.iter().enumerate() {
+        match param.kind {
+            ParamKind::Array { .. } => words.extend([plan.address(i), plan.bytes(i)]),
+            ParamKind::Value { .. } => words.extend(plan.value(i).iter().map(|scalar| scalar.bits)),
+        }
+    }
+    words
+}
+
+extern "C" fn print(launch: &Launch, site: u64, arguments: *const u64) {
+    let message = &launch.kernel.site(SiteId(site as u32)).message;
+    // SAFETY: The code has put an argument for each hole in its frame.
+    let arguments = unsafe { std::slice::from_raw_parts(arguments, message.holes().count()) };
+    let print = std::panic::AssertUnwindSafe(|| (launch.context.print)(&message.render(arguments)));
+    // A panic cannot unwind through the machine code.
+    if std::panic::catch_unwind(print).is_err() {
+        launch.stop(Error::usage("the function that takes the kernel's printed lines panicked"));
+    }
+}
+
+impl Launch<'_> {
+    fn stop(&self, error: Error) {
+        self.failure.get_or_init(|| error);
+        self.words[abi::STOP].store(1, Relaxed);
+    }
+
+    /// Passes a cancel on to code that is in a long loop, while `run` runs.
+    fn watched(&self, run: impl FnOnce()) {
+        if self.context.monitor.is_none() || !self.machine.layout.polls {
+            return run();
+        }
+        std::thread::scope(|scope| {
+            let (_running, ended) = channel::<()>();
+            let watch = move || {
+                while ended.recv_timeout(WATCH) == Err(RecvTimeoutError::Timeout) {
+                    if self.context.is_cancelled() {
+                        self.stop(Error::Cancelled);
+                    }
+                }
+            };
+            // Without the thread, the workers still look between their bites.
+            drop(std::thread::Builder::new().spawn_scoped(scope, watch));
+            run();
+        });
+    }
+
+    fn work(&self) {
+        let lines = self.machine.layout.frame_bytes.div_ceil(abi::FRAME_ALIGN);
+        let mut frame = Vec::new();
+        if frame.try_reserve_exact(lines).is_err() {
+            let bytes = self.machine.layout.frame_bytes;
+            return self.stop(Error::usage(format!("there is no memory for the {bytes} bytes that each worker needs")));
+        }
+        frame.resize(lines, Line([0; _]));
+        while let Some(units) = self.take() {
+            // SAFETY: The caller of `run` vouches for the words, the units are the launch's, and the frame fits.
+            if unsafe { self.machine.run(&self.words, &mut frame, units) } {
+                self.stop(self.fault(&frame).into());
+            }
+        }
+    }
+
+    /// The next units. They go out in order, so a block that waits for an earlier one waits for one that has a worker.
+    fn take(&self) -> Option<Range<u64>> {
+        if self.context.is_cancelled() {
+            self.stop(Error::Cancelled);
+        }
+        let (left, layout) = (self.units.saturating_sub(self.next.load(Relaxed)), self.machine.layout);
+        if left == 0 || self.words[abi::STOP].load(Relaxed) != 0 {
+            return None;
+        }
+        let cost = layout.cost.max(1);
+        let least = if layout.polls { 1 } else { LEAST_BITE / cost };
+        let bite = (left / (self.workers * BITES_PER_SHARE)).max(least).min(GREATEST_BITE / cost).max(1);
+        let first = self.next.fetch_add(bite, Relaxed);
+        self.context.progress(first.min(self.units), self.units);
+        (first < self.units).then(|| first..self.units.min(first + bite))
+    }
+
+    fn fault(&self, frame: &[Line]) -> Fault {
+        let holes = self.kernel.sites.iter().map(|site| site.message.holes().count()).max().unwrap_or(0);
+        let record: Vec<u64> = frame.iter().flat_map(|line| line.0).take(abi::RECORD_ARGUMENTS + holes).collect();
+        let coordinates = match &self.kernel.signature.form {
+            Form::Flat(extents) => extents.len(),
+            Form::Blocks { .. } => 6,
+        };
+        let thread: Vec<_> = record[abi::RECORD_THREAD..][..coordinates].iter().map(|&word| word as i64).collect();
+        let site = SiteId(record[abi::RECORD_SITE] as u32);
+        Fault::of_check(self.kernel, site, &record[abi::RECORD_ARGUMENTS..], Thread::new(&thread))
+    }
+}

@@ -1,0 +1,104 @@
+#include <pthread.h>
+#include <unistd.h>
+
+/* An entry runs the units of work `first` to `end`, and gives 1 after a fault, whose record starts its frame. */
+typedef int32_t kern_code(uint64_t* words, uint64_t* frame, uint64_t first, uint64_t end);
+
+typedef struct {
+    kern_code* code;
+    uint64_t frame_bytes;
+    /* The threads of a flat kernel that make one unit. */
+    uint64_t width;
+    /* Roughly the instructions in a unit, unless it polls: then it has a loop that nothing bounds. */
+    uint64_t cost;
+    bool polls;
+    int (*fault)(uint32_t site, const uint64_t* arguments, const int64_t* thread);
+    void (*print)(uint32_t site, const uint64_t* arguments);
+} kern_entry;
+
+typedef struct {
+    const kern_entry* entry;
+    uint64_t* words;
+    uint64_t units, workers, next;
+    /* The frame of the first worker that faulted. */
+    uint64_t* failed;
+} kern_job;
+
+typedef struct {
+    kern_job* job;
+    uint64_t* frame;
+    pthread_t thread;
+} kern_worker;
+
+KERN_HELPER uint64_t kern_word(const void* scalar, size_t bytes) {
+    uint64_t word = 0;
+    memcpy(&word, scalar, bytes);
+    return word;
+}
+
+static void kern_print(const kern_entry* entry, uint64_t site, const uint64_t* arguments) {
+    entry->print((uint32_t)site, arguments);
+}
+
+/* Takes units in order, so that a block that waits for an earlier one waits for one that has a worker. */
+static void* kern_work(void* argument) {
+    kern_worker* worker = (kern_worker*)argument;
+    kern_job* job = worker->job;
+    const kern_entry* entry = job->entry;
+    uint64_t least = entry->polls ? 1 : KERN_LEAST_BITE / entry->cost, most = KERN_GREATEST_BITE / entry->cost;
+    for (;;) {
+        uint64_t first = __atomic_load_n(&job->next, __ATOMIC_RELAXED);
+        if (first >= job->units || __atomic_load_n(&job->words[KERN_STOP], __ATOMIC_RELAXED)) return NULL;
+        uint64_t bite = (job->units - first) / (job->workers * KERN_BITES_PER_SHARE);
+        if (bite < least) bite = least;
+        if (bite > most) bite = most;
+        if (bite < 1) bite = 1;
+        first = __atomic_fetch_add(&job->next, bite, __ATOMIC_RELAXED);
+        if (first >= job->units) return NULL;
+        uint64_t end = job->units - first < bite ? job->units : first + bite;
+        if (entry->code(job->words, worker->frame, first, end)) {
+            uint64_t* none = NULL;
+            __atomic_compare_exchange_n(&job->failed, &none, worker->frame, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+            __atomic_store_n(&job->words[KERN_STOP], 1, __ATOMIC_RELAXED);
+        }
+    }
+}
+
+/* Runs `count` blocks, or `count` threads in rows of `row`. */
+KERN_HELPER int kern_run(const kern_entry* entry, uint64_t* words, int64_t count, int64_t row, int wanted) {
+    uint64_t units = (uint64_t)(count / row) * (((uint64_t)row + entry->width - 1) / entry->width);
+    uint64_t workers = (uint64_t)wanted;
+    if (wanted == 0) {
+        bool is_small = !entry->polls && units < KERN_SMALL_LAUNCH / entry->cost;
+        long cores = is_small ? 1 : sysconf(_SC_NPROCESSORS_ONLN);
+        workers = cores < 1 ? 1 : (uint64_t)cores;
+    }
+    if (workers > KERN_MOST_WORKERS) workers = KERN_MOST_WORKERS;
+    if (workers > units) workers = units;
+
+    size_t bytes = workers * (sizeof(kern_worker) + entry->frame_bytes) + KERN_FRAME_ALIGN;
+    kern_worker* all = (kern_worker*)calloc(1, bytes);
+    if (!all) return kern_fail(2, "there is no memory for the %zu bytes that the workers need", bytes);
+    char* frames = (char*)(all + workers);
+    frames += KERN_FRAME_ALIGN - (uintptr_t)frames % KERN_FRAME_ALIGN;
+    kern_job job = {entry, words, units, workers, 0, NULL};
+    words[KERN_PRINT] = (uintptr_t)kern_print;
+    words[KERN_PRINT_CONTEXT] = (uintptr_t)entry;
+    for (uint64_t i = 0; i < workers; i++) {
+        all[i].job = &job;
+        all[i].frame = (uint64_t*)(void*)(frames + i * entry->frame_bytes);
+    }
+
+    /* If the system refuses a thread, the others do its part. */
+    uint64_t started = 1;
+    while (started < workers && pthread_create(&all[started].thread, NULL, kern_work, &all[started]) == 0) started++;
+    kern_work(&all[0]);
+    for (uint64_t i = 1; i < started; i++) pthread_join(all[i].thread, NULL);
+
+    const uint64_t* record = job.failed;
+    int code = !record ? 0
+                       : entry->fault((uint32_t)record[KERN_RECORD_SITE], record + KERN_RECORD_ARGUMENTS,
+                                      (const int64_t*)record + KERN_RECORD_THREAD);
+    free(all);
+    return code;
+}

@@ -1,0 +1,280 @@
+//! Loads and stores: in vectors where the lanes' places are neighbours, and else one by one.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value, types};
+use kern_ir::{BinaryOp, Scalar};
+
+use super::lanes::{has_items, intern, per_vector, register, scalar_limit, vector};
+use super::{Code, Lane, Lanes};
+
+/// A run of scalars.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    pub address: Value,
+    /// The place that an index of 0 means, in scalars from the address.
+    pub start: i64,
+    pub scalar: Scalar,
+    /// An `i64`: how many scalars from the address on may be read.
+    pub len: Lane,
+    /// Whether no other worker touches it, so that an idle lane's scalar may be written back.
+    pub is_private: bool,
+    pub is_read_only: bool,
+}
+
+/// An `i64` count of scalars from the address: a scalar or 0, and a distance that fits an instruction.
+type Place = (Lane, i64);
+
+/// Lanes further apart than this do not share an address register.
+const REACH: i64 = 1 << 24;
+
+impl Code {
+    /// Reads `count` neighbouring scalars for each active lane. At least one is.
+    pub fn load(&mut self, memory: Memory, index: &Lanes, count: usize, mask: &Lanes) -> Vec<Lanes> {
+        let is_full = mask.is_static() || index.uniform().is_some();
+        let by_lane = |code: &mut Code| {
+            let on = Lanes::one(Scalar::Bool, Lane::TRUE);
+            code.each_lane(mask, &[index], |code, lane| code.load(memory, &lane[0], count, &on))
+        };
+        if let Some((when, places)) = self.regular_places(memory, index, is_full) {
+            // An idle lane may read too, if its place is in the array.
+            let is_safe = if is_full { Lane::TRUE } else { self.is_inside(memory, &places, count) };
+            let flag = self.both(when, is_safe);
+            return self.usually(flag, |code| code.read(memory, &places, count), by_lane);
+        }
+        if !self.is_hot() {
+            return by_lane(self);
+        }
+        // Idle lanes read the array's start, which is there since some lane is active.
+        let start = Lanes::repeat(index.ty, Lane::int(index.ty, (-memory.start).into()), index.width());
+        let index = if is_full { index.clone() } else { self.select(mask, index, &start).under(mask) };
+        let places = self.places(memory, &index);
+        self.read(memory, &places, count)
+    }
+
+    /// Writes neighbouring scalars for each active lane. At least one is.
+    pub fn store(&mut self, memory: Memory, index: &Lanes, values: &[Lanes], mask: &Lanes) {
+        let is_full = mask.is_static() || values.iter().chain([index]).all(|lanes| lanes.uniform().is_some());
+        let by_lane = |code: &mut Code| {
+            let inputs: Vec<_> = [index].into_iter().chain(values).collect();
+            code.each_lane(mask, &inputs, |code, lane| {
+                code.store(memory, &lane[0], &lane[1..], &Lanes::one(Scalar::Bool, Lane::TRUE));
+                Vec::new()
+            })
+        };
+        let (when, places) = match self.regular_places(memory, index, is_full) {
+            Some(regular) => regular,
+            None if is_full && self.is_hot() => (Lane::TRUE, self.places(memory, index)),
+            None => return drop(by_lane(self)),
+        };
+        let blends = !is_full && memory.is_private && are_apart(&places, values.len());
+        let is_safe = match () {
+            _ if is_full => Lane::TRUE,
+            _ if blends => self.is_inside(memory, &places, values.len()),
+            _ if self.is_hot() => self.surely_all(&mask.under(mask)),
+            _ => Lane::FALSE,
+        };
+        let flag = self.both(when, is_safe);
+        let together = |code: &mut Code| {
+            let mut values = values.to_vec();
+            if blends {
+                let old = code.read(memory, &places, values.len());
+                values.iter_mut().zip(old).for_each(|(new, old)| *new = code.select(mask, new, &old));
+            }
+            code.write(memory, &places, &values);
+            Vec::new()
+        };
+        self.usually(flag, together, by_lane);
+    }
+
+    /// The address of one lane's scalar.
+    pub fn address(&mut self, memory: Memory, index: &Lanes) -> Value {
+        let (base, distance) = self.places(memory, index)[0].unwrap_or((Lane::Const(0), 0));
+        let address = self.base_address(memory, base);
+        self.ins().iadd_imm_s(address, distance * i64::from(memory.scalar.bytes()))
+    }
+
+    /// The places, and the condition for them, if they follow from a few scalars.
+    fn regular_places(&mut self, memory: Memory, index: &Lanes, is_full: bool) -> Option<(Lane, Vec<Option<Place>>)> {
+        if is_full && index.uniform().is_some() {
+            return Some((Lane::TRUE, self.places(memory, index)));
+        }
+        let (when, lanes) = index.scalars().filter(|_| !self.cold || !has_items(&index.each))?;
+        let mut bases = Vec::new();
+        lanes.each.iter().filter(|&&lane| lane != Lane::Dead).for_each(|lane| _ = intern(&mut bases, lane.split(index.ty).0));
+        (bases.len() <= scalar_limit(index.ty, index.width())).then(|| (when, self.places(memory, &lanes)))
+    }
+
+    /// An index that is in bounds has not wrapped, so lanes of one base lie as far apart as their offsets do.
+    fn places(&mut self, memory: Memory, index: &Lanes) -> Vec<Option<Place>> {
+        let mut anchors: Vec<(Place, Place)> = Vec::new();
+        let place = |&lane: &Lane| {
+            let (base, offset) = (lane != Lane::Dead).then(|| lane.split(index.ty))?;
+            let near = anchors.iter().rev().find(|((known, at), _)| *known == base && at.abs_diff(offset) < REACH as u64);
+            if let Some(&((_, at), (anchor, distance))) = near {
+                return Some((anchor, distance + (offset - at)));
+            }
+            let wide = self.cast(&Lanes::one(index.ty, lane), Scalar::I64).each[0];
+            let wide = if has_items(&[wide]) { Lane::Scalar(self.scalar(Scalar::I64, wide), 0) } else { wide };
+            let wide = wide.plus(Scalar::I64, memory.start);
+            let place = match wide.split(Scalar::I64) {
+                place @ (_, distance) if distance.unsigned_abs() < REACH as u64 => place,
+                _ => (Lane::Scalar(self.scalar(Scalar::I64, wide), 0), 0),
+            };
+            anchors.push(((base, offset), place));
+            Some(place)
+        };
+        index.each.iter().map(place).collect()
+    }
+
+    fn is_inside(&mut self, memory: Memory, places: &[Option<Place>], count: usize) -> Lane {
+        let mut is_inside = Lane::TRUE;
+        for (base, distances) in by_base(places, count) {
+            for &end in [distances.first(), distances.last()].into_iter().flatten() {
+                let holds = self.binary_lane(BinaryOp::Below, Scalar::I64, base.plus(Scalar::I64, end), memory.len);
+                is_inside = self.both(is_inside, holds);
+            }
+        }
+        is_inside
+    }
+
+    fn base_address(&mut self, memory: Memory, base: Lane) -> Value {
+        let Lane::Scalar(base, _) = base else { return memory.address };
+        self.formula(&[memory.address, base], |[address, base, _]| address + (base << memory.scalar.bytes().ilog2()))
+    }
+
+    /// Covers the places with vectors wherever one holds several. All between two places of an array is in it too.
+    fn read(&mut self, memory: Memory, places: &[Option<Place>], count: usize) -> Vec<Lanes> {
+        let (ty, size) = (memory.scalar, per_vector(memory.scalar) as i64);
+        let mut flags = MemFlagsData::new().with_notrap();
+        if memory.is_read_only {
+            flags.set_readonly();
+        }
+        let groups = by_base(places, count);
+        let is_few = groups.iter().map(|(_, distances)| distances.len()).sum::<usize>() <= 2 * count;
+        let mut found: Vec<(Place, Lane)> = Vec::new();
+        for (base, distances) in groups {
+            let address = self.base_address(memory, base);
+            let (first, last) = (distances[0], distances[distances.len() - 1]);
+            let mut rest = &distances[..];
+            while let [next, ..] = *rest {
+                let covered = rest.iter().take_while(|&&distance| distance < next + size).count();
+                let (start, covered) =
+                    if covered > 1 && last - first >= size - 1 && !is_few { (next.min(last + 1 - size), covered) } else { (next, 1) };
+                let offset = (start * i64::from(ty.bytes())) as i32;
+                if covered == 1 {
+                    found.push(((base, next), Lane::Scalar(self.read_scalar(ty, flags, address, offset), 0)));
+                } else {
+                    let loaded = self.read_vector(ty, flags, address, offset);
+                    found.extend(rest[..covered].iter().map(|&at| ((base, at), Lane::Item(loaded, (at - start) as u8))));
+                }
+                rest = &rest[covered..];
+            }
+        }
+        found.sort_unstable();
+        let lane = |place: Option<Place>, item: usize| {
+            let at = found.binary_search_by_key(&place.map(|(base, at)| (base, at + item as i64)), |&(place, _)| Some(place));
+            at.map_or(Lane::Dead, |at| found[at].1)
+        };
+        (0..count).map(|item| Lanes::new(ty, places.iter().map(|&place| lane(place, item)))).collect()
+    }
+
+    pub fn read_scalar(&mut self, ty: Scalar, flags: MemFlagsData, address: Value, offset: i32) -> Value {
+        match (ty.bytes(), ty.is_signed()) {
+            _ if ty == Scalar::Bool => {
+                let byte = self.ins().load(types::I8, flags, address, offset);
+                self.ins().icmp_imm_u(IntCC::NotEqual, byte, 0)
+            }
+            (1, true) => self.ins().sload8(types::I32, flags, address, offset),
+            (1, false) => self.ins().uload8(types::I32, flags, address, offset),
+            (2, true) => self.ins().sload16(types::I32, flags, address, offset),
+            (2, false) => self.ins().uload16(types::I32, flags, address, offset),
+            _ => self.ins().load(register(ty), flags, address, offset),
+        }
+    }
+
+    fn read_vector(&mut self, ty: Scalar, flags: MemFlagsData, address: Value, offset: i32) -> Value {
+        match (ty.bytes(), ty.is_signed()) {
+            (1, is_signed) => {
+                let word = self.ins().load(types::F32, flags, address, offset);
+                let word = self.ins().scalar_to_vector(types::F32X4, word);
+                let widen = if is_signed { Opcode::SwidenLow } else { Opcode::UwidenLow };
+                self.formula(&[word], |[word, ..]| {
+                    let items = word.cast(types::I8X16).unary(widen).unary(widen);
+                    if ty == Scalar::Bool { items.like(0).less(items) } else { items }
+                })
+            }
+            (2, true) => self.ins().sload16x4(flags, address, offset),
+            (2, false) => self.ins().uload16x4(flags, address, offset),
+            _ => self.ins().load(vector(ty), flags, address, offset),
+        }
+    }
+
+    /// Writes each run of neighbours that fills a vector as one. Of lanes with one place, the last wins.
+    fn write(&mut self, memory: Memory, places: &[Option<Place>], values: &[Lanes]) {
+        let (ty, size, flags) = (memory.scalar, per_vector(memory.scalar), MemFlagsData::new().with_notrap());
+        let mut writes: Vec<(Place, Lane)> = Vec::new();
+        for (lane, (base, at)) in places.iter().enumerate().rev().filter_map(|(lane, place)| Some((lane, (*place)?))) {
+            writes.extend(values.iter().zip(at..).map(|(value, at)| ((base, at), value.each[lane])));
+        }
+        writes.sort_by_key(|&(place, _)| place);
+        writes.dedup_by_key(|(place, _)| *place);
+        for group in writes.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
+            let address = self.base_address(memory, group[0].0.0);
+            for run in group.chunk_by(|((_, a), _), ((_, b), _)| a + 1 == *b) {
+                let offset = |write: &(Place, Lane)| (write.0.1 * i64::from(ty.bytes())) as i32;
+                let (whole, rest) = run.split_at(run.len() / size * size);
+                for part in whole.chunks(if ty.bytes() < 4 { 16 / ty.bytes() as usize } else { size }) {
+                    let lanes: Vec<_> = part.iter().map(|&(_, lane)| lane).collect();
+                    self.write_vectors(ty, &lanes, address, offset(&part[0]));
+                }
+                for write in rest {
+                    let value = self.scalar(ty, write.1);
+                    match ty.bytes() {
+                        1 if ty != Scalar::Bool => self.ins().istore8(flags, value, address, offset(write)),
+                        2 => self.ins().istore16(flags, value, address, offset(write)),
+                        _ => self.ins().store(flags, value, address, offset(write)),
+                    };
+                }
+            }
+        }
+    }
+
+    /// Writes up to 16 bytes, which are a whole number of vector registers before they are narrowed.
+    fn write_vectors(&mut self, ty: Scalar, lanes: &[Lane], address: Value, offset: i32) {
+        let flags = MemFlagsData::new().with_notrap();
+        let mut parts: Vec<_> = lanes.chunks(per_vector(ty)).map(|chunk| self.pack(ty, chunk)).collect();
+        while self.type_of(parts[0]).lane_bits() > ty.bits() {
+            let narrow = |pair: &[Value]| match ty.is_signed() || ty == Scalar::Bool {
+                true => self.ins().snarrow(pair[0], pair[pair.len() - 1]),
+                false => self.ins().unarrow(pair[0], pair[pair.len() - 1]),
+            };
+            parts = parts.chunks(2).map(narrow).collect();
+        }
+        let packed = if ty == Scalar::Bool { self.ins().ineg(parts[0]) } else { parts[0] };
+        let bytes = lanes.len() as u32 * ty.bytes();
+        if bytes == 16 {
+            self.ins().store(flags, packed, address, offset);
+            return;
+        }
+        let pieces: [(Type, u32); 2] = [(types::F64X2, 0), (types::F32X4, bytes & 8)];
+        for (piece, at) in pieces.into_iter().filter(|(piece, _)| bytes & piece.lane_type().bytes() != 0) {
+            let items = self.bitcast(packed, piece);
+            let item = self.ins().extractlane(items, (at / 4) as u8);
+            self.ins().store(flags, item, address, offset + at as i32);
+        }
+    }
+}
+
+/// The distances that each base has, in order, with `count` scalars at each place.
+fn by_base(places: &[Option<Place>], count: usize) -> Vec<(Lane, Vec<i64>)> {
+    let mut all: Vec<Place> =
+        places.iter().flatten().flat_map(|&(base, at)| (at..at + count as i64).map(move |at| (base, at))).collect();
+    all.sort_unstable();
+    all.dedup();
+    all.chunk_by(|a, b| a.0 == b.0).map(|group| (group[0].0, group.iter().map(|place| place.1).collect())).collect()
+}
+
+/// Whether no two lanes can share a scalar.
+fn are_apart(places: &[Option<Place>], count: usize) -> bool {
+    matches!(&by_base(places, count)[..], [(_, distances)] if distances.len() == places.iter().flatten().count() * count)
+}

@@ -1,0 +1,95 @@
+//! A loop over the active lanes, for what vectors cannot do and for cold code that should be short.
+
+use cranelift_codegen::ir::{BlockArg, InstBuilder, StackSlotData, StackSlotKind, types};
+use kern_ir::{BinaryOp, Scalar};
+
+use super::lanes::is_affine;
+use super::{Code, Lane, Lanes, Memory, Range};
+
+/// How the loop finds one lane of an input.
+enum Source {
+    /// The first lane, and the step from each to the next.
+    Linear(Lane, i64),
+    Spilled(Memory),
+}
+
+fn linear(lanes: &Lanes) -> Option<Source> {
+    if let Some(lane) = lanes.uniform() {
+        return Some(Source::Linear(lane, 0));
+    }
+    let ty = lanes.ty;
+    let (&first, &second) = (lanes.each.first()?, lanes.each.get(1)?);
+    let step = second.split(ty).1.wrapping_sub(first.split(ty).1);
+    let follows = |(&lane, i): (&Lane, i64)| lane == Lane::Dead || lane == first.plus(ty, step.wrapping_mul(i));
+    let is_linear = is_affine(ty) && matches!(first, Lane::Const(_) | Lane::Scalar(..));
+    (is_linear && lanes.each.iter().zip(0..).all(follows)).then_some(Source::Linear(first, step))
+}
+
+impl Code {
+    /// Room on the stack for 32 scalars. Each `number` is the same room every time.
+    pub fn temporary(&mut self, number: usize, scalar: Scalar) -> Memory {
+        while self.temporaries.len() <= number {
+            let slot = self.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 256, 4));
+            self.temporaries.push(slot);
+        }
+        let slot = self.temporaries[number];
+        let address = self.ins().stack_addr(types::I64, slot, 0);
+        Memory { address, start: 0, scalar, len: Lane::Const(32), is_private: true, is_read_only: false }
+    }
+
+    /// Runs `body` for each active lane in turn, on values of one lane, and gathers what it returns. At least one
+    /// lane is active. The body must not start such a loop itself.
+    pub fn each_lane(
+        &mut self,
+        mask: &Lanes,
+        inputs: &[&Lanes],
+        body: impl FnOnce(&mut Code, Vec<Lanes>) -> Vec<Lanes>,
+    ) -> Vec<Lanes> {
+        let (width, envelope) = (mask.width(), mask.envelope());
+        if let [only] = (0..width).filter(|&i| !mask.each[i].is_off()).collect::<Vec<_>>()[..] {
+            let results = body(self, inputs.iter().map(|input| Lanes::one(input.ty, input.each[only])).collect());
+            return results.iter().map(|result| Lanes::repeat(result.ty, result.each[0], width).under(mask)).collect();
+        }
+        let places = Lanes::counting(Scalar::I64, Lane::Const(0), width).under(mask);
+        let source = |(number, &input): (usize, &&Lanes)| {
+            linear(&input.under(mask)).unwrap_or_else(|| {
+                let room = self.temporary(number, input.ty);
+                self.store(room, &places, std::slice::from_ref(input), &envelope);
+                Source::Spilled(room)
+            })
+        };
+        let sources: Vec<_> = inputs.iter().enumerate().map(source).collect();
+        let bits = self.lane_bits(mask);
+        let bits = self.scalar(Scalar::U32, bits);
+
+        let turn = self.new_block();
+        self.jump(turn, &[bits]);
+        self.block = turn;
+        let bits = self.parameter(turn, types::I32);
+        let lane = self.ins().ctz(bits);
+        let lane = self.ins().uextend(types::I64, lane);
+        self.assume(lane, Range::new(0, 32, 0));
+        let (lane, on) = (Lanes::one(Scalar::I64, Lane::Scalar(lane, 0)), Lanes::one(Scalar::Bool, Lane::TRUE));
+        let pick = |(source, input): (Source, &&Lanes)| match source {
+            Source::Linear(first, 0) => Lanes::one(input.ty, first),
+            Source::Linear(first, step) => {
+                let lane = self.cast(&lane, input.ty);
+                let distance = self.binary_with(BinaryOp::Mul, &lane, step.into());
+                self.binary(BinaryOp::Add, &distance, &Lanes::one(input.ty, first))
+            }
+            Source::Spilled(room) => self.load(room, &lane, 1, &on).remove(0),
+        };
+        let picked = sources.into_iter().zip(inputs).map(pick).collect();
+        let mut rooms = Vec::new();
+        for result in body(self, picked) {
+            let room = self.temporary(inputs.len() + rooms.len(), result.ty);
+            self.store(room, &lane, &[result], &on);
+            rooms.push(room);
+        }
+        let rest = self.formula(&[bits], |[bits, ..]| bits & (bits - 1));
+        let done = self.new_block();
+        self.ins().brif(rest, turn, &[BlockArg::Value(rest)], done, &[]);
+        self.block = done;
+        rooms.into_iter().flat_map(|room| self.load(room, &places, 1, &envelope)).collect()
+    }
+}
