@@ -44,8 +44,11 @@ impl Compiler {
     pub fn new() -> Compiler {
         static STANDARD: LazyLock<Registry> = LazyLock::new(|| {
             let mut registry = Registry::empty();
-            let added =
-                [registry.register(kern_cuda::Cuda::default()), registry.register(kern_sanitize::Sanitize::default())];
+            let added = [
+                registry.register(kern_cuda::Cuda::default()),
+                registry.register(kern_cpu::Cpu::default()),
+                registry.register(kern_sanitize::Sanitize::default()),
+            ];
             debug_assert!(added.iter().all(Result::is_ok));
             registry
         });

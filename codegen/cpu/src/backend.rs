@@ -35,7 +35,10 @@ impl Backend for Cpu {
     }
 
     fn launch_options(&self) -> &[LaunchOption] {
-        &[LaunchOption { name: "workers", help: "How many threads run the kernel; 0 lets Kern choose, up to all cores" }]
+        &[LaunchOption {
+            name: "workers",
+            help: "How many threads run the kernel; 0 lets Kern choose, up to all cores",
+        }]
     }
 
     fn availability(&self) -> Result<String, String> {
@@ -112,7 +115,8 @@ impl Compiled for CpuKernel {
     fn report(&self, plan: &Plan, context: &Context) -> Result<Report> {
         let (entry, Machine { layout, code_bytes, .. }) = self.choose(plan)?;
         let workers = launch::workers(context.option("workers").unwrap_or(0), launch::units(plan, *layout), *layout);
-        let details = [("threads in a gang", layout.width), ("workers", workers as usize), ("bytes of code", *code_bytes)];
+        let details =
+            [("threads in a gang", layout.width), ("workers", workers as usize), ("bytes of code", *code_bytes)];
         let best = self.entries[0].tier;
         Ok(Report {
             entry: Some(entry.tier.name().to_owned()),

@@ -127,12 +127,15 @@ impl Exporter<'_> {
 
 /// The C that defines a launch's words.
 fn words(signature: &Signature) -> String {
-    let mut lines = vec!["0, ".repeat(abi::EXTENTS) + "(uint64_t)extents[0], (uint64_t)extents[1], (uint64_t)extents[2],"];
+    let mut lines =
+        vec!["0, ".repeat(abi::EXTENTS) + "(uint64_t)extents[0], (uint64_t)extents[1], (uint64_t)extents[2],"];
     lines.extend((0..signature.dims.len()).map(|i| format!("(uint64_t)d{i},")));
     for (i, param) in signature.params.iter().enumerate() {
         match param.kind {
             ParamKind::Array { .. } => lines.push(format!("(uintptr_t)p{i}, (uint64_t)bytes{i},")),
-            ParamKind::Value { .. } if param.element.shape.is_empty() => lines.push(format!("kern_word(&p{i}, sizeof p{i}),")),
+            ParamKind::Value { .. } if param.element.shape.is_empty() => {
+                lines.push(format!("kern_word(&p{i}, sizeof p{i}),"))
+            }
             ParamKind::Value { .. } => {
                 lines.extend((0..param.element.count()).map(|item| format!("kern_word(p{i} + {item}, sizeof *p{i}),")));
             }

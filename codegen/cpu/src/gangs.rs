@@ -20,7 +20,8 @@ pub fn width(kernel: &Kernel) -> usize {
         return size.min(WIDEST);
     }
     // Gangs that cover the rows evenly have neighbouring indices and no mask.
-    let is_even = |&width: &usize| size.is_multiple_of(width) && (row.is_multiple_of(width) || width.is_multiple_of(row));
+    let is_even =
+        |&width: &usize| size.is_multiple_of(width) && (row.is_multiple_of(width) || width.is_multiple_of(row));
     let even = || (8..=WIDEST).rev().filter(is_even);
     even().find(|width| width.is_multiple_of(4)).or(even().next()).unwrap_or(WIDEST)
 }

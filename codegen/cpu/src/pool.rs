@@ -68,7 +68,8 @@ impl Pool {
         let mut queue = self.lock();
         queue.wanted.extend(std::iter::repeat_n(job.clone(), helpers));
         self.pending.store(queue.wanted.len(), Ordering::Relaxed);
-        let start = || std::thread::Builder::new().name("kern-cpu".into()).stack_size(STACK_BYTES).spawn(|| self.serve());
+        let start =
+            || std::thread::Builder::new().name("kern-cpu".into()).stack_size(STACK_BYTES).spawn(|| self.serve());
         // If the system refuses a thread, the others do its part.
         while queue.idle < queue.wanted.len() && start().is_ok() {
             queue.idle += 1;

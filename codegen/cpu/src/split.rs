@@ -136,8 +136,11 @@ impl Splitter {
 
     /// Appends the run as a stretch. If the threads meet next, the block then follows those that have left.
     fn finish(&mut self, Run { prologue: mut stretch, mut body }: Run, meet: bool, out: &mut Block) {
-        let exit_if = |condition, label| {
-            Stmt::If { condition, then: vec![Stmt::Exit { label, loc: NOWHERE }], otherwise: Vec::new(), loc: NOWHERE }
+        let exit_if = |condition, label| Stmt::If {
+            condition,
+            then: vec![Stmt::Exit { label, loc: NOWHERE }],
+            otherwise: Vec::new(),
+            loc: NOWHERE,
         };
         if !body.is_empty() {
             let label = self.kernel.new_label();
@@ -152,7 +155,8 @@ impl Splitter {
             out.push(Stmt::Scope { label, body: stretch });
         }
         let Some(has_left) = has_left else { return };
-        let mut left: Vec<_> = (0..self.scopes.len()).filter(|&i| std::mem::take(&mut self.scopes[i].is_left)).collect();
+        let mut left: Vec<_> =
+            (0..self.scopes.len()).filter(|&i| std::mem::take(&mut self.scopes[i].is_left)).collect();
         if let Some(innermost) = left.pop() {
             self.scopes[innermost].brings.extend(left);
             out.push(exit_if(has_left, self.scopes[innermost].label));

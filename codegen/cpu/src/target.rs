@@ -27,10 +27,15 @@ const BASELINES: [Baseline; 4] = [
 impl Baseline {
     /// The one that `--cpu` names, or else the default for this machine's architecture.
     pub fn find(name: Option<&str>) -> Result<&'static Baseline> {
-        let is_meant = |baseline: &&Baseline| name.map_or(baseline.architecture == std::env::consts::ARCH, |name| name == baseline.name);
+        let is_meant = |baseline: &&Baseline| {
+            name.map_or(baseline.architecture == std::env::consts::ARCH, |name| name == baseline.name)
+        };
         BASELINES.iter().find(is_meant).ok_or_else(|| {
             let known = BASELINES.map(|baseline| format!("`{}`", baseline.name)).join(", ");
-            Error::usage(format!("unknown processor `{}`; `--cpu` takes {known}", name.unwrap_or(std::env::consts::ARCH)))
+            Error::usage(format!(
+                "unknown processor `{}`; `--cpu` takes {known}",
+                name.unwrap_or(std::env::consts::ARCH)
+            ))
         })
     }
 

@@ -29,7 +29,11 @@ fn is_pure(func: &Function, inst: Inst) -> bool {
         InstructionData::Load { flags, .. } => func.dfg.mem_flags[flags].can_move(),
         _ => {
             let opcode = data.opcode();
-            !(opcode.is_terminator() || opcode.is_call() || opcode.can_load() || opcode.can_store() || opcode.other_side_effects())
+            !(opcode.is_terminator()
+                || opcode.is_call()
+                || opcode.can_load()
+                || opcode.can_store()
+                || opcode.other_side_effects())
         }
     }
 }

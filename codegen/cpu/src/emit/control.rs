@@ -84,7 +84,8 @@ impl Emitter<'_> {
             return;
         }
         let Some(parked) = self.state.remove(&Key::Parked(depth)) else { return self.idle(None) };
-        let are_all_here = (0..depth).all(|outer| self.state.get(&Key::Parked(outer)) == before.get(&Key::Parked(outer)));
+        let are_all_here =
+            (0..depth).all(|outer| self.state.get(&Key::Parked(outer)) == before.get(&Key::Parked(outer)));
         self.resume(before);
         for var in kept {
             if let Some(saved) = self.state.remove(&Key::Saved(depth, var)) {
@@ -166,7 +167,8 @@ impl Emitter<'_> {
     /// Makes these lanes the active ones, given that some are on.
     fn set_mask(&mut self, mask: Lanes) {
         let agrees = mask.under(&mask).uniform().is_some();
-        let known = |each: &[Lane], i: usize| if each[i].is_off() || mask.each[i].is_off() { Lane::FALSE } else { each[i] };
+        let known =
+            |each: &[Lane], i: usize| if each[i].is_off() || mask.each[i].is_off() { Lane::FALSE } else { each[i] };
         self.state.insert(Key::Mask, if agrees { mask.envelope() } else { mask.rearranged(known) });
     }
 
@@ -291,7 +293,8 @@ impl Emitter<'_> {
             Stmt::Let(_, op) => matches!(op, Op::Get(_)) || (op.is_pure() && !matches!(op, Op::Math(..))),
             _ => matches!(stmt, Stmt::Set(..)),
         };
-        if body.len() <= LONGEST_UNSKIPPED && body.iter().all(is_simple) && !mask.each.iter().all(|lane| lane.is_off()) {
+        if body.len() <= LONGEST_UNSKIPPED && body.iter().all(is_simple) && !mask.each.iter().all(|lane| lane.is_off())
+        {
             self.state.insert(Key::Mask, mask.clone());
             self.block(body);
             self.park(depth, &mask);

@@ -160,7 +160,8 @@ impl<'a> Emitter<'a> {
                 thread.extend(self.digits(position, &sizes));
             }
         }
-        for (value, word) in [(site, abi::RECORD_SITE)].into_iter().chain(thread.into_iter().zip(abi::RECORD_THREAD..)) {
+        for (value, word) in [(site, abi::RECORD_SITE)].into_iter().chain(thread.into_iter().zip(abi::RECORD_THREAD..))
+        {
             self.code.ins().store(MemFlagsData::trusted(), value, self.launch.frame, 8 * word as i32);
         }
         self.leave(1);
@@ -217,13 +218,15 @@ impl<'a> Emitter<'a> {
             let (in_row, left) = (this.code.ins().isub(per_row, digits[0]), this.code.ins().isub(end, unit));
             let taken = this.code.ins().umin(in_row, left);
             let last = this.code.ins().iadd(digits[0], taken);
-            let [start, stop] = [digits[0], last].map(|gang| this.code.ins().ishl_imm_u(gang, i64::from(width.ilog2())));
+            let [start, stop] =
+                [digits[0], last].map(|gang| this.code.ins().ishl_imm_u(gang, i64::from(width.ilog2())));
             let stop = this.code.ins().umin(stop, extents[0]);
             let whole = this.code.ins().band_imm_s(stop, -(width as i64));
             for (width, start, stop) in [(width, start, whole), (1, whole, stop)].into_iter().take(width.min(2)) {
                 this.count(start, stop, |this, at| {
                     this.code.assume(at, Range::new(0, (i64::MAX - width as i64).into(), width.ilog2()));
-                    (this.gang.width, this.gang.position) = (width, Lanes::counting(Scalar::I64, Lane::Scalar(at, 0), width));
+                    (this.gang.width, this.gang.position) =
+                        (width, Lanes::counting(Scalar::I64, Lane::Scalar(at, 0), width));
                     this.state = [(Key::Mask, this.uniform(Scalar::Bool, Lane::TRUE))].into();
                     this.body();
                     this.code.ins().iadd_imm_u(at, width as i64)
@@ -271,11 +274,15 @@ impl<'a> Emitter<'a> {
                 let value = self.word(abi::DIMS + dim as usize);
                 Lanes::repeat(ty, self.natural(ty, value, 0), width)
             }
-            Input::Tid(axis) | Input::BlockIdx(axis) => match (self.launch.outer.get(axis as usize), self.gang.position.each[0]) {
-                (Some(&value), _) => Lanes::repeat(ty, self.natural(ty, value, 0), width),
-                (None, Lane::Scalar(at, _)) if ty == Scalar::I32 => Lanes::counting(ty, self.natural(ty, at, width.ilog2()), width),
-                _ => self.gang.position.clone(),
-            },
+            Input::Tid(axis) | Input::BlockIdx(axis) => {
+                match (self.launch.outer.get(axis as usize), self.gang.position.each[0]) {
+                    (Some(&value), _) => Lanes::repeat(ty, self.natural(ty, value, 0), width),
+                    (None, Lane::Scalar(at, _)) if ty == Scalar::I32 => {
+                        Lanes::counting(ty, self.natural(ty, at, width.ilog2()), width)
+                    }
+                    _ => self.gang.position.clone(),
+                }
+            }
             Input::ThreadIdx(axis) => self.thread_index(ty, axis as usize),
         }
     }
@@ -295,7 +302,13 @@ impl<'a> Emitter<'a> {
         let number = self.code.cast(&self.uniform(Scalar::I64, self.gang.number), ty);
         let lane = Lanes::counting(ty, Lane::Const(0), self.gang.width);
         // The gang's number counts in steps of `stride` ranks, which divides the width and the row where it can.
-        let stride = if block[0] % width == 0 { width } else if width % block[0] == 0 { block[0] } else { 1 };
+        let stride = if block[0] % width == 0 {
+            width
+        } else if width % block[0] == 0 {
+            block[0]
+        } else {
+            1
+        };
         let first = self.code.binary_with(BinaryOp::Mul, &number, width / stride);
         let steps = self.code.binary_with(BinaryOp::Div, &lane, stride);
         let mut index = self.code.binary(BinaryOp::Add, &first, &steps);

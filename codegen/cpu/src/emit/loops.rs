@@ -149,7 +149,8 @@ impl Emitter<'_> {
             let range = Range::new(start.least - i128::from(offset), last - i128::from(offset), zeros);
             let range = if is_inside && range.fits(ty) { range } else { Range::of_type(ty, zeros) };
             let known = bases.entry(base).or_insert(range);
-            *known = Range::new(known.least.max(range.least), known.greatest.min(range.greatest), zeros.max(known.zeros));
+            *known =
+                Range::new(known.least.max(range.least), known.greatest.min(range.greatest), zeros.max(known.zeros));
         }
         let body = self.code.new_block();
         self.code.jump(body, &bases.keys().copied().collect::<Vec<_>>());
@@ -160,7 +161,9 @@ impl Emitter<'_> {
             (base, new)
         };
         let renamed: BTreeMap<_, _> = bases.into_iter().map(&mut rename).collect();
-        let lane = |&lane: &Lane| if let Lane::Scalar(base, offset) = lane { Lane::Scalar(renamed[&base], offset) } else { lane };
+        let lane = |&lane: &Lane| {
+            if let Lane::Scalar(base, offset) = lane { Lane::Scalar(renamed[&base], offset) } else { lane }
+        };
         Lanes::new(ty, counter.each.iter().map(lane))
     }
 
@@ -172,7 +175,8 @@ impl Emitter<'_> {
         let span = self.survey.span(stmt);
         self.forget_before(span.start);
         let (before, from, name) = (self.state.clone(), self.code.block, (span.start, self.gang.width, self.code.cold));
-        let initial = |key: Key, shape: &Shape| before.get(&key).cloned().unwrap_or_else(|| key.absent(&shape.example()));
+        let initial =
+            |key: Key, shape: &Shape| before.get(&key).cloned().unwrap_or_else(|| key.absent(&shape.example()));
         let mut shapes = self.carried.remove(&name).unwrap_or_default();
         shapes.retain(|key, _| key.is_waiting() || before.contains_key(key));
         shapes.iter_mut().for_each(|(&key, shape)| *shape = shape.widened(&initial(key, shape)));

@@ -13,7 +13,10 @@ use crate::simd::{Calc, Code, Lane, Lanes, Memory, Range, register};
 pub enum Home {
     Fixed(Memory),
     /// So many scalars into the gang's record, which has the lanes' first items side by side, then their second ones.
-    Local { start: i64, len: i64 },
+    Local {
+        start: i64,
+        len: i64,
+    },
 }
 
 impl Emitter<'_> {
@@ -29,9 +32,10 @@ impl Emitter<'_> {
                 self.code.assume(len, Range::new(0, i64::MAX.into(), 0));
                 (address, Lane::Scalar(len, 0))
             }
-            Storage::Shared { offset, shape, .. } => {
-                (self.code.ins().iadd_imm_u(shared, i64::from(*offset)), Lane::Const(shape.iter().product::<u32>().into()))
-            }
+            Storage::Shared { offset, shape, .. } => (
+                self.code.ins().iadd_imm_u(shared, i64::from(*offset)),
+                Lane::Const(shape.iter().product::<u32>().into()),
+            ),
             Storage::Table(items) => (self.table(items), Lane::Const(items.len() as u64)),
             Storage::Local { len } => {
                 let len = len * self.gang.width as u32;
@@ -112,7 +116,8 @@ fn updated(code: &mut Code, op: AtomicOp, old: &Lanes, operands: &[Lanes]) -> La
         AtomicOp::Load => return old.clone(),
         AtomicOp::Store | AtomicOp::Exchange => return operands[0].clone(),
         AtomicOp::CompareExchange => {
-            let [found, expected] = [old, &operands[0]].map(|lanes| code.apply(Calc::Bitcast, old.ty.unsigned(), &[lanes]));
+            let [found, expected] =
+                [old, &operands[0]].map(|lanes| code.apply(Calc::Bitcast, old.ty.unsigned(), &[lanes]));
             let is_expected = code.binary(BinaryOp::Eq, &found, &expected);
             return code.select(&is_expected, &operands[1], old);
         }
@@ -146,7 +151,8 @@ fn public(code: &mut Code, op: AtomicOp, memory: Memory, inputs: &[Lanes]) -> La
         if ty.is_half() { code.ins().ireduce(word, value) } else { code.bitcast(value, word) }
     };
     let from_word = |code: &mut Code, value| {
-        let value = if ty.is_half() { code.ins().uextend(types::I32, value) } else { code.bitcast(value, register(ty)) };
+        let value =
+            if ty.is_half() { code.ins().uextend(types::I32, value) } else { code.bitcast(value, register(ty)) };
         Lanes::one(ty, Lane::Scalar(value, 0))
     };
     let operands: Vec<_> = inputs[1..].iter().map(|operand| to_word(code, operand)).collect();
@@ -159,7 +165,8 @@ fn public(code: &mut Code, op: AtomicOp, memory: Memory, inputs: &[Lanes]) -> La
             operands[0]
         }
         _ => {
-            let (attempt, done, first) = (code.new_block(), code.new_block(), code.ins().atomic_load(word, flags, address));
+            let (attempt, done, first) =
+                (code.new_block(), code.new_block(), code.ins().atomic_load(word, flags, address));
             code.jump(attempt, &[first]);
             code.block = attempt;
             let expected = code.parameter(attempt, word);

@@ -33,7 +33,9 @@ impl Emitter<'_> {
     fn find_failure(&mut self, check: &Check, holds: &Lanes) {
         let facts = self.survey.values[check.condition.index()];
         let (op, mut inputs) = match facts.definition {
-            Some(&Op::Binary(op, a, b)) if op.is_comparison() && facts.home == self.gang.stretch => (op, self.values(&[a, b])),
+            Some(&Op::Binary(op, a, b)) if op.is_comparison() && facts.home == self.gang.stretch => {
+                (op, self.values(&[a, b]))
+            }
             _ => (BinaryOp::And, vec![holds.clone(), self.uniform(Scalar::Bool, Lane::TRUE)]),
         };
         inputs.push(self.gang.position.clone());
@@ -50,7 +52,8 @@ impl Emitter<'_> {
             code.branch_on(holds.each[0], next, failed);
             code.block = failed;
             record(code, frame, &lane[3..]);
-            let (site, position) = (code.literal(types::I64, check.site.0.into()), code.scalar(Scalar::I64, lane[2].each[0]));
+            let (site, position) =
+                (code.literal(types::I64, check.site.0.into()), code.scalar(Scalar::I64, lane[2].each[0]));
             code.jump(fault, &[site, position]);
             code.block = next;
             Vec::new()

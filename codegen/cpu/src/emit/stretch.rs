@@ -51,8 +51,10 @@ impl Emitter<'_> {
         self.scope_of(stmt, Some(label), |this, _| this.block(body));
         if self.is_reachable {
             self.save_vars(stmt);
-            let (number, record) = (self.code.ins().iadd_imm_u(number, 1), self.code.ins().iadd(record, self.launch.record_bytes));
-            let (more, done) = (self.code.ins().icmp_imm_u(IntCC::NotEqual, number, i64::from(gangs)), self.code.new_block());
+            let (number, record) =
+                (self.code.ins().iadd_imm_u(number, 1), self.code.ins().iadd(record, self.launch.record_bytes));
+            let (more, done) =
+                (self.code.ins().icmp_imm_u(IntCC::NotEqual, number, i64::from(gangs)), self.code.new_block());
             self.code.ins().brif(more, header, &[number, record].map(BlockArg::Value), done, &[]);
             self.code.block = done;
         }

@@ -14,7 +14,9 @@ impl Emitter<'_> {
         let sources = self.sources(mode, &lane, width);
         if sources.is_static() {
             return value.rearranged(|each, i| match sources.each[i] {
-                Lane::Const(source) => each.get(source as usize).copied().filter(|&lane| lane != Lane::Dead).unwrap_or(each[i]),
+                Lane::Const(source) => {
+                    each.get(source as usize).copied().filter(|&lane| lane != Lane::Dead).unwrap_or(each[i])
+                }
                 _ => Lane::Dead,
             });
         }

@@ -100,7 +100,11 @@ impl Code {
         }
         let (when, lanes) = index.scalars().filter(|_| !self.cold || !has_items(&index.each))?;
         let mut bases = Vec::new();
-        lanes.each.iter().filter(|&&lane| lane != Lane::Dead).for_each(|lane| _ = intern(&mut bases, lane.split(index.ty).0));
+        lanes
+            .each
+            .iter()
+            .filter(|&&lane| lane != Lane::Dead)
+            .for_each(|lane| _ = intern(&mut bases, lane.split(index.ty).0));
         (bases.len() <= scalar_limit(index.ty, index.width())).then(|| (when, self.places(memory, &lanes)))
     }
 
@@ -109,7 +113,8 @@ impl Code {
         let mut anchors: Vec<(Place, Place)> = Vec::new();
         let place = |&lane: &Lane| {
             let (base, offset) = (lane != Lane::Dead).then(|| lane.split(index.ty))?;
-            let near = anchors.iter().rev().find(|((known, at), _)| *known == base && at.abs_diff(offset) < REACH as u64);
+            let near =
+                anchors.iter().rev().find(|((known, at), _)| *known == base && at.abs_diff(offset) < REACH as u64);
             if let Some(&((_, at), (anchor, distance))) = near {
                 return Some((anchor, distance + (offset - at)));
             }
@@ -158,21 +163,26 @@ impl Code {
             let mut rest = &distances[..];
             while let [next, ..] = *rest {
                 let covered = rest.iter().take_while(|&&distance| distance < next + size).count();
-                let (start, covered) =
-                    if covered > 1 && last - first >= size - 1 && !is_few { (next.min(last + 1 - size), covered) } else { (next, 1) };
+                let (start, covered) = if covered > 1 && last - first >= size - 1 && !is_few {
+                    (next.min(last + 1 - size), covered)
+                } else {
+                    (next, 1)
+                };
                 let offset = (start * i64::from(ty.bytes())) as i32;
                 if covered == 1 {
                     found.push(((base, next), Lane::Scalar(self.read_scalar(ty, flags, address, offset), 0)));
                 } else {
                     let loaded = self.read_vector(ty, flags, address, offset);
-                    found.extend(rest[..covered].iter().map(|&at| ((base, at), Lane::Item(loaded, (at - start) as u8))));
+                    found
+                        .extend(rest[..covered].iter().map(|&at| ((base, at), Lane::Item(loaded, (at - start) as u8))));
                 }
                 rest = &rest[covered..];
             }
         }
         found.sort_unstable();
         let lane = |place: Option<Place>, item: usize| {
-            let at = found.binary_search_by_key(&place.map(|(base, at)| (base, at + item as i64)), |&(place, _)| Some(place));
+            let at = found
+                .binary_search_by_key(&place.map(|(base, at)| (base, at + item as i64)), |&(place, _)| Some(place));
             at.map_or(Lane::Dead, |at| found[at].1)
         };
         (0..count).map(|item| Lanes::new(ty, places.iter().map(|&place| lane(place, item)))).collect()

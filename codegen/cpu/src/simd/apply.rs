@@ -145,7 +145,8 @@ impl Code {
             }
         }
         let results: Vec<_> = distinct.into_iter().map(|task| self.in_scalar(operation, task)).collect();
-        let lane = |(plan, offset): (Result<Lane, usize>, i64)| plan.unwrap_or_else(|i| results[i]).plus(operation.to, offset);
+        let lane =
+            |(plan, offset): (Result<Lane, usize>, i64)| plan.unwrap_or_else(|i| results[i]).plus(operation.to, offset);
         Some(plans.into_iter().map(lane).collect())
     }
 
@@ -159,7 +160,8 @@ impl Code {
         {
             operation.from = operation.from.unsigned();
         }
-        let operands: Vec<_> = (0..operation.arity()).map(|i| self.scalar(operation.operand_type(i), task[i])).collect();
+        let operands: Vec<_> =
+            (0..operation.arity()).map(|i| self.scalar(operation.operand_type(i), task[i])).collect();
         let result = self.machine(operation, &operands, task[1].constant(operation.from));
         if let Some(range) = range.filter(|_| !operands.contains(&result)) {
             self.assume(result, range);

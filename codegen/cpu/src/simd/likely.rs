@@ -61,7 +61,8 @@ impl Code {
         let (side, keys, places) = [0, 1].into_iter().take(operation.arity()).find_map(|side| {
             let mut keys = Vec::new();
             let is_live = |task: &Task| !task[..operation.arity()].contains(&Lane::Dead);
-            let place = |task: &Task| is_live(task).then(|| intern(&mut keys, (task[side].split(ty).0, task[1 - side])));
+            let place =
+                |task: &Task| is_live(task).then(|| intern(&mut keys, (task[side].split(ty).0, task[1 - side])));
             let places: Vec<_> = tasks.iter().map(place).collect();
             (keys.len() <= scalar_limit(ty, tasks.len())).then_some((side, keys, places))
         })?;
@@ -74,7 +75,9 @@ impl Code {
             let run = Run { low: base.plus(ty, least), high: base.plus(ty, greatest), span, fixed, side };
             let guess = self.guess(operation, run)?;
             when = self.both(when, guess.when);
-            members.for_each(|i| each[i] = guess.first.plus(operation.to, if guess.counts { offset(i) - least } else { 0 }));
+            members.for_each(|i| {
+                each[i] = guess.first.plus(operation.to, if guess.counts { offset(i) - least } else { 0 })
+            });
         }
         Some(Likely { when, each: each.into() })
     }
@@ -107,7 +110,8 @@ impl Code {
             Calc::Binary(Max) => (low, true, self.binary_lane(Le, ty, fixed, low)),
             Calc::Binary(op @ (Div | Rem)) if side == 0 && self.range(ty, fixed).greatest > 2 * i128::from(span) => {
                 let rest = at(self, Rem, low);
-                let (is_natural, stays) = (self.binary_lane(Le, ty, Lane::Const(0), low), at(self, Lt, rest.plus(ty, span)));
+                let (is_natural, stays) =
+                    (self.binary_lane(Le, ty, Lane::Const(0), low), at(self, Lt, rest.plus(ty, span)));
                 (if op == Div { at(self, Div, low) } else { rest }, op == Rem, self.both(is_natural, stays))
             }
             _ => return None,

@@ -105,9 +105,9 @@ fn unary<'a, 'c>(op: UnaryOp, ty: Scalar, a: Reg<'a, 'c>) -> Reg<'a, 'c> {
 
 fn float_binary<'a, 'c>(op: BinaryOp, a: Reg<'a, 'c>, b: Reg<'a, 'c>, second: Option<Constant>) -> Reg<'a, 'c> {
     // Against such a constant, the processor's own rule for NaN and for equal zeros is Kern's.
-    let is_plain = second.map(Constant::as_float).is_some_and(|limit| {
-        !limit.is_nan() && (limit != 0.0 || limit.is_sign_negative() == (op == BinaryOp::Min))
-    });
+    let is_plain = second
+        .map(Constant::as_float)
+        .is_some_and(|limit| !limit.is_nan() && (limit != 0.0 || limit.is_sign_negative() == (op == BinaryOp::Min)));
     match op {
         BinaryOp::Add => a + b,
         BinaryOp::Sub => a - b,
@@ -131,7 +131,13 @@ fn float_binary<'a, 'c>(op: BinaryOp, a: Reg<'a, 'c>, b: Reg<'a, 'c>, second: Op
     }
 }
 
-fn int_binary<'a, 'c>(op: BinaryOp, ty: Scalar, a: Reg<'a, 'c>, b: Reg<'a, 'c>, second: Option<Constant>) -> Reg<'a, 'c> {
+fn int_binary<'a, 'c>(
+    op: BinaryOp,
+    ty: Scalar,
+    a: Reg<'a, 'c>,
+    b: Reg<'a, 'c>,
+    second: Option<Constant>,
+) -> Reg<'a, 'c> {
     let by_sign = |signed, unsigned| if ty.is_signed() { signed } else { unsigned };
     let order = |signed: IntCC| if ty.is_signed() { signed } else { signed.unsigned() };
     let shift = |opcode| match second {
@@ -173,7 +179,8 @@ fn multiply_high<'a, 'c>(is_signed: bool, a: Reg<'a, 'c>, b: Reg<'a, 'c>) -> Reg
     if !a.ty().is_vector() {
         return a.binary(if is_signed { Opcode::Smulhi } else { Opcode::Umulhi }, b);
     }
-    let halves = if is_signed { [Opcode::SwidenLow, Opcode::SwidenHigh] } else { [Opcode::UwidenLow, Opcode::UwidenHigh] };
+    let halves =
+        if is_signed { [Opcode::SwidenLow, Opcode::SwidenHigh] } else { [Opcode::UwidenLow, Opcode::UwidenHigh] };
     let [low, high] = halves.map(|widen| (a.unary(widen) * b.unary(widen)).cast(types::I32X4));
     low.with(|code, low| code.shuffle(low, high.value, 4, &[1, 3, 5, 7]))
 }

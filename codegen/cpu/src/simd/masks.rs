@@ -14,7 +14,8 @@ impl Code {
         for &lane in flags.iter().filter(|&&lane| lane != Lane::Dead) {
             intern(if matches!(lane, Lane::Item(..)) { &mut items } else { &mut scalars }, lane);
         }
-        let vectors: Vec<_> = items.chunks(4).map(|chunk| self.pack(Scalar::Bool, chunk_filled(chunk).as_slice())).collect();
+        let vectors: Vec<_> =
+            items.chunks(4).map(|chunk| self.pack(Scalar::Bool, chunk_filled(chunk).as_slice())).collect();
         let join = |a, b| if op == BinaryOp::And { self.ins().band(a, b) } else { self.ins().bor(a, b) };
         if let Some(joined) = vectors.into_iter().reduce(join) {
             let bits = self.ins().vhigh_bits(types::I32, joined);

@@ -120,6 +120,7 @@ fn logarithm<'a, 'c>(x: Reg<'a, 'c>, join: impl FnOnce(Reg<'a, 'c>, Reg<'a, 'c>)
     let exponent = bits.shift(Opcode::Sshr, 23).convert(Opcode::FcvtFromSint, types::F32X4);
     let rest = ((bits & 0x007f_ffff) + 2f32 / 3.0).floats() - 1.0;
     let finite = join(exponent, (rest * rest).fma(rest.polynomial(&LOG), rest));
-    let edge = x.compare_floats(FloatCC::Equal, 0.0).choose(x.like(f32::NEG_INFINITY), (x.bits() | x.less(0.0)).floats());
+    let edge =
+        x.compare_floats(FloatCC::Equal, 0.0).choose(x.like(f32::NEG_INFINITY), (x.bits() | x.less(0.0)).floats());
     (x.like(0.0).less(x) & x.less(f32::INFINITY)).choose(finite, edge)
 }

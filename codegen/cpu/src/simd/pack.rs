@@ -24,7 +24,9 @@ impl Code {
     pub fn scalar(&mut self, ty: Scalar, lane: Lane) -> Value {
         match lane {
             Lane::Dead => self.literal(register(ty), 0),
-            Lane::Const(bits) => self.literal(register(ty), if ty == Scalar::Bool { bits } else { item_bits(ty, bits) }),
+            Lane::Const(bits) => {
+                self.literal(register(ty), if ty == Scalar::Bool { bits } else { item_bits(ty, bits) })
+            }
             Lane::Scalar(base, 0) => base,
             Lane::Scalar(base, offset) => {
                 let offset = self.literal(register(ty), offset as u64);

@@ -32,7 +32,8 @@ fn imagined(number: usize) -> Value {
 impl Lanes {
     /// The same pattern on another base, as a variable may have after it is assigned.
     pub fn reassigned(&self) -> Lanes {
-        let moved = |&lane: &Lane| if lane == Lane::Dead { lane } else { Lane::Scalar(imagined(64), lane.split(self.ty).1) };
+        let moved =
+            |&lane: &Lane| if lane == Lane::Dead { lane } else { Lane::Scalar(imagined(64), lane.split(self.ty).1) };
         Lanes::new(self.ty, self.each.iter().map(moved))
     }
 
@@ -56,7 +57,8 @@ impl Shape {
             fixed(i).or_else(|| {
                 let has_item = live(i).any(|lane| matches!(lane, Lane::Item(..)));
                 let offset = if has_item { 0 } else { live(i).next()?.split(ty).1 };
-                let bases: Vec<_> = versions.iter().map(|lanes| lanes.each[i].plus(ty, offset.wrapping_neg())).collect();
+                let bases: Vec<_> =
+                    versions.iter().map(|lanes| lanes.each[i].plus(ty, offset.wrapping_neg())).collect();
                 let class = intern(&mut classes, bases);
                 (class < if has_item { 1 } else { scalar_limit(ty, width) }).then_some(Slot::Scalar(class, offset))
             })
@@ -65,7 +67,8 @@ impl Shape {
             return Shape { ty, slots, count: classes.len(), in_vectors: false };
         }
         let (size, mut chunks) = (per_vector(ty), Vec::new());
-        let in_vector = |i: usize| fixed(i).unwrap_or_else(|| Slot::Item(intern(&mut chunks, i / size), (i % size) as u8));
+        let in_vector =
+            |i: usize| fixed(i).unwrap_or_else(|| Slot::Item(intern(&mut chunks, i / size), (i % size) as u8));
         let slots = (0..width).map(in_vector).collect();
         Shape { ty, slots, count: chunks.len(), in_vectors: true }
     }
@@ -136,7 +139,8 @@ impl Code {
             return Vec::new();
         }
         let contents: Vec<_> = versions.iter().filter_map(|lanes| shape.contents(lanes)).collect();
-        let range = |class: usize| contents.iter().map(|version| self.range(shape.ty, version[class][0])).reduce(Range::union);
+        let range =
+            |class: usize| contents.iter().map(|version| self.range(shape.ty, version[class][0])).reduce(Range::union);
         (0..shape.count).filter_map(range).collect()
     }
 
@@ -166,7 +170,10 @@ impl Code {
                 arguments.extend(self.carry(&shape, &values[i]));
             }
             let registers = self.parameters(target, &shape);
-            registers.iter().zip(self.carried_ranges(&shape, &versions)).for_each(|(&to, range)| self.assume(to, range));
+            registers
+                .iter()
+                .zip(self.carried_ranges(&shape, &versions))
+                .for_each(|(&to, range)| self.assume(to, range));
             shape.lanes(&registers)
         };
         let merged = (0..paths[0].1.len()).map(merge_one).collect();

@@ -18,11 +18,13 @@ pub fn remove(func: &mut Function, cfg: &ControlFlowGraph) {
     }
     for &block in &blocks[1..] {
         let parameters = func.dfg.block_params(block).to_vec();
-        for (i, &parameter) in parameters.iter().enumerate().rev().filter(|&(_, &parameter)| !live.contains(parameter)) {
+        for (i, &parameter) in parameters.iter().enumerate().rev().filter(|&(_, &parameter)| !live.contains(parameter))
+        {
             func.dfg.remove_block_param(parameter);
             for source in cfg.pred_iter(block) {
                 let dfg = &mut func.dfg;
-                let calls = dfg.insts[source.inst].branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
+                let calls =
+                    dfg.insts[source.inst].branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
                 for call in calls {
                     if call.block(&dfg.value_lists) == block {
                         call.remove(i, &mut dfg.value_lists);
@@ -45,9 +47,12 @@ fn live_values(func: &Function, cfg: &ControlFlowGraph) -> EntitySet<Value> {
             ValueDef::Result(inst, _) => pending.extend(dfg.inst_args(inst)),
             ValueDef::Param(block, i) => {
                 let branches = cfg.pred_iter(block).map(|source| &dfg.insts[source.inst]);
-                let calls = branches.flat_map(|branch| branch.branch_destination(&dfg.jump_tables, &dfg.exception_tables));
+                let calls =
+                    branches.flat_map(|branch| branch.branch_destination(&dfg.jump_tables, &dfg.exception_tables));
                 let calls = calls.filter(|call| call.block(&dfg.value_lists) == block);
-                pending.extend(calls.filter_map(|call| call.args(&dfg.value_lists).nth(i).as_ref().and_then(BlockArg::as_value)));
+                pending.extend(
+                    calls.filter_map(|call| call.args(&dfg.value_lists).nth(i).as_ref().and_then(BlockArg::as_value)),
+                );
             }
             ValueDef::Union(..) => {}
         }

@@ -43,7 +43,11 @@ impl Scheduler<'_> {
             }
             if self.can_wait(inst) {
                 self.deferred.insert(inst);
-                if self.may_change(inst) { loads.push(inst) } else { others.push(inst) }
+                if self.may_change(inst) {
+                    loads.push(inst)
+                } else {
+                    others.push(inst)
+                }
                 continue;
             }
             if !is_pure(self.func, inst) {
