@@ -106,3 +106,8 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let scored = near.map(|other| (strsim::osa_distance(&lower, &other.to_lowercase()), other));
     scored.filter(|&(distance, _)| distance <= reach).min().map(|(_, other)| other)
 }
+
+/// Whether one slip of the fingers turns one name into the other.
+pub fn one_edit_apart(a: &str, b: &str) -> bool {
+    strsim::osa_distance(a, b) == 1
+}

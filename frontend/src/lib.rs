@@ -9,6 +9,6 @@ mod render;
 mod source;
 
 pub use code::Code;
-pub use diagnostic::{Diagnostic, Edit, Fix, Label, Severity, nearest};
+pub use diagnostic::{Diagnostic, Edit, Fix, Label, Severity, nearest, one_edit_apart};
 pub use modules::{Files, Imported, Module, Modules};
 pub use source::{File, Sources};

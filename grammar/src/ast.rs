@@ -15,7 +15,7 @@ pub struct Module {
     pub items: Vec<Arc<Item>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Item {
     /// The `///` lines before it, without their slashes.
     pub doc: String,
@@ -26,14 +26,14 @@ pub struct Item {
 }
 
 /// `#[name]` or `#[name(arguments)]`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Attribute {
     pub name: Name,
     pub arguments: Vec<Expr>,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum ItemKind {
     Use(Use),
     Const {
@@ -62,26 +62,26 @@ pub enum ItemKind {
 }
 
 /// `use a;`, `use a::b as c;` or `use a::{b, c as d};`: the `path` is all before the last name or the braces.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Use {
     pub path: Vec<Name>,
     pub imports: Vec<Import>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Import {
     pub name: Name,
     pub alias: Option<Name>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Field {
     pub name: Name,
     pub ty: Type,
 }
 
 /// A `fn`, or a `kernel` if it has a `launch`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Function {
     pub name: Name,
     pub generics: Vec<Generic>,
@@ -91,27 +91,27 @@ pub struct Function {
     pub body: Block,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Launch {
     pub form: Form,
     pub requires: Option<Expr>,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Form {
     Threads(Vec<Expr>),
     Blocks { grid: Vec<Expr>, block: Vec<Expr> },
     Error,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Generic {
     pub name: Name,
     pub kind: GenericKind,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum GenericKind {
     /// The members of the bound's union; none if it has no bound.
     Type(Vec<Path>),
@@ -119,7 +119,7 @@ pub enum GenericKind {
 }
 
 /// `const name?: mut Type = default`
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Param {
     pub name: Name,
     pub is_const: bool,
@@ -139,14 +139,14 @@ pub enum Mode {
 }
 
 /// `a::b`, with `<..>` in a type or `::<..>` in an expression.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Path {
     pub segments: Vec<Name>,
     pub generics: Vec<GenericArg>,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum GenericArg {
     /// A bare name or path comes as a type, though it may name a constant.
     Type(Type),
@@ -154,13 +154,13 @@ pub enum GenericArg {
     Const(Expr),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Type {
     pub kind: TypeKind,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum TypeKind {
     Path(Path),
     /// `[T; N]`
@@ -174,7 +174,7 @@ pub enum TypeKind {
     Error,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Dim {
     Expr(Expr),
     /// `_`
@@ -183,7 +183,7 @@ pub enum Dim {
     AnyRank(Name),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Block {
     pub stmts: Vec<Stmt>,
     /// The last expression, if no `;` follows it. A last `if`, loop or block is one too.
@@ -191,13 +191,13 @@ pub struct Block {
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Stmt {
     pub kind: StmtKind,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum StmtKind {
     /// If only the value fails to parse, it is an `Error` expression and the names are still declared.
     Let {
@@ -225,7 +225,7 @@ pub enum StmtKind {
     Error,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Pattern {
     /// `mutable` is the span of the `mut`.
     Name {
@@ -236,13 +236,13 @@ pub enum Pattern {
     Tuple(Vec<Pattern>, Span),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Expr {
     pub kind: ExprKind,
     pub span: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum ExprKind {
     /// The suffix, if any, is the name of a number type: `1u32`, `2f32`.
     Int(u128, Option<Arc<str>>),
@@ -297,7 +297,7 @@ pub enum ExprKind {
     Error,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Index {
     At(Expr),
     /// `a..b`, `a..=b`, `a..`, `..b` or `..`
@@ -309,19 +309,19 @@ pub enum Index {
     },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Iteration {
     Range { start: Expr, end: Expr, inclusive: bool, step: Option<Expr> },
     Items(Expr),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Argument {
     pub name: Option<Name>,
     pub value: Expr,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Closure {
     pub params: Vec<(Pattern, Option<Type>)>,
     /// `|a: f32| -> f32 { .. }`

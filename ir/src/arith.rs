@@ -89,6 +89,12 @@ fn rounded(ty: Scalar, value: f64) -> Constant {
     Constant::from_float(ty, if ty.is_half() { f64::from(value as f32) } else { value })
 }
 
+/// The exact quotient, rounded up. `None` for a zero divisor.
+pub fn div_ceil(a: i128, b: i128) -> Option<i128> {
+    let quotient = a.checked_div(b)?;
+    Some(quotient + i128::from(quotient * b != a && (a < 0) == (b < 0)))
+}
+
 #[inline]
 pub fn fma(a: Constant, b: Constant, c: Constant) -> Constant {
     let [x, y, z] = [a, b, c].map(Constant::as_float);

@@ -40,6 +40,13 @@ impl Builder {
         }
     }
 
+    /// Appends a block that was closed, in place of the statement that would have held it.
+    pub fn extend(&mut self, block: Block) {
+        if !self.has_exited() {
+            self.current.extend(block);
+        }
+    }
+
     /// Whether the end of the current block cannot be reached.
     pub fn has_exited(&self) -> bool {
         matches!(self.current.last(), Some(Stmt::Exit { .. }))

@@ -84,11 +84,7 @@ fn evaluate(node: Node, ty: Scalar, values: &[Option<i128>], symbol: &impl Fn(Sy
         Node::Const(constant) => return Some(constant.as_int()),
         Node::Symbol(name) => return Some(symbol(name)),
         Node::Cast(a) => return Some(Constant::from_int(ty, values[a.index()]?).as_int()),
-        Node::DivCeil(a, b) => {
-            let (a, b) = (values[a.index()]?, values[b.index()]?);
-            let quotient = a.checked_div(b)?;
-            return Some(quotient + i128::from(quotient * b != a && (a < 0) == (b < 0)));
-        }
+        Node::DivCeil(a, b) => return crate::arith::div_ceil(values[a.index()]?, values[b.index()]?),
         Node::Binary(op, a, b) => (op, values[a.index()]?, values[b.index()]),
     };
     if ty == Scalar::Bool && matches!((op, a), (BinaryOp::And, 0) | (BinaryOp::Or, 1)) {

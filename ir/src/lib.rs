@@ -12,6 +12,7 @@ mod print;
 mod scalar;
 mod signature;
 mod tree;
+pub mod uniformity;
 mod verify;
 
 pub use builder::Builder;

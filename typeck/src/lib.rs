@@ -1,10 +1,25 @@
 //! Kern's type checker, constant evaluator and lowering.
-#![allow(unused_variables)]
+//!
+//! `check` turns syntax into a typed tree for each instance of a function, `eval` runs that tree at compile time, and
+//! `lower` inlines it into the IR of a kernel and proves its uniformity. All three recurse as deep as
+//! [`limits`] allows, so a caller runs them on a large stack.
+
+mod check;
+mod eval;
+mod index;
+pub mod limits;
+mod lower;
+mod tree;
+mod types;
+mod value;
 
 use std::sync::Arc;
 
+pub use check::{BUILTINS, BuiltinFunction, key_error};
+use check::{Checker, KernelValue};
+pub use index::{Index, Members, NameKind, NameUse};
 use kern_frontend::{Diagnostic, Modules, Sources};
-use kern_grammar::{FileId, Span};
+use kern_grammar::Span;
 use kern_ir::{Kernel, Scalar};
 
 #[derive(Clone, Debug, Default)]
@@ -15,8 +30,12 @@ pub struct Options {
     pub index: bool,
 }
 
-/// A checked program. It is `Send`.
-pub struct Program;
+/// A checked program.
+pub struct Program {
+    checker: Box<Checker>,
+    diagnostics: Vec<Diagnostic>,
+    listings: Vec<Listing>,
+}
 
 /// One of the root file's kernels, generic kernels or factories.
 pub struct Listing {
@@ -37,7 +56,11 @@ pub enum ListingKind {
 
 /// The kernels that a name, key or expression may mean. The arguments of a launch choose among them.
 #[derive(Clone)]
-pub struct Candidates;
+pub struct Candidates {
+    text: String,
+    values: Vec<KernelValue>,
+    parameters: Vec<Vec<HostParam>>,
+}
 
 /// A parameter of a candidate, as far as it is known before the arguments are.
 #[derive(Clone, Debug)]
@@ -45,6 +68,10 @@ pub struct HostParam {
     pub name: String,
     pub is_array: bool,
     pub is_out: bool,
+    pub is_mut: bool,
+    pub has_default: bool,
+    /// How deep its value arrays nest: 0 for a scalar, 1 for a `vec3`.
+    pub element_rank: usize,
     /// `None` while it is generic.
     pub scalar: Option<Scalar>,
 }
@@ -81,97 +108,53 @@ pub enum LookupError {
 impl Candidates {
     /// The parameters of each candidate.
     pub fn parameters(&self) -> &[Vec<HostParam>] {
-        unimplemented!()
+        &self.parameters
     }
 }
 
 impl Program {
     /// Checks every module. The diagnostics include those of `modules`.
     pub fn check(modules: Modules, options: Options) -> Program {
-        unimplemented!()
+        let mut checker = Box::new(Checker::new(modules, options));
+        checker.check_all();
+        let listings = checker.listings();
+        Program { diagnostics: checker.take_diagnostics(), checker, listings }
     }
 
     pub fn diagnostics(&self) -> &[Diagnostic] {
-        unimplemented!()
+        &self.diagnostics
     }
 
     pub fn sources(&self) -> &Sources {
-        unimplemented!()
+        &self.checker.modules.sources
     }
 
     pub fn modules(&self) -> &Modules {
-        unimplemented!()
+        &self.checker.modules
     }
 
     /// The root file's concrete kernels in order, and then its generic kernels and factories.
     pub fn listings(&self) -> &[Listing] {
-        unimplemented!()
+        &self.listings
     }
 
     /// Looks up a name, a key, or an expression such as `softmax::<f16>` or `make_scaler(2.5)`.
     pub fn find(&mut self, text: &str) -> Result<Candidates, LookupError> {
-        unimplemented!()
+        self.checker.find(text)
     }
 
     /// The one kernel that these arguments choose, with its generics inferred. When there is one concrete candidate,
     /// it is returned as it is, and the launch finds any mismatch.
     pub fn select(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Arc<Kernel>, LookupError> {
-        unimplemented!()
+        self.checker.select(from, arguments)
     }
 
-    /// All the candidates, for export, each with the span that names it. A generic one is refused.
+    /// The concrete candidates, for export, each with the span that names it. If all are generic, that is refused.
     pub fn concrete(&mut self, from: &Candidates) -> Result<Vec<(Arc<Kernel>, Span)>, LookupError> {
-        unimplemented!()
+        self.checker.concrete(from)
     }
 
     pub fn index(&self) -> &Index {
-        unimplemented!()
+        &self.checker.index
     }
-}
-
-/// The error for a string that cannot be a kernel's key, if it cannot.
-pub fn key_error(key: &str) -> Option<String> {
-    unimplemented!()
-}
-
-/// What an editor needs to know about the names and expressions of the user's files.
-#[derive(Debug, Default)]
-pub struct Index {
-    /// Each declared or used name, in no order. A generic body is recorded once.
-    pub names: Vec<NameUse>,
-    /// The type of each expression, as Kern source.
-    pub types: Vec<(Span, String)>,
-    /// For each `a.name`: the span of `name`, the fields of `a` with their types, and the module of its type.
-    pub members: Vec<(Span, Vec<(String, String)>, Option<FileId>)>,
-    /// For each positional argument of a resolved call: its span, and its parameter's name.
-    pub arguments: Vec<(Span, String)>,
-    /// For each use of a variable in code that a block-form kernel reaches: the widest group that agrees on it.
-    pub uniformity: Vec<(Span, kern_ir::Group)>,
-}
-
-#[derive(Debug)]
-pub struct NameUse {
-    pub span: Span,
-    /// The name in its declaration: the chosen overload, for a call. A module's is the empty span at its start.
-    /// A built-in has none.
-    pub definition: Option<Span>,
-    pub kind: NameKind,
-    /// The type of a value or field, as Kern source.
-    pub ty: Option<String>,
-    /// A constant's value.
-    pub value: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NameKind {
-    Module,
-    Type,
-    TypeParameter,
-    Function,
-    Kernel,
-    Constant,
-    Parameter,
-    Dimension,
-    Variable,
-    Field,
 }

@@ -1,0 +1,96 @@
+//! Which threads agree on each value, and whether each group reaches its barriers and collectives together.
+//!
+//! The kernel becomes a graph with a node for each value, each assignment and each point of control. A node is as
+//! uniform as the least uniform of its inputs, so a path from a barrier back to what varies is the explanation.
+
+mod by_rank;
+mod graph;
+
+use rustc_hash::FxHashMap;
+
+use self::graph::{Graph, NodeId, Tag};
+use crate::{Group, Kernel, Loc, Stmt, Value};
+
+/// How many neighbouring ranks agree: a power of two.
+type Width = u32;
+
+/// The width of what the whole block agrees on, whatever its size.
+const BLOCK: Width = 1024;
+
+pub struct Uniformity {
+    graph: Graph,
+    /// The least width that covers the whole block.
+    block: Width,
+    values: Vec<NodeId>,
+    /// The control of each loop's turns, by the statement's address.
+    loops: FxHashMap<usize, NodeId>,
+    duties: Vec<Duty>,
+}
+
+/// A node that a group must agree on.
+struct Duty {
+    node: NodeId,
+    group: Group,
+    loc: Loc,
+    is_control: bool,
+}
+
+/// A barrier, collective or argument on which a group may disagree.
+#[derive(Debug)]
+pub struct Violation {
+    pub loc: Loc,
+    pub group: Group,
+    /// Whether the threads may not get there together, rather than get there with different values.
+    pub is_control: bool,
+    /// The `return`, `break` or `continue` that only some take.
+    pub exit: Option<Loc>,
+    /// The branch or loop on which they part, and whether it is a loop.
+    pub branch: Option<(Loc, bool)>,
+    /// The value that they first differ in.
+    pub origin: Option<Value>,
+}
+
+fn width_of(group: Group) -> Width {
+    if let Group::Warp(width) = group { width } else { BLOCK }
+}
+
+impl Uniformity {
+    pub fn of(kernel: &Kernel) -> Uniformity {
+        let mut uniformity = graph::build(kernel);
+        uniformity.graph.solve();
+        uniformity
+    }
+
+    fn group(&self, node: NodeId) -> Group {
+        let width = self.graph.width(node);
+        if width >= self.block { Group::Block } else { Group::Warp(width.min(32)) }
+    }
+
+    /// The widest group in which all the threads that compute a value together agree on it.
+    pub fn value(&self, value: Value) -> Group {
+        self.group(self.values[value.index()])
+    }
+
+    /// The widest group that takes every turn of this loop together. It must be a statement of the very kernel that
+    /// was analysed.
+    pub fn turns(&self, stmt: &Stmt) -> Group {
+        self.loops.get(&std::ptr::from_ref(stmt).addr()).map_or(Group::Warp(1), |node| self.group(*node))
+    }
+
+    /// In the order of the kernel's statements.
+    pub fn violations(&self) -> impl Iterator<Item = Violation> {
+        self.duties.iter().filter(|duty| self.group(duty.node) < duty.group).map(|duty| {
+            let Duty { loc, group, is_control, .. } = *duty;
+            let mut violation = Violation { loc, group, is_control, exit: None, branch: None, origin: None };
+            for tag in self.graph.causes(duty.node) {
+                match tag {
+                    Tag::Exit(loc) if violation.branch.is_none() => violation.exit = Some(loc),
+                    Tag::Branch(loc, is_loop) => _ = violation.branch.get_or_insert((loc, is_loop)),
+                    Tag::Origin(value) => violation.origin = Some(value),
+                    Tag::Exit(_) | Tag::None => {}
+                }
+            }
+            violation
+        })
+    }
+}

@@ -1,0 +1,323 @@
+//! Calls: checking their arguments, and finding out what they call.
+
+use std::sync::Arc;
+
+use kern_frontend::{Code, Diagnostic, Modules};
+use kern_grammar::{Span, ast};
+
+use super::convert::describe;
+use super::header::{GenericKind, Signature};
+use super::message::count;
+use super::names::{Callee, absent, last_name};
+use super::overload::{Fit, Misfit, Offer, Supply, best};
+use super::scope::{Binding, Meaning};
+use super::type_expr::Explicit;
+use super::{Body, Def};
+use crate::NameKind;
+use crate::tree::{Expr, ExprKind};
+use crate::types::{Bound, Type};
+use crate::value::Shared;
+
+/// An argument on its way to a parameter.
+pub struct Arg<'a> {
+    pub name: Option<&'a ast::Name>,
+    pub syntax: &'a ast::Expr,
+    /// What the argument means, if it is a bare name.
+    pub binding: Option<Binding>,
+    pub state: State,
+}
+
+pub enum State {
+    Checked(Expr),
+    /// Its type depends on its context, so it is checked after the others.
+    Late,
+    /// A closure or a function's name, which is checked once the callee is chosen.
+    Function(Option<Type>),
+    Absent,
+}
+
+/// A call whose callee is still to be chosen.
+pub struct Call<'a> {
+    pub path: &'a ast::Path,
+    pub explicit: Vec<Explicit>,
+    pub args: Vec<Arg<'a>>,
+    pub hint: &'a Type,
+    pub span: Span,
+}
+
+type Matches = (Vec<Fit>, Vec<(Arc<Signature>, Misfit)>);
+
+impl Arg<'_> {
+    pub fn ty(&self) -> &Type {
+        if let State::Checked(expr) = &self.state { &expr.ty } else { &Type::Unknown }
+    }
+
+    /// The caller's own parameter, if the argument is just that.
+    pub fn param(&self) -> Option<usize> {
+        self.binding.as_ref()?.param
+    }
+
+    fn offer(&self) -> Offer {
+        let supply = match &self.state {
+            State::Checked(_) | State::Late => Supply::Value(self.ty().clone()),
+            State::Function(ty) => Supply::Function(ty.clone()),
+            State::Absent => Supply::Absent,
+        };
+        Offer { name: self.name.cloned(), span: self.syntax.span, supply }
+    }
+}
+
+/// Whether the type that an expression is checked against can change its own, other than by typing its literals.
+fn heeds_hint(expr: &ast::Expr) -> bool {
+    match &expr.kind {
+        ast::ExprKind::Call(..) | ast::ExprKind::Struct(..) => true,
+        ast::ExprKind::Paren(inner) | ast::ExprKind::Unary(_, inner) | ast::ExprKind::Repeat(inner, _) => {
+            heeds_hint(inner)
+        }
+        ast::ExprKind::Binary(_, left, right) => heeds_hint(left) || heeds_hint(right),
+        ast::ExprKind::Tuple(items) | ast::ExprKind::Array(items) => items.is_empty() || items.iter().any(heeds_hint),
+        _ => false,
+    }
+}
+
+impl Body<'_> {
+    pub(super) fn call(&mut self, callee: &ast::Expr, arguments: &[ast::Argument], hint: &Type, span: Span) -> Expr {
+        let ast::ExprKind::Path(path) = &callee.kind else {
+            let callee = self.typed(callee);
+            let args = self.arguments(arguments);
+            return self.invoke(callee, args, span);
+        };
+        let callee = self.callee(path, None);
+        let call = Call {
+            path,
+            explicit: self.explicit_generics(&path.generics),
+            args: self.arguments(arguments),
+            hint,
+            span,
+        };
+        match callee {
+            Some(callee) => self.dispatch(callee, call),
+            None => {
+                let qualifier = self.qualifier(path);
+                self.unknown_name(&qualifier, last_name(path), "function");
+                self.abandon(call.args, span)
+            }
+        }
+    }
+
+    /// `a.f(b)`, which is `f(a, b)`.
+    pub(super) fn method(
+        &mut self,
+        receiver: &ast::Expr,
+        path: &ast::Path,
+        arguments: &[ast::Argument],
+        hint: &Type,
+        span: Span,
+    ) -> Expr {
+        let name = last_name(path);
+        let mut first = self.argument(None, receiver);
+        if matches!(first.state, State::Late) {
+            first.state = State::Checked(self.expr(receiver, &Type::Unknown));
+        }
+        let (ty, home) = (first.ty().clone(), self.home_of(first.ty()));
+        self.note_members(&ty, name.span);
+        let (explicit, mut args) = (self.explicit_generics(&path.generics), self.arguments(arguments));
+        let holds_function =
+            |field: &crate::types::Field| field.name.text == name.text && matches!(field.ty, Type::Function(_));
+        if matches!(&ty, Type::Struct(record) if record.fields.iter().any(holds_function)) {
+            let base = self.force(first, &Type::Unknown);
+            let callee = self.field_of(base, name, receiver.span.to(name.span));
+            return self.invoke(callee, args, span);
+        }
+        let failed = matches!(first.state, State::Checked(_)) && ty.is_silent();
+        args.insert(0, first);
+        match self.callee(path, home).filter(|_| !failed) {
+            Some(callee) => self.dispatch(callee, Call { path, explicit, args, hint, span }),
+            None => {
+                if !failed {
+                    self.unknown_among(&super::names::Qualifier::None, name, "function", home);
+                }
+                self.abandon(args, span)
+            }
+        }
+    }
+
+    fn dispatch(&mut self, callee: Callee, call: Call) -> Expr {
+        match callee {
+            Callee::Value(callee) => self.invoke(callee, call.args, call.span),
+            Callee::Intrinsic => self.intrinsic(call),
+            Callee::Functions { defs, builtin } => self.call_functions(&defs, builtin, call),
+        }
+    }
+
+    fn arguments<'a>(&mut self, arguments: &'a [ast::Argument]) -> Vec<Arg<'a>> {
+        if let Some(pair) = arguments.windows(2).find(|pair| pair[0].name.is_some() && pair[1].name.is_none()) {
+            self.error(Code::Arguments, pair[1].value.span, "a positional argument cannot follow a named one");
+        }
+        arguments.iter().map(|argument| self.argument(argument.name.as_ref(), &argument.value)).collect()
+    }
+
+    fn argument<'a>(&mut self, name: Option<&'a ast::Name>, syntax: &'a ast::Expr) -> Arg<'a> {
+        let path = if let ast::ExprKind::Path(path) = &syntax.kind { Some(path) } else { None };
+        let binding = path.and_then(|path| self.binding(path));
+        let state = if let Some(binding @ Binding { meaning: Meaning::Absent, .. }) = &binding {
+            self.mark_used(binding.span);
+            self.note_binding(syntax.span, binding);
+            State::Absent
+        } else if let ast::ExprKind::Closure(closure) = &syntax.kind {
+            State::Function(Some(self.closure_outline(closure)))
+        } else if let Some((path, defs)) = path.and_then(|path| Some((path, self.names_functions(path)?))) {
+            State::Function(self.sole_function_type(&defs, path))
+        } else if heeds_hint(syntax)
+            && (matches!(syntax.kind, ast::ExprKind::Struct(..)) || self.takes_any_type(syntax))
+        {
+            State::Late
+        } else {
+            State::Checked(self.expr(syntax, &Type::Unknown))
+        };
+        Arg { name, syntax, binding, state }
+    }
+
+    /// An argument's expression, checked now if it has not been.
+    pub(super) fn force(&mut self, arg: Arg, hint: &Type) -> Expr {
+        match arg.state {
+            State::Checked(expr) => expr,
+            State::Absent => self.fail(absent(arg.syntax.span, self.text(arg.syntax.span))),
+            State::Late | State::Function(_) => self.expr(arg.syntax, hint),
+        }
+    }
+
+    /// Gives up on a call whose error is reported. Whatever it names counts as used.
+    pub(super) fn abandon(&mut self, args: Vec<Arg>, span: Span) -> Expr {
+        args.iter().for_each(|arg| self.skip(arg.syntax.span));
+        Expr::error(span)
+    }
+
+    /// A call of a function value.
+    fn invoke(&mut self, callee: Expr, args: Vec<Arg>, span: Span) -> Expr {
+        let problem = match &callee.ty {
+            Type::Function(function)
+                if args.len() == function.params.len() && args.iter().all(|arg| arg.name.is_none()) =>
+            {
+                let mut checked = Vec::new();
+                for (arg, ty) in args.into_iter().zip(&function.params) {
+                    let expr = self.force(arg, ty);
+                    checked.push((checked.len(), self.coerce(expr, ty)));
+                }
+                let result = function.result.clone();
+                return Expr::new(ExprKind::Invoke(Box::new(callee), checked), result, span);
+            }
+            Type::Function(function) => {
+                format!("this function takes {}, by position", count(function.params.len(), "argument"))
+            }
+            Type::Unknown | Type::Never => return self.abandon(args, span),
+            Type::Memory(_) | Type::Array(..) => "an array cannot be called: index it with `[..]`".to_owned(),
+            other => format!("{} cannot be called", describe(other)),
+        };
+        self.error(Code::Arguments, span, problem);
+        self.abandon(args, span)
+    }
+
+    fn matches(&mut self, signatures: &[Arc<Signature>], call: &Call, offers: &[Offer], defaults: bool) -> Matches {
+        let (mut fits, mut misfits) = (Vec::new(), Vec::new());
+        for signature in signatures {
+            let leading = self.leading_generics(signature, &call.explicit, call.path.span).map_err(Misfit::Spelt);
+            match leading.and_then(|leading| self.fit(signature, leading, offers, call.hint, defaults)) {
+                Ok(fit) => fits.push(fit),
+                Err(misfit) => misfits.push((signature.clone(), misfit)),
+            }
+        }
+        (fits, misfits)
+    }
+
+    /// Checks each late argument against its parameter's type, where the candidates agree on that.
+    fn check_late(&mut self, signatures: &[Arc<Signature>], call: &mut Call) {
+        for at in 0..call.args.len() {
+            if matches!(call.args[at].state, State::Late) {
+                let offers: Vec<_> = call.args.iter().map(Arg::offer).collect();
+                let (fits, span) = (self.matches(signatures, call, &offers, false).0, call.span);
+                let wanted = fits
+                    .iter()
+                    .map(|fit| self.substitute(&fit.signature.params[fit.positions[at]].ty, &fit.solution, span));
+                let mut wanted: Vec<_> = wanted.collect();
+                wanted.dedup();
+                let hint = if wanted.len() == 1 { &wanted[0] } else { &Type::Unknown };
+                call.args[at].state = State::Checked(self.expr(call.args[at].syntax, hint));
+            }
+        }
+    }
+
+    /// Whether a function also works item by item on value arrays.
+    fn is_itemwise(&self, signature: &Signature) -> bool {
+        let is_scalar = |ty: &Type| match ty {
+            Type::Param(at) => {
+                matches!(signature.generics[*at], GenericKind::Type(bound, _) if Bound::of(|_| true).includes(bound))
+            }
+            _ => ty.scalar().is_some(),
+        };
+        let file = self.checker.modules.sources.file(signature.def.module);
+        (signature.def.module == Modules::PRELUDE || file.standard && file.path.ends_with("fast.kern"))
+            && is_scalar(&signature.result)
+            && signature.params.iter().all(|param| is_scalar(&param.ty))
+    }
+
+    fn call_functions(&mut self, defs: &[Shared<Def>], builtin: bool, mut call: Call) -> Expr {
+        let signatures: Vec<_> = defs.iter().filter_map(|def| self.signature(def, call.path.span)).collect();
+        if signatures.len() < defs.len() {
+            return self.abandon(call.args, call.span);
+        }
+        if !signatures.is_empty() {
+            self.check_late(&signatures, &mut call);
+        }
+        let mut offers: Vec<_> = call.args.iter().map(Arg::offer).collect();
+        let (mut fits, mut misfits) = self.matches(&signatures, &call, &offers, true);
+        if fits.is_empty() && builtin && misfits.iter().all(|(_, misfit)| misfit.nearness() < 2) {
+            self.note(last_name(call.path).span, None, NameKind::Function, None);
+            return self.builtin(call);
+        }
+        let mut shape = None;
+        let array = call.args.iter().map(Arg::ty).find(|ty| matches!(ty, Type::Array(..))).filter(|_| fits.is_empty());
+        if let Some(array) = array {
+            let itemwise: Vec<_> = signatures.iter().filter(|signature| self.is_itemwise(signature)).cloned().collect();
+            let leaves = call.args.iter().map(|arg| match arg.ty() {
+                Type::Array(..) => Offer { supply: Supply::Value(arg.ty().leaf().clone()), ..arg.offer() },
+                _ => arg.offer(),
+            });
+            let leaves: Vec<_> = leaves.collect();
+            let (lifted, failed) = self.matches(&itemwise, &call, &leaves, true);
+            let is_near = |(_, misfit): &(_, Misfit)| misfit.nearness() == 2;
+            if !lifted.is_empty() || failed.iter().any(is_near) && !misfits.iter().any(is_near) {
+                (fits, misfits, offers, shape) = (lifted, failed, leaves, Some(array.clone()));
+            }
+        }
+        let uncertain =
+            call.args.iter().any(|arg| matches!(&arg.state, State::Checked(expr) if expr.ty.leaf().is_silent()));
+        let error = match best(&fits).as_slice() {
+            [_, ..] if uncertain && fits.len() > 1 => None,
+            [only] => return self.call_chosen(fits.swap_remove(*only), call, shape),
+            [] => Some(self.call_misfit(misfits, &offers, &call)),
+            // An unknown length fits them all; each instance will know.
+            _ if call.args.iter().any(|arg| matches!(arg.state, State::Checked(_)) && arg.ty().parts().unknown) => None,
+            several => {
+                Some(self.ambiguous(&several.iter().map(|at| &*fits[*at].signature).collect::<Vec<_>>(), call.span))
+            }
+        };
+        self.note(last_name(call.path).span, defs.first().map(|def| def.span()), NameKind::Function, None);
+        error.into_iter().for_each(|error| self.report(error));
+        self.abandon(call.args, call.span)
+    }
+
+    /// The error for a call that nothing accepts, with the fix for an argument that only needs an `as`.
+    fn call_misfit(&self, misfits: Vec<(Arc<Signature>, Misfit)>, offers: &[Offer], call: &Call) -> Diagnostic {
+        let mut near = misfits.iter().filter(|(_, misfit)| misfit.nearness() == 2);
+        let cast = match (near.next(), near.next()) {
+            (Some((_, Misfit::Type { argument, wanted, .. })), None) => Some((&call.args[*argument], wanted.clone())),
+            _ => None,
+        };
+        let error = self.no_overload(misfits, offers, call.span);
+        match cast {
+            Some((Arg { state: State::Checked(expr), .. }, wanted)) => self.suggest_cast(error, expr, &wanted),
+            _ => error,
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Where the checker needs the value of an expression.
+
+use kern_frontend::{Code, Diagnostic};
+use kern_grammar::{Span, ast};
+
+use super::{Body, Def, Mode};
+use crate::eval::{Evaluator, Stop};
+use crate::limits;
+use crate::tree::Expr;
+use crate::types::Type;
+use crate::value::{Shared, Value};
+
+/// What may be spent on finding out whether code that could also run in the kernel is a constant.
+pub const TRIAL_STEPS: u64 = limits::STEPS / 25;
+
+impl Body<'_> {
+    /// The value of an expression if it is a constant, which may be an unknown one.
+    pub(super) fn try_constant(&mut self, expr: &Expr) -> Option<Value> {
+        if let Some(value) = expr.value() {
+            return Some(value.clone());
+        }
+        if matches!(self.mode, Mode::FactoryRun { .. }) {
+            return Some(self.require_constant(expr, "a factory's code"));
+        }
+        if !expr.constant {
+            return None;
+        }
+        match Evaluator::new(TRIAL_STEPS.min(self.checker.steps), false).eval(expr, &mut self.frame) {
+            Ok(value) => Some(value),
+            Err(Stop::Unknown | Stop::Failed) => Some(Value::Unknown),
+            Err(_) => None,
+        }
+    }
+
+    /// The value of what must be a constant. After an error it is unknown.
+    pub(super) fn require_constant(&mut self, expr: &Expr, what: &str) -> Value {
+        match expr.value() {
+            Some(value @ Value::Param(_)) => value.clone(),
+            _ => self.evaluate(expr, what).unwrap_or(Value::Unknown),
+        }
+    }
+
+    /// Runs an expression, and reports why if that fails. A `break`, `continue` or `return` is handed on.
+    pub(super) fn evaluate(&mut self, expr: &Expr, what: &str) -> Result<Value, Stop> {
+        let steps = if let Mode::FactoryRun { steps } = self.mode { steps } else { self.checker.steps };
+        let mut evaluator = Evaluator::new(steps, true);
+        let outcome = evaluator.eval(expr, &mut self.frame);
+        if let Mode::FactoryRun { steps } = &mut self.mode {
+            *steps = evaluator.steps;
+        }
+        let not_constant = |span| Diagnostic::new(Code::NotConstant, span, format!("{what} must be a constant"));
+        let mut error = match outcome {
+            Err(Stop::Break(_) | Stop::Continue | Stop::Return(_)) if self.mode == Mode::Function => {
+                not_constant(expr.span)
+            }
+            Err(Stop::Unknown) if !self.tentative && self.errors == 0 && !self.checker.has_errors => {
+                not_constant(expr.span).here("this depends on the block's shape, which is not known here")
+            }
+            Err(Stop::RunTime(span)) => {
+                let error = not_constant(expr.span);
+                let help =
+                    "a constant is made of literals, `const`s, `const` parameters and calls on those, never of a `let`";
+                if span == expr.span || self.checker.is_standard(span.file) {
+                    error.here("this is known only at run time").help(help)
+                } else {
+                    error.label(span, "this is known only at run time").help(help)
+                }
+            }
+            Err(Stop::Fault(span, message)) => {
+                let mut places = [span].into_iter().chain(evaluator.trace.iter().copied());
+                let own = places.find(|place| !self.checker.is_standard(place.file)).unwrap_or(expr.span);
+                let (primary, label) = if expr.span.contains(own) { (own, expr.span) } else { (expr.span, own) };
+                let error = Diagnostic::new(Code::ConstantFault, primary, format!("at compile time: {message}"));
+                if label.contains(primary) { error } else { error.label(label, "the fault is here") }
+            }
+            Err(Stop::OutOfSteps) => self.out_of_steps(expr.span),
+            other => return other,
+        };
+        error.primary.span = if self.is_standard() { expr.span } else { error.primary.span };
+        self.report(error);
+        Err(Stop::Failed)
+    }
+
+    pub(super) fn out_of_steps(&mut self, span: Span) -> Diagnostic {
+        // The program is wrong by now, so the rest of it need not take as long.
+        self.checker.steps = limits::STEPS / 500;
+        Diagnostic::new(
+            Code::StepLimit,
+            span,
+            format!("compile-time evaluation passes the limit of {} steps", limits::STEPS),
+        )
+        .here("this did not finish")
+        .help("look for a loop that never ends, or compute the value on the host and pass it in")
+    }
+
+    /// The value of a `const`, as an expression. An untyped one stays as it is, to be typed where it is used.
+    pub(super) fn constant_value(&mut self, ty: Option<&ast::Type>, value: &ast::Expr) -> Expr {
+        let expr = match ty.map(|ty| self.value_type(ty)) {
+            Some(ty) => self.expect(value, &ty),
+            None => self.expr(value, &Type::Unknown),
+        };
+        if expr.ty.is_untyped() && expr.constant && (self.mode == Mode::Function || expr.value().is_some()) {
+            return expr;
+        }
+        let expr = self.settle_default(expr);
+        let ty = if expr.ty.memory().is_some() { Type::Unknown } else { expr.ty.clone() };
+        match self.evaluate(&expr, "the value of a `const`") {
+            Ok(value) => Expr::known(value, ty, expr.span),
+            Err(Stop::Unknown) => Expr::known(Value::Unknown, ty, expr.span),
+            Err(_) => Expr { ty, ..Expr::error(expr.span) },
+        }
+    }
+
+    /// The value of a `const` item or of a kernel's binding.
+    pub(super) fn constant_item(&mut self, def: &Shared<Def>, span: Span) -> Expr {
+        match self.checker.constants.get(def).cloned() {
+            Some(Some(value)) => return Expr { span, ..value },
+            Some(None) => {
+                let error = Diagnostic::new(Code::Cycle, span, format!("`{}` is needed to compute itself", def.name()));
+                return self.fail(error.label(def.span(), "declared here"));
+            }
+            None if !self.may_descend(span) => return Expr::error(span),
+            None => self.checker.constants.insert(def.clone(), None),
+        };
+        let mut body = self.checker.body_of(def, &[]);
+        let value = match &def.item.kind {
+            ast::ItemKind::Const { ty, value, .. } => body.constant_value(ty.as_ref(), value),
+            ast::ItemKind::Binding { name, value } => body.kernel_binding(&def.item, name, value, true),
+            _ => Expr::error(span),
+        };
+        body.publish();
+        self.checker.constants.insert(def.clone(), Some(value.clone()));
+        Expr { span, ..value }
+    }
+}

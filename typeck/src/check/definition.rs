@@ -1,0 +1,196 @@
+//! Checking each item where it is defined, whether or not it is used.
+
+use std::sync::Arc;
+
+use kern_frontend::{Code, Diagnostic, nearest};
+use kern_grammar::{FileId, ast};
+use rustc_hash::FxHashMap;
+
+use super::header::{GenericKind, Signature};
+use super::instance::InstanceKey;
+use super::items::{name_kind, suggest};
+use super::names::bare_name;
+use super::{Body, Checker, Def, Finding};
+use crate::types::{Argument, Bound, Struct, Type, commas};
+use crate::value::{Shared, Value};
+
+/// Up to this many combinations of types are all tried; past it, one parameter varies at a time.
+const COMBINATIONS: usize = 256;
+
+/// The values that each generic takes, the likeliest first.
+fn choices(signature: &Signature) -> Vec<Vec<Argument>> {
+    let choices = |(generic, declared): (&GenericKind, &ast::Generic)| match generic {
+        GenericKind::Const(_) => vec![Argument::Const(Value::Unknown)],
+        GenericKind::Error => vec![Argument::Type(Type::Unknown)],
+        GenericKind::Type(Bound::ANY, _) => {
+            vec![Argument::Type(Type::Struct(Arc::new(Struct::new(
+                declared.name.clone(),
+                None,
+                Vec::new(),
+                Vec::new(),
+            ))))]
+        }
+        GenericKind::Type(bound, _) => {
+            let likeliest = [Type::Float, Type::Int].map(|literal| bound.default_for(&literal));
+            let mut members = bound.members();
+            members.sort_by_key(|member| likeliest.iter().position(|likely| likely == member).unwrap_or(2));
+            members.into_iter().map(Argument::Type).collect()
+        }
+    };
+    signature.generics.iter().zip(signature.def.generics()).map(choices).collect()
+}
+
+fn combinations(choices: &[Vec<Argument>]) -> Vec<Vec<Argument>> {
+    let mut all = vec![choices.iter().map(|choice| choice[0].clone()).collect::<Vec<_>>()];
+    let is_few = choices
+        .iter()
+        .try_fold(1usize, |product, choice| product.checked_mul(choice.len()))
+        .is_some_and(|count| count <= COMBINATIONS);
+    for (at, choice) in choices.iter().enumerate() {
+        for base in 0..if is_few { all.len() } else { 1 } {
+            for member in &choice[1..] {
+                let mut varied = all[base].clone();
+                varied[at] = member.clone();
+                all.push(varied);
+            }
+        }
+    }
+    all
+}
+
+impl Checker {
+    /// Checks every item of the user's modules.
+    pub fn check_all(&mut self) {
+        for file in (0..self.scopes.len() as u32).map(FileId) {
+            if self.is_standard(file) {
+                continue;
+            }
+            let (items, defs) =
+                (self.modules.modules[file.0 as usize].syntax.items.clone(), self.scope(file).defs.clone());
+            let mut body = self.body_in(file);
+            for item in items {
+                body.check_item_attributes(&item);
+                if matches!(item.kind, ast::ItemKind::Error(_)) {
+                    body.skip(item.span);
+                }
+            }
+            body.reject_twins(&defs);
+            body.publish();
+            for def in &defs {
+                let findings = self.define(def);
+                self.publish(findings);
+            }
+        }
+        self.lint_usages();
+    }
+
+    pub(super) fn define(&mut self, def: &Shared<Def>) -> Vec<Finding> {
+        let (mut body, span) = (self.body_of(def, &[]), def.span());
+        if def.function().is_none() && name_kind(def) != crate::NameKind::Type {
+            let value = body.constant_item(def, span);
+            body.note(span, Some(span), name_kind(def), Some(&value));
+            return body.take_findings();
+        }
+        body.note(span, Some(span), name_kind(def), None);
+        let Some(signature) = body.signature(def, span) else { return body.take_findings() };
+        let all = combinations(&choices(&signature));
+        for generics in &all {
+            let findings = match def.function() {
+                None => {
+                    body.apply_type(def, generics.clone(), span);
+                    Vec::new()
+                }
+                Some(_) if def.is_kernel() => body.checker.define_kernel(&signature, generics, generics == &all[0]),
+                Some(_) => {
+                    let key =
+                        InstanceKey { def: def.clone(), generics: generics.clone(), slots: signature.unknown_slots() };
+                    body.instance(key, span).map_or(Vec::new(), |instance| instance.findings.clone())
+                }
+            };
+            for mut finding in findings {
+                if all.len() > 1 && finding.diagnostic.is_error() && generics != &all[0] {
+                    let types = def.generics().iter().zip(generics).filter(|(_, argument)| !argument.is_unknown());
+                    let types =
+                        commas(types.map(|(generic, argument)| format!("`{} = {argument}`", generic.name.text)));
+                    finding.diagnostic.help.push(format!(
+                        "a generic item must work for every type that its bounds admit, and this is with {types}"
+                    ));
+                }
+                body.report(finding);
+            }
+        }
+        body.take_findings()
+    }
+}
+
+impl Body<'_> {
+    /// Reports overloads that have the same parameter types.
+    fn reject_twins(&mut self, defs: &[Shared<Def>]) {
+        let mut seen = FxHashMap::default();
+        for def in defs.iter().filter(|def| def.function().is_some()) {
+            let is_overloaded = self.checker.entries(def.module, def.name(), false).len() > 1;
+            let Some(signature) = is_overloaded.then(|| self.signature(def, def.span())).flatten() else { continue };
+            let types: Vec<_> = signature.params.iter().map(|param| (param.ty.clone(), param.any_rank)).collect();
+            let bounds: Vec<_> = signature
+                .generics
+                .iter()
+                .map(|generic| if let GenericKind::Type(bound, _) = generic { Some(*bound) } else { None })
+                .collect();
+            if types.iter().any(|(ty, _)| ty.parts().unknown) {
+                continue;
+            }
+            if let Some(first) = seen.insert((def.name(), def.is_kernel(), types, bounds), def.span()) {
+                let message = format!("`{}` is declared twice with the same parameter types", def.name());
+                self.report(
+                    Diagnostic::new(Code::Duplicate, def.span(), message)
+                        .here("declared again here")
+                        .label(first, "first declared here"),
+                );
+            }
+        }
+    }
+
+    pub(super) fn check_item_attributes(&mut self, item: &ast::Item) {
+        let allowed: &[&str] = match &item.kind {
+            ast::ItemKind::Error(_) => return,
+            ast::ItemKind::Function(function) if function.launch.is_some() => &["allow", "name", "unchecked"],
+            ast::ItemKind::Binding { .. } => &["allow", "name"],
+            _ => &["allow"],
+        };
+        self.check_attributes(&item.attributes, allowed);
+    }
+
+    pub(super) fn check_attributes(&mut self, attributes: &[ast::Attribute], allowed: &[&str]) {
+        const PLACES: [(&str, &str); 4] = [
+            ("allow", "an item"),
+            ("name", "a kernel or its binding"),
+            ("unchecked", "a kernel's declaration"),
+            ("unroll", "a loop"),
+        ];
+        for (at, attribute) in attributes.iter().enumerate() {
+            let (name, arguments) = (&*attribute.name.text, attribute.arguments.as_slice());
+            let error = |message: String| Diagnostic::new(Code::BadAttribute, attribute.span, message);
+            let error = match PLACES.iter().find(|(known, _)| *known == name) {
+                Some((_, place)) if !allowed.contains(&name) => error(format!("`#[{name}]` belongs on {place}")),
+                None if !allowed.contains(&name) => suggest(
+                    error(format!("no attribute is named `{name}`")),
+                    &attribute.name,
+                    nearest(name, PLACES.map(|(known, _)| known)),
+                ),
+                _ if attributes[..at].iter().any(|first| first.name.text == attribute.name.text) => {
+                    error(format!("`#[{name}]` is given twice"))
+                }
+                _ => match (name, arguments) {
+                    ("allow", [what]) if bare_name(what).is_some_and(|what| &*what.text == "unused") => continue,
+                    ("allow", _) => error("the one thing to allow is `#[allow(unused)]`".to_owned()),
+                    ("name", [] | [_, _, ..]) => {
+                        error("`name` takes one string, as in `#[name(\"scale_2\")]`".to_owned())
+                    }
+                    ("unchecked", [_, ..]) => error("`unchecked` takes no arguments".to_owned()),
+                    _ => continue,
+                },
+            };
+            self.report(error);
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! Expressions: the dispatch over their kinds, and literals.
+
+use kern_frontend::{Code, Diagnostic, nearest};
+use kern_grammar::Span;
+use kern_grammar::ast::{self, ExprKind as Syntax};
+use kern_ir::Scalar;
+
+use super::Body;
+use super::convert::describe;
+use super::infer::Inference;
+use super::items::suggest;
+use super::message::quoted;
+use super::names::last_name;
+use super::operator::is_comparison;
+use super::scope::Meaning;
+use crate::tree::{Expr, ExprKind};
+use crate::types::{Len, Type};
+use crate::value::Value;
+
+/// An array, tuple or struct, as one constant if its items are.
+pub fn fold_items(mut items: Vec<(usize, Expr)>, ty: Type, span: Span) -> Expr {
+    if items.iter().any(|(_, item)| item.value().is_none_or(Value::is_unknown)) {
+        return Expr::new(ExprKind::Items(items), ty, span);
+    }
+    items.sort_by_key(|(at, _)| *at);
+    Expr::known(items.iter().filter_map(|(_, item)| item.value().cloned()).collect(), ty, span)
+}
+
+impl Body<'_> {
+    /// Checks an expression. `hint` is the type that its context wants, if that is known; the result need not have it,
+    /// and may be untyped.
+    pub fn expr(&mut self, expr: &ast::Expr, hint: &Type) -> Expr {
+        let span = expr.span;
+        let checked = match &expr.kind {
+            Syntax::Int(digits, suffix) => self.int_literal(*digits, false, suffix.as_deref(), span),
+            Syntax::Float(value, suffix) => {
+                self.suffixed(Expr::known(Value::Float(value.to_bits()), Type::Float, span), suffix.as_deref())
+            }
+            Syntax::Bool(value) => Expr::bool(Some(*value), span),
+            Syntax::Str(text) => Expr::known(Value::Str(text.clone()), Type::Str, span),
+            Syntax::Path(path) => self.path(path, hint),
+            Syntax::Paren(inner) => Expr { span, ..self.expr(inner, hint) },
+            Syntax::Tuple(items) => self.tuple(items, hint, span),
+            Syntax::Array(items) => self.array(items, hint, span),
+            Syntax::Repeat(item, len) => {
+                let item = self.item(item, if let Type::Array(item, _) = hint { item } else { hint });
+                let ty = Type::array(item.ty.clone(), self.length(len));
+                match self.within_size(ty, span) {
+                    Type::Unknown => Expr::error(span),
+                    ty => Expr::new(ExprKind::Repeat(Box::new(item)), ty, span),
+                }
+            }
+            Syntax::Struct(path, fields) => self.struct_literal(path, fields, hint, span),
+            Syntax::Unary(op, operand) => self.unary(*op, operand, hint, span),
+            Syntax::Binary(op, left, right) => self.binary(*op, left, right, hint, span),
+            Syntax::Cast(value, ty) => self.cast(value, ty, span),
+            Syntax::Field(base, name) => self.field(base, name, span),
+            Syntax::Index(base, indices) => self.index(base, indices, span),
+            Syntax::Call(callee, arguments) => self.call(callee, arguments, hint, span),
+            Syntax::Method { receiver, name, arguments } => self.method(receiver, name, arguments, hint, span),
+            Syntax::Closure(closure) => self.closure(closure, hint),
+            Syntax::Block(block) => self.block(block, hint),
+            Syntax::If { condition, then, otherwise } => {
+                self.conditional(condition, then, otherwise.as_deref(), hint, span)
+            }
+            Syntax::Loop { attributes, condition, body } => {
+                self.repeat(attributes, condition.as_deref(), body, hint, span)
+            }
+            Syntax::For { attributes, pattern, source, body } => self.counted(attributes, pattern, source, body, span),
+            Syntax::Break(value) => self.leave_loop(value.as_deref(), span),
+            Syntax::Continue => self.next_turn(span),
+            Syntax::Return(value) => self.leave_function(value.as_deref(), span),
+            Syntax::Error => {
+                self.skip(span);
+                Expr::error(span)
+            }
+        };
+        if self.wants_index(span) && !checked.ty.is_silent() && !matches!(self.mode, super::Mode::FactoryRun { .. }) {
+            self.checker.index.types.push((span, checked.ty.to_string()));
+        }
+        checked
+    }
+
+    pub(super) fn int_literal(&mut self, digits: u128, negative: bool, suffix: Option<&str>, span: Span) -> Expr {
+        let Ok(value) = i128::try_from(digits) else {
+            return self.error(Code::LiteralRange, span, "this literal is too large for any type");
+        };
+        self.suffixed(Expr::known(Value::untyped(if negative { -value } else { value }), Type::Int, span), suffix)
+    }
+
+    fn suffixed(&mut self, literal: Expr, suffix: Option<&str>) -> Expr {
+        match suffix.and_then(Scalar::from_name) {
+            Some(scalar) => self.coerce(literal, &scalar.into()),
+            None => literal,
+        }
+    }
+
+    /// Whether an expression is made of literals alone, so that its context decides its type, also through calls.
+    pub(super) fn takes_any_type(&mut self, expr: &ast::Expr) -> bool {
+        match &expr.kind {
+            Syntax::Int(_, suffix) | Syntax::Float(_, suffix) => suffix.is_none(),
+            Syntax::Paren(inner) | Syntax::Unary(_, inner) | Syntax::Repeat(inner, _) => self.takes_any_type(inner),
+            Syntax::Binary(op, left, right) => {
+                !is_comparison(*op) && self.takes_any_type(right) && self.takes_any_type(left)
+            }
+            Syntax::Tuple(items) | Syntax::Array(items) => items.iter().all(|item| self.takes_any_type(item)),
+            Syntax::Call(_, arguments) => arguments.iter().all(|argument| self.takes_any_type(&argument.value)),
+            Syntax::Path(path) if path.segments.len() == 1 => match self.binding(path) {
+                Some(binding) => matches!(&binding.meaning, Meaning::Const(value) if value.ty.is_untyped()),
+                None => {
+                    let entries = self.checker.visible(self.module, &last_name(path).text, false);
+                    let def = entries.first().and_then(|entry| entry.def());
+                    let constant = def.filter(|def| matches!(def.item.kind, ast::ItemKind::Const { ty: None, .. }));
+                    constant.is_some_and(|def| self.constant_item(def, path.span).ty.is_untyped())
+                }
+            },
+            _ => false,
+        }
+    }
+
+    /// Checks what is to be stored in an array, tuple or struct.
+    fn item(&mut self, expr: &ast::Expr, hint: &Type) -> Expr {
+        let item = self.expr(expr, hint);
+        self.no_view(item, "put in an array, tuple or struct")
+    }
+
+    /// Refuses a view where a value is needed.
+    pub(super) fn no_view(&mut self, expr: Expr, done: &str) -> Expr {
+        if expr.ty.memory().is_none() {
+            return expr;
+        }
+        let error = Diagnostic::new(Code::ViewEscapes, expr.span, format!("a view of memory cannot be {done}"));
+        self.fail(
+            error
+                .here(format!("this is `{}`", expr.ty))
+                .help("a view can be bound by a plain `let`, indexed, and passed to a function"),
+        )
+    }
+
+    fn tuple(&mut self, items: &[ast::Expr], hint: &Type, span: Span) -> Expr {
+        let hints = hint.fields();
+        let hint = |at: usize| hints.get(at).copied().unwrap_or(&Type::Unknown);
+        let items: Vec<_> = items.iter().enumerate().map(|(at, item)| (at, self.item(item, hint(at)))).collect();
+        match self.within_size(Type::Tuple(items.iter().map(|(_, item)| item.ty.clone()).collect()), span) {
+            Type::Unknown => Expr::error(span),
+            ty => fold_items(items, ty, span),
+        }
+    }
+
+    fn array(&mut self, items: &[ast::Expr], hint: &Type, span: Span) -> Expr {
+        let mut hint = if let Type::Array(item, _) = hint { Type::clone(item) } else { hint.clone() };
+        let (mut ty, mut checked) = (Type::Never, Vec::new());
+        for item in items {
+            let mut item = self.item(item, &hint);
+            match ty.meet(&item.ty) {
+                Some(both) => ty = both,
+                // Each may still widen to what the context wants.
+                None if ty.rank(&hint).and(item.ty.rank(&hint)).is_some() && !hint.is_silent() => ty = hint.clone(),
+                None => {
+                    let message = format!(
+                        "the items of an array have one type, but this is {} after {}",
+                        describe(&item.ty),
+                        describe(&ty)
+                    );
+                    item =
+                        self.fail(self.suggest_cast(Diagnostic::new(Code::Mismatch, item.span, message), &item, &ty));
+                }
+            }
+            if !ty.is_untyped() {
+                hint = ty.clone();
+            }
+            checked.push(item);
+        }
+        if items.is_empty() && hint.is_silent() {
+            return self.error(Code::CannotInfer, span, "an empty array needs a type, as in `let a: [f32; 0] = [];`");
+        }
+        let item_type = if items.is_empty() { hint } else { ty };
+        let checked = checked.into_iter().map(|item| self.coerce(item, &item_type)).enumerate().collect();
+        match self.within_size(Type::array(item_type, Len::Known(items.len() as i64)), span) {
+            Type::Unknown => Expr::error(span),
+            ty => fold_items(checked, ty, span),
+        }
+    }
+
+    fn struct_literal(&mut self, path: &ast::Path, fields: &[(ast::Name, ast::Expr)], hint: &Type, span: Span) -> Expr {
+        let (pattern, mut inference) = self.struct_pattern(path);
+        let Type::Struct(record) = &pattern else {
+            fields.iter().for_each(|(_, value)| _ = self.expr(value, &Type::Unknown));
+            return if pattern.is_silent() {
+                Expr::error(span)
+            } else {
+                self.error(Code::BadType, path.span, format!("`{pattern}` is not a struct"))
+            };
+        };
+        inference.expect(&pattern, hint);
+        let (errors, mut items) = (self.errors, Vec::<(usize, Expr)>::new());
+        let mut given = vec![false; record.fields.len()];
+        for (name, value) in fields {
+            let at = record.fields.iter().position(|field| field.name.text == name.text);
+            let hint =
+                at.map_or(Type::Unknown, |at| self.substitute(&record.fields[at].ty, &inference.solve(false), span));
+            let value = self.item(value, &hint);
+            match at {
+                Some(at) if given[at] => {
+                    _ = self.error(Code::Duplicate, name.span, format!("the field `{}` is given twice", name.text))
+                }
+                Some(at) => {
+                    given[at] = true;
+                    self.note_field(name.span, &record.fields[at]);
+                    inference.learn(&record.fields[at].ty, &value.ty, false);
+                    items.push((at, value));
+                }
+                None => _ = self.unknown_field(&pattern, name),
+            }
+        }
+        let missing: Vec<_> =
+            record.fields.iter().zip(given).filter(|(_, given)| !given).map(|(field, _)| &*field.name.text).collect();
+        if !missing.is_empty() && self.errors == errors {
+            let message = format!("this `{}` lacks {}", record.name.text, quoted(missing));
+            self.report(
+                Diagnostic::new(Code::UnknownField, path.span, message).label(record.name.span, "declared here"),
+            );
+        }
+        let solution = inference.solve(true);
+        let quiet = self.errors > errors || items.iter().any(|(_, item)| item.ty.parts().unknown);
+        if let Some(error) = inference.problem(&solution, path.span).filter(|_| !quiet) {
+            return self.fail(error);
+        }
+        let ty = self.substitute(&pattern, &solution, span);
+        let types = ty.fields();
+        if items.len() != types.len() {
+            return Expr { ty, ..Expr::error(span) };
+        }
+        let items = items.into_iter().map(|(at, item)| (at, self.coerce(item, types[at]))).collect();
+        fold_items(items, ty, span)
+    }
+
+    /// The type that a struct literal names, with the generics that it leaves out still to be inferred.
+    fn struct_pattern(&mut self, path: &ast::Path) -> (Type, Inference) {
+        let qualifier = self.qualifier(path);
+        let def = match self.type_item(qualifier, last_name(path)) {
+            Ok(def) => def,
+            Err(ty) => return (ty, Inference::default()),
+        };
+        let explicit = self.explicit_generics(&path.generics);
+        match self.type_arguments(&def, &explicit, path.span).zip(self.signature(&def, path.span)) {
+            Some((leading, signature)) => {
+                (self.apply_type(&def, signature.placeholders(), path.span), Inference::new(&signature, leading))
+            }
+            None => (Type::Unknown, Inference::default()),
+        }
+    }
+
+    pub(super) fn unknown_field(&mut self, ty: &Type, name: &ast::Name) -> Expr {
+        let fields = super::place::field_names(ty);
+        let shown = if let Type::Struct(record) = ty { format!("`{}`", record.name.text) } else { describe(ty) };
+        let error = Diagnostic::new(Code::UnknownField, name.span, format!("{shown} has no field `{}`", name.text));
+        let error = match (nearest(&name.text, fields.iter().map(String::as_str)), &*name.text) {
+            (None, "shape" | "size" | "len" | "length") if ty.memory().is_some() => {
+                error.help("`len(x)` is the first dimension, and the signature can name each: `x: f32[rows, cols]`")
+            }
+            (None, _) if !fields.is_empty() => error.help(format!("it has {}", quoted(&fields))),
+            (near, _) => suggest(error, name, near),
+        };
+        self.fail(error)
+    }
+}

@@ -1,0 +1,112 @@
+//! Running a factory.
+//!
+//! A factory's locals are constants that its own types may use, so it cannot be checked first and run afterwards.
+//! Each statement is run as soon as it is checked, and a loop's body is checked anew for each turn.
+
+use kern_frontend::{Code, Diagnostic};
+use kern_grammar::Span;
+
+use super::instance::InstanceKey;
+use super::{Body, Finding, KernelValue, Mode};
+use crate::eval::{Evaluator, Stop};
+use crate::tree::{Expr, ExprKind, For};
+use crate::types::Type;
+use crate::value::{Shared, Value};
+
+/// What checking a statement costs, in the evaluator's steps.
+const STATEMENT_STEPS: u64 = 50;
+
+impl Body<'_> {
+    /// Calls a factory whose arguments are all known. It gives the kernel, and what was found on the way.
+    pub(super) fn run_factory(&mut self, key: InstanceKey, span: Span) -> (Expr, Vec<Finding>) {
+        let failed = Expr { ty: Type::Kernel, ..Expr::error(span) };
+        if self.checker.running_factories.contains(&key) {
+            self.report(Diagnostic::new(
+                Code::Recursion,
+                span,
+                format!("`{}` calls itself with the same arguments", key.def.name()),
+            ));
+            return (failed, Vec::new());
+        }
+        let (Some(function), true) = (key.def.function(), self.may_descend(span)) else { return (failed, Vec::new()) };
+        let steps = if let Mode::FactoryRun { steps } = self.mode { steps } else { self.checker.steps };
+        self.checker.running_factories.push(key.clone());
+        let mut body = self.checker.body_of(&key.def, &key.generics);
+        body.mode = Mode::FactoryRun { steps };
+        body.result = Some(Type::Kernel);
+        body.declare_params(function, &key.slots);
+        let last = body.expect_block(&function.body, &Type::Kernel);
+        let result = match body.flow.take() {
+            Some(Stop::Return(value)) => Some(value),
+            Some(_) => None,
+            None => last.value().cloned(),
+        };
+        let (findings, mode) = (body.take_findings(), body.mode);
+        drop(body);
+        self.checker.running_factories.pop();
+        if matches!(self.mode, Mode::FactoryRun { .. }) {
+            self.mode = mode;
+        }
+        let Some(Value::Kernel(kernel)) = result else { return (failed, findings) };
+        let kernel = KernelValue { factory: Some(key.def.name().to_owned()), ..KernelValue::clone(&kernel) };
+        (Expr::known(Value::Kernel(Shared::new(kernel)), Type::Kernel, span), findings)
+    }
+
+    /// In a running factory, runs a checked statement and gives its value. Elsewhere it gives the statement back.
+    pub(super) fn run_in_factory(&mut self, expr: Expr) -> Expr {
+        if !matches!(self.mode, Mode::FactoryRun { .. }) || self.flow.is_some() || !self.spend(expr.span) {
+            return expr;
+        }
+        match if self.errors > 0 { Err(Stop::Failed) } else { self.evaluate(&expr, "a factory's code") } {
+            Ok(value) => Expr::known(value, expr.ty, expr.span),
+            Err(stop) => {
+                self.flow = Some(stop);
+                Expr::new(ExprKind::Error, Type::Never, expr.span)
+            }
+        }
+    }
+
+    /// Stops a running factory after an error.
+    pub(super) fn abandon_factory(&mut self, span: Span) -> Expr {
+        self.flow.get_or_insert(Stop::Failed);
+        Expr::new(ExprKind::Error, Type::Never, span)
+    }
+
+    fn spend(&mut self, span: Span) -> bool {
+        let Mode::FactoryRun { steps } = &mut self.mode else { return true };
+        if let Some(left) = steps.checked_sub(STATEMENT_STEPS) {
+            *steps = left;
+            return true;
+        }
+        if self.errors == 0 {
+            let error = self.out_of_steps(span);
+            self.report(error);
+        }
+        self.abandon_factory(span);
+        false
+    }
+
+    pub(super) fn factory_counters(&mut self, counted: &For) -> Option<impl Iterator<Item = Value> + use<>> {
+        let [start, end, step] = [&counted.start, &counted.end, &counted.step]
+            .map(|bound| Expr::known(self.require_constant(bound, "a factory's code"), bound.ty.clone(), bound.span));
+        Evaluator::new(3, true).counters(&For { start, end, step, ..counted.clone() }, &mut self.frame).ok()
+    }
+
+    /// Calls `turn` until it says that the loop has ended, or its body leaves it. It gives the loop's value.
+    pub(super) fn run_loop(&mut self, span: Span, mut turn: impl FnMut(&mut Self) -> bool) -> Value {
+        let first_local = self.locals.len();
+        while self.spend(span) && turn(self) {
+            self.locals.truncate(first_local);
+            self.frame.truncate(first_local);
+            match self.flow.take() {
+                None | Some(Stop::Continue) if self.errors == 0 => {}
+                Some(Stop::Break(value)) => return value,
+                other => {
+                    self.flow = other.or(Some(Stop::Failed));
+                    break;
+                }
+            }
+        }
+        Value::unit()
+    }
+}

@@ -1,0 +1,106 @@
+//! From an expression in a kernel's signature to a term that the launcher computes.
+
+use kern_frontend::{Code, Diagnostic};
+use kern_ir::{BinaryOp, Constant, Formulas, Node, Scalar, Symbol, Term, UnaryOp};
+
+use super::Body;
+use crate::limits;
+use crate::tree::{Builtin, Expr, ExprKind, LocalId, Operation};
+use crate::value::Value;
+
+/// The terms of one signature.
+#[derive(Default)]
+pub struct Terms {
+    pub formulas: Formulas,
+    /// The declared dimensions, in the signature's order.
+    pub dims: Vec<LocalId>,
+    /// The terms of each array parameter so far.
+    pub shapes: Vec<Vec<Term>>,
+}
+
+impl Body<'_> {
+    /// `None` after an error, or if a constant in it is unknown.
+    pub(super) fn term(&mut self, expr: &Expr, terms: &mut Terms) -> Option<Term> {
+        if terms.formulas.terms().nth(limits::FORMULA_TERMS).is_some() {
+            self.error(
+                Code::Limit,
+                expr.span,
+                format!("this signature passes the limit of {} operations", limits::FORMULA_TERMS),
+            );
+            return None;
+        }
+        let term = match (expr.ty.scalar().filter(|scalar| !scalar.is_float()), self.try_constant(expr)) {
+            (Some(_), Some(Value::Scalar(constant))) => Some(terms.formulas.constant(constant)),
+            (Some(_), Some(_)) => return None,
+            (Some(ty), None) => self.computed_term(expr, ty, terms)?,
+            (None, _) if expr.ty.is_silent() => return None,
+            (None, _) => None,
+        };
+        if term.is_none() {
+            let error = Diagnostic::new(Code::BadSignature, expr.span, "this cannot be computed before the launch")
+                .help("a signature may use dimensions, integer parameters and constants, with operators, `as`, `min`, `max` and `div_ceil`");
+            self.report(error);
+        }
+        term
+    }
+
+    /// The inner `None` says that this very expression has no term.
+    fn computed_term(&mut self, expr: &Expr, ty: Scalar, terms: &mut Terms) -> Option<Option<Term>> {
+        let mut all = |operands: &mut dyn Iterator<Item = &Expr>| {
+            operands.map(|operand| self.term(operand, terms)).collect::<Option<Vec<_>>>()
+        };
+        let node = match &expr.kind {
+            ExprKind::Local(local) => Node::Symbol(match terms.dims.iter().position(|dim| dim == local) {
+                Some(dim) => Symbol::Dim(dim as u32),
+                None => Symbol::Param(local.0 as u32),
+            }),
+            ExprKind::Builtin(Builtin::Dim(axis), view) => {
+                let ExprKind::Local(param) = view[0].kind else { return Some(None) };
+                return Some(terms.shapes.get(param.0).and_then(|shape| shape.get(*axis)).copied());
+            }
+            ExprKind::Block(exprs) if exprs.len() == 1 => return self.term(&exprs[0], terms).map(Some),
+            ExprKind::If(parts) if ty == Scalar::Bool => {
+                let parts = all(&mut parts.iter())?;
+                match [parts[1], parts[2]].map(|part| terms.formulas.node(part)) {
+                    [_, Node::Const(Constant::FALSE)] => Node::Binary(BinaryOp::And, parts[0], parts[1]),
+                    [Node::Const(Constant::TRUE), _] => Node::Binary(BinaryOp::Or, parts[0], parts[2]),
+                    _ => return Some(None),
+                }
+            }
+            ExprKind::Apply(operation, operands) => match (operation, all(&mut operands.iter())?.as_slice()) {
+                (Operation::Binary(op), &[a, b]) => Node::Binary(*op, a, b),
+                (Operation::Swapped(op), &[a, b]) => Node::Binary(*op, b, a),
+                (Operation::Cast(_), &[a]) => Node::Cast(a),
+                (Operation::Unary(UnaryOp::Neg), &[a]) => {
+                    Node::Binary(BinaryOp::Sub, terms.formulas.constant(Constant::zero(ty)), a)
+                }
+                (Operation::Unary(UnaryOp::Not), &[a]) => {
+                    Node::Binary(BinaryOp::Xor, a, terms.formulas.constant(Constant::from_int(ty, -1)))
+                }
+                _ => return Some(None),
+            },
+            ExprKind::Call { routine, arguments, .. } => {
+                let mut arguments: Vec<_> = arguments.iter().collect();
+                arguments.sort_by_key(|(at, _)| *at);
+                let Some(name @ ("min" | "max" | "div_ceil")) = routine.prelude_name.as_deref() else {
+                    return Some(None);
+                };
+                let operands = all(&mut arguments.into_iter().map(|(_, argument)| argument))?;
+                match name {
+                    "min" => Node::Binary(BinaryOp::Min, operands[0], operands[1]),
+                    "max" => Node::Binary(BinaryOp::Max, operands[0], operands[1]),
+                    _ => Node::DivCeil(operands[0], operands[1]),
+                }
+            }
+            _ => return Some(None),
+        };
+        // A shift's count may have any type, and a term's operands have one.
+        let node = match node {
+            Node::Binary(op, a, b) if terms.formulas.type_of(a) != terms.formulas.type_of(b) => {
+                Node::Binary(op, a, terms.formulas.add(Node::Cast(b), ty))
+            }
+            node => node,
+        };
+        Some(Some(terms.formulas.add(node, ty)))
+    }
+}

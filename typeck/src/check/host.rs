@@ -1,0 +1,330 @@
+//! Finding the kernel that the host asks for, by its name or an expression and by the arguments of a launch.
+
+use std::sync::Arc;
+
+use kern_frontend::{Code, Diagnostic, Modules, nearest};
+use kern_grammar::{Span, ast};
+use kern_ir::{Kernel, Scalar};
+
+use super::header::{ParamPattern, Signature};
+use super::message::quoted;
+use super::overload::{Misfit, Offer, Supply, best};
+use super::{Body, Checker, KernelValue};
+use crate::types::{Argument, Len, Memory, Type};
+use crate::value::Value;
+use crate::{Candidates, HostArgument, HostParam, HostType, Listing, ListingKind, LookupError};
+
+/// The type that a host's argument has for one parameter. Its shape is split between the array and its elements.
+fn host_type(argument: &HostArgument, param: &ParamPattern) -> Type {
+    let element = param.ty.memory().map_or(&param.ty, |memory| &memory.element);
+    let leaf = match (argument.ty, element.leaf()) {
+        (HostType::Exact(scalar), _) => scalar.into(),
+        (HostType::Generated, &Type::BOOL) => Type::BOOL,
+        (HostType::FloatLiteral, _) => Type::Float,
+        _ => Type::Int,
+    };
+    let len = |len: &u64| Len::Known(*len as i64);
+    let inner = if param.ty.memory().is_some() { element_rank(element) } else { argument.shape.len() };
+    let (outer, inner) = argument.shape.split_at(argument.shape.len().saturating_sub(inner));
+    let element = inner.iter().rev().fold(leaf, |item, count| Type::array(item, len(count)));
+    if param.ty.memory().is_none() {
+        return element;
+    }
+    // One number serves for an array of one.
+    let dims = if outer.is_empty() { vec![Len::Known(1)] } else { outer.iter().map(len).collect() };
+    Type::Memory(Arc::new(Memory { element, dims, writable: true, shared: Some(false) }))
+}
+
+fn element_rank(ty: &Type) -> usize {
+    if let Type::Array(item, _) = ty { 1 + element_rank(item) } else { 0 }
+}
+
+impl Checker {
+    /// The root file's kernels, generic ones too.
+    fn root_kernels(&mut self) -> Vec<KernelValue> {
+        let defs = self.scope(Modules::ROOT).defs.clone();
+        let mut body = self.body_in(Modules::ROOT);
+        let value = |def| match body.constant_or_kernel(def) {
+            Some(Value::Kernel(kernel)) => KernelValue::clone(&kernel).into(),
+            Some(_) => None,
+            None => Some(KernelValue::of(def, Vec::new())),
+        };
+        defs.iter().filter(|def| def.is_kernel()).filter_map(value).collect()
+    }
+
+    /// A concrete kernel's IR, under its key.
+    fn keyed(&mut self, value: &KernelValue) -> Result<Arc<Kernel>, LookupError> {
+        let compiled = self.compile(&value.def, &value.arguments);
+        let Some(mut kernel) = compiled.kernel.clone() else {
+            self.publish(compiled.findings.iter().cloned());
+            return Err(LookupError::Invalid(self.take_diagnostics()));
+        };
+        let key = value.key(compiled.key.as_ref());
+        let bound = value.binding.as_ref().and_then(|(name, _)| {
+            self.entries(name.span.file, &name.text, false)
+                .iter()
+                .filter_map(|entry| entry.def())
+                .find(|def| def.span() == name.span)
+        });
+        let doc = bound.map(|def| &def.item.doc).filter(|doc| !doc.is_empty());
+        if key != kernel.signature.key || doc.is_some() {
+            let signature = &mut Arc::make_mut(&mut kernel).signature;
+            signature.key = key;
+            doc.into_iter().for_each(|doc| signature.doc.clone_from(doc));
+        }
+        Ok(kernel)
+    }
+
+    /// The key of a kernel that may be generic, as far as it can be known.
+    fn key_of(&mut self, value: &KernelValue) -> String {
+        if value.is_concrete() {
+            return value.key(self.compile(&value.def, &value.arguments).key.as_ref());
+        }
+        let unknown = |generic: &ast::Generic| match generic.kind {
+            ast::GenericKind::Type(_) => Argument::Type(Type::Unknown),
+            ast::GenericKind::Const(_) => Argument::Const(Value::Unknown),
+        };
+        let generics: Vec<_> = value.def.generics().iter().map(unknown).collect();
+        value.key(self.body_of(&value.def, &generics).key_attribute(&value.def.item).as_ref())
+    }
+
+    /// Lists the root file's kernels and factories, and warns of different kernels that were given one name.
+    pub fn listings(&mut self) -> Vec<Listing> {
+        let (concrete, generic): (Vec<_>, Vec<_>) = self.root_kernels().into_iter().partition(KernelValue::is_concrete);
+        let mut listings = Vec::new();
+        let mut keys = rustc_hash::FxHashMap::default();
+        for value in concrete
+            .iter()
+            .filter(|value| self.compile(&value.def, &value.arguments).kernel.is_some())
+            .collect::<Vec<_>>()
+        {
+            let (Ok(kernel), (name, span)) = (self.keyed(value), value.name()) else { continue };
+            let key = &kernel.signature.key;
+            let (first, first_name, first_span) = keys.entry(key.clone()).or_insert((kernel.clone(), name, span));
+            if *first_name != name && first.digest() != kernel.digest() {
+                let warning = Diagnostic::new(
+                    Code::SameKey,
+                    span,
+                    format!("`{name}` and `{first_name}` differ, but both are named `{key}`"),
+                )
+                .label(*first_span, "the other one")
+                .help("they cannot be exported together with `--strip-hash`; give one its own `#[name(\"..\")]`");
+                self.publish([warning]);
+            }
+            let (signature, doc) = (kernel.signature.to_string(), kernel.signature.doc.clone());
+            listings.push(Listing { name: name.to_owned(), kind: ListingKind::Kernel(kernel), signature, doc, span });
+        }
+        let factories = self
+            .scope(Modules::ROOT)
+            .defs
+            .iter()
+            .filter(|def| def.is_factory())
+            .map(|def| (def.clone(), ListingKind::Factory));
+        let others: Vec<_> =
+            generic.into_iter().map(|value| (value.def, ListingKind::Generic)).chain(factories).collect();
+        let mut body = self.body_in(Modules::ROOT);
+        for (def, kind) in others {
+            let signature =
+                body.signature(&def, def.span()).map_or(String::new(), |signature| body.header_text(&signature));
+            listings.push(Listing {
+                name: def.name().to_owned(),
+                kind,
+                signature,
+                doc: def.item.doc.clone(),
+                span: def.span(),
+            });
+        }
+        listings
+    }
+
+    pub fn find(&mut self, text: &str) -> Result<Candidates, LookupError> {
+        let text = text.trim();
+        let values =
+            if super::key_error(text).is_none() { self.find_named(text)? } else { self.find_expression(text)? };
+        let mut body = self.body_in(Modules::ROOT);
+        let parameters = values.iter().map(|value| body.host_parameters(value)).collect();
+        Ok(Candidates { text: text.to_owned(), values, parameters })
+    }
+
+    fn find_named(&mut self, name: &str) -> Result<Vec<KernelValue>, LookupError> {
+        let all = self.root_kernels();
+        let mut found: Vec<_> = all.iter().filter(|value| value.name().0 == name).cloned().collect();
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        let keys: Vec<_> = all.iter().map(|value| self.key_of(value)).collect();
+        found.extend(all.iter().zip(&keys).filter(|(_, key)| *key == name).map(|(value, _)| value.clone()));
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        let mut names: Vec<_> = all.iter().map(|value| value.name().0).collect();
+        names.dedup();
+        let hint = match nearest(name, names.iter().copied().chain(keys.iter().map(String::as_str))) {
+            _ if self.scope(Modules::ROOT).defs.iter().any(|def| def.is_factory() && def.name() == name) => {
+                format!("it is a factory, so call it: '{name}(..)'")
+            }
+            Some(near) => format!("did you mean `{near}`?"),
+            None if names.is_empty() => "the file has no kernels".to_owned(),
+            None => format!("the file has {}", quoted(names)),
+        };
+        Err(LookupError::Refused(format!("no kernel is named `{name}`; {hint}")))
+    }
+
+    fn find_expression(&mut self, text: &str) -> Result<Vec<KernelValue>, LookupError> {
+        let syntax = self.modules.parse_expression(text).map_err(LookupError::Expression)?;
+        let mut body = self.body_in(Modules::ROOT);
+        let values = body.host_expression(&syntax);
+        body.publish();
+        let mut errors = self.take_diagnostics();
+        errors.retain(Diagnostic::is_error);
+        match errors.first() {
+            None if !values.is_empty() => Ok(values),
+            Some(first) if first.primary.span.file != syntax.span.file => Err(LookupError::Invalid(errors)),
+            _ => Err(LookupError::Expression(errors)),
+        }
+    }
+
+    pub fn concrete(&mut self, from: &Candidates) -> Result<Vec<(Arc<Kernel>, Span)>, LookupError> {
+        let concrete: Vec<_> = from.values.iter().filter(|value| value.is_concrete()).collect();
+        if concrete.is_empty() {
+            let name = &from.text;
+            return Err(LookupError::Refused(format!(
+                "`{name}` is generic; give all its generic arguments, as in '{}::<f32>'",
+                from.values[0].def.name()
+            )));
+        }
+        concrete.into_iter().map(|value| Ok((self.keyed(value)?, value.name().1))).collect()
+    }
+
+    pub fn select(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Arc<Kernel>, LookupError> {
+        if let [only] = from.values.as_slice()
+            && only.is_concrete()
+        {
+            return self.keyed(only);
+        }
+        let chosen = self.body_in(Modules::ROOT).choose(from, arguments).map_err(LookupError::Refused)?;
+        let mut kernels = chosen.iter().map(|value| self.keyed(value)).collect::<Result<Vec<_>, _>>()?;
+        kernels.dedup_by(|a, b| a.digest() == b.digest());
+        if let [only] = kernels.as_slice() {
+            return Ok(only.clone());
+        }
+        let mut message = format!("`{}` is ambiguous: these arguments fit", from.text);
+        for value in &chosen {
+            message += &format!("\n  `{}`: {}", value.name().0, self.keyed(value)?.signature);
+        }
+        Err(LookupError::Refused(message + "\nname one of them, or give the arguments their types"))
+    }
+}
+
+impl Body<'_> {
+    /// The value of a binding; a declared kernel has none.
+    fn constant_or_kernel(&mut self, def: &crate::value::Shared<super::Def>) -> Option<Value> {
+        def.function().is_none().then(|| self.constant_item(def, def.span()).value().cloned().unwrap_or(Value::Unknown))
+    }
+
+    fn host_expression(&mut self, syntax: &ast::Expr) -> Vec<KernelValue> {
+        if let ast::ExprKind::Path(path) = &syntax.kind
+            && let [name] = path.segments.as_slice()
+        {
+            let entries = self.checker.entries(self.module, &name.text, false).iter().filter_map(|entry| entry.def());
+            let kernels: Vec<_> = entries.filter(|def| def.is_kernel()).cloned().collect();
+            if !kernels.is_empty() {
+                return self.kernel_values(&kernels, path);
+            }
+        }
+        let expr = self.expect(syntax, &Type::Kernel);
+        if let Value::Kernel(kernel) = self.require_constant(&expr, "a kernel") {
+            vec![KernelValue::clone(&kernel)]
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn host_parameters(&mut self, value: &KernelValue) -> Vec<HostParam> {
+        let Some(signature) = self.signature(&value.def, value.def.span()) else { return Vec::new() };
+        let solution = value.arguments.iter().cloned().map(Some).collect();
+        let parameter = |param: &ParamPattern| {
+            let ty = self.substitute(&param.ty, &solution, param.name.span);
+            let element = ty.memory().map_or(&ty, |memory| &memory.element);
+            HostParam {
+                name: param.name.text.to_string(),
+                is_array: ty.memory().is_some(),
+                is_out: param.is_out,
+                is_mut: !param.is_out && ty.memory().is_some_and(|memory| memory.writable),
+                has_default: param.has_default && !param.is_out,
+                element_rank: element_rank(element),
+                scalar: element.leaf().scalar(),
+            }
+        };
+        signature.params.iter().map(parameter).collect()
+    }
+
+    fn host_offers(signature: &Signature, arguments: &[HostArgument]) -> Vec<Offer> {
+        let offer = |argument: &HostArgument| {
+            let param = signature.params.iter().find(|param| *param.name.text == argument.name);
+            let name = ast::Name { text: argument.name.as_str().into(), span: Span::default() };
+            Offer {
+                span: name.span,
+                name: Some(name),
+                supply: Supply::Value(param.map_or(Type::Unknown, |param| host_type(argument, param))),
+            }
+        };
+        arguments.iter().map(offer).collect()
+    }
+
+    /// The best of the candidates for these arguments, with their generics inferred.
+    fn choose(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Vec<KernelValue>, String> {
+        let (mut fits, mut values, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
+        for value in &from.values {
+            let Some(signature) = self.signature(&value.def, value.def.span()) else { continue };
+            let offers = Self::host_offers(&signature, arguments);
+            let reason = match self.fit(&signature, value.arguments.clone(), &offers, &Type::Unknown, true) {
+                Ok(fit) => match fit.inference.problem(&fit.solution, Span::default()) {
+                    Some(open) => format!("{}; spell it out, as in '{}::<..>'", open.message, value.def.name()),
+                    None => {
+                        values.push(KernelValue {
+                            arguments: fit.solution.iter().flatten().cloned().collect(),
+                            ..value.clone()
+                        });
+                        fits.push(fit);
+                        continue;
+                    }
+                },
+                Err(misfit) => {
+                    let advice = host_advice(&misfit, arguments);
+                    let error = self.explain(misfit, &signature, &offers, Span::default());
+                    [error.message]
+                        .into_iter()
+                        .chain(error.fixes.into_iter().map(|fix| fix.message))
+                        .chain(advice)
+                        .collect::<Vec<_>>()
+                        .join("; ")
+                }
+            };
+            reasons.push((format!("\n  `{}`: {reason}", self.header_text(&signature)), reason));
+        }
+        match reasons.as_slice() {
+            _ if !fits.is_empty() => Ok(best(&fits).into_iter().map(|at| values[at].clone()).collect()),
+            [(_, only)] => Err(only.clone()),
+            _ => Err(reasons
+                .iter()
+                .fold(format!("no kernel `{}` fits these arguments", from.text), |all, (line, _)| all + line)),
+        }
+    }
+}
+
+/// Which argument a misfit is about, and the type to convert it to.
+fn host_advice(misfit: &Misfit, arguments: &[HostArgument]) -> Option<String> {
+    match misfit {
+        Misfit::Type { argument, wanted, .. } => {
+            let (argument, scalar) =
+                (&arguments[*argument], wanted.memory().map_or(wanted, |memory| &memory.element).leaf().scalar()?);
+            let differs = matches!(argument.ty, HostType::Exact(given) if given != scalar) && scalar != Scalar::Bool;
+            differs.then(|| {
+                format!("convert `{}` to `{scalar}` (on the command line, with the prefix `{scalar}:`)", argument.name)
+            })
+        }
+        Misfit::Bound { argument, .. } => Some(format!("it is the type of `{}`", arguments[(*argument)?].name)),
+        _ => None,
+    }
+}

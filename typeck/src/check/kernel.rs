@@ -1,0 +1,438 @@
+//! Kernels: as values, their bindings and keys, and their instances.
+
+use std::sync::Arc;
+
+use kern_frontend::{Code, Diagnostic};
+use kern_grammar::{Span, ast};
+use kern_ir::{self as ir, ArrayMode, Constant, Element, Form, ParamKind, Scalar, Shape};
+
+use super::formula::Terms;
+use super::header::{GenericKind, Header, Signature, is_any_rank};
+use super::instance::Slot;
+use super::lints::words;
+use super::names::last_name;
+use super::{Body, Checker, Def, Finding, Launch};
+use crate::tree::{Expr, Routine};
+use crate::types::{Argument, Bound, Type};
+use crate::value::{Shared, Value};
+use crate::{NameKind, limits, lower};
+
+/// A kernel at compile time: its declaration, and what has been said about it since.
+#[derive(Clone)]
+pub struct KernelValue {
+    pub def: Shared<Def>,
+    /// Its leading generics.
+    pub arguments: Vec<Argument>,
+    /// The name of its top-level binding, and that binding's `#[name]`.
+    pub binding: Option<(ast::Name, Option<String>)>,
+    /// The `#[name]` of a binding within a factory.
+    pub renamed: Option<String>,
+    /// The outermost factory that returned it.
+    pub factory: Option<String>,
+}
+
+/// A checked kernel that is ready to be lowered.
+pub struct KernelInstance {
+    pub routine: Routine,
+    pub signature: ir::Signature,
+    /// The types of the parameters.
+    pub types: Vec<Type>,
+    pub launch: Launch,
+    pub unchecked: bool,
+    pub name: Span,
+}
+
+pub struct CompiledKernel {
+    /// `None` after errors, or if a constant in it is unknown. Its key is its declaration's name.
+    pub kernel: Option<Arc<ir::Kernel>>,
+    /// The `#[name]` of its declaration.
+    pub key: Option<String>,
+    pub findings: Vec<Finding>,
+}
+
+/// The error for a string that cannot be a kernel's key, if it cannot.
+pub fn key_error(key: &str) -> Option<String> {
+    let is_valid =
+        key.starts_with(|c: char| !c.is_ascii_digit()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    (!is_valid).then(|| format!("{key:?} cannot name a kernel: use letters, digits and `_`, and no digit first"))
+}
+
+impl KernelValue {
+    pub fn of(def: &Shared<Def>, arguments: Vec<Argument>) -> KernelValue {
+        KernelValue { def: def.clone(), arguments, binding: None, renamed: None, factory: None }
+    }
+
+    pub fn is_concrete(&self) -> bool {
+        self.arguments.len() == self.def.generics().len()
+    }
+
+    /// Its top-level name, or else that of its declaration.
+    pub fn name(&self) -> (&str, Span) {
+        self.binding.as_ref().map_or((self.def.name(), self.def.span()), |(name, _)| (&name.text, name.span))
+    }
+
+    /// Its key, given the `#[name]` of its declaration.
+    pub fn key(&self, declared: Option<&String>) -> String {
+        let named = self.binding.as_ref().and_then(|(_, key)| key.as_ref()).or(self.renamed.as_ref()).or(declared);
+        match (named, &self.binding, &self.factory) {
+            (Some(key), ..) => key.clone(),
+            (None, None, Some(factory)) if self.def.is_nested => format!("{factory}__{}", self.def.name()),
+            _ => self.name().0.to_owned(),
+        }
+    }
+}
+
+/// The scalar and shape of a type that the host can pass.
+fn element(ty: &Type) -> Option<Element> {
+    let mut shape = Vec::new();
+    let mut rest = ty;
+    while let Type::Array(item, len) = rest {
+        shape.push(len.known()? as u32);
+        rest = item;
+    }
+    Some(Element { scalar: rest.scalar()?, shape })
+}
+
+impl Checker {
+    /// Checks one instance of a kernel, and lowers it.
+    pub fn compile(&mut self, def: &Shared<Def>, arguments: &[Argument]) -> Arc<CompiledKernel> {
+        let applied = (def.clone(), arguments.to_vec());
+        if let Some(compiled) = self.kernels.get(&applied) {
+            return compiled.clone();
+        }
+        let mut body = self.body_of(def, arguments);
+        let (key, instance) = (body.key_attribute(&def.item), body.kernel_instance(def));
+        let (mut findings, tentative) = (body.take_findings(), body.tentative);
+        drop(body);
+        let lowered = instance.map(|instance| lower::kernel(self, &instance, tentative));
+        let kernel = lowered.and_then(|lowered| lowered.map_err(|errors| findings.extend(errors)).ok());
+        let compiled = Arc::new(CompiledKernel { kernel: kernel.map(Arc::new), key, findings });
+        self.kernels.insert(applied, compiled.clone());
+        compiled
+    }
+
+    /// Checks a kernel where it is defined. The instance that is `judged` is lowered too, for the uniformity proof.
+    pub(super) fn define_kernel(&mut self, signature: &Signature, generics: &[Argument], judged: bool) -> Vec<Finding> {
+        let is_open = |generic: &GenericKind| matches!(generic, GenericKind::Type(Bound::ANY, _));
+        let is_real = judged && !generics.iter().any(Argument::is_unknown);
+        if is_real && !signature.generics.iter().any(is_open) {
+            return self.compile(&signature.def, generics).findings.clone();
+        }
+        let mut body = self.body_of(&signature.def, generics);
+        body.key_attribute(&signature.def.item);
+        body.kernel_instance(&signature.def);
+        let mut findings = body.take_findings();
+        drop(body);
+        if is_real {
+            let real = |(generic, argument): (&GenericKind, &Argument)| {
+                if is_open(generic) { Argument::Type(Scalar::F32.into()) } else { argument.clone() }
+            };
+            let generics: Vec<_> = signature.generics.iter().zip(generics).map(real).collect();
+            findings.extend(self.compile(&signature.def, &generics).findings.iter().cloned());
+        }
+        findings
+    }
+}
+
+impl Body<'_> {
+    /// The kernels that a path may mean, among those of its name.
+    pub(super) fn kernel_values(&mut self, defs: &[Shared<Def>], path: &ast::Path) -> Vec<KernelValue> {
+        let explicit = self.explicit_generics(&path.generics);
+        let (mut values, mut errors) = (Vec::new(), Vec::new());
+        for def in defs {
+            if def.function().is_none() {
+                if !explicit.is_empty() {
+                    errors.push(Diagnostic::new(
+                        Code::Arguments,
+                        path.span,
+                        format!("`{}` takes no generic arguments", def.name()),
+                    ));
+                } else if let Some(Value::Kernel(bound)) = self.constant_item(def, path.span).value() {
+                    values.push(KernelValue::clone(bound));
+                }
+            } else if let Some(signature) = self.signature(def, path.span) {
+                match self.leading_generics(&signature, &explicit, path.span) {
+                    Ok(arguments) => values.push(KernelValue::of(def, arguments)),
+                    Err(error) => errors.push(*error),
+                }
+            }
+        }
+        errors.into_iter().take(usize::from(values.is_empty())).for_each(|error| self.report(error));
+        self.note(last_name(path).span, values.first().map(|value| value.name().1), NameKind::Kernel, None);
+        values
+    }
+
+    pub(super) fn kernel_path(&mut self, defs: &[Shared<Def>], path: &ast::Path) -> Expr {
+        let mut values = self.kernel_values(defs, path);
+        if values.iter().any(KernelValue::is_concrete) {
+            values.retain(KernelValue::is_concrete);
+        }
+        if values.len() > 1 {
+            let error = Diagnostic::new(
+                Code::Ambiguous,
+                path.span,
+                format!("several kernels are named `{}`", last_name(path).text),
+            );
+            return self.fail(
+                values
+                    .iter()
+                    .fold(error, |error, value| error.label(value.def.span(), "a candidate"))
+                    .help("give them different names"),
+            );
+        }
+        values.pop().map_or(Expr::error(path.span), |value| {
+            Expr::known(Value::Kernel(Shared::new(value)), Type::Kernel, path.span)
+        })
+    }
+
+    /// The value of an item's `#[name]`.
+    pub(super) fn key_attribute(&mut self, item: &ast::Item) -> Option<String> {
+        let [argument] = item.attribute("name")?.arguments.as_slice() else { return None };
+        let key = self.expect(argument, &Type::Str);
+        let key = self.require_constant(&key, "a kernel's name").as_str()?.to_owned();
+        key_error(&key).map(|problem| self.error(Code::BadKey, argument.span, problem)).is_none().then_some(key)
+    }
+
+    /// `kernel NAME = EXPR;`
+    pub(super) fn kernel_binding(
+        &mut self,
+        item: &ast::Item,
+        name: &ast::Name,
+        value: &ast::Expr,
+        top_level: bool,
+    ) -> Expr {
+        let (key, expr) = (self.key_attribute(item), self.expect(value, &Type::Kernel));
+        let Value::Kernel(kernel) = self.require_constant(&expr, "a kernel") else {
+            return if self.tentative {
+                Expr::known(Value::Unknown, Type::Kernel, expr.span)
+            } else {
+                Expr { ty: Type::Kernel, ..Expr::error(expr.span) }
+            };
+        };
+        let mut kernel = KernelValue::clone(&kernel);
+        if !top_level {
+            kernel.binding = kernel.binding.filter(|_| key.is_none());
+            kernel.renamed = key.or(kernel.renamed);
+        } else if kernel.is_concrete() {
+            kernel.binding = Some((name.clone(), key));
+            let compiled = self.checker.compile(&kernel.def, &kernel.arguments);
+            self.inherit(&compiled.findings, &kernel.def, &[], value.span);
+        } else {
+            let generic = kernel.def.name();
+            let error = Diagnostic::new(
+                Code::CannotInfer,
+                value.span,
+                format!("`{generic}` is generic, and a binding needs one instance of it"),
+            );
+            return self.fail(
+                error
+                    .label(kernel.def.span(), "declared here")
+                    .help(format!("give all its generic arguments: `{generic}::<..>`")),
+            );
+        }
+        Expr::known(Value::Kernel(Shared::new(kernel)), Type::Kernel, expr.span)
+    }
+
+    fn kernel_instance(&mut self, def: &Def) -> Option<KernelInstance> {
+        let function = def.function()?;
+        let launch = function.launch.as_ref()?;
+        let mut header = self.declare_params(function, &vec![Slot::Given(None); function.params.len()]);
+        let signature = self.kernel_signature(function, launch, &header);
+        if let Some(result) = &function.result {
+            self.report(
+                Diagnostic::new(Code::BadSignature, result.span, "a kernel returns nothing")
+                    .help("write its results to an `out` array"),
+            );
+        }
+        self.tid_rank = match &launch.form {
+            ast::Form::Threads(extents) => Some(extents.len()),
+            ast::Form::Blocks { .. } => None,
+            ast::Form::Error => Some(0),
+        };
+        self.result = Some(Type::unit());
+        header.prologue.push(self.expect_block(&function.body, &Type::unit()));
+        let signature = ir::Signature { key: def.name().to_owned(), doc: def.item.doc.clone(), ..signature? };
+        let types = header.params.iter().map(|param| self.locals[param.local.0].ty.clone()).collect();
+        let routine = self.routine(header.params, Expr::block(header.prologue, function.body.span), 0);
+        let unchecked = def.item.attribute("unchecked").is_some();
+        (!routine.failed).then_some(KernelInstance {
+            routine,
+            signature,
+            types,
+            launch: self.launch,
+            unchecked,
+            name: def.span(),
+        })
+    }
+
+    fn kernel_signature(
+        &mut self,
+        function: &ast::Function,
+        launch: &ast::Launch,
+        header: &Header,
+    ) -> Option<ir::Signature> {
+        let mut terms = Terms { dims: header.dims.clone(), ..Terms::default() };
+        // A dimension may be named before the array that declares it.
+        let appearance = |name: &ast::Name| {
+            let mut params = function.params.iter().enumerate();
+            let found = params.find_map(|(at, param)| {
+                let dims =
+                    Span { start: param.ty.span.start + self.text(param.ty.span).rfind('[')? as u32, ..param.ty.span };
+                let text = self.text(dims);
+                let word = words(text).find(|word| *word == &*name.text && &*name.text != "_");
+                word.map(|word| (at, dims.start as usize + (word.as_ptr() as usize - text.as_ptr() as usize))).or(param
+                    .ty
+                    .span
+                    .contains(name.span)
+                    .then_some((at, name.span.start as usize)))
+            });
+            found.unwrap_or_default()
+        };
+        terms.dims.sort_by_cached_key(|dim| appearance(&self.locals[dim.0].name));
+        let dims: Vec<_> = terms.dims.iter().map(|dim| self.locals[dim.0].name.clone()).collect();
+        self.lint_dimensions(function, &dims);
+        function.params.iter().map(|param| &param.name).chain(&dims).for_each(|name| self.reject_reserved(name));
+        let block = self.block_shape(&launch.form);
+        let params: Vec<_> = function
+            .params
+            .iter()
+            .enumerate()
+            .map(|(at, param)| self.kernel_param(at, param, header, &mut terms))
+            .collect();
+        let extents = match &launch.form {
+            ast::Form::Threads(extents) | ast::Form::Blocks { grid: extents, .. } => self.extents(extents, launch.span),
+            ast::Form::Error => Vec::new(),
+        };
+        let extents: Vec<_> = extents.iter().map(|extent| self.term(extent, &mut terms)).collect();
+        let requires = launch.requires.as_ref().map(|condition| {
+            let condition = self.expect(condition, &Type::BOOL);
+            self.term(&condition, &mut terms)
+        });
+        let extents: Vec<_> =
+            extents.into_iter().collect::<Option<_>>().filter(|extents: &Vec<_>| !extents.is_empty())?;
+        let form = match launch.form {
+            ast::Form::Blocks { .. } => {
+                let one = terms.formulas.constant(1i64);
+                Form::Blocks { grid: [0, 1, 2].map(|axis| extents.get(axis).copied().unwrap_or(one)), block: block? }
+            }
+            _ => Form::Flat(extents),
+        };
+        Some(ir::Signature {
+            params: params.into_iter().collect::<Option<_>>()?,
+            dims: dims.iter().map(|dim| dim.text.to_string()).collect(),
+            form,
+            requires: requires.map_or(Some(None), |term| term.map(Some))?,
+            formulas: terms.formulas,
+            ..ir::Signature::default()
+        })
+    }
+
+    fn extents(&mut self, extents: &[ast::Expr], span: Span) -> Vec<Expr> {
+        if !(1..=3).contains(&extents.len()) {
+            self.error(Code::BadSignature, span, "`threads`, `grid` and `block` each take one to three extents");
+        }
+        let extent = |extent| {
+            let extent = self.expr(extent, &Type::I64);
+            self.extent(extent)
+        };
+        extents.iter().map(extent).collect()
+    }
+
+    /// Works out the launch form, and gives the block's shape if there is a known one.
+    fn block_shape(&mut self, form: &ast::Form) -> Option<[u32; 3]> {
+        self.launch = if matches!(form, ast::Form::Threads(_)) { Launch::Flat } else { Launch::Unknown };
+        let ast::Form::Blocks { block, .. } = form else { return None };
+        let span = block
+            .first()
+            .zip(block.last())
+            .map_or(self.locals.first().map_or_else(Span::default, |local| local.name.span), |(a, b)| {
+                a.span.to(b.span)
+            });
+        let extents = self.extents(block, span);
+        let extents: Vec<_> =
+            extents.iter().map(|extent| self.require_constant(extent, "the size of a block").as_int()).collect();
+        let extents: Vec<_> = extents.into_iter().collect::<Option<_>>()?;
+        let threads = extents.iter().fold(1i128, |product, extent| product.saturating_mul(*extent));
+        if extents.iter().any(|extent| *extent < 1) || threads > limits::BLOCK_THREADS {
+            self.error(
+                Code::BadSignature,
+                span,
+                format!(
+                    "a block has 1 to {} threads, not {}",
+                    limits::BLOCK_THREADS,
+                    extents.iter().map(i128::to_string).collect::<Vec<_>>().join(" x ")
+                ),
+            );
+            return None;
+        }
+        let shape = [0, 1, 2].map(|axis| extents.get(axis).map_or(1, |extent| *extent as u32));
+        self.launch = Launch::Blocks(shape);
+        Some(shape)
+    }
+
+    fn reject_reserved(&mut self, name: &ast::Name) {
+        let Some((_, backend)) = self.checker.options.reserved.iter().find(|(reserved, _)| *reserved == *name.text)
+        else {
+            return;
+        };
+        let owner = if backend.is_empty() { "every back end".to_owned() } else { format!("the `{backend}` back end") };
+        let error =
+            Diagnostic::new(Code::ReservedName, name.span, format!("`{}` is a launch option of {owner}", name.text));
+        self.report(
+            error
+                .here("a kernel's parameter or dimension cannot take this name")
+                .help("rename it; locals and a function's parameters may keep it"),
+        );
+    }
+
+    fn kernel_param(&mut self, at: usize, param: &ast::Param, header: &Header, terms: &mut Terms) -> Option<ir::Param> {
+        let ty = self.locals[at].ty.clone();
+        let shape: Vec<_> = header.shapes[at].iter().map(|dim| self.term(dim, terms)).collect();
+        terms.shapes.push(shape.iter().flatten().copied().collect());
+        let value_type = ty.memory().map_or(&ty, |memory| &memory.element);
+        let is_out = matches!(param.mode, ast::Mode::Out(_));
+        let is_stand_in = matches!(value_type.leaf(), Type::Struct(record) if record.def.is_none());
+        let problem = if param.is_const || param.optional {
+            Some(("a kernel's parameter cannot be `const` or `?`", "use a const generic, a factory or a default"))
+        } else if ty.memory().is_none() && param.mode != ast::Mode::Plain && !ty.is_silent() {
+            Some((
+                "only a memory array can be `mut` or `out` in a kernel",
+                "for one result, use an array of one: `out f32[1]`",
+            ))
+        } else if ty.memory().is_some() && !is_out && param.default.is_some() {
+            Some(("of the arrays, only an `out` one can have a fill", "remove the `= ..`, or make the array `out`"))
+        } else if value_type.leaf().scalar().is_none() && !value_type.leaf().is_silent() && !is_stand_in {
+            Some((
+                "a kernel takes scalars, value arrays, and memory arrays of them",
+                "pass each field as a parameter of its own, or capture the value with a factory",
+            ))
+        } else {
+            None
+        };
+        if let Some((message, help)) = problem {
+            self.report(Diagnostic::new(Code::BadSignature, param.span, message).help(help));
+            return None;
+        }
+        let value = param.default.as_ref().map(|value| self.fill(value, value_type, is_out));
+        let (element, value) = (element(value_type)?, value.map_or(Some(None), |value| value.map(Some))?);
+        let shape: Vec<_> = shape.into_iter().collect::<Option<_>>()?;
+        let shape = if is_any_rank(param) { Shape::AnyRank(shape[0]) } else { Shape::Dims(shape) };
+        let kind = match param.mode {
+            _ if ty.memory().is_none() => ParamKind::Value { default: value },
+            ast::Mode::Plain => ParamKind::Array { mode: ArrayMode::Read, shape },
+            ast::Mode::Mut(_) => ParamKind::Array { mode: ArrayMode::Mut, shape },
+            ast::Mode::Out(_) => ParamKind::Array { mode: ArrayMode::Out { fill: value }, shape },
+        };
+        Some(ir::Param { name: param.name.text.to_string(), element, kind })
+    }
+
+    /// The scalars of a default, or of a fill, where one number may stand for all of an element's.
+    fn fill(&mut self, value: &ast::Expr, ty: &Type, is_fill: bool) -> Option<Vec<Constant>> {
+        let value = self.expr(value, ty);
+        let repeats = is_fill && !matches!(value.ty, Type::Array(..));
+        let value = self.coerce(value, if repeats { ty.leaf() } else { ty });
+        let value = self.require_constant(&value, if is_fill { "an output's fill" } else { "a kernel's default" });
+        let copies = if repeats { element(ty)?.count() as usize } else { 1 };
+        (!value.is_unknown()).then(|| value.scalars().repeat(copies))
+    }
+}

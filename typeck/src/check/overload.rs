@@ -1,0 +1,370 @@
+//! Choosing among the functions or kernels of one name.
+
+use std::sync::Arc;
+
+use kern_frontend::{Code, Diagnostic, Modules, nearest};
+use kern_grammar::{Span, ast};
+
+use super::Body;
+use super::convert::describe;
+use super::header::{GenericKind, ParamPattern, Signature};
+use super::infer::{Inference, Solution};
+use super::items::suggest;
+use super::message::{count, quoted};
+use super::place::with_dims;
+use crate::types::{Argument, Bound, Len, Rank, Type};
+use crate::value::Value;
+
+/// One argument, as far as the choice depends on it.
+#[derive(Clone)]
+pub struct Offer {
+    pub name: Option<ast::Name>,
+    pub span: Span,
+    pub supply: Supply,
+}
+
+#[derive(Clone)]
+pub enum Supply {
+    Value(Type),
+    /// A closure or a function's name, with what is known of its type.
+    Function(Option<Type>),
+    /// A `?` parameter that was left out.
+    Absent,
+}
+
+/// A candidate that accepts a call.
+pub struct Fit {
+    pub signature: Arc<Signature>,
+    /// The parameter that each argument goes to.
+    pub positions: Vec<usize>,
+    pub inference: Inference,
+    pub solution: Solution,
+    ranks: Vec<Rank>,
+    /// Which arguments have a type of their own.
+    typed: Vec<bool>,
+}
+
+/// Why a candidate does not accept a call. The numbers count arguments, but that of `Missing` counts parameters.
+pub enum Misfit {
+    TooMany,
+    UnknownName(usize),
+    Twice(usize),
+    Missing(usize),
+    Absent(usize),
+    /// The generics that were spelt out do not suit it.
+    Spelt(Box<Diagnostic>),
+    Bound {
+        argument: Option<usize>,
+        inference: Inference,
+        solution: Solution,
+        same_shape: bool,
+    },
+    Type {
+        argument: usize,
+        wanted: Type,
+        same_shape: bool,
+    },
+}
+
+impl Misfit {
+    /// How near it came: the right count and names, and then also the right shapes.
+    pub fn nearness(&self) -> u8 {
+        match self {
+            Misfit::Bound { same_shape, .. } | Misfit::Type { same_shape, .. } => 1 + u8::from(*same_shape),
+            Misfit::Absent(_) => 2,
+            _ => 0,
+        }
+    }
+}
+
+/// The type of a view once it is seen flat.
+pub fn flattened(ty: &Type) -> Type {
+    let Some(memory) = ty.memory() else { return ty.clone() };
+    let len = memory.dims.iter().try_fold(1i64, |product, dim| product.checked_mul(dim.known()?));
+    with_dims(memory, vec![len.map_or(Len::Unknown, Len::Known)])
+}
+
+fn positions(signature: &Signature, offers: &[Offer]) -> Result<Vec<usize>, Misfit> {
+    let params = &signature.params;
+    let mut positions = Vec::with_capacity(offers.len());
+    for (at, offer) in offers.iter().enumerate() {
+        let position = match &offer.name {
+            Some(name) => {
+                params.iter().position(|param| param.name.text == name.text).ok_or(Misfit::UnknownName(at))?
+            }
+            None if at < params.len() => at,
+            None => return Err(Misfit::TooMany),
+        };
+        if offer.name.is_some() && positions.contains(&position) {
+            return Err(Misfit::Twice(at));
+        }
+        positions.push(position);
+    }
+    let missing = (0..params.len())
+        .find(|at| !params[*at].may_be_left_out() && positions.get(*at) != Some(at) && !positions.contains(at));
+    missing.map_or(Ok(positions), |at| Err(Misfit::Missing(at)))
+}
+
+fn bound_of(signature: &Signature, generic: usize) -> Bound {
+    if let GenericKind::Type(bound, _) = signature.generics[generic] { bound } else { Bound::ANY }
+}
+
+/// Whether an argument is the kind of thing that its parameter takes: a number, an array, a group, and so on.
+fn same_shape(signature: &Signature, pattern: &Type, ty: &Type) -> bool {
+    let is_scalar = |ty: &Type| matches!(ty, Type::Scalar(_) | Type::Int | Type::Float);
+    match (pattern, ty) {
+        (Type::Unknown, _) | (_, Type::Unknown | Type::Never) => true,
+        (Type::Param(at), _) => {
+            bound_of(signature, *at).admits(ty) || is_scalar(ty) && bound_of(signature, *at) != Bound::GROUP
+        }
+        (Type::Array(pattern, _), Type::Array(item, _)) => same_shape(signature, pattern, item),
+        (Type::Memory(pattern), Type::Memory(memory)) => pattern.dims.len() == memory.dims.len(),
+        _ => std::mem::discriminant(pattern) == std::mem::discriminant(ty) || is_scalar(pattern) && is_scalar(ty),
+    }
+}
+
+/// Matches one signature's patterns against another's, whose generics stand for all that they admit.
+struct Cover<'s> {
+    wide: &'s Signature,
+    narrow: &'s Signature,
+    bound: Solution,
+}
+
+impl Cover<'_> {
+    fn bind(&mut self, generic: usize, to: Argument) -> bool {
+        *self.bound[generic].get_or_insert_with(|| to.clone()) == to
+    }
+
+    fn len(&mut self, wide: Len, narrow: Len) -> bool {
+        match (wide, narrow) {
+            (Len::Param(at), Len::Param(own)) => self.bind(at, Argument::Const(Value::Param(own))),
+            (Len::Param(at), Len::Known(len)) => self.bind(at, Argument::Const(len.into())),
+            _ => wide == narrow || wide == Len::Unknown,
+        }
+    }
+
+    fn all(&mut self, wide: &[Type], narrow: &[Type]) -> bool {
+        wide.len() == narrow.len() && wide.iter().zip(narrow).all(|(wide, narrow)| self.ty(wide, narrow))
+    }
+
+    fn ty(&mut self, wide: &Type, narrow: &Type) -> bool {
+        match (wide, narrow) {
+            (Type::Param(at), _) => {
+                let bound = bound_of(self.wide, *at);
+                let admitted = if let Type::Param(own) = narrow {
+                    bound.includes(bound_of(self.narrow, *own))
+                } else {
+                    bound.admits(narrow)
+                };
+                admitted && self.bind(*at, Argument::Type(narrow.clone()))
+            }
+            (Type::Array(a, m), Type::Array(b, n)) => self.len(*m, *n) && self.ty(a, b),
+            (Type::Tuple(a), Type::Tuple(b)) => self.all(a, b),
+            (Type::Memory(a), Type::Memory(b)) => {
+                a.writable <= b.writable
+                    && a.dims.iter().zip(&b.dims).all(|(m, n)| self.len(*m, *n))
+                    && self.ty(&a.element, &b.element)
+            }
+            (Type::Function(a), Type::Function(b)) => self.all(&a.params, &b.params) && self.ty(&a.result, &b.result),
+            (Type::Struct(a), Type::Struct(b)) if a.name.span == b.name.span => {
+                a.arguments.iter().zip(&b.arguments).all(|pair| match pair {
+                    (Argument::Type(a), Argument::Type(b)) => self.ty(a, b),
+                    (Argument::Const(Value::Param(at)), given) => self.bind(*at, given.clone()),
+                    (a, b) => a == b,
+                })
+            }
+            (Type::Warp(a), Type::Warp(b)) => self.len(*a, *b),
+            _ => wide == narrow,
+        }
+    }
+}
+
+/// Whether `wide` accepts every call of this form that `narrow` does. A closure takes the type that it is given, so
+/// its parameter tells the two apart no more than one that is left out.
+fn accepts_all(wide: &Fit, narrow: &Fit) -> bool {
+    let (wide_params, narrow_params) = (&wide.signature.params, &narrow.signature.params);
+    let bound = vec![None; wide.signature.generics.len()];
+    let mut cover = Cover { wide: &wide.signature, narrow: &narrow.signature, bound };
+    let pairs = wide.positions.iter().zip(&narrow.positions).map(|(a, b)| (&wide_params[*a], &narrow_params[*b]));
+    let mut typed = pairs.zip(&wide.typed).filter(|(_, typed)| **typed);
+    let required = |params: &[ParamPattern]| params.iter().filter(|param| !param.may_be_left_out()).count();
+    wide_params.len() >= narrow_params.len()
+        && required(wide_params) <= required(narrow_params)
+        && typed.all(|((wide, narrow), _)| wide.any_rank >= narrow.any_rank && cover.ty(&wide.ty, &narrow.ty))
+}
+
+/// The best candidates, by their places in `fits`. If there are several, the call is ambiguous.
+pub fn best(fits: &[Fit]) -> Vec<usize> {
+    let beats = |a: &Fit, b: &Fit| a.ranks != b.ranks && a.ranks.iter().zip(&b.ranks).all(|(a, b)| a <= b);
+    let mut rest: Vec<usize> =
+        (0..fits.len()).filter(|&at| !fits.iter().any(|other| beats(other, &fits[at]))).collect();
+    if rest.len() > 1 {
+        let is_narrowest = |a: &usize| rest.iter().all(|b| a == b || accepts_all(&fits[*b], &fits[*a]));
+        let narrowest: Vec<_> = rest.iter().copied().filter(is_narrowest).collect();
+        rest = if narrowest.is_empty() { rest } else { narrowest };
+    }
+    let is_own = |at: &usize| fits[*at].signature.def.module != Modules::PRELUDE;
+    if rest.iter().any(is_own) {
+        rest.retain(is_own);
+    }
+    rest
+}
+
+impl Body<'_> {
+    /// Matches a call against one candidate. Without `defaults`, what only literals decide is left open.
+    pub(super) fn fit(
+        &mut self,
+        signature: &Arc<Signature>,
+        leading: Vec<Argument>,
+        offers: &[Offer],
+        hint: &Type,
+        defaults: bool,
+    ) -> Result<Fit, Misfit> {
+        let positions = positions(signature, offers)?;
+        let mut inference = Inference::new(signature, leading);
+        let mut given = Vec::with_capacity(offers.len());
+        for (at, (offer, &position)) in offers.iter().zip(&positions).enumerate() {
+            let param = &signature.params[position];
+            let ty = match &offer.supply {
+                Supply::Value(ty) if param.any_rank => flattened(ty),
+                Supply::Value(ty) | Supply::Function(Some(ty)) => ty.clone(),
+                Supply::Function(None) if matches!(param.ty, Type::Function(_) | Type::Kernel | Type::Unknown) => {
+                    Type::Unknown
+                }
+                Supply::Function(None) => {
+                    return Err(Misfit::Type { argument: at, wanted: param.ty.clone(), same_shape: false });
+                }
+                Supply::Absent if param.optional => Type::Unknown,
+                Supply::Absent => return Err(Misfit::Absent(at)),
+            };
+            inference.learn(&param.ty, &ty, param.written_back);
+            given.push((param, ty));
+        }
+        inference.expect(&signature.result, hint);
+        let solution = inference.solve(defaults);
+        let all_same_shape = || given.iter().all(|(param, ty)| same_shape(signature, &param.ty, ty));
+        if let Some(generic) = inference.outside_bound(&solution) {
+            let mentions = |ty: &Type| *ty.memory().map_or(ty, |memory| &memory.element).leaf() == Type::Param(generic);
+            let argument = given.iter().position(|(param, _)| mentions(&param.ty));
+            return Err(Misfit::Bound { argument, same_shape: all_same_shape(), inference, solution });
+        }
+        let mut ranks = Vec::with_capacity(offers.len());
+        for (at, (param, ty)) in given.iter().enumerate() {
+            let wanted = self.substitute(&param.ty, &solution, offers[at].span);
+            let rank = if param.written_back { ty.rank_without_widening(&wanted) } else { ty.rank(&wanted) };
+            match rank.filter(|_| same_shape(signature, &param.ty, ty)) {
+                Some(rank) => ranks.push(rank),
+                None => return Err(Misfit::Type { argument: at, wanted, same_shape: all_same_shape() }),
+            }
+        }
+        let typed = offers.iter().map(|offer| matches!(offer.supply, Supply::Value(_))).collect();
+        Ok(Fit { signature: signature.clone(), positions, inference, solution, ranks, typed })
+    }
+
+    /// A candidate's header as it was written, on one line.
+    pub(super) fn header_text(&self, signature: &Signature) -> String {
+        let def = &signature.def;
+        let span = def.function().map_or(def.span(), |function| Span { end: function.body.span.start, ..def.span() });
+        let words: Vec<_> = self.text(span).split_whitespace().collect();
+        words.join(" ").replace("( ", "(").replace(", )", ")")
+    }
+
+    pub(super) fn explain(&self, misfit: Misfit, signature: &Signature, offers: &[Offer], span: Span) -> Diagnostic {
+        let (def, params) = (&signature.def, &signature.params);
+        let callee = def.name();
+        let named = |at: usize| offers[at].name.clone().unwrap_or(ast::Name { text: "_".into(), span });
+        let arguments = |span, message: String| Diagnostic::new(Code::Arguments, span, message);
+        let error = match misfit {
+            Misfit::TooMany => {
+                let most = if params.iter().any(|param| param.may_be_left_out()) { "at most " } else { "" };
+                arguments(
+                    span,
+                    format!("`{callee}` takes {most}{}, not {}", count(params.len(), "argument"), offers.len()),
+                )
+            }
+            Misfit::UnknownName(at) => {
+                let (name, known) = (named(at), params.iter().map(|param| &*param.name.text));
+                let error = arguments(name.span, format!("`{callee}` has no parameter `{}`", name.text));
+                match nearest(&name.text, known.clone()) {
+                    None if !params.is_empty() => error.help(format!("it has {}", quoted(known))),
+                    near => suggest(error, &name, near),
+                }
+            }
+            Misfit::Twice(at) => arguments(named(at).span, format!("`{}` is given twice", named(at).text)),
+            Misfit::Missing(at) => {
+                arguments(span, format!("`{callee}` needs an argument for `{}`", params[at].name.text))
+            }
+            Misfit::Absent(at) => return super::names::absent(offers[at].span, self.text(offers[at].span)),
+            Misfit::Spelt(error) => return *error,
+            Misfit::Bound { argument, inference, solution, .. } => {
+                let span = argument.map_or(span, |at| offers[at].span);
+                return inference
+                    .problem(&solution, span)
+                    .unwrap_or_else(|| arguments(span, format!("`{callee}` does not fit")));
+            }
+            Misfit::Type { argument, wanted, .. } => {
+                let found = if let Supply::Value(ty) = &offers[argument].supply {
+                    describe(ty)
+                } else {
+                    "a function".to_owned()
+                };
+                let position = positions(signature, offers).map_or(0, |positions| positions[argument]);
+                let declared = def.function().map_or("_", |function| self.text(function.params[position].ty.span));
+                let wanted = if wanted.parts().unknown { declared.to_owned() } else { wanted.to_string() };
+                let message =
+                    format!("`{}` of `{callee}` is `{wanted}`, but this is {found}", params[position].name.text);
+                Diagnostic::new(Code::Mismatch, offers[argument].span, message)
+            }
+        };
+        if self.checker.is_standard(def.module) {
+            error.help(format!("the signature is `{}`", self.header_text(signature)))
+        } else {
+            error.label(def.span(), "declared here")
+        }
+    }
+
+    /// The error for a call that no candidate accepts.
+    pub(super) fn no_overload(
+        &self,
+        mut misfits: Vec<(Arc<Signature>, Misfit)>,
+        offers: &[Offer],
+        span: Span,
+    ) -> Diagnostic {
+        const LISTED: usize = 12;
+        let nearest = misfits.iter().map(|(_, misfit)| misfit.nearness()).max();
+        let mut near = misfits.iter().enumerate().filter(|(_, (_, misfit))| Some(misfit.nearness()) == nearest);
+        let only = near.next().filter(|_| near.next().is_none()).map(|(at, _)| at);
+        let name = misfits.first().map_or("", |(signature, _)| signature.def.name()).to_owned();
+        if let Some((signature, misfit)) = only.map(|at| misfits.swap_remove(at)) {
+            return self.explain(misfit, &signature, offers, span);
+        }
+        misfits.sort_by_key(|(_, misfit)| std::cmp::Reverse(misfit.nearness()));
+        let near = misfits.iter().filter(|(_, misfit)| Some(misfit.nearness()) == nearest).count();
+        let mut reasons: Vec<_> = misfits
+            .into_iter()
+            .take(LISTED)
+            .map(|(signature, misfit)| (self.header_text(&signature), self.explain(misfit, &signature, offers, span)))
+            .collect();
+        // Where the nearest all fail for one reason, such as a misspelt name, that reason is the whole story.
+        let same = |(_, reason): &(String, Diagnostic)| reason.message == reasons[0].1.message;
+        if near > 0 && reasons.iter().take(near).all(same) {
+            return reasons.swap_remove(0).1;
+        }
+        let mut error =
+            Diagnostic::new(Code::NoOverload, span, format!("no overload of `{name}` fits these arguments"));
+        error.help.extend(reasons.into_iter().map(|(header, reason)| format!("`{header}`: {}", reason.message)));
+        error
+    }
+
+    pub(super) fn ambiguous(&self, candidates: &[&Signature], span: Span) -> Diagnostic {
+        let name = candidates.first().map_or("", |signature| signature.def.name());
+        let mut error = Diagnostic::new(Code::Ambiguous, span, format!("`{name}` is ambiguous here"));
+        for signature in candidates {
+            error = error.help(format!("`{}` fits", self.header_text(signature)));
+            if !self.checker.is_standard(signature.def.module) {
+                error = error.label(signature.def.span(), "a candidate");
+            }
+        }
+        error.help("convert an argument with `as`, or give a literal a suffix, to choose one")
+    }
+}

@@ -1,0 +1,261 @@
+//! Blocks and the statements in them.
+
+use std::sync::Arc;
+
+use kern_frontend::{Code, Diagnostic};
+use kern_grammar::{Span, ast};
+
+use super::convert::describe;
+use super::items::name_kind;
+use super::scope::{Binding, Meaning, TypeBinding};
+use super::type_expr::vector_spelling;
+use super::{Body, Def, Mode};
+use crate::NameKind;
+use crate::tree::{Builtin, Expr, ExprKind, Pattern, Scratch};
+use crate::types::{Len, Memory, Type};
+use crate::value::Shared;
+
+impl Body<'_> {
+    pub(super) fn block(&mut self, block: &ast::Block, hint: &Type) -> Expr {
+        let (mark, mut exprs) = (self.scope.mark(), Vec::new());
+        // What the block's type is if it has no tail, and the statement that nothing gets past.
+        let (mut end, mut exit) = (Type::unit(), None);
+        for stmt in &block.stmts {
+            self.lint_unreachable(exit.take(), stmt.span);
+            let constant_ifs = self.constant_ifs;
+            let expr = self.stmt(stmt);
+            if expr.ty == Type::Never && end != Type::Never {
+                end = Type::Never;
+                exit = Some(stmt.span).filter(|_| constant_ifs == self.constant_ifs);
+            } else if matches!(stmt.kind, ast::StmtKind::Error) {
+                end = Type::Unknown;
+            }
+            exprs.push(self.run_in_factory(expr));
+            if self.flow.is_some() {
+                self.scope.reset(mark);
+                return Expr { ty: Type::Never, ..Expr::error(block.span) };
+            }
+        }
+        let tail = match &block.tail {
+            Some(tail) => {
+                self.lint_unreachable(exit, tail.span);
+                let tail = self.expr(tail, hint);
+                if tail.ty.is_untyped() { tail } else { self.run_in_factory(tail) }
+            }
+            None => Expr { ty: end, ..Expr::unit(Span { start: block.span.end.saturating_sub(1), ..block.span }) },
+        };
+        self.scope.reset(mark);
+        if matches!(self.mode, Mode::FactoryRun { .. }) || exprs.is_empty() && tail.value().is_some() {
+            return tail;
+        }
+        exprs.push(tail);
+        Expr::block(exprs, block.span)
+    }
+
+    /// Checks a block whose value must have type `ty`. An error is placed on its last expression.
+    pub(super) fn expect_block(&mut self, block: &ast::Block, ty: &Type) -> Expr {
+        let mut checked = self.block(block, ty);
+        if checked.ty.rank(ty).is_some() {
+            return self.coerce(checked, ty);
+        }
+        if let ExprKind::Block(exprs) = &mut checked.kind
+            && block.tail.is_some()
+            && let Some(tail) = exprs.pop()
+        {
+            exprs.push(self.coerce(tail, ty));
+            return Expr { ty: ty.clone(), ..checked };
+        }
+        let mut error = self.mismatch(&checked, ty);
+        if block.tail.is_none() {
+            error.primary.span = Span { start: block.span.end.saturating_sub(1), ..block.span };
+            error = error.here("the block ends without a value");
+            if let Some(last @ ast::Stmt { kind: ast::StmtKind::Expr { expr, semicolon: true }, .. }) =
+                block.stmts.last()
+            {
+                error =
+                    error.fix("remove the last `;` to give that value", Span { start: expr.span.end, ..last.span }, "");
+            }
+        }
+        Expr { ty: ty.clone(), ..self.fail(error) }
+    }
+
+    fn stmt(&mut self, stmt: &ast::Stmt) -> Expr {
+        match &stmt.kind {
+            ast::StmtKind::Let { pattern, ty, value } => self.let_stmt(pattern, ty.as_ref(), value),
+            ast::StmtKind::Shared { attributes, name, ty } => self.shared(attributes, name, ty, stmt.span),
+            ast::StmtKind::Assign { target, op, value } => self.assign(target, *op, value, stmt.span),
+            ast::StmtKind::Expr { expr, semicolon: false } => self.expect(expr, &Type::unit()),
+            ast::StmtKind::Expr { expr, .. } => self.typed(expr),
+            ast::StmtKind::Item(item) => {
+                self.nested_item(item);
+                Expr::unit(stmt.span)
+            }
+            ast::StmtKind::Error => {
+                self.skip(stmt.span);
+                Expr::error(stmt.span)
+            }
+        }
+    }
+
+    fn let_stmt(&mut self, pattern: &ast::Pattern, annotation: Option<&ast::Type>, value: &ast::Expr) -> Expr {
+        let (mut value, mut ty) = match annotation.map(|ty| self.resolve_type(ty)) {
+            Some(ty) => (self.expect(value, &ty), ty),
+            None => (self.typed(value), Type::Unknown),
+        };
+        // A view stays as writable as its source, whatever the annotation says.
+        if annotation.is_none() || value.ty.memory().is_some() {
+            ty = value.ty.clone();
+        }
+        if let ast::Pattern::Name { name, mutable: None } = pattern
+            && ty == Type::Str
+            && let Some(text) = self.try_constant(&value)
+        {
+            // A `str` never exists at run time, so it stays a constant.
+            self.track(name, NameKind::Variable, None);
+            self.declare_constant(name, NameKind::Variable, Expr::known(text, ty, name.span));
+            return Expr::unit(name.span);
+        }
+        if let Some(memory) = ty.memory() {
+            if matches!(pattern, ast::Pattern::Name { mutable: Some(_), .. }) {
+                value = self.no_view(value, "`mut`, since it cannot be reassigned");
+            } else if let Some(root) = value.root().filter(|_| memory.writable) {
+                self.mark_touched(self.locals[root.0].name.span);
+            }
+        }
+        let spelling = annotation.map_or(self.spelling(&value).filter(|_| ty.memory().is_some()), vector_spelling);
+        let pattern = self.pattern(pattern, &ty);
+        if let Pattern::Local { local, .. } = pattern {
+            self.locals[local.0].spelling = spelling;
+        }
+        let diverges = value.ty == Type::Never;
+        Expr { ty: if diverges { Type::Never } else { Type::unit() }, ..Expr::bind(pattern, value) }
+    }
+
+    /// Declares the names of a pattern that takes a value of type `ty` apart.
+    pub(super) fn pattern(&mut self, pattern: &ast::Pattern, ty: &Type) -> Pattern {
+        let ty = if ty.is_silent() { &Type::Unknown } else { ty };
+        match pattern {
+            ast::Pattern::Wildcard(_) => Pattern::Ignore,
+            ast::Pattern::Name { name, mutable } => {
+                let local = self.new_local(name, ty.clone(), NameKind::Variable);
+                self.locals[local.0].mutable = mutable.is_some();
+                self.track(name, NameKind::Variable, mutable.filter(|_| !ty.is_silent() && ty.memory().is_none()));
+                self.declare(local);
+                Pattern::Local { local, mutable: mutable.is_some() }
+            }
+            ast::Pattern::Tuple(parts, span) => {
+                let fits = matches!(ty, Type::Tuple(items) if items.len() == parts.len());
+                if !fits && !ty.is_silent() {
+                    let message =
+                        format!("this pattern takes a tuple of {}, but the value is {}", parts.len(), describe(ty));
+                    self.error(Code::Mismatch, *span, message);
+                }
+                let types = if fits { ty.fields() } else { vec![&Type::Unknown; parts.len()] };
+                Pattern::Tuple(parts.iter().zip(types).map(|(part, ty)| self.pattern(part, ty)).collect())
+            }
+        }
+    }
+
+    fn shared(&mut self, attributes: &[ast::Attribute], name: &ast::Name, declared: &ast::Type, span: Span) -> Expr {
+        let allowed: &[&str] = if self.is_standard() { &["scratch"] } else { &[] };
+        self.check_attributes(attributes, allowed);
+        let scratch = match attributes.first().map(|attribute| attribute.arguments.first()) {
+            None => Scratch::No,
+            Some(Some(group)) if self.typed(group).ty != Type::Block => Scratch::Apart,
+            Some(_) => Scratch::Overlaid,
+        };
+        let has_block = self.needs_block("`shared`", span).is_ok();
+        let ty = match self.shared_type(declared) {
+            Some((element, dims)) => {
+                Type::Memory(Arc::new(Memory { element, dims, writable: true, shared: Some(true) }))
+            }
+            None => Type::Unknown,
+        };
+        let array = Expr::builtin(Builtin::Shared { name: name.text.clone(), scratch }, Vec::new(), ty.clone(), span);
+        let pattern = self.pattern(&ast::Pattern::Name { name: name.clone(), mutable: None }, &ty);
+        if let Pattern::Local { local, .. } = pattern {
+            self.locals[local.0].spelling = vector_spelling(declared);
+        }
+        Expr::bind(pattern, if has_block { array } else { Expr::error(span) })
+    }
+
+    fn shared_type(&mut self, declared: &ast::Type) -> Option<(Type, Vec<Len>)> {
+        let (ty, exprs) = match &declared.kind {
+            ast::TypeKind::Memory(element, dims) => self.memory_type(element, dims, declared.span),
+            _ => (self.resolve_type(declared), Vec::new()),
+        };
+        let Some(Memory { element, mut dims, .. }) = ty.memory().cloned() else {
+            if !ty.is_silent() {
+                let error = Diagnostic::new(Code::BadType, declared.span, "`shared` declares a memory array");
+                self.report(error.help(format!("give it dimensions, as in `{ty}[1]`")));
+            }
+            return None;
+        };
+        for (dim, expr) in dims.iter_mut().zip(&exprs).filter(|(dim, _)| **dim == Len::Unknown) {
+            match expr {
+                Some(expr) => {
+                    let len = self.require_constant(expr, "the size of a `shared` array").as_len();
+                    *dim = if matches!(len, Len::Known(0..)) { len } else { Len::Unknown };
+                }
+                None => {
+                    _ = self.error(Code::NotConstant, declared.span, "the size of a `shared` array must be a constant")
+                }
+            }
+        }
+        Some((element, dims))
+    }
+
+    /// An item among statements. It is visible from there on, and sees the constants before it.
+    fn nested_item(&mut self, item: &Arc<ast::Item>) {
+        self.check_item_attributes(item);
+        let Some(name) = item.name() else {
+            if matches!(item.kind, ast::ItemKind::Use(_)) {
+                self.error(Code::Misplaced, item.span, "`use` belongs at the top level of the file");
+            }
+            return;
+        };
+        let outer = self.allows_unused;
+        self.allows_unused |= item.attribute("allow").is_some();
+        match &item.kind {
+            ast::ItemKind::Const { ty, value, .. } => {
+                let value = self.constant_value(ty.as_ref(), value);
+                self.declare_constant(name, NameKind::Constant, value);
+            }
+            ast::ItemKind::Binding { value, .. } => {
+                let value = self.kernel_binding(item, name, value, false);
+                self.declare_constant(name, NameKind::Kernel, value);
+            }
+            ast::ItemKind::Error(_) => {
+                self.skip(item.span);
+                self.declare_constant(name, NameKind::Constant, Expr::error(name.span));
+            }
+            _ => {
+                let def = Shared::new(Def {
+                    item: item.clone(),
+                    module: self.module,
+                    environment: self.snapshot(),
+                    is_nested: true,
+                });
+                if def.is_kernel() && self.mode == Mode::Function {
+                    let error = Diagnostic::new(
+                        Code::RunTimeCapture,
+                        name.span,
+                        "a kernel cannot be declared in code that runs at run time",
+                    );
+                    self.report(
+                        error.help("move it to the top level, or into a factory: a `fn` that returns `kernel`"),
+                    );
+                    self.skip(item.span);
+                } else if !matches!(self.mode, Mode::FactoryRun { .. }) {
+                    let findings = self.checker.define(&def);
+                    findings.into_iter().for_each(|finding| self.report(finding));
+                }
+                match name_kind(&def) {
+                    NameKind::Type => self.scope.bind_type(name, TypeBinding::Item(def)),
+                    role => self.bind(name, Binding::new(name.span, role, Meaning::Item(def))),
+                }
+            }
+        }
+        self.allows_unused = outer;
+    }
+}

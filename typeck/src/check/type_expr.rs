@@ -1,0 +1,389 @@
+//! From the syntax of a type to the type.
+
+use std::sync::Arc;
+
+use kern_frontend::{Code, Diagnostic, Modules, nearest};
+use kern_grammar::{Span, ast};
+use kern_ir::Scalar;
+
+use super::header::GenericKind;
+use super::items::{Target, duplicate, suggest};
+use super::names::{Qualifier, last_name};
+use super::scope::TypeBinding;
+use super::{Body, Def};
+use crate::tree::Expr;
+use crate::types::{Argument, Bound, Field, FunctionType, Len, Memory, Struct, Type, VectorSpelling};
+use crate::value::{Shared, Value};
+use crate::{NameKind, limits};
+
+/// Type names from C, CUDA, Rust and NumPy, each with Kern's.
+const FOREIGN_TYPES: &[(&str, &str)] = &[
+    ("float", "f32"),
+    ("double", "f64"),
+    ("half", "f16"),
+    ("__half", "f16"),
+    ("bfloat16", "bf16"),
+    ("__nv_bfloat16", "bf16"),
+    ("int", "i32"),
+    ("long", "i64"),
+    ("short", "i16"),
+    ("char", "i8"),
+    ("uint", "u32"),
+    ("unsigned", "u32"),
+    ("size_t", "i64"),
+    ("usize", "i64"),
+    ("isize", "i64"),
+    ("float2", "vec2"),
+    ("float3", "vec3"),
+    ("float4", "vec4"),
+];
+
+/// A generic argument as it was written, before it meets its parameter.
+#[derive(Clone)]
+pub enum Explicit {
+    Type(Type, Span),
+    Const(Expr),
+}
+
+fn foreign_type(name: &str) -> Option<String> {
+    let sized = [("float", 'f'), ("uint", 'u'), ("int", 'i')].into_iter().find_map(|(prefix, letter)| {
+        let kern = format!("{letter}{}", name.strip_prefix(prefix)?.trim_end_matches("_t"));
+        Scalar::from_name(&kern).map(|_| kern)
+    });
+    sized.or_else(|| FOREIGN_TYPES.iter().find(|(foreign, _)| *foreign == name).map(|(_, kern)| kern.to_string()))
+}
+
+pub fn vector_spelling(ty: &ast::Type) -> VectorSpelling {
+    match &ty.kind {
+        ast::TypeKind::Path(path) => matches!(&*last_name(path).text, "vec2" | "vec3" | "vec4").then_some(0),
+        ast::TypeKind::Array(item, _) => Some(vector_spelling(item)? + 1),
+        ast::TypeKind::Memory(element, dims) => Some(vector_spelling(element)? + dims.len()),
+        _ => None,
+    }
+}
+
+impl Body<'_> {
+    pub(super) fn resolve_type(&mut self, ty: &ast::Type) -> Type {
+        let resolved = match &ty.kind {
+            ast::TypeKind::Path(path) => {
+                let qualifier = self.qualifier(path);
+                self.named_type(qualifier, last_name(path), &path.generics, path.span)
+            }
+            ast::TypeKind::Array(item, len) => Type::array(self.value_type(item), self.length(len)),
+            ast::TypeKind::Tuple(items) => Type::Tuple(items.iter().map(|item| self.value_type(item)).collect()),
+            ast::TypeKind::Memory(element, dims) => self.memory_type(element, dims, ty.span).0,
+            ast::TypeKind::Function(params, result) => {
+                let params = params.iter().map(|param| self.resolve_type(param)).collect();
+                let result = result.as_ref().map_or_else(Type::unit, |result| self.value_type(result));
+                Type::Function(Arc::new(FunctionType { params, result }))
+            }
+            ast::TypeKind::Kernel => Type::Kernel,
+            ast::TypeKind::Error => Type::Unknown,
+        };
+        self.within_size(resolved, ty.span)
+    }
+
+    /// A type that may be copied: any but a memory array.
+    pub(super) fn value_type(&mut self, ty: &ast::Type) -> Type {
+        match self.resolve_type(ty) {
+            Type::Memory(_) => {
+                let error = Diagnostic::new(Code::ViewEscapes, ty.span, "a memory array cannot stand here")
+                    .help("a view can only be a parameter or a plain `let`; a value array is written `[f32; 4]`");
+                self.fail(error).ty
+            }
+            resolved => resolved,
+        }
+    }
+
+    pub(super) fn within_size(&mut self, ty: Type, span: Span) -> Type {
+        if ty.size() <= limits::VALUE_SCALARS {
+            return ty;
+        }
+        self.error(Code::Limit, span, format!("this value passes the limit of {} scalars", limits::VALUE_SCALARS)).ty
+    }
+
+    /// The length of a value array.
+    pub(super) fn length(&mut self, len: &ast::Expr) -> Len {
+        let checked = self.expect(len, &Type::I64);
+        match self.require_constant(&checked, "an array's length").as_len() {
+            Len::Known(..0) => {
+                self.error(Code::BadType, len.span, "an array's length cannot be negative");
+                Len::Unknown
+            }
+            len => len,
+        }
+    }
+
+    /// The type of a memory array, and the expression of each dimension that has one.
+    pub(super) fn memory_type(
+        &mut self,
+        element: &ast::Type,
+        dims: &[ast::Dim],
+        span: Span,
+    ) -> (Type, Vec<Option<Expr>>) {
+        let element_type = self.value_type(element);
+        if element_type.parts().compile_time {
+            self.error(
+                Code::BadType,
+                element.span,
+                format!("`{element_type}` exists only at compile time, not in memory"),
+            );
+        }
+        if !(1..=limits::RANK).contains(&dims.len()) {
+            self.error(Code::BadType, span, format!("a memory array has 1 to {} dimensions", limits::RANK));
+        }
+        let exprs: Vec<_> = dims.iter().map(|dim| self.dimension(dim, dims.len())).collect();
+        let mut len =
+            |expr: &Option<Expr>| match expr.as_ref().and_then(|expr| Some((expr.span, self.try_constant(expr)?))) {
+                Some((span, value)) if value.as_int().is_some_and(|len| len < 0) => {
+                    self.error(Code::BadType, span, "a dimension cannot be negative");
+                    Len::Unknown
+                }
+                constant => constant.map_or(Len::Unknown, |(_, value)| value.as_len()),
+            };
+        let dims = exprs.iter().map(&mut len).collect();
+        (Type::Memory(Arc::new(Memory { element: element_type, dims, writable: false, shared: None })), exprs)
+    }
+
+    fn dimension(&mut self, dim: &ast::Dim, rank: usize) -> Option<Expr> {
+        let expr = match dim {
+            ast::Dim::Any(_) => return None,
+            ast::Dim::Expr(expr) => self.expr(expr, &Type::I64),
+            ast::Dim::AnyRank(name) => {
+                if rank > 1 {
+                    self.error(Code::BadType, name.span, "`..` stands for all the dimensions, so it must stand alone");
+                }
+                self.path(
+                    &ast::Path { segments: vec![name.clone()], generics: Vec::new(), span: name.span },
+                    &Type::I64,
+                )
+            }
+        };
+        Some(self.extent(expr))
+    }
+
+    /// Whether a bare name is a type here.
+    pub(super) fn names_type(&self, name: &str) -> bool {
+        self.scope.type_named(name).is_some()
+            || Scalar::from_name(name).is_some()
+            || name == "str"
+            || !self.checker.visible(self.module, name, true).is_empty()
+    }
+
+    /// The struct or alias that a name means; or else the type that it is, which takes no arguments.
+    pub(super) fn type_item(&mut self, qualifier: Qualifier, name: &ast::Name) -> Result<Shared<Def>, Type> {
+        let text = &*name.text;
+        let bare = matches!(qualifier, Qualifier::None);
+        let target = match self.scope.type_named(text).filter(|_| bare).cloned() {
+            Some((declared, TypeBinding::Generic(ty))) => {
+                self.note(name.span, Some(declared.span), NameKind::TypeParameter, None);
+                return Err(ty);
+            }
+            Some((_, TypeBinding::Item(def))) => Some(Target::Def(def)),
+            None => self.entries(&qualifier, text, true).into_iter().next().map(|entry| entry.target),
+        };
+        let built_in = match (target, Scalar::from_name(text)) {
+            (Some(Target::Def(def)), _) => {
+                self.note(name.span, Some(def.span()), NameKind::Type, None);
+                return Ok(def);
+            }
+            (Some(Target::Group("Block")), _) => Type::Block,
+            (Some(Target::Group("Warp")), _) => Type::Warp(Len::Unknown),
+            (Some(Target::Error), _) => Type::Unknown,
+            (None, Some(scalar)) if bare => scalar.into(),
+            (None, _) if bare && text == "str" => Type::Str,
+            _ => self.unknown_type(&qualifier, name),
+        };
+        self.note(name.span, None, NameKind::Type, None);
+        Err(built_in)
+    }
+
+    fn unknown_type(&mut self, qualifier: &Qualifier, name: &ast::Name) -> Type {
+        let text = &*name.text;
+        let error = Diagnostic::new(Code::UnknownName, name.span, format!("no type is named `{text}`"));
+        let declared =
+            [self.module, Modules::PRELUDE].into_iter().flat_map(|file| self.checker.scope(file).types.keys());
+        let near = nearest(
+            text,
+            declared.map(|name| &**name).chain(self.scope.type_names()).chain(Scalar::ALL.map(Scalar::name)),
+        );
+        let error = match (qualifier, foreign_type(text)) {
+            _ if Bound::named(text).is_some() || text == "Group" => {
+                Diagnostic::new(Code::BadType, name.span, format!("`{text}` is a bound, not a type"))
+                    .help(format!("declare a generic parameter with it: `<T: {text}>`"))
+            }
+            (Qualifier::Module(module), _) => self.checker.not_exported(*module, name),
+            (_, Some(kern)) => Diagnostic::new(Code::ForeignSyntax, name.span, format!("Kern has no type `{text}`"))
+                .fix(format!("write `{kern}`"), name.span, kern),
+            _ => suggest(error, name, near),
+        };
+        self.fail(error).ty
+    }
+
+    pub(super) fn named_type(
+        &mut self,
+        qualifier: Qualifier,
+        name: &ast::Name,
+        generics: &[ast::GenericArg],
+        span: Span,
+    ) -> Type {
+        let is_generic = self.scope.type_named(&name.text).is_some();
+        let item = self.type_item(qualifier, name);
+        let explicit = self.explicit_generics(generics);
+        match (item, explicit.as_slice()) {
+            (Ok(def), _) => match self.type_arguments(&def, &explicit, span) {
+                Some(arguments) if arguments.len() == def.generics().len() => self.apply_type(&def, arguments, span),
+                Some(_) => self.wrong_generic_count(&def, explicit.len(), span).ty,
+                None => Type::Unknown,
+            },
+            (Err(Type::Warp(_)), [Explicit::Const(width)]) if !is_generic => {
+                let width = self.coerce(width.clone(), &Type::I64);
+                let warp = Type::Warp(self.require_constant(&width, "a warp's width").as_len());
+                if matches!(warp, Type::Warp(Len::Known(_))) && warp.group().is_none() && !self.is_standard() {
+                    return self.error(Code::GroupWidth, width.span, "a warp has 1, 2, 4, 8, 16 or 32 threads").ty;
+                }
+                warp
+            }
+            (Err(Type::Warp(_)), _) if !is_generic => {
+                self.error(Code::BadType, span, "`Warp` takes its width: `Warp<32>`").ty
+            }
+            (Err(ty @ Type::Unknown), _) | (Err(ty), []) => ty,
+            (Err(ty), _) => self.error(Code::BadType, span, format!("`{ty}` takes no generic arguments")).ty,
+        }
+    }
+
+    pub(super) fn wrong_generic_count(&mut self, def: &Def, given: usize, span: Span) -> Expr {
+        let (name, wanted) = (def.name(), super::message::count(def.generics().len(), "generic argument"));
+        self.fail(
+            Diagnostic::new(Code::Arguments, span, format!("`{name}` takes {wanted}, not {given}"))
+                .label(def.span(), "declared here"),
+        )
+    }
+
+    /// The leading generic arguments of an item, checked against their bounds.
+    pub(super) fn type_arguments(
+        &mut self,
+        def: &Shared<Def>,
+        explicit: &[Explicit],
+        span: Span,
+    ) -> Option<Vec<Argument>> {
+        if explicit.is_empty() {
+            return Some(Vec::new());
+        }
+        let signature = self.signature(def, span)?;
+        self.leading_generics(&signature, explicit, span).map_err(|error| self.report(*error)).ok()
+    }
+
+    pub(super) fn explicit_generics(&mut self, generics: &[ast::GenericArg]) -> Vec<Explicit> {
+        let explicit = |generic: &ast::GenericArg| match generic {
+            ast::GenericArg::Const(expr) => Explicit::Const(self.expr(expr, &Type::Unknown)),
+            ast::GenericArg::Type(ast::Type { kind: ast::TypeKind::Path(path), .. }) if self.names_constant(path) => {
+                Explicit::Const(self.path(path, &Type::Unknown))
+            }
+            ast::GenericArg::Type(ty) => Explicit::Type(self.value_type(ty), ty.span),
+        };
+        generics.iter().map(explicit).collect()
+    }
+
+    /// Whether a path among generic arguments is a value rather than a type.
+    fn names_constant(&mut self, path: &ast::Path) -> bool {
+        let (name, qualifier) = (&last_name(path).text, self.qualifier(path));
+        match qualifier {
+            Qualifier::None if self.names_type(name) => false,
+            Qualifier::None if self.scope.value(name).is_some() => true,
+            Qualifier::Type(_) => true,
+            _ => self.entries(&qualifier, name, true).is_empty() && !self.entries(&qualifier, name, false).is_empty(),
+        }
+    }
+
+    /// A struct or alias with all its arguments.
+    pub(super) fn apply_type(&mut self, def: &Shared<Def>, arguments: Vec<Argument>, span: Span) -> Type {
+        let key = (def.clone(), arguments);
+        match self.checker.types.get(&key).cloned() {
+            Some(Some(ty)) => return ty,
+            Some(None) => {
+                let error = Diagnostic::new(Code::Cycle, span, format!("the type `{}` contains itself", def.name()));
+                return self.fail(error.label(def.span(), "declared here")).ty;
+            }
+            None if !self.may_descend(span) => return Type::Unknown,
+            None => self.checker.types.insert(key.clone(), None),
+        };
+        let mut body = self.checker.body_of(def, &key.1);
+        let ty = match &def.item.kind {
+            ast::ItemKind::Alias { ty, .. } => body.resolve_type(ty),
+            ast::ItemKind::Struct { name, fields, .. } => {
+                let fields = body.struct_fields(fields);
+                Type::Struct(Arc::new(Struct::new(name.clone(), Some(def.clone()), key.1.clone(), fields)))
+            }
+            _ => Type::Unknown,
+        };
+        let ty = body.within_size(ty, def.span());
+        body.publish();
+        self.checker.types.insert(key, Some(ty.clone()));
+        ty
+    }
+
+    fn struct_fields(&mut self, declared: &[ast::Field]) -> Vec<Field> {
+        let mut fields: Vec<Field> = Vec::new();
+        for ast::Field { name, ty } in declared {
+            let field = Field { name: name.clone(), ty: self.value_type(ty), spelling: vector_spelling(ty) };
+            self.note_field(name.span, &field);
+            match fields.iter().find(|first| first.name.text == name.text) {
+                Some(first) => self.report(duplicate(name, first.name.span)),
+                None => fields.push(field),
+            }
+        }
+        fields
+    }
+
+    pub(super) fn note_field(&mut self, span: Span, field: &Field) {
+        let definition = Some(field.name.span).filter(|&declared| declared != Span::default());
+        self.note(span, definition, NameKind::Field, Some(&Expr::known(Value::Unknown, field.ty.clone(), span)));
+    }
+
+    pub(super) fn generic_kind(&mut self, generic: &ast::Generic) -> GenericKind {
+        let members = match &generic.kind {
+            ast::GenericKind::Const(ty) => return GenericKind::Const(self.value_type(ty)),
+            ast::GenericKind::Type(members) if members.is_empty() => {
+                return GenericKind::Type(Bound::ANY, String::new());
+            }
+            ast::GenericKind::Type(members) => members,
+        };
+        let text = self.text(members[0].span.to(members[members.len() - 1].span)).to_owned();
+        let bounds: Option<Vec<_>> = members.iter().map(|member| self.bound(member)).collect();
+        bounds.map_or(GenericKind::Error, |all| {
+            GenericKind::Type(all.into_iter().fold(Bound::NOTHING, Bound::union), text)
+        })
+    }
+
+    fn bound(&mut self, path: &ast::Path) -> Option<Bound> {
+        let (name, qualifier) = (last_name(path), self.qualifier(path));
+        let entries = self.entries(&qualifier, &name.text, true);
+        if entries.first().is_some_and(|entry| entry.target == Target::Group("Group")) {
+            return Some(Bound::GROUP);
+        }
+        if matches!(qualifier, Qualifier::None) && !self.names_type(&name.text) {
+            let error = Diagnostic::new(Code::UnknownName, name.span, format!("no bound is named `{}`", name.text))
+                .help(format!(
+                    "the bounds are {}, `coop::Group`, scalar types and their unions",
+                    super::message::quoted(Bound::NAMES)
+                ));
+            return Bound::named(&name.text).or_else(|| {
+                self.report(suggest(error, name, nearest(&name.text, Bound::NAMES)));
+                None
+            });
+        }
+        match self.named_type(qualifier, name, &path.generics, path.span) {
+            Type::Scalar(member) => return Some(Bound::of(|scalar| scalar == member)),
+            Type::Unknown => {}
+            other => {
+                _ = self.error(
+                    Code::BadType,
+                    path.span,
+                    format!("a bound is made of scalar types, and `{other}` is none"),
+                )
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,28 @@
+//! How much the compiler takes on. Past one of these it refuses, and names the limit.
+
+/// Calls within calls, counting factories, constants and types that are defined by others.
+pub const CALL_DEPTH: usize = 400;
+/// Instances of functions in one program.
+pub const INSTANCES: usize = 200_000;
+/// Operations in one compile-time evaluation.
+pub const STEPS: u64 = 50_000_000;
+/// Scalars in one value.
+pub const VALUE_SCALARS: u64 = 1 << 20;
+/// Scalars in one value that a thread holds; a constant table does not count.
+pub const THREAD_SCALARS: u64 = 1 << 14;
+/// Scalars that one `print`, `assert` or `format` shows.
+pub const SHOWN_SCALARS: u64 = 1024;
+/// Bytes in one compile-time string.
+pub const STRING_BYTES: usize = 1 << 20;
+/// Operations in one kernel, with its calls inlined.
+pub const KERNEL_VALUES: usize = 1_000_000;
+/// Branches and loops within each other in one kernel, with its calls inlined.
+pub const KERNEL_NESTING: usize = 1000;
+/// Operations in one dimension, extent or `requires`.
+pub const FORMULA_TERMS: usize = 4096;
+/// Bytes of shared memory in one block. A GPU has its own, lower limit.
+pub const SHARED_BYTES: u64 = 1 << 24;
+/// Threads in one block.
+pub const BLOCK_THREADS: i128 = 1024;
+/// Dimensions of a memory array.
+pub const RANK: usize = 6;

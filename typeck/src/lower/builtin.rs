@@ -1,0 +1,207 @@
+//! The compiler's own functions and the library's intrinsics.
+
+use std::rc::Rc;
+
+use kern_ir::{BinaryOp, FaultKind, Group, Input, Message, Op, Scalar, Stmt};
+
+use super::divergence::Origin;
+use super::memory::{Region, View};
+use super::place::{Place, assemble};
+use super::{Frame, Halt, Lowered, Lowering, Val};
+use crate::tree::{Builtin, Expr, ExprKind};
+use crate::types::Type;
+
+fn group_of(expr: &Expr) -> Lowered<Group> {
+    expr.ty.group().ok_or(Halt::Failed(Vec::new()))
+}
+
+impl Lowering<'_> {
+    pub(super) fn builtin(
+        &mut self,
+        builtin: &Builtin,
+        arguments: &[Expr],
+        whole: &Expr,
+        frame: &mut Frame,
+    ) -> Lowered {
+        let (span, ty) = (whole.span, &whole.ty);
+        let value = match builtin {
+            Builtin::Input(Input::ThreadIdx(axis)) if self.b.kernel.signature.form.block()[*axis as usize] == 1 => {
+                self.b.constant(0i64)
+            }
+            Builtin::Input(input) => {
+                let (value, loc) = (self.b.define(Scalar::I64, Op::Input(*input)), self.loc(span, frame));
+                self.origins.insert(value, (loc, Origin::Thread));
+                value
+            }
+            Builtin::GridDim(axis) => {
+                let extent = self.b.kernel.signature.form.extents().get(*axis).copied();
+                self.b.term(extent.ok_or(Halt::Failed(Vec::new()))?)
+            }
+            Builtin::Shared { name, scratch } => {
+                return self.shared(name, ty.memory().ok_or(Halt::Failed(Vec::new()))?, *scratch, span, frame);
+            }
+            Builtin::Atomic(op) => {
+                let Place::Region(region) = self.place(&arguments[0], frame)? else {
+                    return Err(Halt::Failed(Vec::new()));
+                };
+                let operands =
+                    arguments[1..].iter().map(|operand| self.scalar_of(operand, frame)).collect::<Lowered<_>>()?;
+                let loc = self.loc(span, frame);
+                let access = self.accesses(&region, &arguments[0].ty, loc)[0];
+                let old =
+                    self.b.define(self.b.kernel.buffer(access.buffer).scalar, Op::Atomic { op: *op, access, operands });
+                self.origins.insert(old, (loc, Origin::Atomic));
+                if ty.is_unit() {
+                    return Ok(Val::unit());
+                }
+                old
+            }
+            Builtin::Assert { message, bounds } => return self.assertion(message, *bounds, arguments, whole, frame),
+            Builtin::Format(_) => return Err(self.only_at_compile_time(ty, span, frame)),
+            Builtin::Dim(_)
+            | Builtin::ExpectDim(_)
+            | Builtin::Slice { .. }
+            | Builtin::Flat
+            | Builtin::Reshape
+            | Builtin::Unchecked
+            | Builtin::Read
+            | Builtin::Write => {
+                return self.on_view(builtin, arguments, whole, frame);
+            }
+            _ => return self.on_values(builtin, arguments, whole, frame),
+        };
+        Ok(Val::Scalar(value))
+    }
+
+    fn assertion(
+        &mut self,
+        message: &Message,
+        bounds: bool,
+        arguments: &[Expr],
+        whole: &Expr,
+        frame: &mut Frame,
+    ) -> Lowered {
+        let (condition, loc) = (self.scalar_of(&arguments[0], frame)?, self.loc(whole.span, frame));
+        let kind = if bounds { FaultKind::Bounds } else { FaultKind::Assert };
+        let check = |this: &mut Self, frame: &mut Frame| {
+            let shown = Val::Items(this.all(&arguments[1..], frame)?.into());
+            let shown = this.scalars(&shown);
+            Ok(this.check_with(condition, kind, message.clone(), shown, loc))
+        };
+        // The values of a message are evaluated only if it is shown, since that may itself fault.
+        let is_plain = |value: &Expr| matches!(value.kind, ExprKind::Local(_) | ExprKind::Const(_));
+        if bounds {
+            return check(self, frame).map(Val::Scalar);
+        } else if arguments[1..].iter().all(is_plain) {
+            check(self, frame)?;
+        } else {
+            self.unless(condition, whole.span, frame, |this, frame| check(this, frame).map(drop))?;
+        }
+        Ok(Val::unit())
+    }
+
+    /// The builtins whose first argument is a view.
+    fn on_view(&mut self, builtin: &Builtin, arguments: &[Expr], whole: &Expr, frame: &mut Frame) -> Lowered {
+        let (array, values) = (&arguments[0], self.all(arguments, frame)?);
+        let Val::View(view) = &values[0] else { return Err(Halt::Failed(Vec::new())) };
+        if let Builtin::Dim(axis) = builtin {
+            return Ok(Val::Scalar(view.dims[*axis]));
+        }
+        let indices = if matches!(builtin, Builtin::Write) { &values[1..2] } else { &values[1..] };
+        let (indices, loc) =
+            (indices.iter().map(|value| self.scalar(value)).collect::<Lowered<Vec<_>>>()?, self.loc(whole.span, frame));
+        let view = match builtin {
+            Builtin::ExpectDim(axis) => {
+                let same = self.b.binary(BinaryOp::Eq, view.dims[*axis], indices[0]);
+                let text = format!(
+                    "this argument has length {{}} where `{}` must have {{}}",
+                    self.checker.modules.sources.text(array.span)
+                );
+                let argument =
+                    if let ExprKind::Local(param) = &array.kind { frame.origins.get(param).copied() } else { None };
+                self.check(
+                    same,
+                    FaultKind::Shape,
+                    &text,
+                    &[view.dims[*axis], indices[0]],
+                    argument.or(frame.call).unwrap_or(loc),
+                );
+                return Ok(Val::unit());
+            }
+            Builtin::Slice { inclusive } => self.slice(view, &indices, *inclusive, array, loc),
+            Builtin::Flat => View { region: view.region.clone(), dims: vec![self.product(&view.dims)] },
+            Builtin::Reshape => self.reshape(view, &indices, array, loc),
+            Builtin::Unchecked => {
+                View { region: Region { checked: false, ..view.region.clone() }, dims: view.dims.clone() }
+            }
+            _ => {
+                let items = arguments.get(2).map_or(&whole.ty, |items| &items.ty);
+                let Type::Array(element, crate::types::Len::Known(count)) = items else {
+                    return Err(Halt::Failed(Vec::new()));
+                };
+                self.within_thread(items, whole.span, frame)?;
+                let first = self.run_of(view, indices[0], *count, array, loc);
+                let accesses = self.accesses(&first, element, loc);
+                let Some(value) = values.get(2) else { return self.load_from(accesses, items) };
+                self.store_to(accesses, value, items);
+                return Ok(Val::unit());
+            }
+        };
+        Ok(Val::View(Rc::new(view)))
+    }
+
+    /// The builtins that only need their arguments' values.
+    fn on_values(&mut self, builtin: &Builtin, arguments: &[Expr], whole: &Expr, frame: &mut Frame) -> Lowered {
+        self.within_thread(&whole.ty, whole.span, frame)?;
+        let (values, loc) = (self.all(arguments, frame)?, self.loc(whole.span, frame));
+        // Applies an operation to each scalar of one of the values.
+        let each = |this: &mut Self, at: usize, op: &dyn Fn(kern_ir::Value) -> Op| {
+            if whole.ty.parts().compile_time {
+                return Err(this.only_at_compile_time(&whole.ty, whole.span, frame));
+            }
+            let mut scalars = this.scalars(&values[at]).into_iter();
+            assemble(&whole.ty, &mut || {
+                let scalar = scalars.next()?;
+                let result = this.b.define(this.b.type_of(scalar), op(scalar));
+                this.origins.insert(result, (loc, Origin::Collective));
+                Some(result)
+            })
+        };
+        let stmt = match builtin {
+            Builtin::Shuffle(mode, width) => {
+                let lane = self.scalar(&values[1])?;
+                let lane = self.b.cast(lane, Scalar::I32);
+                return each(self, 0, &|value| Op::Shuffle { mode: *mode, value, lane, width: *width, loc });
+            }
+            Builtin::AssumeUniform => {
+                let group = group_of(&arguments[0])?;
+                return each(self, 1, &|value| Op::AssumeUniform(group, value));
+            }
+            Builtin::Ballot(width) => {
+                let flag = self.scalar(&values[0])?;
+                let votes = self.b.define(Scalar::U32, Op::Ballot { flag, width: *width, loc });
+                self.origins.insert(votes, (loc, Origin::Collective));
+                return Ok(Val::Scalar(votes));
+            }
+            Builtin::Sync { scratch_only } => {
+                Stmt::Sync { group: group_of(&arguments[0])?, scratch_only: *scratch_only, loc }
+            }
+            Builtin::RequireUniform(None) => {
+                Stmt::RequireUniform { group: group_of(&arguments[0])?, values: Vec::new(), loc }
+            }
+            Builtin::RequireUniform(Some((param, name))) => {
+                let (call, loc) = (loc, frame.origins.get(param).copied().unwrap_or(loc));
+                self.controls.entry(loc).or_insert_with(|| (name.clone(), call));
+                let values = if matches!(values[1], Val::Static(_)) { Vec::new() } else { self.scalars(&values[1]) };
+                Stmt::RequireUniform { group: group_of(&arguments[0])?, values, loc }
+            }
+            Builtin::Print(message) => Stmt::Print {
+                site: self.site(None, message.clone(), loc),
+                arguments: self.scalars(&Val::Items(values.into())),
+            },
+            _ => Stmt::Fence,
+        };
+        self.b.push(stmt);
+        Ok(Val::unit())
+    }
+}

@@ -1,0 +1,125 @@
+//! Inlining calls of functions and closures.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use kern_grammar::Span;
+
+use super::place::Place;
+use super::{Frame, Halt, Lowered, Lowering, Val};
+use crate::limits;
+use crate::tree::{Closure, Expr, ExprKind, Operation, Routine};
+use crate::value::Value;
+
+impl Lowering<'_> {
+    fn callee<'r>(&mut self, routine: &'r Routine, call: &Expr, itemwise: bool, frame: &Frame) -> Lowered<Frame<'r>> {
+        if frame.depth > 2 * limits::CALL_DEPTH {
+            return Err(self.past_limit(
+                format!("calls are nested past the limit of {}", limits::CALL_DEPTH),
+                call.span,
+                frame,
+            ));
+        }
+        let result = if itemwise { call.ty.leaf() } else { &call.ty };
+        Ok(Frame::new(routine, Some(self.loc(call.span, frame)), frame.depth + 1, result))
+    }
+
+    pub(super) fn call(
+        &mut self,
+        routine: &Routine,
+        arguments: &[(usize, Expr)],
+        itemwise: bool,
+        call: &Expr,
+        frame: &mut Frame,
+    ) -> Lowered {
+        if !itemwise {
+            let callee = self.callee(routine, call, false, frame)?;
+            return self.enter(callee, arguments, frame);
+        }
+        self.within_thread(&call.ty, call.span, frame)?;
+        let operands = arguments.iter().map(|(_, argument)| self.expr(argument, frame)).collect::<Lowered<Vec<_>>>()?;
+        self.itemwise(&operands, &mut |this, items| {
+            let mut callee = this.callee(routine, call, true, frame)?;
+            let locals = arguments.iter().map(|(at, _)| routine.params[*at].local);
+            callee.locals.extend(locals.zip(items.iter().cloned().map(Place::Value)));
+            this.run(&mut callee)
+        })
+    }
+
+    /// Passes the arguments, runs the callee, and copies its `mut` parameters back.
+    fn enter(&mut self, mut callee: Frame, arguments: &[(usize, Expr)], frame: &mut Frame) -> Lowered {
+        let mut written_back = Vec::new();
+        for (at, argument) in arguments {
+            let param = *callee.routine.params.get(*at).ok_or(Halt::Failed(Vec::new()))?;
+            let value = if param.written_back {
+                let place = self.place(argument, frame)?;
+                let value = self.read(&place, &argument.ty, argument.span, frame)?;
+                written_back.push((place, param.local, argument));
+                value
+            } else {
+                self.expr(argument, frame)?
+            };
+            self.bind(param.local, value, &argument.ty, param.written_back, argument.span, &mut callee)?;
+            if callee.routine.prelude_name.is_none() {
+                callee.origins.insert(param.local, self.origin_of(argument, frame));
+            }
+        }
+        let result = self.run(&mut callee)?;
+        for (place, local, argument) in written_back {
+            let value = self.read(&callee.locals[&local], &argument.ty, argument.span, frame)?;
+            self.write(&place, &value, &argument.ty, argument.span, frame)?;
+        }
+        Ok(result)
+    }
+
+    /// Where the user wrote an argument, which the library may only have passed on.
+    pub(super) fn origin_of(&mut self, argument: &Expr, frame: &Frame) -> kern_ir::Loc {
+        let bare =
+            if let ExprKind::Apply(Operation::Cast(_), operands) = &argument.kind { &operands[0] } else { argument };
+        match bare.kind {
+            ExprKind::Local(local)
+                if self.checker.is_standard(bare.span.file) && frame.origins.contains_key(&local) =>
+            {
+                frame.origins[&local]
+            }
+            _ => self.loc(argument.span, frame),
+        }
+    }
+
+    pub(super) fn closure(&mut self, closure: &Arc<Closure>, span: Span, frame: &mut Frame) -> Lowered {
+        let capture = |(local, ty)| {
+            let place = frame.locals.get(local).ok_or(Halt::Failed(Vec::new()))?;
+            self.read(place, ty, span, frame)
+        };
+        let captures = closure.captures.iter().zip(&closure.capture_types).map(capture).collect::<Lowered<_>>()?;
+        Ok(Val::Function(closure.clone(), captures))
+    }
+
+    pub(super) fn invoke(
+        &mut self,
+        function: &Expr,
+        arguments: &[(usize, Expr)],
+        call: &Expr,
+        frame: &mut Frame,
+    ) -> Lowered {
+        let (mut closure, captures) = match self.expr(function, frame)? {
+            Val::Function(closure, captures) => (closure, captures),
+            Val::Static(Value::Function(function)) => {
+                (function.closure.clone(), function.captures.iter().cloned().map(Val::Static).collect())
+            }
+            _ => return Err(Halt::Failed(Vec::new())),
+        };
+        let mut captures: Rc<[Val]> = captures;
+        if let Some(source) = &closure.source {
+            match self.checker.closure_in(source, self.launch) {
+                (Expr { kind: ExprKind::Closure(checked), .. }, _) if !checked.routine.failed => {
+                    (closure, captures) = (checked, Rc::default())
+                }
+                (_, findings) => return Err(Halt::Failed(findings)),
+            }
+        }
+        let mut callee = self.callee(&closure.routine, call, false, frame)?;
+        callee.locals.extend(closure.captures.iter().copied().zip(captures.iter().cloned().map(Place::Value)));
+        self.enter(callee, arguments, frame)
+    }
+}

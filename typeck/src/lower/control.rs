@@ -1,0 +1,241 @@
+//! Branches, loops and the ways out of them.
+
+use std::rc::Rc;
+
+use kern_grammar::Span;
+use kern_ir::{self as ir, BinaryOp, Block, FaultKind, Label, Scalar, Stmt, UnaryOp, Var};
+
+use super::place::Place;
+use super::{Frame, Halt, Lowered, Lowering, Val};
+use crate::limits;
+use crate::tree::{Expr, ExprKind, For};
+use crate::types::Type;
+
+/// The end of a function, a loop or one turn, where several ways may meet with a value.
+pub struct Target {
+    ty: Type,
+    /// Its scope and the variables of its value, once something has left for it.
+    used: Option<(Label, Rc<[Var]>)>,
+}
+
+impl Target {
+    pub fn new(ty: &Type) -> Target {
+        Target { ty: ty.clone(), used: None }
+    }
+}
+
+impl Lowering<'_> {
+    /// Lowers into a block of its own. The value is `None` if the block's end cannot be reached.
+    fn nested<T>(
+        &mut self,
+        span: Span,
+        frame: &mut Frame,
+        fill: impl FnOnce(&mut Self, &mut Frame) -> Lowered<T>,
+    ) -> Lowered<(Block, Option<T>)> {
+        if self.b.depth() >= limits::KERNEL_NESTING {
+            return Err(self.past_limit(
+                format!("with its calls inlined, this is nested past the limit of {}", limits::KERNEL_NESTING),
+                span,
+                frame,
+            ));
+        }
+        self.b.open();
+        match fill(self, frame) {
+            Err(Halt::Failed(findings)) => Err(Halt::Failed(findings)),
+            outcome => Ok((self.b.close(), outcome.ok())),
+        }
+    }
+
+    /// The variables in which the ways to one place leave their value.
+    fn meeting_vars(&mut self, ty: &Type, span: Span, frame: &Frame) -> Lowered<Rc<[Var]>> {
+        if ty.parts().compile_time {
+            return Err(self.only_at_compile_time(ty, span, frame));
+        }
+        self.within_thread(ty, span, frame)?;
+        Ok(self.new_vars(ty))
+    }
+
+    /// Lowers `body` so that it can be left for the `target` that the frame holds.
+    fn with_target(
+        &mut self,
+        span: Span,
+        frame: &mut Frame,
+        target: impl for<'f> Fn(&'f mut Frame) -> Option<&'f mut Target>,
+        body: impl FnOnce(&mut Self, &mut Frame) -> Lowered,
+    ) -> Lowered {
+        let (body, end) = self.nested(span, frame, |this, frame| {
+            let value = body(this, frame)?;
+            if let Some((ty, (_, vars))) =
+                target(frame).and_then(|target| Some((target.ty.clone(), target.used.clone()?)))
+            {
+                this.write(&Place::Vars(vars), &value, &ty, span, frame)?;
+            }
+            Ok(value)
+        })?;
+        match target(frame).and_then(|target| Some((target.ty.clone(), target.used.take()?))) {
+            Some((ty, (label, vars))) => {
+                self.b.push(Stmt::Scope { label, body });
+                self.read(&Place::Vars(vars), &ty, span, frame)
+            }
+            None => {
+                self.b.extend(body);
+                end.ok_or(Halt::Diverged)
+            }
+        }
+    }
+
+    /// The body of the frame's routine.
+    pub(super) fn run(&mut self, frame: &mut Frame) -> Lowered {
+        let (body, scratch_top) = (&frame.routine.body, self.shared.scratch_top);
+        if frame.routine.failed {
+            return Err(Halt::Failed(Vec::new()));
+        }
+        let value =
+            self.with_target(body.span, frame, |frame| Some(&mut frame.exit), |this, frame| this.expr(body, frame));
+        self.shared.scratch_top = scratch_top;
+        value
+    }
+
+    /// A `break`, `continue` or `return`.
+    pub(super) fn leave(&mut self, exit: &Expr, frame: &mut Frame) -> Lowered {
+        fn target<'f>(exit: &Expr, frame: &'f mut Frame) -> Lowered<&'f mut Target> {
+            match (&exit.kind, frame.loops.last_mut()) {
+                (ExprKind::Return(_), _) => Ok(&mut frame.exit),
+                (kind, Some(targets)) => Ok(&mut targets[usize::from(matches!(kind, ExprKind::Continue))]),
+                (_, None) => Err(Halt::Failed(Vec::new())),
+            }
+        }
+        let value = match &exit.kind {
+            ExprKind::Break(value) | ExprKind::Return(value) => self.expr(value, frame)?,
+            _ => Val::unit(),
+        };
+        let ty = target(exit, frame)?.ty.clone();
+        let (label, vars) = match target(exit, frame)?.used.clone() {
+            Some(used) => used,
+            None => (self.b.kernel.new_label(), self.meeting_vars(&ty, exit.span, frame)?),
+        };
+        target(exit, frame)?.used = Some((label, vars.clone()));
+        self.write(&Place::Vars(vars), &value, &ty, exit.span, frame)?;
+        let loc = self.loc(exit.span, frame);
+        self.b.push(Stmt::Exit { label, loc });
+        Err(Halt::Diverged)
+    }
+
+    pub(super) fn conditional(
+        &mut self,
+        [condition, then, otherwise]: &[Expr; 3],
+        whole: &Expr,
+        frame: &mut Frame,
+    ) -> Lowered {
+        let (span, ty) = (whole.span, &whole.ty);
+        let holds = self.scalar_of(condition, frame)?;
+        if let Some(known) = self.b.as_constant(holds).filter(|_| condition.constant || ty.parts().compile_time) {
+            return self.expr(if known.as_bool() { then } else { otherwise }, frame);
+        }
+        let result = Place::Vars(self.meeting_vars(ty, span, frame)?);
+        let mut arm = |this: &mut Self, arm: &Expr| {
+            this.nested(span, frame, |this, frame| {
+                let value = this.expr(arm, frame)?;
+                this.write(&result, &value, ty, span, frame)
+            })
+        };
+        let ((then, then_ends), (otherwise, otherwise_ends)) = (arm(self, then)?, arm(self, otherwise)?);
+        let loc = self.loc(condition.span, frame);
+        self.b.push(Stmt::If { condition: holds, then, otherwise, loc });
+        then_ends.or(otherwise_ends).ok_or(Halt::Diverged)?;
+        self.read(&result, ty, span, frame)
+    }
+
+    /// A loop whose statement `make` builds around the body. `start` runs at the top of each turn.
+    fn turns(
+        &mut self,
+        body: &Expr,
+        ty: &Type,
+        frame: &mut Frame,
+        start: impl FnOnce(&mut Self, &mut Frame) -> Lowered<()>,
+        make: impl FnOnce(Block) -> Stmt,
+    ) -> Lowered {
+        let span = body.span;
+        frame.loops.push([Target::new(ty), Target::new(&Type::unit())]);
+        let value = self.with_target(
+            span,
+            frame,
+            |frame| Some(&mut frame.loops.last_mut()?[0]),
+            |this, frame| {
+                let (turn, _) = this.nested(span, frame, |this, frame| {
+                    start(this, frame)?;
+                    this.with_target(
+                        span,
+                        frame,
+                        |frame| Some(&mut frame.loops.last_mut()?[1]),
+                        |this, frame| this.expr(body, frame),
+                    )
+                })?;
+                let stmt = make(turn);
+                let ends = matches!(stmt, Stmt::For(_));
+                this.b.push(stmt);
+                if ends { Ok(Val::unit()) } else { Err(Halt::Diverged) }
+            },
+        );
+        frame.loops.pop();
+        value
+    }
+
+    pub(super) fn repeat(&mut self, body: &Expr, whole: &Expr, frame: &mut Frame) -> Lowered {
+        let loc = self.loc(whole.span, frame);
+        self.turns(body, &whole.ty, frame, |_, _| Ok(()), |body| Stmt::Loop { body, loc })
+    }
+
+    /// Maps a loop's bound or counter to an `i64` that rises from turn to turn, or back: it is its own inverse.
+    fn rising(&mut self, mut value: ir::Value, ty: Scalar, descending: bool) -> ir::Value {
+        if ty == Scalar::U64 {
+            let sign = self.b.constant(i64::MIN);
+            value = self.b.binary(BinaryOp::Xor, value, sign);
+        }
+        if descending { self.b.unary(UnaryOp::Not, value) } else { value }
+    }
+
+    pub(super) fn counted(&mut self, counted: &For, span: Span, frame: &mut Frame) -> Lowered {
+        let bounds = [self.scalar_of(&counted.start, frame)?, self.scalar_of(&counted.end, frame)?];
+        let (ty, written_step) = (self.b.type_of(bounds[0]), self.scalar_of(&counted.step, frame)?);
+        let [start, end] = bounds.map(|bound| {
+            let wide = self.b.cast(bound, Scalar::I64);
+            self.rising(wide, ty, counted.descending)
+        });
+        let (least, step_loc) = (self.b.int(self.b.type_of(written_step), 1), self.loc(counted.step.span, frame));
+        let is_valid = self.b.binary(BinaryOp::Le, least, written_step);
+        let is_valid = self.check(
+            is_valid,
+            FaultKind::Step,
+            "a loop's step must be at least 1, not {}",
+            &[written_step],
+            step_loc,
+        );
+        let step = self.b.select(is_valid, written_step, least);
+        let step = self.b.cast(step, Scalar::I64);
+        let may_wrap = counted.inclusive || self.b.as_constant(step) != Some(1i64.into());
+        let (counter, loc) = (self.b.kernel.new_value(Scalar::I64), self.loc(span, frame));
+        let bind = |this: &mut Self, frame: &mut Frame| {
+            let wide = this.rising(counter, ty, counted.descending);
+            let value = Val::Scalar(this.b.cast(wide, ty));
+            this.bind_pattern(&counted.counter, value, &ty.into(), span, frame)
+        };
+        let (inclusive, unroll) = (counted.inclusive, counted.unroll);
+        self.turns(&counted.body, &Type::unit(), frame, bind, |body| {
+            Stmt::For(ir::For { counter, start, end, step, inclusive, may_wrap, unroll, body, loc })
+        })
+    }
+
+    /// Runs `failure` only if `condition` is false.
+    pub(super) fn unless(
+        &mut self,
+        condition: ir::Value,
+        span: Span,
+        frame: &mut Frame,
+        failure: impl FnOnce(&mut Self, &mut Frame) -> Lowered<()>,
+    ) -> Lowered<()> {
+        let (otherwise, loc) = (self.nested(span, frame, failure)?.0, self.loc(span, frame));
+        self.b.push(Stmt::If { condition, then: Vec::new(), otherwise, loc });
+        Ok(())
+    }
+}

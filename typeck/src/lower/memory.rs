@@ -1,0 +1,353 @@
+//! Values in buffers: views, their checks, and the layout of shared memory.
+//!
+//! A value of any type is stored by columns: one buffer for each scalar field, holding that field of every element,
+//! with the items of value arrays side by side. So `vec3[n]` is one buffer, laid out as the host has it.
+
+use std::rc::Rc;
+
+use kern_grammar::Span;
+use kern_ir::{self as ir, Access, BinaryOp, BufferId, FaultKind, Loc, Scalar, Stmt, Storage};
+
+use super::divergence::Origin;
+use super::place::{Place, assemble, scalar_count};
+use super::{Frame, Lowered, Lowering, Val};
+use crate::limits;
+use crate::tree::{Expr, Scratch};
+use crate::types::{Memory, Type};
+
+/// One value in memory.
+#[derive(Clone)]
+pub struct Region {
+    pub columns: Rc<[BufferId]>,
+    /// How many values of its type come before it.
+    pub index: ir::Value,
+    /// Whether the checks that led to it passed.
+    pub allowed: ir::Value,
+    /// Whether further indices into it are checked.
+    pub checked: bool,
+}
+
+/// A memory array: its first element and its dimensions.
+#[derive(Clone)]
+pub struct View {
+    pub region: Region,
+    pub dims: Vec<ir::Value>,
+}
+
+/// How the scalars of a type fall into columns.
+pub struct Layout {
+    /// The type of each column.
+    pub scalars: Vec<Scalar>,
+    /// How many scalars each column has.
+    counts: Vec<u32>,
+    /// The column of each scalar, in order.
+    order: Vec<usize>,
+}
+
+impl Layout {
+    pub fn of(ty: &Type) -> Layout {
+        let mut layout = Layout { scalars: Vec::new(), counts: Vec::new(), order: Vec::new() };
+        match ty {
+            Type::Scalar(scalar) => layout = Layout { scalars: vec![*scalar], counts: vec![1], order: vec![0] },
+            Type::Array(item, len) => {
+                let len = len.known().unwrap_or(0);
+                layout = Layout::of(item);
+                layout.counts.iter_mut().for_each(|count| *count *= len as u32);
+                layout.order = layout.order.repeat(len as usize);
+            }
+            _ => {
+                for field in ty.fields().into_iter().map(Layout::of) {
+                    layout.order.extend(field.order.iter().map(|column| column + layout.scalars.len()));
+                    layout.scalars.extend(field.scalars);
+                    layout.counts.extend(field.counts);
+                }
+            }
+        }
+        layout
+    }
+
+    /// Deals a value's scalars out to the columns.
+    pub fn split<T: Clone>(&self, scalars: Vec<T>) -> Vec<Vec<T>> {
+        let mut columns = vec![Vec::new(); self.scalars.len()];
+        scalars.into_iter().zip(&self.order).for_each(|(scalar, column)| columns[*column].push(scalar));
+        columns
+    }
+}
+
+fn column_count(ty: &Type) -> usize {
+    if ty.leaf().scalar().is_some() { 1 } else { ty.leaf().fields().into_iter().map(column_count).sum() }
+}
+
+impl Region {
+    /// The field of type `ty` that follows the fields `before`.
+    pub fn field(&self, before: &[&Type], ty: &Type) -> Region {
+        let first = before.iter().copied().map(column_count).sum();
+        Region { columns: self.columns[first..][..column_count(ty)].into(), ..self.clone() }
+    }
+}
+
+/// The block's shared memory: first the arrays that stay, and then the scratch, which is a stack.
+#[derive(Default)]
+pub struct SharedLayout {
+    fixed: u64,
+    pub scratch_top: u64,
+    overlaid: Vec<BufferId>,
+}
+
+impl SharedLayout {
+    pub fn finish(&self, kernel: &mut ir::Kernel) {
+        for buffer in &self.overlaid {
+            if let Storage::Shared { offset, .. } = &mut kernel.buffers[buffer.index()].storage {
+                *offset += self.fixed as u32;
+            }
+        }
+    }
+}
+
+impl Lowering<'_> {
+    /// How a message names an array: as it was written, if that is short.
+    pub(super) fn name_of(&self, array: &Expr) -> String {
+        let root = array.bases().last().unwrap_or(array);
+        let text = self.checker.modules.sources.text(root.span);
+        let is_name = crate::check::key_error(text).is_none() && !self.checker.is_standard(root.span.file);
+        if is_name { text.to_owned() } else { String::new() }
+    }
+
+    /// The words for an array in the message of a fault. A library function's names mean nothing to the user.
+    fn described(&self, region: &Region, array: &Expr) -> String {
+        let own = Some(self.name_of(array)).filter(|name| !name.is_empty());
+        let name = own
+            .or_else(|| Some(self.b.kernel.buffer(*region.columns.first()?).name.clone()))
+            .filter(|name| !name.is_empty());
+        name.map_or("an array".to_owned(), |name| format!("`{name}`"))
+    }
+
+    pub(super) fn local_region(&mut self, ty: &Type) -> Region {
+        let layout = Layout::of(ty);
+        let columns = layout
+            .scalars
+            .iter()
+            .zip(layout.counts)
+            .map(|(scalar, len)| self.buffer("", *scalar, Storage::Local { len }))
+            .collect();
+        self.whole(columns)
+    }
+
+    pub(super) fn shared(
+        &mut self,
+        name: &str,
+        memory: &Memory,
+        scratch: Scratch,
+        span: Span,
+        frame: &Frame,
+    ) -> Lowered {
+        let dims: Vec<_> =
+            memory.dims.iter().map(|dim| dim.known()).collect::<Option<_>>().ok_or(super::Halt::Failed(Vec::new()))?;
+        let (layout, mut columns) = (Layout::of(&memory.element), Vec::new());
+        for (scalar, count) in layout.scalars.into_iter().zip(layout.counts) {
+            let bytes =
+                dims.iter().fold(u64::from(count * scalar.bytes()), |bytes, dim| bytes.saturating_mul(*dim as u64));
+            if bytes.saturating_add(self.shared.fixed + self.shared.scratch_top) > limits::SHARED_BYTES
+                || dims.iter().any(|dim| *dim as u64 > limits::SHARED_BYTES)
+            {
+                return Err(self.past_limit(
+                    format!("this passes the limit of {} bytes of shared memory", limits::SHARED_BYTES),
+                    span,
+                    frame,
+                ));
+            }
+            let top = if scratch == Scratch::Overlaid { &mut self.shared.scratch_top } else { &mut self.shared.fixed };
+            let offset = std::mem::replace(top, *top + bytes.next_multiple_of(16)) as u32;
+            let shape = dims.iter().map(|dim| *dim as u32).chain(Some(count).filter(|count| *count != 1)).collect();
+            columns.push(self.buffer(name, scalar, Storage::Shared { offset, shape, scratch: scratch != Scratch::No }));
+        }
+        if scratch == Scratch::Overlaid {
+            self.shared.overlaid.extend(&columns);
+        }
+        let dims = dims.into_iter().map(|dim| self.b.constant(dim)).collect();
+        Ok(Val::View(Rc::new(View { region: self.whole(columns.into()), dims })))
+    }
+
+    /// The region `distance` values further on, which is only allowed if `condition` holds.
+    fn advance(
+        &mut self,
+        region: &Region,
+        distance: ir::Value,
+        condition: ir::Value,
+        text: &str,
+        shown: &[ir::Value],
+        loc: Loc,
+    ) -> Region {
+        let mut region = Region { index: self.b.binary(BinaryOp::Add, region.index, distance), ..region.clone() };
+        if region.checked {
+            let passed = self.check(condition, FaultKind::Bounds, text, shown, loc);
+            region.allowed = self.b.binary(BinaryOp::And, region.allowed, passed);
+        }
+        region
+    }
+
+    fn step(
+        &mut self,
+        region: &Region,
+        index: ir::Value,
+        [len, stride]: [ir::Value; 2],
+        array: &Expr,
+        loc: Loc,
+    ) -> Region {
+        let at = self.b.cast(index, Scalar::I64);
+        let (inside, distance) = (self.b.binary(BinaryOp::Below, at, len), self.b.binary(BinaryOp::Mul, at, stride));
+        let text = format!("index {{}} is out of bounds for {} of length {{}}", self.described(region, array));
+        self.advance(region, distance, inside, &text, &[index, len], loc)
+    }
+
+    pub(super) fn product(&mut self, factors: &[ir::Value]) -> ir::Value {
+        factors.iter().fold(self.b.constant(1i64), |product, factor| self.b.binary(BinaryOp::Mul, product, *factor))
+    }
+
+    pub(super) fn index_view(
+        &mut self,
+        view: &View,
+        index: ir::Value,
+        array: &Expr,
+        span: Span,
+        frame: &Frame,
+    ) -> Place {
+        let (dims, loc) = (view.dims[1..].to_vec(), self.loc(span, frame));
+        let stride = self.product(&dims);
+        let region = self.step(&view.region, index, [view.dims[0], stride], array, loc);
+        if dims.is_empty() { Place::Region(region) } else { Place::Value(Val::View(Rc::new(View { region, dims }))) }
+    }
+
+    /// An item of a value array of `len` that lies in memory.
+    pub(super) fn index_region(
+        &mut self,
+        region: &Region,
+        index: ir::Value,
+        len: i64,
+        array: &Expr,
+        span: Span,
+        frame: &Frame,
+    ) -> Region {
+        let (len, one, loc) = (self.b.constant(len), self.b.constant(1i64), self.loc(span, frame));
+        let first = Region { index: self.b.binary(BinaryOp::Mul, region.index, len), ..region.clone() };
+        self.step(&first, index, [len, one], array, loc)
+    }
+
+    /// `view[start..end]`, with the bounds as they were written.
+    pub(super) fn slice(&mut self, view: &View, bounds: &[ir::Value], inclusive: bool, array: &Expr, loc: Loc) -> View {
+        let (len, zero) = (view.dims[0], self.b.constant(0i64));
+        let shown = [bounds[0], bounds.get(1).copied().unwrap_or(len), len];
+        let [start, last] = [shown[0], shown[1]].map(|bound| self.b.cast(bound, Scalar::I64));
+        let extra = self.b.constant(i64::from(inclusive));
+        let end = self.b.binary(BinaryOp::Add, last, extra);
+        let ordered = [(zero, start), (start, end), (end, len)].map(|(a, b)| self.b.binary(BinaryOp::Le, a, b));
+        let (inside, stride) = (self.all_of(ordered), self.product(&view.dims[1..]));
+        let distance = self.b.binary(BinaryOp::Mul, start, stride);
+        let dots = if inclusive { "..=" } else { ".." };
+        let text = format!(
+            "the slice {{}}{dots}{{}} is out of bounds for {} of length {{}}",
+            self.described(&view.region, array)
+        );
+        let region = self.advance(&view.region, distance, inside, &text, &shown, loc);
+        View {
+            region,
+            dims: [self.b.binary(BinaryOp::Sub, end, start)]
+                .into_iter()
+                .chain(view.dims[1..].iter().copied())
+                .collect(),
+        }
+    }
+
+    pub(super) fn reshape(&mut self, view: &View, shown: &[ir::Value], array: &Expr, loc: Loc) -> View {
+        let dims: Vec<_> = shown.iter().map(|dim| self.b.cast(*dim, Scalar::I64)).collect();
+        let (zero, mut conditions) = (self.b.constant(0i64), Vec::new());
+        let mut size = dims[0];
+        for (axis, dim) in dims.iter().enumerate() {
+            conditions.push(self.b.binary(BinaryOp::Le, zero, *dim));
+            if axis > 0 {
+                let overflow = self.b.binary(BinaryOp::MulHi, size, *dim);
+                size = self.b.binary(BinaryOp::Mul, size, *dim);
+                conditions
+                    .extend([self.b.binary(BinaryOp::Eq, overflow, zero), self.b.binary(BinaryOp::Le, zero, size)]);
+            }
+        }
+        let own = self.product(&view.dims);
+        conditions.push(self.b.binary(BinaryOp::Eq, size, own));
+        let text = format!(
+            "{} has {{}} elements, and cannot be reshaped to {}",
+            self.described(&view.region, array),
+            vec!["{}"; dims.len()].join(" x ")
+        );
+        let fits = self.all_of(conditions);
+        let passed = self.check(fits, FaultKind::Shape, &text, &[&[own], shown].concat(), loc);
+        View {
+            region: Region {
+                allowed: self.b.binary(BinaryOp::And, view.region.allowed, passed),
+                ..view.region.clone()
+            },
+            dims,
+        }
+    }
+
+    /// The first of `count` neighbouring elements, with one check.
+    pub(super) fn run_of(&mut self, view: &View, index: ir::Value, count: i64, array: &Expr, loc: Loc) -> Region {
+        let (at, zero, count_value) = (self.b.cast(index, Scalar::I64), self.b.constant(0i64), self.b.constant(count));
+        let last = self.b.binary(BinaryOp::Sub, view.dims[0], count_value);
+        let ordered = [(zero, at), (at, last)].map(|(a, b)| self.b.binary(BinaryOp::Le, a, b));
+        let inside = self.all_of(ordered);
+        let text = format!(
+            "{count} elements from index {{}} are out of bounds for {} of length {{}}",
+            self.described(&view.region, array)
+        );
+        self.advance(&view.region, at, inside, &text, &[index, view.dims[0]], loc)
+    }
+
+    /// The access of each column of a region, whose index counts values of type `unit`.
+    pub(super) fn accesses(&mut self, region: &Region, unit: &Type, loc: Loc) -> Vec<Access> {
+        let access = |(buffer, count): (&BufferId, u32)| {
+            let count = self.b.constant(i64::from(count));
+            let (index, align) =
+                (self.b.binary(BinaryOp::Mul, region.index, count), self.b.kernel.buffer(*buffer).scalar.bytes());
+            Access { buffer: *buffer, index, offset: 0, allowed: region.allowed, align, loc }
+        };
+        region.columns.iter().zip(Layout::of(unit).counts).map(access).collect()
+    }
+
+    pub(super) fn load(&mut self, region: &Region, ty: &Type, span: Span, frame: &Frame) -> Lowered {
+        let loc = self.loc(span, frame);
+        let accesses = self.accesses(region, ty, loc);
+        self.load_from(accesses, ty)
+    }
+
+    pub(super) fn load_from(&mut self, accesses: Vec<Access>, ty: &Type) -> Lowered {
+        let layout = Layout::of(ty);
+        let scalars: Vec<_> =
+            layout.order.iter().map(|column| self.b.kernel.new_value(layout.scalars[*column])).collect();
+        for (access, results) in
+            accesses.into_iter().zip(layout.split(scalars.clone())).filter(|(_, results)| !results.is_empty())
+        {
+            if matches!(self.b.kernel.buffer(access.buffer).storage, Storage::Param(_) | Storage::Shared { .. }) {
+                self.origins.extend(results.iter().map(|result| (*result, (access.loc, Origin::Load))));
+            }
+            self.b.push(Stmt::Load { results, access });
+        }
+        let mut scalars = scalars.into_iter();
+        assemble(ty, &mut || scalars.next())
+    }
+
+    pub(super) fn store(&mut self, region: &Region, value: &Val, ty: &Type, span: Span, frame: &Frame) {
+        let loc = self.loc(span, frame);
+        let accesses = self.accesses(region, ty, loc);
+        self.store_to(accesses, value, ty);
+    }
+
+    pub(super) fn store_to(&mut self, accesses: Vec<Access>, value: &Val, ty: &Type) {
+        let scalars = self.scalars(value);
+        debug_assert_eq!(scalars.len(), scalar_count(ty));
+        for (access, values) in
+            accesses.into_iter().zip(Layout::of(ty).split(scalars)).filter(|(_, values)| !values.is_empty())
+        {
+            self.b.push(Stmt::Store { values, access });
+        }
+    }
+}

@@ -1,0 +1,402 @@
+//! From the typed tree of a kernel to its IR: calls are inlined, values are taken apart into scalars, and each index,
+//! division and slice gets its check.
+
+mod arithmetic;
+mod builtin;
+mod call;
+mod control;
+mod divergence;
+mod memory;
+mod place;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use kern_frontend::{Code, Diagnostic};
+use kern_grammar::Span;
+use kern_ir::{
+    self as ir, BufferId, Builder, Check, FaultKind, Input, Loc, Message, Op, ParamKind, Scalar, Storage, Var,
+};
+use rustc_hash::FxHashMap;
+
+use self::control::Target;
+use self::memory::{Region, SharedLayout, View};
+use self::place::Place;
+use crate::check::{Checker, Finding, KernelInstance, Launch, TRIAL_STEPS};
+use crate::eval::{self, Evaluator};
+use crate::limits;
+use crate::tree::{Closure, Expr, ExprKind, LocalId, Operation, Routine};
+use crate::types::Type;
+use crate::value::Value;
+
+/// The value of an expression in the kernel.
+#[derive(Clone)]
+enum Val {
+    Scalar(ir::Value),
+    Items(Rc<[Val]>),
+    /// A constant that has not been needed as scalars.
+    Static(Value),
+    View(Rc<View>),
+    /// A closure and what it copied.
+    Function(Arc<Closure>, Rc<[Val]>),
+}
+
+/// Why an expression gave no value.
+enum Halt {
+    /// Control does not get past it.
+    Diverged,
+    /// The kernel cannot be lowered. With no findings, the reason is reported elsewhere.
+    Failed(Vec<Finding>),
+}
+
+type Lowered<T = Val> = Result<T, Halt>;
+
+/// One inlined call.
+struct Frame<'r> {
+    routine: &'r Routine,
+    locals: FxHashMap<LocalId, Place>,
+    /// The call itself; the kernel's own body has none.
+    call: Option<Loc>,
+    /// For a library function, where the user wrote each argument.
+    origins: FxHashMap<LocalId, Loc>,
+    exit: Target,
+    /// Where `break` and `continue` go in each open loop.
+    loops: Vec<[Target; 2]>,
+    depth: usize,
+}
+
+struct Lowering<'c> {
+    checker: &'c mut Checker,
+    b: Builder,
+    launch: Launch,
+    places: Vec<ir::Place>,
+    locs: FxHashMap<(Span, Option<Loc>), Loc>,
+    shared: SharedLayout,
+    tables: FxHashMap<Value, Rc<[BufferId]>>,
+    /// Where each value that may differ between threads comes from, and what it is.
+    origins: FxHashMap<ir::Value, (Loc, divergence::Origin)>,
+    /// For each argument that the library requires to be uniform, its parameter's name and the place that asks.
+    controls: FxHashMap<Loc, (Arc<str>, Loc)>,
+    /// For the editor: each use of a variable, and its scalars.
+    uses: Vec<(Span, Vec<ir::Value>)>,
+    /// What may still be spent on evaluating calls whose arguments are constants.
+    trial_steps: u64,
+}
+
+impl From<Diagnostic> for Halt {
+    fn from(diagnostic: Diagnostic) -> Halt {
+        Halt::Failed(vec![diagnostic.into()])
+    }
+}
+
+impl Val {
+    fn unit() -> Val {
+        Val::Items(Rc::default())
+    }
+
+    /// The items of an array, tuple or struct.
+    fn items(&self) -> Option<Rc<[Val]>> {
+        match self {
+            Val::Items(items) => Some(items.clone()),
+            Val::Static(Value::Items(items)) => Some(items.iter().cloned().map(Val::Static).collect()),
+            _ => None,
+        }
+    }
+
+    fn item(&self, at: usize) -> Lowered {
+        let item = match self {
+            Val::Items(items) => items.get(at).cloned(),
+            Val::Static(Value::Items(items)) => items.get(at).cloned().map(Val::Static),
+            _ => None,
+        };
+        item.ok_or(Halt::Failed(Vec::new()))
+    }
+}
+
+impl<'r> Frame<'r> {
+    fn new(routine: &'r Routine, call: Option<Loc>, depth: usize, result: &Type) -> Frame<'r> {
+        let (locals, origins) = Default::default();
+        Frame { routine, locals, call, origins, exit: Target::new(result), loops: Vec::new(), depth }
+    }
+}
+
+/// Lowers a kernel and proves its uniformity. If it is `tentative`, an unknown constant is no error.
+pub fn kernel(checker: &mut Checker, instance: &KernelInstance, tentative: bool) -> Result<ir::Kernel, Vec<Finding>> {
+    let kernel =
+        ir::Kernel { signature: instance.signature.clone(), unchecked: instance.unchecked, ..Default::default() };
+    let mut lowering = Lowering {
+        checker,
+        b: Builder::new(kernel),
+        launch: instance.launch,
+        places: Vec::new(),
+        locs: FxHashMap::default(),
+        shared: SharedLayout::default(),
+        tables: FxHashMap::default(),
+        origins: FxHashMap::default(),
+        controls: FxHashMap::default(),
+        uses: Vec::new(),
+        trial_steps: TRIAL_STEPS,
+    };
+    match lowering.body(instance) {
+        Err(Halt::Failed(findings)) if findings.is_empty() && !tentative && !lowering.checker.has_errors() => {
+            let error = Diagnostic::new(
+                Code::NotConstant,
+                instance.name,
+                "this kernel depends on a constant whose value is not known",
+            );
+            Err(vec![error.help("a `const` or a factory's own code cannot use the shape of a block").into()])
+        }
+        Err(Halt::Failed(findings)) => Err(findings),
+        _ => lowering.finish(),
+    }
+}
+
+impl Lowering<'_> {
+    fn body(&mut self, instance: &KernelInstance) -> Lowered {
+        let mut frame = Frame::new(&instance.routine, None, 0, &Type::unit());
+        self.loc(instance.name, &frame);
+        for (at, (param, ty)) in instance.signature.params.iter().zip(&instance.types).enumerate() {
+            let (scalar, param_index) = (param.element.scalar, at as u32);
+            let value = match &param.kind {
+                ParamKind::Value { .. } => {
+                    self.within_thread(ty, instance.name, &frame)?;
+                    let mut inputs = (0..).map(|item| Op::Input(Input::Scalar { param: param_index, item }));
+                    place::assemble(ty, &mut || inputs.next().map(|input| self.b.define(scalar, input)))?
+                }
+                ParamKind::Array { shape, .. } => {
+                    let buffer = self.buffer(&param.name, scalar, Storage::Param(param_index));
+                    let dims = shape.terms().iter().map(|term| self.b.term(*term)).collect();
+                    Val::View(Rc::new(View { region: self.whole(Rc::new([buffer])), dims }))
+                }
+            };
+            self.bind(LocalId(at), value, ty, false, instance.name, &mut frame)?;
+        }
+        self.run(&mut frame)
+    }
+
+    fn finish(mut self) -> Result<ir::Kernel, Vec<Finding>> {
+        self.shared.finish(&mut self.b.kernel);
+        let source = |file: &kern_frontend::File| ir::Source {
+            path: file.path.display().to_string(),
+            portable_path: file.portable_path.clone(),
+            text: file.text.clone(),
+            standard: file.standard,
+        };
+        let mut kernel = std::mem::replace(&mut self.b, Builder::new(ir::Kernel::default())).finish();
+        kernel.sources = Arc::new(self.checker.modules.sources.files().iter().map(source).collect());
+        kernel.places = Arc::new(std::mem::take(&mut self.places));
+        debug_assert_eq!(kernel.verify(), Ok(()), "{kernel}");
+        let errors = if self.launch == Launch::Flat { Vec::new() } else { self.prove_uniformity(&kernel) };
+        if errors.is_empty() { Ok(kernel) } else { Err(errors) }
+    }
+
+    fn loc(&mut self, span: Span, frame: &Frame) -> Loc {
+        *self.locs.entry((span, frame.call)).or_insert_with(|| {
+            let (line, column) = self.checker.modules.sources.file(span.file).position(span.start);
+            self.places.push(ir::Place {
+                file: span.file.0,
+                start: span.start,
+                end: span.end,
+                line,
+                column,
+                caller: frame.call,
+            });
+            Loc(self.places.len() as u32 - 1)
+        })
+    }
+
+    /// The innermost place on the way to `span` that the user wrote.
+    fn user_span(&self, span: Span, frame: &Frame) -> Span {
+        let calls = std::iter::successors(frame.call, |loc| self.places[loc.index()].caller);
+        let mut spans = [span].into_iter().chain(calls.map(|loc| divergence::span_of(&self.places[loc.index()])));
+        spans.find(|span| !self.checker.is_standard(span.file)).unwrap_or(span)
+    }
+
+    fn past_limit(&self, what: String, span: Span, frame: &Frame) -> Halt {
+        Diagnostic::new(Code::Limit, self.user_span(span, frame), what).into()
+    }
+
+    /// Refuses a value that is too large for a thread to hold.
+    fn within_thread(&self, ty: &Type, span: Span, frame: &Frame) -> Lowered<()> {
+        if ty.size() <= limits::THREAD_SCALARS {
+            return Ok(());
+        }
+        Err(self.past_limit(
+            format!("this value passes the limit of {} scalars in a thread", limits::THREAD_SCALARS),
+            span,
+            frame,
+        ))
+    }
+
+    fn only_at_compile_time(&self, ty: &Type, span: Span, frame: &Frame) -> Halt {
+        let message = format!("`{ty}` exists only at compile time, but this one depends on the running kernel");
+        Diagnostic::new(Code::NotConstant, self.user_span(span, frame), message).into()
+    }
+
+    fn buffer(&mut self, name: &str, scalar: Scalar, storage: Storage) -> BufferId {
+        self.b.kernel.buffers.push(ir::Buffer { name: name.to_owned(), scalar, storage });
+        BufferId(self.b.kernel.buffers.len() as u32 - 1)
+    }
+
+    fn site(&mut self, fault: Option<FaultKind>, message: Message, loc: Loc) -> ir::SiteId {
+        self.b.kernel.sites.push(ir::Site { fault, message, loc });
+        ir::SiteId(self.b.kernel.sites.len() as u32 - 1)
+    }
+
+    /// Faults unless `condition` holds, and gives the condition. Each `{}` in `text` shows the next argument.
+    fn check(
+        &mut self,
+        condition: ir::Value,
+        kind: FaultKind,
+        text: &str,
+        arguments: &[ir::Value],
+        loc: Loc,
+    ) -> ir::Value {
+        let mut pieces = text.split("{}");
+        let mut message = Message::default().text(pieces.next().unwrap_or(""));
+        for (piece, argument) in pieces.zip(arguments) {
+            message = message.hole(self.b.type_of(*argument), None).text(piece);
+        }
+        self.check_with(condition, kind, message, arguments.to_vec(), loc)
+    }
+
+    fn check_with(
+        &mut self,
+        condition: ir::Value,
+        kind: FaultKind,
+        message: Message,
+        arguments: Vec<ir::Value>,
+        loc: Loc,
+    ) -> ir::Value {
+        if self.b.as_constant(condition) == Some(true.into()) {
+            return condition;
+        }
+        let site = self.site(Some(kind), message, loc);
+        self.b.define(Scalar::Bool, Op::Check(Check { condition, site, arguments, thread: Vec::new() }))
+    }
+
+    fn new_vars(&mut self, ty: &Type) -> Rc<[Var]> {
+        Value::zero(ty).scalars().iter().map(|zero| self.b.kernel.new_var(zero.ty)).collect()
+    }
+
+    fn all(&mut self, exprs: &[Expr], frame: &mut Frame) -> Lowered<Vec<Val>> {
+        exprs.iter().map(|expr| self.expr(expr, frame)).collect()
+    }
+
+    fn scalar_of(&mut self, expr: &Expr, frame: &mut Frame) -> Lowered<ir::Value> {
+        let value = self.expr(expr, frame)?;
+        self.scalar(&value)
+    }
+
+    fn scalar(&mut self, value: &Val) -> Lowered<ir::Value> {
+        match value {
+            Val::Scalar(value) => Ok(*value),
+            Val::Static(Value::Scalar(constant)) => Ok(self.b.constant(*constant)),
+            _ => Err(Halt::Failed(Vec::new())),
+        }
+    }
+
+    /// All the scalars of a value, in order.
+    fn scalars(&mut self, value: &Val) -> Vec<ir::Value> {
+        match value {
+            Val::Scalar(value) => vec![*value],
+            Val::Static(Value::Function(_)) => Vec::new(),
+            Val::Static(value) => value.scalars().into_iter().map(|constant| self.b.constant(constant)).collect(),
+            Val::Items(items) | Val::Function(_, items) => items.iter().flat_map(|item| self.scalars(item)).collect(),
+            Val::View(view) => [view.region.index].into_iter().chain(view.dims.iter().copied()).collect(),
+        }
+    }
+
+    fn expr(&mut self, expr: &Expr, frame: &mut Frame) -> Lowered {
+        if self.b.kernel.values.len() > limits::KERNEL_VALUES || self.places.len() > limits::KERNEL_VALUES {
+            let message =
+                format!("with its calls inlined, this kernel passes the limit of {} operations", limits::KERNEL_VALUES);
+            return Err(Diagnostic::new(Code::Limit, divergence::span_of(&self.places[0]), message).into());
+        }
+        let is_worth_folding = matches!(expr.kind, ExprKind::Call { .. } | ExprKind::Repeat(_) | ExprKind::Equal(_))
+            || expr.ty == Type::Str;
+        if expr.constant && is_worth_folding {
+            let mut evaluator = Evaluator::new(self.trial_steps, false);
+            let outcome = evaluator.eval(expr, &mut eval::Frame::default());
+            self.trial_steps = evaluator.steps + 100;
+            if let Ok(value) = outcome {
+                return Ok(Val::Static(value));
+            }
+        }
+        let span = expr.span;
+        match &expr.kind {
+            ExprKind::Error | ExprKind::Pending(..) => Err(Halt::Failed(Vec::new())),
+            ExprKind::Const(value) if value.is_unknown() => Err(Halt::Failed(Vec::new())),
+            ExprKind::Const(value) => Ok(Val::Static(value.clone())),
+            ExprKind::Local(_) | ExprKind::Field(..) | ExprKind::Index(_) => {
+                let place = self.place(expr, frame)?;
+                let value = self.read(&place, &expr.ty, span, frame)?;
+                self.note_use(expr, &value);
+                Ok(value)
+            }
+            ExprKind::Items(items) => {
+                let mut values = vec![Val::unit(); items.len()];
+                for (at, item) in items {
+                    values[*at] = self.expr(item, frame)?;
+                }
+                Ok(Val::Items(values.into()))
+            }
+            ExprKind::Repeat(item) => {
+                self.within_thread(&expr.ty, span, frame)?;
+                let Type::Array(_, len) = &expr.ty else { return Err(Halt::Failed(Vec::new())) };
+                Ok(Val::Items(
+                    vec![self.expr(item, frame)?; len.known().ok_or(Halt::Failed(Vec::new()))? as usize].into(),
+                ))
+            }
+            ExprKind::Apply(Operation::Join, operands) => match self.all(operands, frame)?.as_slice() {
+                [Val::Static(Value::Str(a)), Val::Static(Value::Str(b))]
+                    if a.len() + b.len() <= limits::STRING_BYTES =>
+                {
+                    Ok(Val::Static(Value::Str(format!("{a}{b}").into())))
+                }
+                _ => Err(self.only_at_compile_time(&expr.ty, span, frame)),
+            },
+            ExprKind::Apply(operation, operands) => {
+                self.within_thread(&expr.ty, span, frame)?;
+                let operands = self.all(operands, frame)?;
+                self.apply(*operation, &operands, span, frame)
+            }
+            ExprKind::Equal(pair) => {
+                self.within_thread(&pair[0].ty, span, frame)?;
+                let operands = self.all(&pair[..], frame)?;
+                self.equal(&operands[0], &operands[1]).map(Val::Scalar)
+            }
+            ExprKind::Builtin(builtin, arguments) => self.builtin(builtin, arguments, expr, frame),
+            ExprKind::Call { routine, arguments, itemwise } => self.call(routine, arguments, *itemwise, expr, frame),
+            ExprKind::Invoke(callee, arguments) => self.invoke(callee, arguments, expr, frame),
+            ExprKind::Closure(closure) => self.closure(closure, span, frame),
+            ExprKind::Block(exprs) => exprs.iter().try_fold(Val::unit(), |_, expr| self.expr(expr, frame)),
+            ExprKind::If(parts) => self.conditional(parts, expr, frame),
+            ExprKind::Loop(body) => self.repeat(body, expr, frame),
+            ExprKind::For(counted) => self.counted(counted, span, frame),
+            ExprKind::Break(_) | ExprKind::Continue | ExprKind::Return(_) => self.leave(expr, frame),
+            ExprKind::Let(pattern, value) => {
+                let lowered = self.expr(value, frame)?;
+                self.bind_pattern(pattern, lowered, &value.ty, span, frame).map(|()| Val::unit())
+            }
+            ExprKind::Assign { target, update, operands } => {
+                let mut operands = self.all(operands, frame)?;
+                let place = self.place(target, frame)?;
+                let value = match update {
+                    Some(Operation::Join) => return Err(self.only_at_compile_time(&target.ty, span, frame)),
+                    Some(operation) => {
+                        operands.insert(0, self.read(&place, &target.ty, target.span, frame)?);
+                        self.apply(*operation, &operands, span, frame)?
+                    }
+                    None => operands.swap_remove(0),
+                };
+                self.write(&place, &value, &target.ty, target.span, frame).map(|()| Val::unit())
+            }
+        }
+    }
+
+    /// The first element of these buffers.
+    fn whole(&mut self, columns: Rc<[BufferId]>) -> Region {
+        Region { columns, index: self.b.constant(0i64), allowed: self.b.constant(true), checked: true }
+    }
+}

@@ -1,0 +1,195 @@
+//! Where values are kept, and reading and writing them there.
+
+use std::rc::Rc;
+
+use kern_grammar::Span;
+use kern_ir::{self as ir, Stmt, Var};
+
+use super::memory::Region;
+use super::{Frame, Halt, Lowered, Lowering, Val};
+use crate::tree::{Expr, ExprKind, LocalId, Pattern};
+use crate::types::{Len, Type};
+use crate::value::Value;
+
+#[derive(Clone)]
+pub enum Place {
+    /// It never changes.
+    Value(Val),
+    /// One variable for each scalar.
+    Vars(Rc<[Var]>),
+    Region(Region),
+}
+
+/// The types of the items or fields of a value.
+fn parts(ty: &Type) -> Lowered<Vec<&Type>> {
+    match ty {
+        Type::Array(item, Len::Known(len)) => Ok(vec![item; *len as usize]),
+        _ if ty.parts().unknown => Err(Halt::Failed(Vec::new())),
+        _ => Ok(ty.fields()),
+    }
+}
+
+/// How many scalars a value of this type has.
+pub fn scalar_count(ty: &Type) -> usize {
+    match ty {
+        Type::Scalar(_) => 1,
+        Type::Array(item, len) => scalar_count(item) * len.known().unwrap_or(0) as usize,
+        _ => ty.fields().into_iter().map(scalar_count).sum(),
+    }
+}
+
+/// A value of this type, from its scalars in order.
+pub fn assemble(ty: &Type, next: &mut impl FnMut() -> Option<ir::Value>) -> Lowered {
+    match ty {
+        Type::Scalar(_) => next().map(Val::Scalar).ok_or(Halt::Failed(Vec::new())),
+        _ => parts(ty)?.into_iter().map(|part| assemble(part, next)).collect::<Lowered<_>>().map(Val::Items),
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn bind_pattern(
+        &mut self,
+        pattern: &Pattern,
+        value: Val,
+        ty: &Type,
+        span: Span,
+        frame: &mut Frame,
+    ) -> Lowered<()> {
+        match pattern {
+            Pattern::Local { local, mutable } => self.bind(*local, value, ty, *mutable, span, frame),
+            Pattern::Ignore => Ok(()),
+            Pattern::Tuple(patterns) => (patterns.iter().zip(ty.fields()).enumerate())
+                .try_for_each(|(at, (pattern, ty))| self.bind_pattern(pattern, value.item(at)?, ty, span, frame)),
+        }
+    }
+
+    pub(super) fn bind(
+        &mut self,
+        local: LocalId,
+        value: Val,
+        ty: &Type,
+        mutable: bool,
+        span: Span,
+        frame: &mut Frame,
+    ) -> Lowered<()> {
+        let is_indexed = frame.routine.indexed.contains(&local);
+        let is_fixed = !mutable && (!is_indexed || matches!(value, Val::Static(_)))
+            || ty.parts().compile_time
+            || ty.memory().is_some();
+        let place = if is_fixed {
+            Place::Value(value)
+        } else {
+            self.within_thread(ty, span, frame)?;
+            let place = if is_indexed { Place::Region(self.local_region(ty)) } else { Place::Vars(self.new_vars(ty)) };
+            self.write(&place, &value, ty, span, frame)?;
+            place
+        };
+        frame.locals.insert(local, place);
+        Ok(())
+    }
+
+    /// The place that an expression names; any other expression is evaluated into one.
+    pub(super) fn place(&mut self, expr: &Expr, frame: &mut Frame) -> Lowered<Place> {
+        match &expr.kind {
+            ExprKind::Local(local) => frame.locals.get(local).cloned().ok_or(Halt::Failed(Vec::new())),
+            ExprKind::Field(base, at) => {
+                let before = &base.ty.fields()[..*at];
+                Ok(match self.place(base, frame)? {
+                    Place::Value(value) => Place::Value(value.item(*at)?),
+                    Place::Vars(vars) => Place::Vars(
+                        vars[before.iter().copied().map(scalar_count).sum()..][..scalar_count(&expr.ty)].into(),
+                    ),
+                    Place::Region(region) => Place::Region(region.field(before, &expr.ty)),
+                })
+            }
+            ExprKind::Index(pair) => {
+                let (base, index) = (self.place(&pair[0], frame)?, self.scalar_of(&pair[1], frame)?);
+                self.index(base, index, pair, expr.span, frame)
+            }
+            _ => self.expr(expr, frame).map(Place::Value),
+        }
+    }
+
+    fn index(
+        &mut self,
+        base: Place,
+        index: ir::Value,
+        [array, _]: &[Expr; 2],
+        span: Span,
+        frame: &mut Frame,
+    ) -> Lowered<Place> {
+        let (item, len) = match (&base, &array.ty) {
+            (Place::Value(Val::View(view)), _) => return Ok(self.index_view(view, index, array, span, frame)),
+            (_, Type::Array(item, Len::Known(len))) => (item, *len),
+            _ => return Err(Halt::Failed(Vec::new())),
+        };
+        let known = self
+            .b
+            .as_constant(index)
+            .map(|at| at.as_int())
+            .filter(|at| (0..len.into()).contains(at))
+            .map(|at| at as usize);
+        let region = match (base, known) {
+            (Place::Value(value), Some(at)) => return value.item(at).map(Place::Value),
+            (Place::Vars(vars), Some(at)) => {
+                return Ok(Place::Vars(vars[at * scalar_count(item)..][..scalar_count(item)].into()));
+            }
+            (Place::Region(region), _) => region,
+            _ if item.parts().compile_time => return Err(self.only_at_compile_time(item, span, frame)),
+            (Place::Value(Val::Static(table)), None) => self.table(table, array),
+            // Only a constant index that is out of bounds gets here with variables, and it faults.
+            (base, None) => {
+                self.within_thread(&array.ty, span, frame)?;
+                let (value, region) = (self.read(&base, &array.ty, span, frame)?, self.local_region(&array.ty));
+                self.store(&region, &value, &array.ty, span, frame);
+                region
+            }
+        };
+        Ok(Place::Region(self.index_region(&region, index, len, array, span, frame)))
+    }
+
+    pub(super) fn read(&mut self, place: &Place, ty: &Type, span: Span, frame: &Frame) -> Lowered {
+        match place {
+            Place::Value(value) => Ok(value.clone()),
+            Place::Vars(vars) => {
+                let mut vars = vars.iter();
+                assemble(ty, &mut || Some(self.b.get(*vars.next()?)))
+            }
+            Place::Region(region) => {
+                self.within_thread(ty, span, frame)?;
+                self.load(region, ty, span, frame)
+            }
+        }
+    }
+
+    pub(super) fn write(&mut self, place: &Place, value: &Val, ty: &Type, span: Span, frame: &Frame) -> Lowered<()> {
+        self.within_thread(ty, span, frame)?;
+        match place {
+            Place::Value(_) => return Err(self.only_at_compile_time(ty, span, frame)),
+            Place::Vars(vars) => self
+                .scalars(value)
+                .into_iter()
+                .zip(vars.iter())
+                .for_each(|(scalar, var)| self.b.push(Stmt::Set(*var, scalar))),
+            Place::Region(region) => self.store(region, value, ty, span, frame),
+        }
+        Ok(())
+    }
+
+    /// A constant array in read-only memory.
+    fn table(&mut self, table: Value, array: &Expr) -> Region {
+        let columns = match self.tables.get(&table) {
+            Some(columns) => columns.clone(),
+            None => {
+                let (layout, name) = (super::memory::Layout::of(&array.ty), self.name_of(array));
+                let columns = layout.scalars.iter().zip(layout.split(table.scalars()));
+                let columns: Rc<[_]> = columns
+                    .map(|(scalar, items)| self.buffer(&name, *scalar, ir::Storage::Table(items.into())))
+                    .collect();
+                self.tables.insert(table, columns.clone());
+                columns
+            }
+        };
+        self.whole(columns)
+    }
+}

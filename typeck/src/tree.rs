@@ -1,0 +1,286 @@
+//! The typed tree of one instance: what the checker makes, and what the evaluator and the lowering read.
+//!
+//! Names, overloads and conversions are resolved, and `while`, `&&` and `for v in x` are spelt out.
+
+use std::sync::Arc;
+
+use kern_grammar::{Span, ast};
+use kern_ir::{AtomicOp, BinaryOp, Input, MathFn, Message, Scalar, ShuffleMode, UnaryOp, Unroll};
+use rustc_hash::FxHashSet;
+
+use crate::check::ClosureSource;
+use crate::types::Type;
+use crate::value::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LocalId(pub usize);
+
+/// The body of a function, closure or kernel.
+#[derive(Debug)]
+pub struct Routine {
+    pub params: Vec<Parameter>,
+    pub body: Expr,
+    /// The locals that some run-time index reaches into.
+    pub indexed: FxHashSet<LocalId>,
+    /// Whether it has errors, and so cannot run.
+    pub failed: bool,
+    /// Its name, if it is a function of the prelude.
+    pub prelude_name: Option<Arc<str>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Parameter {
+    pub local: LocalId,
+    /// A `mut` value parameter, which is copied in and back.
+    pub written_back: bool,
+}
+
+#[derive(Debug)]
+pub struct Closure {
+    pub routine: Routine,
+    /// The locals around it that it copies.
+    pub captures: Vec<LocalId>,
+    pub capture_types: Vec<Type>,
+    /// For one that needs a block but was written outside any kernel: how to check it again inside one.
+    pub source: Option<ClosureSource>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub ty: Type,
+    pub span: Span,
+    /// Whether it is made of constants alone. A call in it may still turn out to need a thread.
+    pub constant: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum ExprKind {
+    Error,
+    Const(Value),
+    Local(LocalId),
+    /// An array, tuple or struct: each item with its position, in the order written.
+    Items(Vec<(usize, Expr)>),
+    Repeat(Box<Expr>),
+    /// Applies item by item.
+    Apply(Operation, Vec<Expr>),
+    /// An operator on untyped operands whose result depends on the type that they will get.
+    Pending(Operator, Vec<Expr>),
+    /// `==` on whole values.
+    Equal(Box<[Expr; 2]>),
+    Field(Box<Expr>, usize),
+    /// One index into a value array or a memory array.
+    Index(Box<[Expr; 2]>),
+    Builtin(Builtin, Vec<Expr>),
+    /// Each argument with its parameter's position, in the order written.
+    Call {
+        routine: Arc<Routine>,
+        arguments: Vec<(usize, Expr)>,
+        itemwise: bool,
+    },
+    /// A call of a function value.
+    Invoke(Box<Expr>, Vec<(usize, Expr)>),
+    Closure(Arc<Closure>),
+    /// Its value is that of the last expression.
+    Block(Vec<Expr>),
+    If(Box<[Expr; 3]>),
+    Loop(Box<Expr>),
+    For(Box<For>),
+    Break(Box<Expr>),
+    Continue,
+    Return(Box<Expr>),
+    Let(Pattern, Box<Expr>),
+    /// Stores the one operand, or else `update` applied to the target's value and the operands.
+    Assign {
+        target: Box<Expr>,
+        update: Option<Operation>,
+        operands: Vec<Expr>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct For {
+    pub counter: Pattern,
+    pub start: Expr,
+    pub end: Expr,
+    pub inclusive: bool,
+    /// An integer of any type: the step's magnitude.
+    pub step: Expr,
+    pub descending: bool,
+    pub unroll: Unroll,
+    pub body: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub enum Pattern {
+    Local { local: LocalId, mutable: bool },
+    Ignore,
+    Tuple(Vec<Pattern>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operator {
+    Unary(ast::UnaryOp),
+    Binary(ast::BinaryOp),
+}
+
+/// An operation on scalars.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operation {
+    Unary(UnaryOp),
+    /// A shift's count may have another integer type.
+    Binary(BinaryOp),
+    /// A comparison with its operands swapped: `>` or `>=`.
+    Swapped(BinaryOp),
+    /// `a * b + c` if `product_first`, and else `a + b * c`, rounded once.
+    Fused {
+        product_first: bool,
+        subtract: bool,
+    },
+    DivCeil,
+    Math(MathFn),
+    Cast(Scalar),
+    Bitcast(Scalar),
+    /// `+` on strings.
+    Join,
+}
+
+#[derive(Clone, Debug)]
+pub enum Builtin {
+    Input(Input),
+    GridDim(usize),
+    /// A dimension of a view.
+    Dim(usize),
+    /// Faults unless the second argument is this dimension of the view that is the first.
+    ExpectDim(usize),
+    /// The view, the start, and the end if there is one.
+    Slice {
+        inclusive: bool,
+    },
+    Flat,
+    Reshape,
+    Unchecked,
+    Read,
+    Write,
+    /// A new shared array of the expression's type.
+    Shared {
+        name: Arc<str>,
+        scratch: Scratch,
+    },
+    /// The first argument is the place.
+    Atomic(AtomicOp),
+    Fence,
+    /// The argument is the group.
+    Sync {
+        scratch_only: bool,
+    },
+    Shuffle(ShuffleMode, u32),
+    Ballot(u32),
+    /// The first argument is the group.
+    AssumeUniform,
+    /// The first argument is the group, and the second, if any, this parameter.
+    RequireUniform(Option<(LocalId, Arc<str>)>),
+    /// The first argument is the condition, and the scalars of the others fill the message.
+    Assert {
+        message: Message,
+        bounds: bool,
+    },
+    Print(Message),
+    Format(Message),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scratch {
+    /// The user's own array.
+    No,
+    /// Its memory is reused once its call has returned.
+    Overlaid,
+    Apart,
+}
+
+impl Expr {
+    pub fn new(kind: ExprKind, ty: Type, span: Span) -> Expr {
+        let all = |items: &[Expr]| items.iter().all(|item| item.constant);
+        let constant = match &kind {
+            ExprKind::Error | ExprKind::Const(_) => true,
+            ExprKind::Items(items) | ExprKind::Call { arguments: items, .. } => {
+                items.iter().all(|(_, item)| item.constant)
+            }
+            ExprKind::Invoke(callee, arguments) => callee.constant && arguments.iter().all(|(_, item)| item.constant),
+            ExprKind::Repeat(inner) | ExprKind::Field(inner, _) => inner.constant,
+            ExprKind::Apply(_, items) | ExprKind::Pending(_, items) | ExprKind::Block(items) => all(items),
+            ExprKind::Builtin(Builtin::Format(_), items) => all(items),
+            ExprKind::Equal(pair) | ExprKind::Index(pair) => all(&pair[..]),
+            ExprKind::If(parts) => all(&parts[..]),
+            ExprKind::Closure(closure) => closure.captures.is_empty(),
+            _ => false,
+        };
+        Expr { kind, ty, span, constant }
+    }
+
+    pub fn error(span: Span) -> Expr {
+        Expr::new(ExprKind::Error, Type::Unknown, span)
+    }
+
+    pub fn known(value: Value, ty: Type, span: Span) -> Expr {
+        Expr::new(ExprKind::Const(value), ty, span)
+    }
+
+    pub fn unit(span: Span) -> Expr {
+        Expr::known(Value::unit(), Type::unit(), span)
+    }
+
+    pub fn int(value: i64, span: Span) -> Expr {
+        Expr::known(value.into(), Type::I64, span)
+    }
+
+    pub fn bool(value: Option<bool>, span: Span) -> Expr {
+        Expr::known(value.map_or(Value::Unknown, Value::from), Type::BOOL, span)
+    }
+
+    pub fn items(items: impl IntoIterator<Item = Expr>, ty: Type, span: Span) -> Expr {
+        Expr::new(ExprKind::Items(items.into_iter().enumerate().collect()), ty, span)
+    }
+
+    pub fn builtin(builtin: Builtin, arguments: Vec<Expr>, ty: Type, span: Span) -> Expr {
+        Expr::new(ExprKind::Builtin(builtin, arguments), ty, span)
+    }
+
+    /// A sequence, with the type of its last expression.
+    pub fn block(exprs: Vec<Expr>, span: Span) -> Expr {
+        let ty = exprs.last().map_or_else(Type::unit, |last| last.ty.clone());
+        Expr::new(ExprKind::Block(exprs), ty, span)
+    }
+
+    pub fn bind(pattern: Pattern, value: Expr) -> Expr {
+        let span = value.span;
+        Expr::new(ExprKind::Let(pattern, Box::new(value)), Type::unit(), span)
+    }
+
+    pub fn value(&self) -> Option<&Value> {
+        if let ExprKind::Const(value) = &self.kind { Some(value) } else { None }
+    }
+
+    /// What this is a field, item, slice or other view of.
+    pub fn base(&self) -> Option<&Expr> {
+        match &self.kind {
+            ExprKind::Field(base, _) => Some(base),
+            ExprKind::Index(pair) => Some(&pair[0]),
+            ExprKind::Builtin(
+                Builtin::Slice { .. } | Builtin::Flat | Builtin::Reshape | Builtin::Unchecked,
+                arguments,
+            ) => arguments.first(),
+            _ => None,
+        }
+    }
+
+    /// This expression, and then each one's base.
+    pub fn bases(&self) -> impl Iterator<Item = &Expr> {
+        std::iter::successors(Some(self), |expr| expr.base())
+    }
+
+    /// The local that this is a part or view of.
+    pub fn root(&self) -> Option<LocalId> {
+        if let ExprKind::Local(local) = self.bases().last()?.kind { Some(local) } else { None }
+    }
+}
