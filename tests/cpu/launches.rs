@@ -1,0 +1,111 @@
+//! Idle lanes, faults, waits and cancels.
+
+use std::sync::Mutex;
+
+use kern::runtime::Thread;
+use kern::{Error, Monitor};
+
+use crate::{device, kernel};
+
+const BACKENDS: [&str; 3] = ["cpu", "general", "raw"];
+
+#[test]
+fn an_idle_lane_never_faults_divides_stores_or_prints() {
+    let kernel = kernel(
+        "kernel k(x: i32[n], y: mut i32[n]) threads(n) {
+            let i = tid();
+            if x[i] != 0 {
+                assert(x[i] > 0);
+                y[i] = 600 / x[i] + x[i + (x[i] as i64 - 3) * 1_000_000_000_000];
+                print(\"{}\", i);
+            }
+        }",
+    );
+    let x: Vec<i32> = (0..75).map(|i| if i % 7 == 2 { 3 } else { 0 }).collect();
+    for backend in BACKENDS {
+        let (mut y, lines) = (vec![-1; 75], Mutex::new(Vec::new()));
+        let print = |line: &str| lines.lock().unwrap().push(line.parse::<usize>().unwrap());
+        kernel.launch().on(&device(backend, 1)).arg("x", &x).arg("y", &mut y).print(&print).run().unwrap();
+        assert_eq!(y, x.iter().map(|&x| if x == 0 { -1 } else { 203 }).collect::<Vec<_>>());
+        assert_eq!(lines.into_inner().unwrap(), (2..75).step_by(7).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn a_fault_names_its_own_thread_and_values() {
+    let flat = kernel(
+        "kernel k(x: i64[m, n], y: out i64[m, n]) threads(m, n) { let (i, j) = tid(); y[i, j] = x[0, x[i, j]]; }",
+    );
+    let blocks = kernel(
+        "kernel k(x: i64[m, n], y: out i64[m, n] = 0) grid(1, m) block(10, 5) {
+            barrier();
+            y[block_idx.y, thread_idx.y * 10 + thread_idx.x] = x[0, x[block_idx.y, thread_idx.y * 10 + thread_idx.x]];
+        }",
+    );
+    for (backend, column) in BACKENDS.into_iter().flat_map(|backend| [0, 21, 49].map(|column| (backend, column))) {
+        let mut x = vec![0i64; 150];
+        x[100 + column as usize] = -77;
+        let in_block = Thread::InBlock { block: [0, 2, 0], thread: [column % 10, column / 10, 0] };
+        for (kernel, thread) in [(&flat, Thread::Flat(vec![2, column])), (&blocks, in_block)] {
+            let Err(Error::Fault(fault)) = kernel.launch().on(&device(backend, 2)).shaped("x", &x, &[3, 50]).run()
+            else {
+                panic!("no fault on {backend}");
+            };
+            assert_eq!(fault.thread, Some(thread));
+            assert!(fault.message.contains("-77") && fault.message.contains("50"), "{}", fault.message);
+        }
+    }
+}
+
+#[test]
+fn blocks_may_wait_for_earlier_ones_on_any_number_of_workers() {
+    let kernel = kernel(
+        "kernel k(n: i64, ticket: out i64[1] = 0, sums: out i64[n] = 0) grid(n) block(1) {
+            let turn = atomic_add(ticket[0], 1);
+            let mut before = 0;
+            while turn > 0 && before == 0 { before = atomic_load(sums[turn - 1]); }
+            atomic_store(sums[turn], before + 1);
+        }",
+    );
+    for workers in [1, 2, 7] {
+        let outputs = kernel.launch().on(&device("cpu", workers)).arg("n", 500i64).run().unwrap();
+        assert_eq!(outputs["sums"].as_slice::<i64>().unwrap(), (1..=500).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn a_wait_ends_when_another_block_faults() {
+    let kernel = kernel(
+        "kernel k(ticket: out i64[1] = 0, ready: out i32[1] = 0) grid(2) block(1) {
+            if atomic_add(ticket[0], 1) == 0 {
+                while atomic_load(ticket[0]) < 2 {}
+                assert(false, \"too late\");
+                atomic_store(ready[0], 1);
+            }
+            while atomic_load(ready[0]) == 0 {}
+        }",
+    );
+    assert!(kernel.launch().on(&device("cpu", 2)).run().unwrap_err().to_string().contains("too late"));
+}
+
+#[test]
+fn an_endless_loop_can_be_cancelled() {
+    for body in ["loop { y[0] += 1; }", "for i in 0..i64::MAX { y[0] += i; }"] {
+        let (kernel, monitor) =
+            (kernel(&format!("kernel k(y: out i64[1] = 0) threads(1) {{ print(\"\"); {body} }}")), Monitor::default());
+        let cancel = |_: &str| monitor.cancel();
+        let result = kernel.launch().on(&device("cpu", 0)).monitor(&monitor).print(&cancel).run();
+        assert!(matches!(result, Err(Error::Cancelled)));
+    }
+}
+
+#[test]
+fn a_small_launch_runs_on_the_calling_thread() {
+    let kernel = kernel("kernel k(y: out i32[n], n: i64) threads(n) { y[tid()] = 1; }");
+    let workers = |n: i64| {
+        let report = kernel.launch().on(&device("cpu", 0)).arg("n", n).prepare().unwrap().report().unwrap();
+        report.details.iter().find(|(name, _)| name == "workers").unwrap().1.parse::<usize>().unwrap()
+    };
+    assert_eq!(workers(1000), 1);
+    assert_eq!(workers(1 << 22), std::thread::available_parallelism().unwrap().get());
+}
