@@ -108,11 +108,7 @@ impl Fault {
         self.marks.push(Mark { source: kernel.source(place).clone(), place: place.clone(), message: message.into() });
         let position = |place: &Place| format!("{}:{}:{}", kernel.source(place).path, place.line, place.column);
         let callers = kernel.calls(loc).filter(|place| !kernel.source(place).standard).skip(1);
-        let chain: Vec<_> = callers.map(|caller| format!("called from {}", position(caller))).collect();
-        if self.marks.len() > 1 {
-            self.notes.push(format!("{} is at {}", self.marks[self.marks.len() - 1].message, position(place)));
-        }
-        self.notes.extend(chain);
+        self.notes.extend(callers.map(|caller| format!("called from {}", position(caller))));
         self
     }
 

@@ -37,13 +37,7 @@ impl Request {
         let (pairs, others): (Vec<_>, Vec<_>) = options.words.iter().partition(|word| assignment(word).is_some());
         let expression = match others[..] {
             [] => only_kernel(&module)?,
-            [expression]
-                if expression == &options.words[0]
-                    || !expression.contains(['.', ',', ':'])
-                    || expression.contains(['(', '<']) =>
-            {
-                expression.clone()
-            }
+            [expression] if could_be_kernel(expression) => expression.clone(),
             [.., stray] => {
                 return Err(Error::usage(format!(
                     "`{stray}` is not `NAME=VALUE`; a list has no spaces, or goes in quotes"
@@ -71,6 +65,12 @@ impl Request {
 /// Splits `NAME=VALUE`. A kernel expression may hold a `=` too, but not after a plain name.
 fn assignment(word: &str) -> Option<(&str, &str)> {
     word.split_once('=').filter(|(name, _)| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_'))
+}
+
+/// Tells a kernel from a value that lost its `NAME=`.
+fn could_be_kernel(word: &str) -> bool {
+    let is_call = word.contains(['(', '<', '{']);
+    is_call || !(word.starts_with(|c: char| c.is_ascii_digit() || c == '[') || word.contains(['.', ',']))
 }
 
 fn destination(word: &str) -> Result<(String, DataFile)> {

@@ -102,7 +102,7 @@ fn the_user_s_own_files_are_not_replaced() {
 fn a_path_is_only_text() {
     let name = "we\"ird\\ *%s ??= é\n.kern";
     let folder = Folder::with(&[(name, "kernel k(y: out i32[1], at: i64) threads(1) { y[at] = 1; }")]);
-    let prefix = "we_ird___s_______";
+    let prefix = "we_ird____s_______";
     folder.kern(&format!("build '{name}' --strip-hash"));
     assert!(folder.read(&format!("{prefix}.cu")).is_ascii());
     let main = format!(

@@ -63,12 +63,12 @@ impl Meaning {
     fn digest(&self, style: &mut Random) -> String {
         let Meaning { integer, table, field, text, imported, repeats, .. } = self;
         let [i, sum, scratch, v] = ["i", "sum", "scratch", "v"].map(|name| format!("{name}{}", style.below(1000)));
-        let (function, element) = (["min", "max", "first"][self.function], ["f32", "f64", "i64", "u8"][self.element]);
+        let (function, element) = (["min", "max", "xor"][self.function], ["f32", "f64", "i64", "u8"][self.element]);
         let float = f64::from_bits(self.float_bits);
         let mut items = vec![
             "use util;".to_owned(),
             "struct Extra { field: u32 }".to_owned(),
-            "fn first(a: u64, _b: u64) -> u64 { a }".to_owned(),
+            "fn xor(a: u64, b: u64) -> u64 { a ^ b }".to_owned(),
             format!(
                 "fn make<T: Num, const N: i64>(integer: u64, float: f64, table: [u32; 3], extra: Extra, text: str, \
                  pick: fn(u64, u64) -> u64) -> kernel {{ kernel k(x: u64[n], y: out T[n], z: out f64[n]) grid(n) block(1) {{ \

@@ -50,7 +50,7 @@ fn values_pick_their_types_and_shapes() {
         ("rows x=7", "count: i64[1] = [1]"),
         ("rows x=[]", "count: i64[1] = [0]"),
         ("points p=[]", "p: f32[0, 3] = []"),
-        ("points p=zeros:1x3 shift=column.csv", "p: f32[1, 3] =\n[[1.0, 2.0, 3.0]]"),
+        ("points p=zeros:1x3 shift=column.csv", "p: f32[1, 3] = [[1.0, 2.0, 3.0]]"),
         ("add a=commas.csv b=0,0 --decimal comma", "b: f32[2] = [1.5, 2.5]"),
     ] {
         assert_eq!(folder.kern(&format!("run k.kern {words}")).out.trim_end(), shown, "{words}");
