@@ -11,6 +11,7 @@ mod terminal;
 mod tune;
 
 use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use clap::FromArgMatches;
 
@@ -22,7 +23,8 @@ use options::{Cli, Command};
 pub fn main(compiler: Compiler, words: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
     let words: Vec<OsString> = words.into_iter().map(Into::into).collect();
     with_deep_stack(|| {
-        dispatch(compiler, words).unwrap_or_else(|error| {
+        let bug = |_| Err(Error::Internal("this is a bug in Kern; please report it with the lines above".to_owned()));
+        catch_unwind(AssertUnwindSafe(|| dispatch(compiler, words))).unwrap_or_else(bug).unwrap_or_else(|error| {
             terminal::error(&error);
             error.exit_code()
         })

@@ -99,7 +99,9 @@ fn a_fault_has_its_place_and_the_kernel_runs_again() {
 
 #[test]
 fn an_endless_kernel_can_be_cancelled() {
-    let k = kernel("kernel k(x: mut i32[1]) threads(1) { print(\"started\"); while atomic_load(x[0]) >= 0 { x[0] = (x[0] + 1) & 0xffffff; } }");
+    let k = kernel(
+        "kernel k(x: mut i32[1]) threads(1) { print(\"started\"); while atomic_load(x[0]) >= 0 { x[0] = (x[0] + 1) & 0xffffff; } }",
+    );
     for backend in ["cpu", "sanitize"] {
         let monitor = Monitor::default();
         let (device, cancel) = (Device::open(backend).unwrap(), |_: &str| monitor.cancel());
