@@ -9,6 +9,7 @@ mod docs;
 mod formulas;
 mod hash;
 mod launch;
+mod nvrtc;
 mod run;
 mod support;
 #[cfg(target_os = "linux")]

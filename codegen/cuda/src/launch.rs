@@ -14,7 +14,7 @@ use crate::driver::{Attribute, Event, Function, FunctionAttribute, Stream};
 use crate::{emit, mailbox, memory};
 
 /// One entry, optimised. Only its guard is needed until a launch takes it.
-pub struct Prepared {
+struct Prepared {
     entry: Entry,
     emitted: OnceLock<emit::Function>,
     tag: OnceLock<u64>,
@@ -23,7 +23,7 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    pub fn new(kernel: &Kernel, tier: Tier, settings: Settings) -> Prepared {
+    fn new(kernel: &Kernel, tier: Tier, settings: Settings) -> Prepared {
         let entry = kern_opt::entry(kernel, Target::Gpu, tier, settings);
         Prepared { entry, emitted: OnceLock::new(), tag: OnceLock::new(), loaded: OnceLock::new() }
     }
@@ -36,7 +36,7 @@ impl Prepared {
         self.emitted.get_or_init(|| emit::function(&self.entry.kernel, &self.symbol()))
     }
 
-    pub fn source(&self) -> String {
+    fn source(&self) -> String {
         emit::prelude(&self.emitted().text) + &self.emitted().text
     }
 

@@ -65,9 +65,21 @@ impl Backend for Cuda {
     }
 }
 
-/// The CUDA C++ that a launch compiles for each tier of a kernel, best first.
-pub fn sources(kernel: &Kernel, settings: Settings) -> impl Iterator<Item = (Tier, String)> {
-    Tier::order(Target::Gpu, settings)
-        .iter()
-        .map(move |&tier| (tier, launch::Prepared::new(kernel, tier, settings).source()))
+/// One CUDA C++ program with each different entry that launches of these kernels might compile.
+pub fn source<'a>(kernels: impl IntoIterator<Item = &'a Kernel>) -> String {
+    const SYMBOL: &str = "\nSYMBOL(";
+    let settings = Settings::from_environment();
+    let mut functions = String::new();
+    for (number, kernel) in kernels.into_iter().enumerate() {
+        let mut previous = String::new();
+        for &tier in Tier::order(Target::Gpu, settings) {
+            let text = emit::function(&kern_opt::entry(kernel, Target::Gpu, tier, settings).kernel, "SYMBOL").text;
+            if text != previous {
+                functions +=
+                    &text.replace(SYMBOL, &format!("\nkern{number}_{}_{}(", kernel.signature.key, tier.name()));
+            }
+            previous = text;
+        }
+    }
+    emit::prelude(&functions) + &functions
 }

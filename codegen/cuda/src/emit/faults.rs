@@ -4,7 +4,10 @@
 //! registers, and goes on with zeros. It claims the launch's one report before any other thread can see its bad data,
 //! so the fault that is reported is a cause and not a consequence, and it writes the report as it ends.
 
+use std::cell::OnceCell;
+
 use kern_ir::Scalar::{Bool, U32, U64};
+use kern_ir::uniformity::Uniformity;
 use kern_ir::{Check, Constant, Group, Op, SiteId, Stmt, Value};
 use rustc_hash::FxHashMap;
 
@@ -26,6 +29,8 @@ pub struct Faults {
     pub unclaimed: bool,
     /// The group that must leave the kernel together, if any of it leaves early.
     widest_collective: Group,
+    /// Only a kernel that polls needs it.
+    uniformity: OnceCell<Uniformity>,
     /// The number of each different report, by the lines that write it.
     reports: FxHashMap<Vec<String>, usize>,
     jumps_to_report: bool,
@@ -41,6 +46,7 @@ impl Faults {
             possible: body.iter().any(has_check),
             unclaimed: false,
             widest_collective: widest_collective(body),
+            uniformity: OnceCell::new(),
             reports: FxHashMap::default(),
             jumps_to_report: false,
         }
@@ -99,7 +105,8 @@ impl Emitter<'_> {
 
     /// Ends a loop if the launch has failed. Threads that take its turns together must also leave it together.
     pub(super) fn poll(&mut self, looping: &Stmt) {
-        let together = self.loop_group(looping).max(widest_collective(std::slice::from_ref(looping)));
+        let uniformity = self.faults.uniformity.get_or_init(|| Uniformity::of(self.kernel));
+        let together = uniformity.turns(looping).max(widest_collective(std::slice::from_ref(looping)));
         let widest = self.faults.widest_collective;
         let unclaimed = self.faults.unclaimed;
         self.faults.unclaimed = true;

@@ -14,7 +14,7 @@ mod tests;
 mod text;
 mod usage;
 
-use kern_ir::{Constant, Group, Kernel, Loc, Op, Scalar, Stmt, Value, walk};
+use kern_ir::{Constant, Kernel, Loc, Op, Scalar, Stmt, Value, walk};
 use rustc_hash::FxHashSet;
 
 use control::{Nesting, Sequel};
@@ -186,11 +186,6 @@ impl Emitter<'_> {
         let (ty, name) = (self.kernel.type_of(value), names::value(value));
         self.line(format!("const {ty} {name} = {};", expr.to(ty).text));
         self.alias(value, Expr::tight(ty, name));
-    }
-
-    /// The widest group whose threads take every turn of this loop together.
-    fn loop_group(&self, _looping: &Stmt) -> Group {
-        Group::Warp(1)
     }
 
     fn statement(&mut self, stmt: &Stmt, sequel: Option<Sequel>) {
