@@ -1,0 +1,69 @@
+"""Triton's side of the suite. Each function gives one launch for each setting, and the quickest counts."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import triton
+import triton.language as tl
+
+Tensor = Any
+
+
+@triton.jit
+def axpy(a: Any, x: Any, y: Any, z: Any, n: Any, B: tl.constexpr) -> None:
+    i = tl.program_id(0) * B + tl.arange(0, B)
+    tl.store(z + i, a * tl.load(x + i, i < n) + tl.load(y + i, i < n), i < n)
+
+
+@triton.jit
+def softmax_row(x: Any, y: Any, N: tl.constexpr, B: tl.constexpr) -> None:
+    j = tl.arange(0, B)
+    i = tl.program_id(0) * N + j
+    v = tl.load(x + i, j < N, -float("inf")).to(tl.float32)
+    e = tl.exp(v - tl.max(v, 0))
+    tl.store(y + i, e / tl.sum(e, 0), j < N)
+
+
+@triton.jit
+def rms_norm_row(x: Any, w: Any, y: Any, N: tl.constexpr, B: tl.constexpr) -> None:
+    j = tl.arange(0, B)
+    i = tl.program_id(0) * N + j
+    v = tl.load(x + i, j < N, 0).to(tl.float32)
+    tl.store(y + i, v * tl.rsqrt(tl.sum(v * v, 0) / N + 1e-6) * tl.load(w + j, j < N), j < N)
+
+
+@triton.jit
+def transpose_tile(x: Any, y: Any, m: Any, n: Any, B: tl.constexpr) -> None:
+    r = (tl.program_id(1) * B + tl.arange(0, B))[:, None]
+    c = (tl.program_id(0) * B + tl.arange(0, B))[None, :]
+    inside = (r < m) & (c < n)
+    tl.store(y + c * m + r, tl.load(x + r * n + c, inside), inside)
+
+
+def settings(result: Tensor, sizes: tuple[int, ...], launch: Callable[..., object]) -> list[Callable[[], Tensor]]:
+    def run(size: int, warps: int) -> Tensor:
+        launch(B=size, num_warps=warps)
+        return result
+
+    return [partial(run, size, warps) for size in sizes for warps in (4, 8, 16)]
+
+
+def saxpy(a: float, x: Tensor, y: Tensor, z: Tensor) -> list[Callable[[], Tensor]]:
+    return settings(z, (1024, 4096), partial(axpy[lambda s: (triton.cdiv(len(x), s["B"]),)], a, x, y, z, len(x)))
+
+
+def softmax(x: Tensor, y: Tensor) -> list[Callable[[], Tensor]]:
+    rows, n = x.shape
+    return settings(y, (triton.next_power_of_2(n),), partial(softmax_row[(rows,)], x, y, n))
+
+
+def rms_norm(x: Tensor, weight: Tensor, y: Tensor) -> list[Callable[[], Tensor]]:
+    rows, n = x.shape
+    return settings(y, (triton.next_power_of_2(n),), partial(rms_norm_row[(rows,)], x, weight, y, n))
+
+
+def transpose(x: Tensor, y: Tensor) -> list[Callable[[], Tensor]]:
+    m, n = x.shape
+    launch = transpose_tile[lambda s: (triton.cdiv(n, s["B"]), triton.cdiv(m, s["B"]))]
+    return settings(y, (32, 64, 128), partial(launch, x, y, m, n))
