@@ -1,0 +1,229 @@
+"""What differs between array libraries. The native launcher calls these, and none is imported until it is met."""
+
+import sys
+from importlib import import_module
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from ._errors import LaunchError
+
+Array = Any
+Shape = tuple[int, ...]
+#: An address, the bytes of a scalar, the shape, and the strides in scalars unless they are row-major.
+Layout = tuple[int, int, list[int], list[int] | None]
+
+DTYPES = {"bool": "bool", "bf16": "bfloat16"}
+DTYPES |= {f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+DTYPES |= {f"f{bits}": f"float{bits}" for bits in (16, 32, 64)}
+SCALARS = {dtype: scalar for scalar, dtype in DTYPES.items()}
+DLPACK_GPUS = (2, 13)
+#: DLPack's name for the default stream, whose handle 0 it forbids.
+DEFAULT_STREAM = 1
+
+
+def scalar_name(dtype: object) -> str | None:
+    """Kern's name for any framework's data type."""
+    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+    return SCALARS.get(str(name))
+
+
+def dlpack(array: Array, **stream: int) -> object:
+    try:
+        return array.__dlpack__(max_version=(1, 0), **stream)
+    except TypeError:
+        return array.__dlpack__(**stream)
+
+
+class Disguised(NamedTuple):
+    """A capsule that stands in for an array that DLPack cannot show."""
+
+    capsule: object
+    #: Whether its `u16` are the bits of `bf16`.
+    is_bf16: bool = False
+    #: Whether it is a copy, and so must not be written.
+    is_copy: bool = False
+
+
+class Adapter:
+    """Any library with DLPack. With the array API's namespace it can also be given outputs."""
+
+    #: Whether a kernel may write to its arrays.
+    writable = True
+    #: Whether its own work waits for a launch on its current stream. If not, a launch waits for the GPU.
+    asynchronous = False
+    #: Whether DLPack's C functions may stand in for `export` and `current_stream`, where its type has them.
+    exchanges = False
+
+    def export(self, array: Array, stream: int | None) -> object:
+        """A DLPack capsule, ready for work on `stream` or else on the current stream."""
+        kind, device = array.__dlpack_device__()
+        if kind not in DLPACK_GPUS:
+            return dlpack(array)
+        return dlpack(array, stream=(self.current_stream(device) if stream is None else stream) or DEFAULT_STREAM)
+
+    def current_stream(self, device: int) -> int:
+        return 0
+
+    def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
+        if hasattr(like, "__array_namespace__"):
+            space = like.__array_namespace__()
+            return space.empty(shape, dtype=getattr(space, DTYPES[scalar]), device=like.device)
+        if device is None:
+            return NumPy().empty(shape, scalar, None, None)
+        raise LaunchError(f"Kern cannot make an array like a `{type(like).__name__}`; pass each `out` array by name")
+
+    def contiguous(self, array: Array) -> Array:
+        space = array.__array_namespace__()
+        return space.reshape(space.reshape(array, (-1,), copy=True), array.shape)
+
+    def assign(self, array: Array, values: Array) -> None:
+        array[...] = values
+
+
+class NumPy(Adapter):
+    def __init__(self) -> None:
+        self.numpy = import_module("numpy")
+
+    def export(self, array: Array, stream: int | None) -> object:
+        try:
+            return dlpack(array)
+        except BufferError:
+            if array.dtype.name == "bfloat16":
+                bits = self.export(array.view("uint16"), stream)
+                return (bits if isinstance(bits, Disguised) else Disguised(bits))._replace(is_bf16=True)
+            if array.dtype.name not in SCALARS:
+                raise TypeError(f"Kern has no type for `{array.dtype}`") from None
+            # DLPack cannot show a foreign byte order, a field of a record, or before NumPy 2.1 a read-only array.
+            return Disguised(dlpack(array.astype(array.dtype.newbyteorder("="), order="C")), is_copy=True)
+
+    def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
+        return self.numpy.empty(shape, numpy_dtype(scalar))
+
+    def contiguous(self, array: Array) -> Array:
+        return array.copy(order="C")
+
+
+def numpy_dtype(scalar: str) -> object:
+    if scalar != "bf16":
+        return DTYPES[scalar]
+    try:
+        return import_module("ml_dtypes").bfloat16
+    except ImportError:
+        raise LaunchError("NumPy has no `bf16` of its own; get one with `pip install ml_dtypes`") from None
+
+
+class Torch(Adapter):
+    asynchronous = True
+    exchanges = True
+
+    def __init__(self) -> None:
+        self.torch = import_module("torch")
+        self.dtypes = {scalar: getattr(self.torch, dtype, None) for scalar, dtype in DTYPES.items()}
+
+    def export(self, array: Array, stream: int | None) -> object:
+        return self.torch.to_dlpack(array)
+
+    def current_stream(self, device: int) -> int:
+        return int(self.torch.cuda.current_stream(device).cuda_stream)
+
+    def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
+        return self.torch.empty(shape, dtype=self.dtypes[scalar], device="cpu" if device is None else device)
+
+    def contiguous(self, array: Array) -> Array:
+        return array.detach().contiguous()
+
+    def assign(self, array: Array, values: Array) -> None:
+        array.detach().copy_(values)
+
+
+class CuPy(Adapter):
+    asynchronous = True
+
+    def __init__(self) -> None:
+        self.cupy = import_module("cupy")
+
+    def current_stream(self, device: int) -> int:
+        return int(self.cupy.cuda.get_current_stream(device).ptr)
+
+    def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
+        with self.cupy.cuda.Device(device):
+            return self.cupy.empty(shape, numpy_dtype(scalar))
+
+    def contiguous(self, array: Array) -> Array:
+        with array.device:
+            return array.copy(order="C")
+
+    def assign(self, array: Array, values: Array) -> None:
+        with array.device:
+            array[...] = values
+
+
+class Jax(Adapter):
+    """Its arrays are immutable and its streams private, so only new outputs are written, and a launch waits."""
+
+    writable = False
+
+    def export(self, array: Array, stream: int | None) -> object:
+        if not hasattr(array, "block_until_ready") or isinstance(array, import_module("jax.core").Tracer):
+            raise TypeError("a kernel needs a JAX array that has its values, and cannot be traced")
+        return super().export(array.block_until_ready(), stream)
+
+    def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
+        if scalar in ("i64", "u64", "f64") and not import_module("jax").config.jax_enable_x64:
+            raise LaunchError(f"JAX makes arrays of `{scalar}` only with its option `jax_enable_x64`")
+        return import_module("jax.numpy").zeros(shape, DTYPES[scalar], device=like.device)
+
+
+def adapter_for(kind: type) -> Adapter | None:
+    """The adapter for a type that has `__dlpack__`, unless that is one of NumPy's scalars."""
+    if "numpy" in sys.modules and issubclass(kind, sys.modules["numpy"].generic):
+        return None
+    adapters = {"numpy": NumPy, "torch": Torch, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}
+    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
+    return next((adapters[package] for package in packages if package in adapters), Adapter)()
+
+
+def default_adapter(device: int | None) -> Adapter:
+    """Who makes the outputs of a call that has no array to follow."""
+    if device is None:
+        return NumPy()
+    for package, adapter in (("torch", Torch), ("cupy", CuPy)):
+        if package in sys.modules:
+            return adapter()
+    raise LaunchError("an output on a GPU needs PyTorch or CuPy to be imported; or pass each `out` array by name")
+
+
+def option_number(name: str, value: Any) -> object:
+    """The number of a framework's stream or device object."""
+    if name == "stream" and hasattr(value, "__cuda_stream__"):
+        return value.__cuda_stream__()[1]
+    attributes = {"stream": ("cuda_stream", "ptr"), "device": ("index", "id")}.get(name, ())
+    return next((getattr(value, attribute) for attribute in attributes if hasattr(value, attribute)), None)
+
+
+def overlap(first: Layout, second: Layout) -> bool:
+    """Whether two arrays share a byte. NumPy works it out from their layouts, and reads no element."""
+    numpy = import_module("numpy")
+
+    def phantom(address: int, size: int, shape: list[int], strides: list[int] | None) -> Array:
+        steps = strides and tuple(stride * size for stride in strides)
+        interface = {"data": (address, True), "typestr": f"|V{size}", "shape": tuple(shape), "strides": steps}
+        return numpy.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
+
+    if 0 in first[2] or 0 in second[2]:
+        return False
+    try:
+        return bool(numpy.shares_memory(phantom(*first), phantom(*second), max_work=100_000))
+    except RuntimeError:
+        return True
+
+
+def repeats(layout: Layout) -> bool:
+    """Whether two indices of an array may name one element, as after a broadcast."""
+    _, _, shape, strides = layout
+    reach = 0
+    for stride, length in sorted((abs(stride), length) for stride, length in zip(strides or (), shape) if length > 1):
+        if stride <= reach:
+            return True
+        reach += stride * (length - 1)
+    return False

@@ -1,0 +1,166 @@
+"""Kernels and factories."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import _native
+from ._errors import LaunchError
+from ._expressions import Expression, call_text, instance_text
+
+if TYPE_CHECKING:
+    import inspect
+    from collections.abc import Callable
+
+    from typing_extensions import Self
+
+    from ._module import Module
+
+
+class Parameter(NamedTuple):
+    """What is known of a parameter before the arguments are."""
+
+    name: str
+    #: Its name in Python.
+    keyword: str
+    is_array: bool
+    is_mut: bool
+    is_out: bool
+    #: `None` while it is generic.
+    scalar: str | None
+    #: 0 for a scalar, and 1 for a `vec3`.
+    element_rank: int
+    has_default: bool
+
+
+def leading_name(expression: str) -> str:
+    return re.split(r"\W", expression.strip(), maxsplit=1)[0]
+
+
+class Kernel(_native.Kernel):
+    """A kernel, a generic one, or several overloads. Call it to launch it.
+
+    Positional arguments skip the `out` parameters, which are returned: alone, or several as a tuple. The arrays'
+    device picks the back end, and `backend`, `device`, `stream`, `workers` and `schedule` are launch options.
+    """
+
+    __module__ = "kern"
+    #: Indexing gives an instance, so Python must not take a kernel for a sequence.
+    __iter__ = None
+
+    def __new__(cls, module: Module, expression: str, key: str | None = None) -> Self:
+        return super().__new__(cls, module._native, expression, key)
+
+    def __init__(self, module: Module, expression: str, key: str | None = None) -> None:
+        self._module, self._expression, self._key = module, expression, key
+        self.__name__ = key or leading_name(expression)
+        described = [(f"kernel {signature}", doc) for _, _, signature, doc in self._concrete]
+        self.__doc__ = describe(described) if described else module._describe(leading_name(expression))
+
+    @cached_property
+    def _concrete(self) -> list[tuple[str, str, str, str]]:
+        return self._instances()
+
+    @cached_property
+    def _overloads(self) -> list[list[Parameter]]:
+        return [[Parameter(*fields) for fields in overload] for overload in self._parameters()]
+
+    @property
+    def key(self) -> str | None:
+        """The name under which it is exported, if it is one concrete kernel."""
+        return self._concrete[0][0] if len(self._concrete) == 1 else None
+
+    @property
+    def hash(self) -> str | None:
+        """The 8 digits after its key in exported symbols, if it is one concrete kernel."""
+        return self._concrete[0][1] if len(self._concrete) == 1 else None
+
+    def named(self, key: str) -> Kernel:
+        """The same kernel under another key, as `#[name]` would give it."""
+        return Kernel(self._module, self._expression, key)
+
+    def torch_op(self, backward: Kernel | None = None) -> Callable[..., Any]:
+        """This kernel as a `torch.library` operator, which works under `torch.compile`.
+
+        `backward` gives it a gradient. That kernel's parameters are matched by name: any of this kernel's, a read-only
+        `grad_NAME` for an output, and an `out grad_NAME` for each input that has a gradient.
+        """
+        from ._torch import operator_for
+
+        return operator_for(self, backward)
+
+    def __getitem__(self, arguments: object) -> Kernel:
+        """An instance of a generic kernel: `softmax["f16"]`, `tiled[np.float32, 16]`."""
+        return Kernel(self._module, instance_text(self._expression, arguments), self._key)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        from inspect import Parameter as Python
+        from inspect import Signature
+
+        options = Python("launch_options", Python.VAR_KEYWORD)
+        if len(self._overloads) != 1:
+            return Signature([Python("args", Python.VAR_POSITIONAL), options])
+        listed: list[Python] = []
+        for param in sorted(self._overloads[0], key=lambda param: param.is_out):
+            kind = Python.KEYWORD_ONLY if param.is_out else Python.POSITIONAL_OR_KEYWORD
+            # Python lets no parameter without a default follow one that has it.
+            optional = param.is_out or param.has_default or any(earlier.default is None for earlier in listed)
+            listed.append(Python(param.keyword, kind, default=None if optional else Python.empty))
+        return Signature([*listed, options])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self._module, self._expression, self._key)
+
+    def __repr__(self) -> str:
+        return f"<kern.Kernel {self._concrete[0][2] if len(self._concrete) == 1 else self._expression}>"
+
+
+class Factory:
+    """A function that makes a kernel at compile time. Call it with Python values.
+
+    Numbers, `bool` and `str` are literals, a list is a value array, a tuple is a tuple, a dataclass or named tuple is
+    the struct of its name, and a `kern.Expression` is any Kern source, such as a function.
+    """
+
+    __module__ = "kern"
+    __iter__ = None
+
+    def __init__(self, module: Module, expression: str) -> None:
+        self._module, self._expression = module, expression
+        self.__name__ = leading_name(expression)
+        self.__doc__ = module._describe(self.__name__)
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Kernel:
+        named = {kern_name(name): self._source(value) for name, value in kwargs.items()}
+        return self._module[call_text(self._expression, map(self._source, args), named)]
+
+    def _source(self, value: object) -> object:
+        if not isinstance(value, Kernel):
+            return value
+        if value._module is not self._module:
+            raise LaunchError(f"`{self.__name__}` can only take kernels of its own module, and got {value!r}")
+        return Expression(value._expression)
+
+    def __getitem__(self, arguments: object) -> Factory:
+        """The factory with its generic arguments spelt out: `make_sum["f64"](256)`."""
+        return Factory(self._module, instance_text(self._expression, arguments))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Factory, (self._module, self._expression)
+
+    def __repr__(self) -> str:
+        return f"<kern.Factory {self._expression}>"
+
+
+def kern_name(name: str) -> str:
+    """A name without the `_` that makes one of Python's keywords usable."""
+    return name[:-1] if name.endswith("_") and keyword.iskeyword(name[:-1]) else name
+
+
+def describe(declarations: list[tuple[str, str]]) -> str:
+    """Signatures, each with its doc comment indented below it."""
+    return "\n\n".join("\n    ".join([signature, *doc.splitlines()]) for signature, doc in declarations)

@@ -1,0 +1,187 @@
+//! DLPack 1: how one library shows its array to another. The structs mirror `dlpack.h`.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::ptr::{self, NonNull};
+
+use kern::Scalar;
+use kern::runtime::Location;
+use pyo3::exceptions::PyBufferError;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use pyo3::{ffi, intern};
+
+const CPU: i32 = 1;
+const CUDA: i32 = 2;
+const CUDA_HOST: i32 = 3;
+const CUDA_MANAGED: i32 = 13;
+const READ_ONLY: u64 = 1;
+const IS_COPIED: u64 = 2;
+
+#[repr(C)]
+struct Tensor {
+    data: *mut c_void,
+    device_type: i32,
+    device_id: i32,
+    rank: i32,
+    code: u8,
+    bits: u8,
+    lanes: u16,
+    shape: *const i64,
+    strides: *const i64,
+    byte_offset: u64,
+}
+
+#[repr(C)]
+struct Managed {
+    version: [u32; 2],
+    context: *mut c_void,
+    deleter: Option<unsafe extern "C" fn(*mut Managed)>,
+    flags: u64,
+    tensor: Tensor,
+}
+
+/// The C functions that an array type may offer in place of `__dlpack__`, which takes microseconds.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Exchange {
+    version: [u32; 2],
+    _older: usize,
+    _allocate: usize,
+    export: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut Managed) -> c_int>,
+    _import: usize,
+    _borrow: usize,
+    current_stream: Option<unsafe extern "C" fn(i32, i32, *mut *mut c_void) -> c_int>,
+}
+
+/// Keeps an array's memory alive. It is dropped with the GIL held.
+enum Owner {
+    Capsule { _capsule: Py<PyCapsule> },
+    Managed(NonNull<Managed>),
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if let Owner::Managed(managed) = *self {
+            // SAFETY: The tensor was handed to us, and this is the one call of its deleter.
+            unsafe { managed.as_ref().deleter.inspect(|delete| delete(managed.as_ptr())) };
+        }
+    }
+}
+
+/// An array of some framework's, for as long as this lives.
+pub struct View {
+    pub address: u64,
+    pub scalar: Scalar,
+    pub shape: Vec<u64>,
+    /// In scalars, unless the array is contiguous and row-major.
+    pub strides: Option<Vec<i64>>,
+    pub writable: bool,
+    pub location: Location,
+    _owner: Owner,
+}
+
+fn unusable<T>(problem: String) -> PyResult<T> {
+    Err(PyBufferError::new_err(problem))
+}
+
+impl Exchange {
+    pub fn of(array_type: &Bound<PyAny>) -> Option<Exchange> {
+        let capsule = array_type.getattr(intern!(array_type.py(), "__dlpack_c_exchange_api__")).ok()?;
+        let table = capsule.cast::<PyCapsule>().ok()?.pointer_checked(Some(c"dlpack_exchange_api")).ok()?;
+        // SAFETY: A capsule of this name holds a table that starts with its version, and is laid out so in version 1.
+        let exchange = unsafe { (table.cast::<u32>().read() == 1).then(|| table.cast::<Exchange>().read())? };
+        (exchange.export.is_some() && exchange.current_stream.is_some()).then_some(exchange)
+    }
+
+    /// `array` has the type that this table came from.
+    pub fn view(&self, array: &Bound<PyAny>) -> PyResult<View> {
+        let mut managed = ptr::null_mut();
+        // SAFETY: The GIL is held, and on success the tensor is ours.
+        match self.export.map(|export| unsafe { export(array.as_ptr(), &mut managed) }).zip(NonNull::new(managed)) {
+            // SAFETY: As above.
+            Some((0, managed)) => unsafe { View::of_managed(managed, Owner::Managed(managed)) },
+            _ => Err(PyErr::fetch(array.py())),
+        }
+    }
+
+    pub fn current_stream(&self, py: Python, device: u32) -> PyResult<u64> {
+        let mut stream = ptr::null_mut();
+        // SAFETY: The GIL is held, and the function writes one pointer.
+        match self.current_stream.map(|current| unsafe { current(CUDA, device as i32, &mut stream) }) {
+            Some(0) => Ok(stream as u64),
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
+}
+
+impl View {
+    /// The capsule is not consumed, so its own destructor ends the loan.
+    pub fn of_capsule(capsule: &Bound<PyAny>) -> PyResult<View> {
+        let capsule = capsule.cast::<PyCapsule>()?;
+        let owner = Owner::Capsule { _capsule: capsule.clone().unbind() };
+        // SAFETY: The names promise these structs, which live as long as the capsule. The older starts with a tensor.
+        unsafe {
+            if capsule.is_valid_checked(Some(c"dltensor")) {
+                return View::of(capsule.pointer_checked(Some(c"dltensor"))?.cast().as_ref(), true, owner);
+            }
+            View::of_managed(capsule.pointer_checked(Some(c"dltensor_versioned"))?.cast(), owner)
+        }
+    }
+
+    /// # Safety
+    /// `owner` keeps the tensor alive.
+    unsafe fn of_managed(managed: NonNull<Managed>, owner: Owner) -> PyResult<View> {
+        // SAFETY: The caller's promise.
+        let managed = unsafe { managed.as_ref() };
+        if managed.version[0] != 1 {
+            return unusable(format!("it speaks DLPack {}, and Kern speaks 1", managed.version[0]));
+        }
+        // SAFETY: The caller's promise.
+        unsafe { View::of(&managed.tensor, managed.flags & (READ_ONLY | IS_COPIED) == 0, owner) }
+    }
+
+    /// # Safety
+    /// The tensor is valid, and `owner` keeps it so.
+    unsafe fn of(tensor: &Tensor, writable: bool, owner: Owner) -> PyResult<View> {
+        use Scalar::*;
+        let location = match tensor.device_type {
+            CPU | CUDA_HOST => Location::Host,
+            CUDA | CUDA_MANAGED => Location::Device(tensor.device_id as u32),
+            other => return unusable(format!("it is on neither the CPU nor a CUDA device (DLPack's type {other})")),
+        };
+        let kind: &[Scalar] = match tensor.code {
+            0 => &[I8, I16, I32, I64],
+            1 => &[U8, U16, U32, U64],
+            2 => &[F16, F32, F64],
+            4 => &[BF16],
+            6 => &[Bool],
+            _ => &[],
+        };
+        let Some(&scalar) = kind.iter().find(|scalar| scalar.bits() == u32::from(tensor.bits) && tensor.lanes == 1)
+        else {
+            let kind = if tensor.code == 5 { "complex numbers" } else { "elements" };
+            return unusable(format!("Kern has no type for its {}-bit {kind}", tensor.bits));
+        };
+        let rank = usize::try_from(tensor.rank).unwrap_or(0);
+        // SAFETY: Each is null, or has an item for each axis.
+        let axes = |items: *const i64| (!items.is_null()).then(|| unsafe { std::slice::from_raw_parts(items, rank) });
+        let shape = axes(tensor.shape).unwrap_or_default();
+        Ok(View {
+            address: (tensor.data as u64).wrapping_add(tensor.byte_offset),
+            scalar,
+            shape: shape.iter().map(|&len| len as u64).collect(),
+            strides: axes(tensor.strides).filter(|strides| !is_row_major(shape, strides)).map(<[i64]>::to_vec),
+            writable,
+            location,
+            _owner: owner,
+        })
+    }
+}
+
+fn is_row_major(shape: &[i64], strides: &[i64]) -> bool {
+    let step = |expected: i64, (&len, &stride): (&i64, &i64)| {
+        (len == 1 || stride == expected).then(|| expected.wrapping_mul(len))
+    };
+    shape.contains(&0) || shape.iter().zip(strides).rev().try_fold(1, step).is_some()
+}

@@ -1,0 +1,273 @@
+//! Running a call: its plan, its outputs, copies of arrays that are not contiguous, and the launch itself.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use kern::ir::{Constant, Param, ParamKind};
+use kern::runtime::{Argument, Array, Backend, Compiled, Context, Location, Plan, Registry, Report};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::call::{Call, Given, Options, not_an_array};
+use crate::dlpack::View;
+use crate::errors::{about, raise, refuse};
+use crate::framework::{Framework, helpers};
+use crate::numbers::Numbers;
+use crate::process::{detach, interruptible};
+
+/// One bit for each GPU that has been launched on.
+static USED_DEVICES: AtomicU64 = AtomicU64::new(0);
+
+/// Lines go to `sys.stdout`, where a notebook shows them.
+fn print(line: &str) {
+    let write =
+        |py: Python| py.import("sys")?.getattr("stdout")?.call_method1("write", (format!("{line}\n"),)).map(drop);
+    // A reader that has gone away must not stop the kernel.
+    let _ = Python::attach(write);
+}
+
+fn wait_for(py: Python, backend: &dyn Backend, options: &[(&str, u64)]) -> PyResult<()> {
+    let Some(memory) = backend.device_memory() else { return Ok(()) };
+    detach(py, || memory.synchronize(&Context { options, print: &print, monitor: None })).map_err(raise)
+}
+
+/// Waits for each GPU that Kern has launched on, and raises its fault.
+#[pyfunction]
+pub fn synchronize(py: Python) -> PyResult<()> {
+    let used = USED_DEVICES.load(Relaxed);
+    (0..64)
+        .filter(|device| used >> device & 1 == 1)
+        .try_for_each(|device| wait_for(py, &kern_cuda::Cuda, &[("device", device)]))
+}
+
+/// A contiguous stand-in for an argument.
+struct Copy<'py> {
+    param: usize,
+    object: Bound<'py, PyAny>,
+    view: View,
+}
+
+impl<'py> Call<'py> {
+    pub fn launch(&self, py: Python<'py>, registry: &Registry) -> PyResult<Bound<'py, PyAny>> {
+        let run = |compiled: &dyn Compiled, plan: &Plan, context: &Context| {
+            // SAFETY: The plan is this kernel's and is complete. The views keep its arrays alive until the launch
+            // returns, and after that a framework frees them only in the order of the stream that it is on.
+            let launch =
+                |monitor: Option<&kern::Monitor>| unsafe { compiled.launch(plan, &Context { monitor, ..*context }) };
+            if matches!(plan.location(), Some(Location::Device(_))) { launch(None) } else { interruptible(launch) }
+        };
+        let ((), mut outputs) = self.run(py, registry, run)?;
+        match outputs.len() {
+            0 => Ok(py.None().into_bound(py)),
+            1 => Ok(outputs.remove(0)),
+            _ => Ok(PyTuple::new(py, outputs)?.into_any()),
+        }
+    }
+
+    pub fn report(&self, py: Python<'py>, registry: &Registry) -> PyResult<Report> {
+        Ok(self.run(py, registry, |compiled, plan, context| compiled.report(plan, context))?.0)
+    }
+
+    fn arrays(&self) -> impl Iterator<Item = (usize, &Bound<'py, PyAny>, &'static Framework, &View)> {
+        self.arguments.iter().enumerate().filter_map(|(param, given)| {
+            let Given { object, array, .. } = given.as_ref()?;
+            array.as_ref().map(|(framework, view)| (param, object, *framework, view))
+        })
+    }
+
+    fn param(&self, index: usize) -> &Param {
+        &self.instance.signature().params[index]
+    }
+
+    /// Gives what `work` gave, and every `out` array.
+    fn run<T: Send>(
+        &self,
+        py: Python<'py>,
+        registry: &Registry,
+        work: impl FnOnce(&dyn Compiled, &Plan, &Context) -> kern::Result<T> + Send,
+    ) -> PyResult<(T, Vec<Bound<'py, PyAny>>)> {
+        let signature = self.instance.signature();
+        let values = self.values()?;
+        let copies = self.copies(py)?;
+        let arguments =
+            self.arguments.iter().enumerate().map(|(param, given)| match (given, &self.param(param).kind) {
+                (Some(Given { array: Some((_, original)), .. }), ParamKind::Array { .. }) => {
+                    let view = copies.iter().find(|copy| copy.param == param).map_or(original, |copy| &copy.view);
+                    let View { address, scalar, ref shape, location, .. } = *view;
+                    Argument::Array(Array { address, scalar, shape, writable: original.writable, location })
+                }
+                (Some(_), _) => Argument::Value(&values[param]),
+                (None, _) => Argument::Absent,
+            });
+        let mut plan = Plan::new(signature, &arguments.collect::<Vec<_>>()).map_err(raise)?;
+        let backend = self.backend(registry, plan.location())?;
+
+        let device = match plan.location() {
+            Some(Location::Device(device)) => Some(device),
+            _ => backend.device_memory().map(|_| self.options.get("device").unwrap_or(0).min(u32::MAX.into()) as u32),
+        };
+        let (mut stream, mut asynchronous) =
+            (self.stream, self.arrays().all(|(.., framework, _)| framework.asynchronous));
+        let (mut outputs, mut allocated) = (Vec::new(), Vec::new());
+        for param in (0..signature.params.len()).filter(|&param| self.param(param).is_out()) {
+            if let Some(given) = &self.arguments[param] {
+                outputs.push(given.object.clone());
+                continue;
+            }
+            let (output, framework, view) = self.allocate(py, &plan, param, backend.as_ref(), device)?;
+            plan.supply(param, view.address, view.location).map_err(raise)?;
+            if let (None, Location::Device(device)) = (stream, view.location) {
+                stream = Some(framework.current_stream(py, device)?);
+            }
+            asynchronous &= framework.asynchronous;
+            outputs.push(output);
+            allocated.push(view);
+        }
+
+        let mut options = self.options.numbers.clone();
+        let whole_device = [("device", u64::from(device.unwrap_or(0)))];
+        if let Some(device) = device {
+            options.extend([("device", device.into()), ("stream", stream.unwrap_or(0))]);
+        }
+        // A framework makes its copies and arrays on its current stream, which a stream that is named does not follow.
+        let is_unordered = self.options.get("stream").is_some() && !copies.is_empty();
+        if is_unordered {
+            wait_for(py, backend.as_ref(), &whole_device)?;
+        }
+        let instance = &self.instance;
+        let context = Context { options: &options, print: &print, monitor: None };
+        let result = detach(py, || work(&*instance.compiled(backend)?, &plan, &context));
+        if let Err(kern::Error::Cancelled) = result {
+            py.check_signals()?;
+        }
+        let result = result.map_err(raise)?;
+        if let Some(device) = device {
+            USED_DEVICES.fetch_or(1 << (device % 64), Relaxed);
+            if is_unordered || !asynchronous {
+                wait_for(py, backend.as_ref(), &options)?;
+            }
+        }
+        self.copy_back(py, &copies)?;
+        Ok((result, outputs))
+    }
+
+    /// The scalars of each value parameter.
+    fn values(&self) -> PyResult<Vec<Vec<Constant>>> {
+        let signature = self.instance.signature();
+        let value = |(param, given): (&Param, &Option<Given>)| match (&param.kind, given) {
+            (ParamKind::Array { .. }, Some(Given { object, array: None, .. })) => {
+                refuse(not_an_array(&param.name, object))
+            }
+            (ParamKind::Value { .. }, Some(Given { object, .. })) => {
+                Numbers::of(object).and_then(|numbers| numbers.convert(&param.element)).or_else(|got| {
+                    refuse(format!("`{}` must be `{}`, but got {got}", param.name, signature.type_text(param)))
+                })
+            }
+            _ => Ok(Vec::new()),
+        };
+        signature.params.iter().zip(&self.arguments).map(value).collect()
+    }
+
+    fn backend<'r>(&self, registry: &'r Registry, location: Option<Location>) -> PyResult<&'r Arc<dyn Backend>> {
+        let Options { backend: named, numbers } = &self.options;
+        let wants_gpu =
+            location.map_or(self.options.get("device").or(self.stream).is_some(), |at| at != Location::Host);
+        let backend =
+            registry.named(named.as_deref().unwrap_or(if wants_gpu { "cuda" } else { "cpu" })).map_err(raise)?;
+        let name = backend.name();
+        if let Some((param, .., view)) = self.arrays().next()
+            && backend.device_memory().is_some() != wants_gpu
+        {
+            registry.select(name).map_err(raise)?;
+            let (param, wanted) = (&self.param(param).name, if wants_gpu { "the host" } else { "a GPU" });
+            return refuse(format!(
+                "`{param}` is on {}, but the back end `{name}` needs its arrays on {wanted}",
+                view.location
+            ));
+        }
+        match numbers.iter().find(|(given, _)| backend.launch_options().iter().all(|option| option.name != *given)) {
+            Some((option, _)) => refuse(format!("`{option}` is not an option of `{name}`, on which this call runs")),
+            None => Ok(backend),
+        }
+    }
+
+    /// An output of the first array's kind.
+    fn allocate(
+        &self,
+        py: Python<'py>,
+        plan: &Plan,
+        index: usize,
+        backend: &dyn Backend,
+        device: Option<u32>,
+    ) -> PyResult<(Bound<'py, PyAny>, &'static Framework, View)> {
+        let (param, shape) = (self.param(index), plan.shape(index));
+        let (adapter, like) = match self.arrays().next() {
+            Some((_, like, framework, _)) => (framework.adapter.bind(py).clone(), Some(like)),
+            None => {
+                backend.availability().map_err(|why| raise(kern::Error::Unavailable(why)))?;
+                (helpers(py)?.call_method1("default_adapter", (device,))?, None)
+            }
+        };
+        let request = (PyTuple::new(py, shape)?, param.element.scalar.name(), like, device);
+        let output = adapter.call_method1(intern!(py, "empty"), request)?;
+        let view = |framework: &'static Framework| framework.view(&output, self.stream).map(|view| (framework, view));
+        match Framework::of(&output)?.map(view).transpose().map_err(|error| about(py, &param.name, error))? {
+            Some((framework, view))
+                if view.scalar == param.element.scalar && view.shape == shape && view.strides.is_none() =>
+            {
+                Ok((output, framework, view))
+            }
+            _ => refuse(format!("this framework could not make `{}`, of `{}`", param.name, param.element.scalar)),
+        }
+    }
+
+    fn copies(&self, py: Python<'py>) -> PyResult<Vec<Copy<'py>>> {
+        let mut copies = Vec::new();
+        for (param, array, framework, view) in self.arrays().filter(|(.., view)| view.strides.is_some()) {
+            self.refuse_overlap(py, param, view)?;
+            let name = &self.param(param).name;
+            let copy = || {
+                let object = framework.adapter.bind(py).call_method1(intern!(py, "contiguous"), (array,))?;
+                let view = Framework::of(&object)?.map(|framework| framework.view(&object, self.stream)).transpose()?;
+                Ok(view.filter(|view| view.strides.is_none()).map(|view| Copy { param, object, view }))
+            };
+            match copy().map_err(|error| about(py, name, error))? {
+                Some(copy) => copies.push(copy),
+                None => return refuse(format!("`{name}` is not contiguous, and its framework made no copy that is")),
+            }
+        }
+        Ok(copies)
+    }
+
+    /// A plan sees only the copy of an array that is not contiguous, so the original is judged here.
+    fn refuse_overlap(&self, py: Python, index: usize, view: &View) -> PyResult<()> {
+        let layout = |view: &View| (view.address, view.scalar.bytes(), view.shape.clone(), view.strides.clone());
+        let param = self.param(index);
+        if param.is_writable() && view.writable && helpers(py)?.call_method1("repeats", (layout(view),))?.is_truthy()? {
+            return refuse(format!("`{}` is writable, so its elements may not overlap each other", param.name));
+        }
+        for (other, .., theirs) in
+            self.arrays().filter(|(other, .., theirs)| *other != index && theirs.location == view.location)
+        {
+            let (writable, second) =
+                if param.is_writable() { (param, self.param(other)) } else { (self.param(other), param) };
+            if writable.is_writable()
+                && helpers(py)?.call_method1("overlap", (layout(view), layout(theirs)))?.is_truthy()?
+            {
+                return refuse(format!("`{}` is writable, so it may not overlap `{}`", writable.name, second.name));
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_back(&self, py: Python<'py>, copies: &[Copy<'py>]) -> PyResult<()> {
+        for (param, array, framework, _) in self.arrays().filter(|(param, ..)| self.param(*param).is_writable()) {
+            if let Some(copy) = copies.iter().find(|copy| copy.param == param) {
+                framework.adapter.bind(py).call_method1(intern!(py, "assign"), (array, &copy.object))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! `kern._native`: the parts of the Python package that must be quick, or that wrap the `kern` library.
+//!
+//! A call goes through `call` (which parameter gets what, and which kernel that chooses) and then `launch`. Arrays are
+//! read through `dlpack`, and all else that differs between frameworks is in Python, behind `framework`.
+
+mod call;
+mod dlpack;
+mod errors;
+mod framework;
+mod kernel;
+mod launch;
+mod module;
+mod numbers;
+mod process;
+mod shapes;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+mod _native {
+    use std::ffi::OsString;
+    use std::path::PathBuf;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::kernel::Kernel;
+    #[pymodule_export]
+    use crate::launch::synchronize;
+    #[pymodule_export]
+    use crate::module::{Module, build};
+    #[pymodule_export]
+    use crate::process::{after_fork, before_fork};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command line, and gives its exit code.
+    #[pyfunction]
+    fn main(py: Python, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| ::kern::cli::main(::kern::Compiler::new(), arguments))
+    }
+
+    /// Each back end's name, whether it can run here, and on what or why not.
+    #[pyfunction]
+    fn backends(py: Python) -> Vec<(String, bool, String)> {
+        crate::process::detach(py, || {
+            let describe = |backend: &std::sync::Arc<dyn ::kern::runtime::Backend>| {
+                let availability = backend.availability();
+                (backend.name().to_owned(), availability.is_ok(), availability.unwrap_or_else(|why| why))
+            };
+            ::kern::Compiler::new().registry().backends().map(describe).collect()
+        })
+    }
+
+    /// Tells the library where Python's packages are, and which thread gets Python's signals.
+    #[pyfunction]
+    fn start(packages: Vec<PathBuf>, main_thread: usize) {
+        packages.into_iter().filter(|folder| folder.is_absolute()).for_each(kern_cuda::also_search);
+        crate::process::set_main_thread(main_thread);
+    }
+}

@@ -1,0 +1,98 @@
+//! Python's numbers, and lists of them, as the values of parameters.
+
+use kern::ir::{Constant, Element};
+use kern::{HostType, Scalar};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
+
+/// A list that holds itself must not recurse for good.
+const DEEPEST: usize = 32;
+
+#[derive(Clone, Copy)]
+enum Number {
+    Bool(bool),
+    Int(i128),
+    Float(f64),
+}
+
+/// A number, or a rectangular nest of them.
+pub struct Numbers {
+    items: Vec<Number>,
+    pub shape: Vec<u64>,
+}
+
+impl Numbers {
+    /// The error says what the object is instead.
+    pub fn of(object: &Bound<PyAny>) -> Result<Numbers, String> {
+        let mut numbers = Numbers { items: Vec::new(), shape: Vec::new() };
+        numbers.read(object, 0).map(|()| numbers)
+    }
+
+    fn read(&mut self, object: &Bound<PyAny>, depth: usize) -> Result<(), String> {
+        let kind = || format!("a `{}`", object.get_type().name().map_or(String::new(), |name| name.to_string()));
+        let ragged = || Err("a list whose items differ in shape".to_owned());
+        let number = if let Ok(float) = object.cast::<PyFloat>() {
+            Number::Float(float.value())
+        } else if let Ok(flag) = object.cast::<PyBool>() {
+            Number::Bool(flag.is_true())
+        } else if object.is_instance_of::<PyInt>() {
+            Number::Int(object.extract().map_err(|_| "an integer of more than 127 bits")?)
+        } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
+            let items: Vec<Bound<PyAny>> = object.extract().map_err(|_| kind())?;
+            if depth == self.shape.len() && depth < DEEPEST && self.items.is_empty() {
+                self.shape.push(items.len() as u64);
+            }
+            if self.shape.get(depth) != Some(&(items.len() as u64)) {
+                return ragged();
+            }
+            return items.iter().try_for_each(|item| self.read(item, depth + 1));
+        } else {
+            // The scalars and the small arrays of every framework have this method.
+            let plain = object.call_method0(intern!(object.py(), "tolist")).map_err(|_| kind())?;
+            let is_plain = plain.hasattr(intern!(object.py(), "tolist")).is_ok_and(|again| !again);
+            return if is_plain { self.read(&plain, depth) } else { Err(kind()) };
+        };
+        self.items.push(number);
+        if depth == self.shape.len() { Ok(()) } else { ragged() }
+    }
+
+    /// How they choose among overloads and generics: as literals do.
+    pub fn literal_type(&self) -> HostType {
+        match self.items[..] {
+            [Number::Bool(_), ..] => HostType::Exact(Scalar::Bool),
+            _ if self.items.iter().any(|item| matches!(item, Number::Float(_))) => HostType::FloatLiteral,
+            _ => HostType::IntLiteral,
+        }
+    }
+
+    /// The error says what was given instead.
+    pub fn convert(&self, element: &Element) -> Result<Vec<Constant>, String> {
+        if !self.shape.iter().copied().eq(element.shape.iter().map(|&len| u64::from(len))) {
+            return Err(if self.shape.is_empty() {
+                "one number".to_owned()
+            } else {
+                format!("the shape {:?}", self.shape)
+            });
+        }
+        self.items.iter().map(|&item| convert(item, element.scalar)).collect()
+    }
+}
+
+fn convert(number: Number, ty: Scalar) -> Result<Constant, String> {
+    let finite = |constant: Constant| Some(constant).filter(|constant| constant.as_float().is_finite());
+    match number {
+        Number::Bool(flag) if ty == Scalar::Bool => Ok(flag.into()),
+        Number::Bool(_) => Err("a `bool`".to_owned()),
+        Number::Int(value) if ty == Scalar::Bool => Err(format!("the integer {value}")),
+        Number::Int(value) => {
+            let fitting = finite(Constant::from_int(ty, value)).filter(|_| ty.is_float() || ty.holds(value));
+            fitting.ok_or_else(|| format!("{value}, which does not fit"))
+        }
+        Number::Float(value) if !ty.is_float() => Err(format!("the float {value:?}")),
+        Number::Float(value) if !value.is_finite() => Ok(Constant::from_float(ty, value)),
+        Number::Float(value) => {
+            finite(Constant::from_float(ty, value)).ok_or_else(|| format!("{value:?}, which does not fit"))
+        }
+    }
+}

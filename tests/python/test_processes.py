@@ -1,0 +1,105 @@
+"""Pickles, threads, signals, `fork`, and other people's workers."""
+
+import pickle
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import kern
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def orphan(tmp_path):
+    """A kernel with an import and captures, whose files are gone."""
+    folder = tmp_path / "sources"
+    folder.mkdir()
+    for name in ("ops.kern", "shapes.kern"):
+        shutil.copy(Path(__file__).with_name(name), folder)
+    module = kern.load(folder / "ops.kern")
+    shutil.rmtree(folder)
+    return module["make_map(Line { slope: 2.0, base: 1.0 }, [0.0, 10.0], max)"].named("ramp_up")
+
+
+def test_a_kernel_pickles_with_its_imports_and_captures(orphan, script):
+    source = f"import pickle; k = pickle.loads({pickle.dumps(orphan)!r}); print(k.key, k.hash, k(np.float32([-1, 2])))"
+    assert script(source) == f"ramp_up {orphan.hash} [ 0. 50.]\n"
+
+
+def test_modules_factories_and_faults_pickle(m):
+    assert pickle.loads(pickle.dumps(m.make_scaler))(2.0).hash == pickle.loads(pickle.dumps(m)).make_scaler(2.0).hash
+    with pytest.raises(kern.Fault) as raised:
+        m.racy(backend="sanitize")
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (str(copy), copy.kind, copy.line) == (str(raised.value), "race", raised.value.line)
+
+
+def test_dask_workers_run_kernels(orphan, m):
+    import dask.array as da
+    from distributed import Client, LocalCluster
+
+    x = np.linspace(-1, 1, 1000, dtype=np.float32)
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=2, processes=True, dashboard_address=None) as cluster,
+        Client(cluster),
+    ):
+        mapped = da.from_array(x, chunks=100).map_blocks(orphan).map_blocks(m.twice).compute()
+        with pytest.raises(kern.Fault):
+            da.from_array(x, chunks=500).map_blocks(m.gather, np.array([900]), dtype="f4").compute()
+    assert (mapped == 2 * orphan(x)).all()
+
+
+def test_a_launch_releases_the_gil(m):
+    flags = np.zeros(2, np.int32)
+    spinning = threading.Thread(target=m.spin, args=(flags,))
+    spinning.start()
+    while not flags[0]:
+        pass
+    flags[1] = 1
+    spinning.join()
+
+
+def test_threads_share_one_module():
+    module = kern.load(Path(__file__).with_name("ops.kern"))
+
+    def work(i):
+        x = np.full(1000 + i, i, ["f4", "i4", "f8"][i % 3])
+        return bool((module.twice(x) == 2 * i).all())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, range(60)))
+
+
+def test_ctrl_c_stops_an_endless_kernel(script):
+    source = """
+import os, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+flags = np.zeros(2, np.int32)
+def interrupt():
+    while not flags[0]: pass
+    os.kill(os.getpid(), signal.SIGINT)
+threading.Thread(target=interrupt).start()
+try: m.spin(flags)
+except KeyboardInterrupt: print("stopped", m.ramp(2))
+"""
+    assert script(source) == "stopped [0. 1.]\n"
+
+
+def test_a_child_works_though_its_parent_forked_among_launches(script):
+    source = """
+import itertools, os, threading
+x = np.ones(1 << 18, np.float32)
+def busy():
+    for i in itertools.count(): m.make_scaler(i)(x.copy()), m.twice(x)
+threading.Thread(target=busy, daemon=True).start()
+for i in range(10):
+    m.twice(x)
+    if os.fork() == 0:
+        y = m.twice(x)
+        m.make_scaler(0.5 + i)(y)
+        os._exit(0 if (y == 1 + 2 * i).all() else 1)
+    print(os.wait()[1], end="")
+"""
+    assert script(source) == "0" * 10
