@@ -130,7 +130,7 @@ class Torch(Adapter):
         return self.torch.empty(shape, dtype=self.dtypes[scalar], device="cpu" if device is None else device)
 
     def contiguous(self, array: Array) -> Array:
-        return array.detach().contiguous()
+        return array.detach().clone(memory_format=self.torch.contiguous_format)
 
     def assign(self, array: Array, values: Array) -> None:
         array.detach().copy_(values)

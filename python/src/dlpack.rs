@@ -116,6 +116,11 @@ impl Exchange {
 }
 
 impl View {
+    /// Whether a kernel can use it where it is. A file that is mapped into memory may leave an array misaligned.
+    pub fn is_usable(&self) -> bool {
+        self.strides.is_none() && (self.address.is_multiple_of(self.scalar.bytes().into()) || self.shape.contains(&0))
+    }
+
     /// The capsule is not consumed, so its own destructor ends the loan.
     pub fn of_capsule(capsule: &Bound<PyAny>) -> PyResult<View> {
         let capsule = capsule.cast::<PyCapsule>()?;

@@ -225,13 +225,13 @@ impl<'py> Call<'py> {
 
     fn copies(&self, py: Python<'py>) -> PyResult<Vec<Copy<'py>>> {
         let mut copies = Vec::new();
-        for (param, array, framework, view) in self.arrays().filter(|(.., view)| view.strides.is_some()) {
+        for (param, array, framework, view) in self.arrays().filter(|(.., view)| !view.is_usable()) {
             self.refuse_overlap(py, param, view)?;
             let name = &self.param(param).name;
             let copy = || {
                 let object = framework.adapter.bind(py).call_method1(intern!(py, "contiguous"), (array,))?;
                 let view = Framework::of(&object)?.map(|framework| framework.view(&object, self.stream)).transpose()?;
-                Ok(view.filter(|view| view.strides.is_none()).map(|view| Copy { param, object, view }))
+                Ok(view.filter(View::is_usable).map(|view| Copy { param, object, view }))
             };
             match copy().map_err(|error| about(py, name, error))? {
                 Some(copy) => copies.push(copy),

@@ -57,6 +57,9 @@ def test_any_layout_is_copied_in_and_back(m):
     record = np.array([(1, 2.0), (3, 4.0)], "u1,f4")
     for awkward in (f32(2, 4).astype(">f4"), record["f1"], np.frombuffer(f32(2, 4).tobytes(), np.float32)):
         assert m.twice(awkward).tolist() == [4, 8]
+    misaligned = np.frombuffer(bytearray(9), np.float32, offset=1)
+    m.saxpy(3, f32(1, 2), misaligned)
+    assert misaligned.tolist() == [3, 6]
     assert m.twice(np.broadcast_to(f32(1), (3,))).tolist() == [2, 2, 2]
 
 
