@@ -1,0 +1,54 @@
+//! What the collectives cost in shared memory and synchronisation, as the emitted CUDA shows it.
+
+use kern::Scalar::I32;
+
+use crate::case::{Case, SHAPES, Shape};
+
+const BLOCK: Shape = SHAPES[7];
+const WARP: Shape = SHAPES[15];
+const EIGHT_LANES: Shape = SHAPES[13];
+
+struct Emitted {
+    cuda: String,
+    shared_bytes: u32,
+}
+
+fn emit(shape: Shape, body: &str) -> Emitted {
+    let kernel = Case { shape, ty: I32, k: 4 }.compile(body);
+    let folder = tempfile::tempdir().unwrap();
+    todo_build(&kernel, folder.path());
+    let cuda = std::fs::read_to_string(folder.path().join("case.cu")).unwrap();
+    Emitted { cuda, shared_bytes: kernel.instances().unwrap()[0].ir().shared_bytes() }
+}
+
+fn copy(algorithm: &str) -> String {
+    format!("g.load(memory, items, {algorithm:?}, valid); g.store(memory, items + 1, {algorithm:?}, valid);")
+}
+
+#[test]
+fn algorithms_that_do_not_transpose_need_no_scratch_and_no_sync() {
+    for algorithm in ["direct", "striped", "vectorize"] {
+        for shape in [BLOCK, WARP] {
+            let emitted = emit(shape, &copy(algorithm));
+            assert_eq!(emitted.shared_bytes, 0);
+            assert!(!emitted.cuda.contains("__shared__") && !emitted.cuda.contains("__sync"), "{}", emitted.cuda);
+        }
+    }
+}
+
+#[test]
+fn a_warp_transposes_without_a_block_barrier() {
+    for shape in [WARP, EIGHT_LANES] {
+        let cuda = emit(shape, &copy("transpose")).cuda;
+        assert!(cuda.contains("__syncwarp") && !cuda.contains("__syncthreads"), "{cuda}");
+    }
+    assert!(emit(BLOCK, &copy("transpose")).cuda.contains("__syncthreads"));
+}
+
+#[test]
+fn block_collectives_share_scratch_and_warps_do_not() {
+    let tile = |threads: u32| (threads * 4 + threads * 4 / 32) * 4;
+    assert!(emit(BLOCK, &(copy("transpose") + "items = g.inclusive_sum(items);")).shared_bytes <= tile(96));
+    assert!(emit(BLOCK, &copy("warp_transpose_timesliced")).shared_bytes <= tile(32));
+    assert!(emit(WARP, &copy("transpose")).shared_bytes > tile(96));
+}
