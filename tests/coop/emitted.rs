@@ -1,5 +1,6 @@
 //! What the collectives cost in shared memory and synchronisation, as the emitted CUDA shows it.
 
+use kern::Build;
 use kern::Scalar::I32;
 
 use crate::case::{Case, SHAPES, Shape};
@@ -15,9 +16,9 @@ struct Emitted {
 
 fn emit(shape: Shape, body: &str) -> Emitted {
     let kernel = Case { shape, ty: I32, k: 4 }.compile(body);
-    let folder = tempfile::tempdir().unwrap();
-    todo_build(&kernel, folder.path());
-    let cuda = std::fs::read_to_string(folder.path().join("case.cu")).unwrap();
+    let built = Build::new(kernel.module()).backend("cuda").generate().unwrap();
+    let source = built.files().iter().find(|file| file.name.ends_with(".cu")).unwrap();
+    let cuda = String::from_utf8(source.bytes.clone()).unwrap();
     Emitted { cuda, shared_bytes: kernel.instances().unwrap()[0].ir().shared_bytes() }
 }
 

@@ -5,6 +5,7 @@ mod emitted;
 mod examples;
 mod movement;
 mod reductions;
+mod reference;
 mod sorts;
 mod syncs;
 mod transfers;

@@ -8,6 +8,9 @@ use crate::code::{Address, Touch, TouchKind};
 use crate::machine::Launch;
 use crate::watch::{Moment, Record};
 
+const SCRATCH_HELP: &str =
+    "this is a collective's scratch: the ranks of a `scatter` must be a permutation; in other calls the bug is Kern's";
+
 /// An access, with the scalar of its buffer that it was to.
 #[derive(Clone, Copy)]
 pub struct Access {
@@ -169,7 +172,7 @@ impl Launch<'_> {
         let is_scratch =
             |touch: &&Touch| matches!(self.kernel.buffer(touch.buffer).storage, Storage::Shared { scratch: true, .. });
         if touches.iter().any(is_scratch) {
-            return "this is the standard library's scratch memory, so the bug is Kern's; please report it".to_owned();
+            return SCRATCH_HELP.to_owned();
         } else if matches!(self.kernel.signature.form, Form::Flat(_)) {
             return "the threads of `threads(..)` run in any order; give each its own element, or use an atomic".into();
         } else if a.block != b.block {
@@ -204,6 +207,7 @@ impl Launch<'_> {
         let message = format!("{} is read before anything has written it", self.element(read));
         let help = match self.kernel.buffer(self.touch(read.record).buffer).storage {
             Storage::Param(_) => "an `out` array starts unspecified; give it a fill (`= 0`), or declare it `mut`",
+            Storage::Shared { scratch: true, .. } => SCRATCH_HELP,
             _ => "a `shared` array starts unspecified in every block; write it, and wait at a `barrier()`, first",
         };
         self.about(read.record, Problem::Unwritten, message).note(format!("help: {help}"))
