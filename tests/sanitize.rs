@@ -83,7 +83,8 @@ fn atomics_race_with_plain_accesses() {
 
 #[test]
 fn a_lock_orders_what_it_guards_if_it_is_fenced() {
-    let lock = |fence| format!("while atomic_cas(flags[0], 0, 1) == 1 {{}} {fence} y[0] += 1; atomic_store(flags[0], 0);");
+    let lock =
+        |fence| format!("while atomic_cas(flags[0], 0, 1) == 1 {{}} {fence} y[0] += 1; atomic_store(flags[0], 0);");
     finds(None, (40, 1), &lock("fence();"));
     finds(Some(Race), (40, 1), &lock(""));
 }

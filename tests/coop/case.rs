@@ -57,7 +57,8 @@ pub struct Case {
 
 /// Each shape once, with a type and a count of items that rotate; `turn` picks the rotation.
 pub fn cases(types: &[Scalar], counts: &[usize], turn: usize) -> Vec<Case> {
-    let case = |(i, shape)| Case { shape, ty: types[(i + 3 * turn) % types.len()], k: counts[(i + turn) % counts.len()] };
+    let case =
+        |(i, shape)| Case { shape, ty: types[(i + 3 * turn) % types.len()], k: counts[(i + turn) % counts.len()] };
     SHAPES.into_iter().enumerate().map(case).collect()
 }
 
@@ -152,7 +153,8 @@ impl Case {
     /// The range of each group's items, and how many of them are valid.
     pub fn tiles(&self, state: &State) -> Vec<(std::ops::Range<usize>, usize)> {
         let tile = self.tile();
-        let each = |(group, &valid): (usize, &i64)| (group * tile..(group + 1) * tile, valid.clamp(0, tile as i64) as usize);
+        let each =
+            |(group, &valid): (usize, &i64)| (group * tile..(group + 1) * tile, valid.clamp(0, tile as i64) as usize);
         state.valid.iter().enumerate().map(each).collect()
     }
 

@@ -14,7 +14,8 @@ fn exchange_converts_both_ways() {
             let before = state.clone();
             for (tile, _) in case.tiles(state) {
                 for slot in 0..case.tile() {
-                    let (blocked, striped) = (tile.start + slot, tile.start + slot % case.k * case.group_size() + slot / case.k);
+                    let (blocked, striped) =
+                        (tile.start + slot, tile.start + slot % case.k * case.group_size() + slot / case.k);
                     state.items[blocked] = before.items[striped];
                     state.extra[striped] = before.extra[blocked];
                 }
@@ -93,7 +94,13 @@ fn shuffles_stay_within_their_warp() {
                 let near = |other: i64| first + if by >= 0 && (0..width).contains(&other) { other } else { rank };
                 let votes = (0..width).map(|r| i64::from((first + r) % 3 == 0) << r).sum();
                 let wrapped = |other: i64| first + other.rem_euclid(width);
-                results.copy_from_slice(&[wrapped(by + t), wrapped(rank ^ by), near(rank - by), near(rank + by), votes]);
+                results.copy_from_slice(&[
+                    wrapped(by + t),
+                    wrapped(rank ^ by),
+                    near(rank - by),
+                    near(rank + by),
+                    votes,
+                ]);
             }
         });
     }

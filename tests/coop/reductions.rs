@@ -97,7 +97,8 @@ fn sums_match_a_loop_and_are_zero_of_nothing() {
 #[test]
 fn min_and_max_match_a_loop() {
     for (i, case) in cases(&[F16, I8, U32, F32, BF16], &COUNTS, 1).into_iter().enumerate() {
-        let (states, valid) = if i % 2 == 0 { (case.partial_states(120, 1), ", valid") } else { (vec![case.state(120)], "") };
+        let (states, valid) =
+            if i % 2 == 0 { (case.partial_states(120, 1), ", valid") } else { (vec![case.state(120)], "") };
         let body = format!("extra = [g.min(items{valid}) as i64; K]; items = [g.max(items{valid}); K];");
         case.check(&body, states, |state| {
             for (tile, valid) in case.tiles(state) {

@@ -47,7 +47,9 @@ fn section(modules: &Modules, title: &str, file: FileId) -> String {
     let mut entries: Vec<(&str, String, String)> = Vec::new();
     let mut inner_files: Vec<_> = files.iter().map(|(file, _)| *file).collect();
     inner_files.dedup();
-    for (inner, item) in inner_files.into_iter().flat_map(|it| module(it).syntax.items.iter().map(move |item| (it, item))) {
+    for (inner, item) in
+        inner_files.into_iter().flat_map(|it| module(it).syntax.items.iter().map(move |item| (it, item)))
+    {
         let Some((name, signature)) = declaration(modules, item) else { continue };
         if inner != file && !files.contains(&(inner, Some(name))) {
             continue;
@@ -61,7 +63,8 @@ fn section(modules: &Modules, title: &str, file: FileId) -> String {
             entries[index].2 += &format!("\n{}\n", item.doc.trim());
         }
     }
-    let entries = entries.iter().map(|(name, signatures, doc)| format!("\n### `{name}`\n\n```text\n{signatures}```\n{doc}"));
+    let entries =
+        entries.iter().map(|(name, signatures, doc)| format!("\n### `{name}`\n\n```text\n{signatures}```\n{doc}"));
     format!("\n## {title}\n\n{}{}", introduction(modules, file), entries.collect::<String>())
 }
 

@@ -61,7 +61,8 @@ fn values_show_that_sorting_is_stable_either_way() {
 fn a_range_of_bits_alone_decides() {
     for (ty, shape) in [(U8, SHAPES[1]), (U64, SHAPES[5]), (U32, SHAPES[13])] {
         let case = Case { shape, ty, k: 2 };
-        let state = |begin, end| State { offset: begin, valid: vec![end; case.state(1).valid.len()], ..case.state(256) };
+        let state =
+            |begin, end| State { offset: begin, valid: vec![end; case.state(1).valid.len()], ..case.state(256) };
         let body = "g.sort(items, begin_bit = offset, end_bit = valid);";
         let top = i64::from(ty.bits());
         case.check(body, [state(2, 5), state(0, top), state(3, 3), state(7, top), state(top, top)], |state| {
