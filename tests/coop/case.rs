@@ -128,7 +128,7 @@ impl Case {
         State {
             items: noise(len, bound, 1),
             extra: (0..len as i64).collect(),
-            memory: noise(len + 5, bound, 2),
+            memory: noise(len + 5, bound.min(100), 2),
             offset: 0,
             valid: vec![self.tile() as i64; self.threads() / self.group_size()],
         }
@@ -200,5 +200,5 @@ impl Case {
 /// Numbers in `0..bound` that look random.
 pub fn noise(len: usize, bound: i64, seed: u64) -> Vec<i64> {
     let mix = |bits: u64| (bits ^ bits >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    (0..len as u64).map(|i| (mix(mix(i + (seed << 32))) >> 1) as i64 % bound).collect()
+    (0..len as u64).map(|i| (mix(mix(i + (seed << 32))) >> 20) as i64 % bound).collect()
 }

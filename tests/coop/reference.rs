@@ -35,37 +35,62 @@ fn introduction(modules: &Modules, file: FileId) -> String {
     lines.map(|line| format!("{}\n", line.trim_start_matches(['!', ' ']))).collect()
 }
 
-fn section(modules: &Modules, title: &str, file: FileId) -> String {
-    let module = |file: FileId| &modules.modules[file.0 as usize];
-    let mut files = vec![(file, None)];
-    for (_, imported) in &module(file).imports {
-        if let Imported::Item(inner, name) = imported {
-            files.push((*inner, Some(&*name.text)));
-        }
+/// A name with all its overloads.
+#[derive(Default)]
+struct Entry {
+    name: String,
+    signatures: Vec<String>,
+    docs: Vec<String>,
+}
+
+impl Entry {
+    fn as_item(&self) -> String {
+        let signatures: Vec<_> = self.signatures.iter().map(|signature| format!("`{signature}`")).collect();
+        format!("- {}\\\n  {}\n", signatures.join("\\\n  "), self.docs.join("\n").replace('\n', "\n  "))
     }
-    // Each name's overloads and their comments, in the order of the source.
-    let mut entries: Vec<(&str, String, String)> = Vec::new();
-    let mut inner_files: Vec<_> = files.iter().map(|(file, _)| *file).collect();
-    inner_files.dedup();
-    for (inner, item) in
-        inner_files.into_iter().flat_map(|it| module(it).syntax.items.iter().map(move |item| (it, item)))
-    {
+
+    fn as_section(&self) -> String {
+        format!("### `{}`\n\n```text\n{}\n```\n\n{}\n", self.name, self.signatures.join("\n"), self.docs.join("\n\n"))
+    }
+}
+
+/// What a module declares, and then what it passes on from its inner modules.
+fn entries(modules: &Modules, file: FileId) -> Vec<Entry> {
+    let module = |file: FileId| &modules.modules[file.0 as usize];
+    let passed_on = module(file).imports.iter().filter_map(|(_, imported)| match imported {
+        Imported::Item(inner, name) => Some((*inner, &*name.text)),
+        _ => None,
+    });
+    let passed_on: Vec<_> = passed_on.collect();
+    let mut files: Vec<_> = [file].into_iter().chain(passed_on.iter().map(|(inner, _)| *inner)).collect();
+    files.dedup();
+
+    let mut entries: Vec<Entry> = Vec::new();
+    for item in files.into_iter().flat_map(|file| &module(file).syntax.items) {
         let Some((name, signature)) = declaration(modules, item) else { continue };
-        if inner != file && !files.contains(&(inner, Some(name))) {
+        if item.span.file != file && !passed_on.contains(&(item.span.file, name)) {
             continue;
         }
-        let index = entries.iter().position(|entry| entry.0 == name).unwrap_or_else(|| {
-            entries.push((name, String::new(), String::new()));
+        let index = entries.iter().position(|entry| entry.name == name).unwrap_or_else(|| {
+            entries.push(Entry { name: name.to_owned(), ..Entry::default() });
             entries.len() - 1
         });
-        entries[index].1 += &format!("{signature}\n");
-        if !item.doc.trim().is_empty() {
-            entries[index].2 += &format!("\n{}\n", item.doc.trim());
-        }
+        entries[index].signatures.push(signature);
+        entries[index].docs.extend(Some(item.doc.trim().to_owned()).filter(|doc| !doc.is_empty()));
     }
-    let entries =
-        entries.iter().map(|(name, signatures, doc)| format!("\n### `{name}`\n\n```text\n{signatures}```\n{doc}"));
-    format!("\n## {title}\n\n{}{}", introduction(modules, file), entries.collect::<String>())
+    entries
+}
+
+fn section(title: &str, introduction: &str, entries: &[Entry]) -> String {
+    for entry in entries {
+        assert!(!entry.docs.is_empty(), "`{}` has no doc comment", entry.name);
+    }
+    let is_long = entries.iter().flat_map(|entry| &entry.signatures).any(|signature| signature.contains('\n'));
+    let body = match is_long {
+        true => entries.iter().map(Entry::as_section).collect::<Vec<_>>().join("\n"),
+        false => entries.iter().map(Entry::as_item).collect(),
+    };
+    format!("\n## {title}\n\n{introduction}\n{body}")
 }
 
 #[test]
@@ -75,10 +100,17 @@ fn the_reference_is_current() {
     let mut page = "# The standard library\n\nThis page is made from the doc comments in [`stdlib`](../stdlib), by \
                     `KERN_BLESS=1 cargo test --test coop reference`.\n"
         .to_owned();
-    page += &section(&modules, "Prelude", Modules::PRELUDE);
+    let builtins = kern_typeck::BUILTINS.iter().map(|builtin| Entry {
+        name: builtin.name.to_owned(),
+        signatures: vec![builtin.signature.to_owned()],
+        docs: vec![builtin.doc.to_owned()],
+    });
+    page += &section("Built in", "The compiler itself knows these.\n", &builtins.collect::<Vec<_>>());
+    let module = |title: &str, file| section(title, &introduction(&modules, file), &entries(&modules, file));
+    page += &module("Prelude", Modules::PRELUDE);
     for (name, imported) in &modules.modules[Modules::ROOT.0 as usize].imports {
         let Imported::Module(file) = imported else { panic!("`{}` is missing", name.text) };
-        page += &section(&modules, &format!("`{}`", name.text), *file);
+        page += &module(&format!("`{}`", name.text), *file);
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/library.md");
     if std::env::var_os("KERN_BLESS").is_some() {

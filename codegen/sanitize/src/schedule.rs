@@ -16,7 +16,7 @@ const LONG_TURN: u32 = 1 << 16;
 /// The most fuel of one among several.
 const SHORT_TURN: usize = 24;
 /// For how much fuel, and for how many threads, a run goes on after it has read an unwritten element.
-const GRACE: u64 = 1 << 22;
+const GRACE: u64 = 1 << 18;
 
 pub fn run<'a>(launch: Launch<'a>, arrays: Vec<Bytes<'a>>, blocks: u32, seed: u64) -> Result<(), Box<Stop>> {
     let memory = Memory::new(launch.kernel, launch.code, arrays);
