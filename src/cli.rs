@@ -7,6 +7,7 @@ mod check;
 mod info;
 mod options;
 mod run;
+mod select;
 mod terminal;
 mod tune;
 

@@ -53,8 +53,20 @@ impl Device {
         Compiler::new().device(backend)
     }
 
-    /// Sets one of the back end's launch options, such as `workers`. A `stream` must be a live stream's handle.
-    pub fn option(mut self, name: &str, value: u64) -> Result<Device> {
+    /// Sets one of the back end's launch options, such as `workers`. A handle, such as `stream`, may only be 0.
+    pub fn option(self, name: &str, value: u64) -> Result<Device> {
+        if value != 0 && self.backend.launch_options().iter().any(|option| option.name == name && option.is_handle) {
+            return Err(Error::usage(format!("`{name}` is a handle, so it is set by `Device::handle`")));
+        }
+        // SAFETY: It is no handle, or is the default one.
+        unsafe { self.handle(name, value) }
+    }
+
+    /// Sets a launch option that is a handle, such as a CUDA `stream`.
+    ///
+    /// # Safety
+    /// The handle stays valid while this device, its clones and their arrays live.
+    pub unsafe fn handle(mut self, name: &str, value: u64) -> Result<Device> {
         let known = self.backend.launch_options();
         let Some(option) = known.iter().find(|option| option.name == name) else {
             let names: Vec<_> = known.iter().map(|option| format!("`{}`", option.name)).collect();

@@ -57,6 +57,14 @@ pub struct LaunchOption {
     pub name: &'static str,
     /// One line for `--help`.
     pub help: &'static str,
+    /// Whether it is an address in this process, which only `unsafe` code may set to anything but 0.
+    pub is_handle: bool,
+}
+
+impl LaunchOption {
+    pub const fn number(name: &'static str, help: &'static str) -> LaunchOption {
+        LaunchOption { name, help, is_handle: false }
+    }
 }
 
 /// A kernel that one back end can launch, from any thread and any number of times.

@@ -1,6 +1,5 @@
 //! From the words of `run` and `bench` to a kernel with its arrays.
 
-use kern_frontend::nearest;
 use kern_ir::{Node, Param, ParamKind, Shape, Signature};
 use kern_runtime::shape_text;
 
@@ -9,12 +8,9 @@ use super::terminal;
 use crate::data::{DataFile, ReadOptions, Value};
 use crate::launch::{about, position};
 use crate::{
-    Array, Compiler, Device, Error, HostArgument, HostType, Instance, Kernel, Launch, ListingKind, Module, Outputs,
-    Prepared, Registry, Result,
+    Array, Compiler, Device, Error, HostType, Instance, Kernel, Launch, ListingKind, Module, Outputs, Prepared,
+    Registry, Result,
 };
-
-/// How many combinations of the values' shapes a generic kernel is offered.
-const MAX_TRIES: usize = 64;
 
 /// A command line, parsed and with its files read.
 pub struct Request {
@@ -95,8 +91,7 @@ fn only_kernel(module: &Module) -> Result<String> {
         _ => {
             let problem =
                 if kernels.is_empty() { "only factories, so call one" } else { "several kernels, so name one" };
-            let lines: String =
-                listings.iter().map(|listing| format!("\n  {}: {}", listing.name, listing.signature)).collect();
+            let lines: String = listings.iter().map(|listing| format!("\n  {}", listing.name)).collect();
             Err(Error::usage(format!("`{path}` has {problem} after the file:{lines}")))
         }
     }
@@ -121,7 +116,7 @@ pub fn device(compiler: &Compiler, backend: &str, options: &[(&str, u64)]) -> Re
 impl Call {
     /// Picks the instance that the values suit, and gives each its parameter's type.
     pub fn new(kernel: &Kernel, values: Vec<(String, Value)>) -> Result<Call> {
-        let instance = select(kernel, &values)?;
+        let instance = super::select::select(kernel, &values)?;
         let signature = instance.signature();
         let params = values.iter().map(|(name, _)| position(&instance, name)).collect::<Result<Vec<_>>>()?;
         let is_needed = |param: &Param| !param.is_out() && !matches!(param.kind, ParamKind::Value { default: Some(_) });
@@ -182,73 +177,6 @@ pub fn save(results: &Outputs, destinations: &[(String, DataFile)]) -> Result<()
     let arrays: Vec<_> =
         destinations.iter().filter_map(|(name, file)| Some((&**name, file, results.get(name)?))).collect();
     if arrays.is_empty() { Ok(()) } else { terminal::with_progress("writing", |_| crate::data::save(&arrays)) }
-}
-
-/// Offers the values in their natural shapes, and then in their others. The first refusal is the one to report.
-fn select(kernel: &Kernel, values: &[(String, Value)]) -> Result<Instance> {
-    let overloads = kernel.parameters();
-    let params =
-        |name: &str| overloads.iter().flatten().filter(move |param| param.name == *name).cloned().collect::<Vec<_>>();
-    let mut shapes = Vec::new();
-    for (name, value) in values {
-        let mut own = value.shapes();
-        let params = params(name);
-        if params.is_empty() {
-            let names = || overloads.iter().flatten().map(|param| param.name.as_str());
-            let hint = match nearest(name, names()) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None if names().next().is_none() => "it has none".to_owned(),
-                None => format!(
-                    "it has {}",
-                    overloads[0].iter().map(|param| format!("`{}`", param.name)).collect::<Vec<_>>().join(", ")
-                ),
-            };
-            return Err(Error::usage(format!("`{}` has no parameter `{name}`; {hint}", kernel.expression())));
-        }
-        if params.iter().all(|param| !param.is_array) && own.contains(&Vec::new()) {
-            own.sort_by_key(Vec::len);
-        }
-        shapes.push(own);
-    }
-    let count = shapes.iter().fold(1, |count: usize, own| count.saturating_mul(own.len())).min(MAX_TRIES);
-    let offer = |mut choice: usize| {
-        let argument = |((name, value), own): (&(String, Value), &Vec<Vec<u64>>)| {
-            // Only an array can be taken in another shape, so a number leaves the tries to them.
-            let ways = if params(name).iter().any(|param| param.is_array) { own.len() } else { 1 };
-            let shape = own[choice % ways].clone();
-            choice /= ways;
-            HostArgument { name: name.clone(), ty: value.host_type(), shape }
-        };
-        kernel.select(&values.iter().zip(&shapes).map(argument).collect::<Vec<_>>())
-    };
-    match offer(0) {
-        Err(Error::Usage(refusal)) => {
-            (1..count).find_map(|choice| offer(choice).ok()).ok_or_else(|| with_prefix_hint(refusal, kernel, values))
-        }
-        first => first,
-    }
-}
-
-/// Adds the prefix that would convert a typed value to the one type that its parameter, or its peers, can have.
-fn with_prefix_hint(refusal: String, kernel: &Kernel, values: &[(String, Value)]) -> Error {
-    let param = |name: &str| {
-        kernel.parameters().iter().flatten().filter(|param| param.name == name).cloned().collect::<Vec<_>>()
-    };
-    let is_generic = |name: &str| param(name).iter().any(|param| param.scalar.is_none());
-    let first_generic = values.iter().find_map(|(name, value)| match value.host_type() {
-        HostType::Exact(ty) if is_generic(name) => Some(ty),
-        _ => None,
-    });
-    let hint = |(name, value): &(String, Value)| {
-        let types: Vec<_> = param(name).iter().map(|param| param.scalar.or(first_generic)).collect::<Option<_>>()?;
-        let mismatches: Vec<_> = types.into_iter().map(|ty| value.mismatch(ty)).collect::<Option<_>>()?;
-        Some(format!("\n  `{name}` {}", mismatches.first()?))
-    };
-    let hints: String = values.iter().filter_map(hint).collect();
-    match hints.is_empty() && first_generic.is_some() {
-        true => Error::Usage(refusal + "\n  a type in front of a value converts it, as in `f32:data.npy`"),
-        false => Error::Usage(refusal + &hints),
-    }
 }
 
 /// The value in the parameter's type, and in the one of its shapes that suits the parameter best.

@@ -44,6 +44,7 @@ pub enum Command {
     Bench(Bench),
     /// Show a file's kernels with their keys and hashes
     List {
+        /// A .kern file
         file: PathBuf,
         /// Print a JSON array
         #[arg(long)]
@@ -98,9 +99,9 @@ pub struct Format {
 
 #[derive(Args)]
 pub struct Run {
+    /// A .kern file
     pub file: PathBuf,
-    /// The kernel, unless the file has just one: a name, or an expression such as 'make_scaler(2.5)'; then NAME=VALUE
-    /// for each parameter
+    /// A kernel's name or expression, unless the file has just one; then its arguments
     #[arg(value_name = "[KERNEL] NAME=VALUE", value_hint = ValueHint::AnyPath)]
     pub words: Vec<String>,
     /// Write a `mut` or `out` array to a file, instead of printing it
@@ -137,6 +138,7 @@ pub struct Bench {
 
 #[derive(Args)]
 pub struct Build {
+    /// A .kern file
     pub file: PathBuf,
     /// The folder for the files
     #[arg(short, long, default_value = ".", value_name = "DIR", value_hint = ValueHint::DirPath)]
@@ -171,9 +173,16 @@ fn ratio(text: &str) -> Result<f64, &'static str> {
 /// The commands, with a flag for each launch option of each back end.
 pub fn grammar(registry: &Registry) -> clap::Command {
     let with_options = |mut command: clap::Command| {
-        for (backend, LaunchOption { name, help }) in all_options(registry) {
+        for (backend, LaunchOption { name, help, is_handle }) in all_options(registry) {
             if command.get_arguments().all(|taken| taken.get_long() != Some(name)) {
-                let flag = Arg::new(id(name)).long(name).value_name("N").value_parser(clap::value_parser!(u64));
+                let flag = Arg::new(id(name)).long(name).value_name("N").value_parser(move |text: &str| {
+                    match text.parse::<u64>() {
+                        Ok(1..) if is_handle => {
+                            Err("a handle cannot come from another process, so only 0, the default, is valid")
+                        }
+                        number => number.map_err(|_| "it must be a whole number, and not negative"),
+                    }
+                });
                 command = command.arg(flag.help(format!("[{backend}] {help}")).help_heading("Launch options"));
             }
         }

@@ -32,7 +32,7 @@ impl Backend for Toy {
     }
 
     fn launch_options(&self) -> &[LaunchOption] {
-        &[LaunchOption { name: "slot", help: "Which toy" }]
+        const { &[LaunchOption::number("slot", "Which toy")] }
     }
 
     fn availability(&self) -> Result<String, String> {

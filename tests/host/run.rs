@@ -62,7 +62,8 @@ fn a_typed_file_converts_only_with_a_prefix() {
     let folder = folder();
     folder.kern("run k.kern copy x=f64:0.5,300 -o y=d.npy");
     folder.refuses("run saxpy.kern a=1 x=d.npy y=0,0", 2, &["`x`", "`f32:d.npy`"]);
-    folder.refuses("run k.kern add a=f16:1,2 b=d.npy", 2, &["`b`", "`f16:d.npy`"]);
+    folder.refuses("run k.kern add a=f16:1,2 b=d.npy", 2, &["`b`", "`f16:`"]);
+    folder.refuses("run k.kern add a=u8:1,2 b=1,2", 2, &["`f32:` converts `a`"]);
     assert_eq!(folder.kern("run saxpy.kern a=1 x=f32:d.npy y=0,0 --json").json(), json!({ "y": [0.5, 300.0] }));
     let lossy = folder.kern("run k.kern copy x=u8:d.npy --json");
     assert!(lossy.json()["y"] == json!([0, 255]) && lossy.err.contains("2 of the 2 values"));
@@ -88,6 +89,7 @@ fn bad_usage_is_named_and_writes_nothing() {
         ("saxpy.kern a=1 x=1 y=1 workers=2", "--workers 2"),
         ("saxpy.kern a=1 x=1 y=1 --backend tpu", "`cpu`"),
         ("saxpy.kern a=1 x=1 y=1 --backend cpu --schedule 2", "no launch option `schedule`"),
+        ("saxpy.kern a=1 x=1 y=1 --stream 123456", "only 0"),
         ("saxpy.kern a=1 x=1 y=1 -o y.npy", "NAME=PATH"),
         ("saxpy.kern a=1 x=1 y=1 -o x=x.npy", "`mut` or `out`"),
         ("saxpy.kern a=1 x=1 y=1 -o y=y.jpg", "`.png`"),

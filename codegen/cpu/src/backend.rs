@@ -38,6 +38,7 @@ impl Backend for Cpu {
         &[LaunchOption {
             name: "workers",
             help: "How many threads run the kernel; 0 lets Kern choose, up to all cores",
+            is_handle: false,
         }]
     }
 

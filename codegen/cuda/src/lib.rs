@@ -35,8 +35,8 @@ impl Backend for Cuda {
 
     fn launch_options(&self) -> &[LaunchOption] {
         &[
-            LaunchOption { name: "device", help: "The number of the GPU, from 0" },
-            LaunchOption { name: "stream", help: "The handle of a CUDA stream of this process" },
+            LaunchOption { name: "device", help: "The number of the GPU, from 0", is_handle: false },
+            LaunchOption { name: "stream", help: "The handle of a CUDA stream of this process", is_handle: true },
         ]
     }
 

@@ -18,7 +18,7 @@ use crate::{report, schedule};
 pub struct Sanitize;
 
 const SCHEDULE: LaunchOption =
-    LaunchOption { name: "schedule", help: "Seeds the order of blocks and threads; 0, the default, is their own" };
+    LaunchOption::number("schedule", "Seeds the order of blocks and threads; 0, the default, is their own");
 
 impl Backend for Sanitize {
     fn name(&self) -> &str {
