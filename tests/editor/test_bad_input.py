@@ -60,7 +60,10 @@ def opening(text, uri="untitled:a"):
 def asking(number, method, line, character, uri="untitled:a"):
     position = {"line": line, "character": character}
     params = {"textDocument": {"uri": uri}, "position": position, "range": {"start": position, "end": position}}
-    params |= {"newName": "renamed", "context": {"includeDeclaration": True, "diagnostics": [], "triggerKind": 1, "isRetrigger": False}}
+    params |= {
+        "newName": "renamed",
+        "context": {"includeDeclaration": True, "diagnostics": [], "triggerKind": 1, "isRetrigger": False},
+    }
     return framed({"id": number, "method": f"textDocument/{method}", "params": params})
 
 
@@ -100,7 +103,13 @@ def test_a_cancelled_request(program, tmp_path):
     # The first requests keep the server busy until the cancellation has arrived.
     busy = [asking(number, "completion", 0, 0) for number in range(20)]
     cancel = [framed({"method": "$/cancelRequest", "params": {"id": number}}) for number in ["late", "unknown"]]
-    parts = [opening("use coop;\nconst A = 1;"), *busy, asking("late", "hover", 1, 6), *cancel, asking("next", "hover", 1, 6)]
+    parts = [
+        opening("use coop;\nconst A = 1;"),
+        *busy,
+        asking("late", "hover", 1, 6),
+        *cancel,
+        asking("next", "hover", 1, 6),
+    ]
     answers, _ = session(program, tmp_path, *parts)
     assert answers["late"]["error"]["code"] == -32800 and "A = 1" in answers["next"]["result"]["contents"]["value"]
 

@@ -27,7 +27,9 @@ def set_up_lines(language):
 def run(command, program, folder):
     homes = {f"XDG_{kind}_HOME": str(folder) for kind in ["CONFIG", "DATA", "STATE", "CACHE"]}
     environment = {**os.environ, **homes, "PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -52,7 +54,9 @@ def test_neovim_shows_a_diagnostic_and_applies_its_fix(program, tmp_path):
 
 @pytest.mark.parametrize("vim", [pytest.param(name, marks=needs(name)) for name in ["vim", "nvim"]])
 def test_vim_syntax(program, tmp_path, vim):
-    text = 'kernel k(y: out f32[n]) grid(1) block(32) { for i in 0..n step 2 { /* /* */ c */ print("{}", step + out); } }'
+    text = (
+        'kernel k(y: out f32[n]) grid(1) block(32) { for i in 0..n step 2 { /* /* */ c */ print("{}", step + out); } }'
+    )
     expected = {
         "kernel": "Keyword",
         "k(": "Function",
@@ -92,5 +96,7 @@ def test_the_snippets_compile(cli, tmp_path):
     for name, snippet in json.loads((EXTENSION / "snippets.json").read_text()).items():
         text = re.sub(r"\$\{\d:(.*?)\}|\$0", lambda field: field[1] or "", "\n".join(snippet["body"]))
         is_statement = text.startswith(("for", "shared"))
-        (tmp_path / f"{name}.kern").write_text(f"kernel k(n: i64) grid(1) block(1) {{ {text} }}" if is_statement else text)
+        (tmp_path / f"{name}.kern").write_text(
+            f"kernel k(n: i64) grid(1) block(1) {{ {text} }}" if is_statement else text
+        )
     cli("check", ".")

@@ -46,7 +46,9 @@ def test_the_program_and_the_docs_explain_every_code_alike(cli):
     assert list(titles) == list(SECTIONS)
     for code, section in SECTIONS.items():
         assert cli("explain", code).stdout.split() == re.sub("```.*", "", f"{code}: {titles[code]} {section}").split()
-    head = "# Errors and warnings\n\nEach diagnostic has a code, and `kern explain CODE` prints its part of this page.\n"
+    head = (
+        "# Errors and warnings\n\nEach diagnostic has a code, and `kern explain CODE` prints its part of this page.\n"
+    )
     index = "".join(f"| [{code}](#{code.lower()}) | {title} |\n" for code, title in titles.items())
     pages = "".join(f"\n## {code}\n\n**{titles[code]}.**\n{section}\n" for code, section in SECTIONS.items())
     note = "\n<!-- Made from frontend/explanations by: UPDATE=1 pytest tests/editor/test_explanations.py -->\n"

@@ -40,7 +40,10 @@ kernel total(x: f32[n], y: out f32[n]) grid(1) block(THREADS) {
 """
 
 HEAD = "use coop;\nstruct P { left: f32, right: f32 }\nkernel k(x: f32[n], y: out f32[n]) grid(1) block(32) {\n"
-TYPING = HEAD + "    let warp = coop::this_warp();\n    let mut items = [0.0; 4];\n    let p = P { left: 1.0, right: 2.0 };\n    "
+TYPING = (
+    HEAD
+    + "    let warp = coop::this_warp();\n    let mut items = [0.0; 4];\n    let p = P { left: 1.0, right: 2.0 };\n    "
+)
 
 
 async def project(editor):
@@ -199,7 +202,9 @@ async def test_hover(editor, cli):
 
 
 async def test_hover_in_a_generic_names_its_parameter(editor):
-    await editor.open("a.kern", "fn f<T: Float>(x: T) -> f16 {\n    let (a, b) = ([x, x], x as f16);\n    a[0] as f16 + b\n}")
+    await editor.open(
+        "a.kern", "fn f<T: Float>(x: T) -> f16 {\n    let (a, b) = ([x, x], x as f16);\n    a[0] as f16 + b\n}"
+    )
     assert "a: [T; 2]" in await editor.hover("a.kern", "‸a[0]")
     assert "b: f16" in await editor.hover("a.kern", "+ ‸b")
 
@@ -267,7 +272,9 @@ async def test_inlay_hints(editor):
     editor.type("main.kern", "sqrt(best.value);\n}", "sqrt(")
     params = lsp.InlayHintParams(editor.document("main.kern"), lsp.Range(lsp.Position(0, 0), lsp.Position(99, 0)))
     hints = await editor.client.text_document_inlay_hint_async(params)
-    text = editor.edited(uri, [lsp.TextEdit(lsp.Range(hint.position, hint.position), f"«{hint.label}»") for hint in hints])
+    text = editor.edited(
+        uri, [lsp.TextEdit(lsp.Range(hint.position, hint.position), f"«{hint.label}»") for hint in hints]
+    )
     for expected in ["warp«: Warp<32>» =", "at«: i64» =", "scaled(x[at], «factor =»0.5)", "let best = Best"]:
         assert expected in text
 
@@ -276,12 +283,21 @@ async def test_symbols_and_folds(editor):
     await project(editor)
     text = "struct P { x: f32 }\nfn make() -> kernel {\n    kernel inner() threads(1) { let = }\n    inner\n}\n"
     await editor.open("a.kern", text)
-    symbols = await editor.client.text_document_document_symbol_async(lsp.DocumentSymbolParams(editor.document("a.kern")))
-    assert [(one.name, [child.name for child in one.children]) for one in symbols] == [("P", ["x"]), ("make", ["inner"])]
+    symbols = await editor.client.text_document_document_symbol_async(
+        lsp.DocumentSymbolParams(editor.document("a.kern"))
+    )
+    assert [(one.name, [child.name for child in one.children]) for one in symbols] == [
+        ("P", ["x"]),
+        ("make", ["inner"]),
+    ]
     found = await editor.client.workspace_symbol_async(lsp.WorkspaceSymbolParams("thrds"))
     assert [(one.name, one.location.uri) for one in found] == [("THREADS", editor.uri("util.kern"))]
     folds = await editor.client.text_document_folding_range_async(lsp.FoldingRangeParams(editor.document("main.kern")))
-    assert [(one.start_line, one.end_line, one.kind) for one in folds] == [(0, 1, "imports"), (3, 5, "comment"), (6, 15, None)]
+    assert [(one.start_line, one.end_line, one.kind) for one in folds] == [
+        (0, 1, "imports"),
+        (3, 5, "comment"),
+        (6, 15, None),
+    ]
 
 
 async def test_formatting(editor):

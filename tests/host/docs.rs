@@ -71,6 +71,8 @@ fn problems(block: &Block, folder: &Folder) -> Vec<String> {
         }
         "kern error" => Vec::from_iter(check(&block.text).is_none().then(|| "it has no error".to_owned())),
         "console tested" => format!("\n{}", block.text).split("\n$ ").skip(1).filter_map(session).collect(),
+        // The tests of the explanations compile these.
+        "kern,wrong" | "kern,mended" => Vec::new(),
         fence if fence.starts_with("kern") => vec![format!("unknown fence `{fence}`")],
         _ => Vec::new(),
     }
