@@ -20,7 +20,7 @@ def needs(tool):
 
 
 def set_up_lines(language):
-    [lines] = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/editors.md").read_text(), re.S)
+    [lines] = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/editors.md").read_text(), re.DOTALL)
     return lines.replace("path/to/kern", str(ROOT))
 
 

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SOURCES = "\n".join(path.read_text() for path in (ROOT / "frontend/explanations").glob("*.md"))
-SECTIONS = {section[:5]: section[5:].strip() for section in sorted(re.split(r"^## ", SOURCES, flags=re.M)[1:])}
+SECTIONS = {section[:5]: section[5:].strip() for section in sorted(re.split(r"^## ", SOURCES, flags=re.MULTILINE)[1:])}
 
 # The rest come from `kern check`.
 FROM_BUILD = {"E0606", "W0009"}
@@ -23,8 +23,8 @@ def compare(path, text):
 
 def compile_example(program, folder, code, which):
     """The exit code and messages. A line such as `// shapes.kern` starts another file."""
-    [source] = re.findall(rf"```kern,{which}\n(.*?)```", SECTIONS[code], re.S)
-    parts = ["main.kern", *re.split(r"^// (\w+\.kern)\n", source, flags=re.M)]
+    [source] = re.findall(rf"```kern,{which}\n(.*?)```", SECTIONS[code], re.DOTALL)
+    parts = ["main.kern", *re.split(r"^// (\w+\.kern)\n", source, flags=re.MULTILINE)]
     for name, text in zip(parts[::2], parts[1::2]):
         (folder / name).write_text(text)
     words = ["build", "--strip-hash", "--backend", "cuda"] if code in FROM_BUILD else ["check"]
@@ -35,7 +35,7 @@ def compile_example(program, folder, code, which):
 @pytest.mark.parametrize("code", SECTIONS)
 def test_the_example_draws_its_code_alone_and_the_mended_one_nothing(program, tmp_path, code):
     status, shown = compile_example(program, tmp_path, code, "wrong")
-    assert (status, set(re.findall(r"^\w+\[(\w+)\]", shown, re.M))) == (int(code[0] == "E"), {code}), shown
+    assert (status, set(re.findall(r"^\w+\[(\w+)\]", shown, re.MULTILINE))) == (int(code[0] == "E"), {code}), shown
     compare(Path(__file__).parent / "snapshots" / f"{code}.txt", shown)
     status, shown = compile_example(program, tmp_path, code, "mended")
     assert status == 0 and "warning" not in shown, shown
