@@ -10,8 +10,24 @@ use kern_typeck::NameKind;
 
 use crate::analysis::Analysis;
 
-const BUILTINS_TEXT: &str = include_str!("builtins.txt");
-static BUILTINS: LazyLock<ast::Module> = LazyLock::new(|| parse_module(FileId(0), BUILTINS_TEXT).tree);
+const INDICES: [(&str, &str); 4] = [
+    ("thread_idx", "This thread's place in its block"),
+    ("block_idx", "This block's place in the grid"),
+    ("block_dim", "The block's constant shape"),
+    ("grid_dim", "The grid's shape"),
+];
+
+/// What the compiler itself provides, written as items so that it can be shown like the rest. It is never checked.
+static BUILTINS_TEXT: LazyLock<String> = LazyLock::new(|| {
+    let functions = kern_typeck::BUILTINS.iter().map(|builtin| {
+        // No Kern function takes any number of arguments, so the nearest spelling is an optional one.
+        let signature = builtin.signature.replace("..)", "?: Any)");
+        format!("/// {}\n{signature} {{}}\n", builtin.doc)
+    });
+    let indices = INDICES.map(|(name, doc)| format!("/// {doc}, as `x`, `y` and `z`.\nconst {name}: Dim3 = ();\n"));
+    functions.chain(indices).collect()
+});
+static BUILTINS: LazyLock<ast::Module> = LazyLock::new(|| parse_module(FileId(0), &BUILTINS_TEXT).tree);
 
 /// The most characters of a constant's or a binding's source that are shown.
 const SHOWN_CHARACTERS: usize = 200;
@@ -28,7 +44,7 @@ pub struct Declaration<'a> {
 
 pub fn builtins<'a>() -> impl Iterator<Item = Declaration<'a>> {
     let declare =
-        |item: &'a Item| Some(Declaration { name: &item.name()?.text, item, is_builtin: true, text: BUILTINS_TEXT });
+        |item: &'a Item| Some(Declaration { name: &item.name()?.text, item, is_builtin: true, text: &BUILTINS_TEXT });
     BUILTINS.items.iter().filter_map(move |item| declare(item))
 }
 
@@ -178,6 +194,6 @@ impl Analysis {
 }
 
 #[test]
-fn every_builtin_is_declared() {
-    assert_eq!(parse_module(FileId(0), BUILTINS_TEXT).errors, []);
+fn every_builtin_parses() {
+    assert_eq!(parse_module(FileId(0), &BUILTINS_TEXT).errors, []);
 }

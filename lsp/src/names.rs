@@ -19,14 +19,7 @@ type Meaning = (Option<Span>, NameKind);
 /// In the order of the text. The shorthand `Point { x }` gives two uses with one span, the field's first.
 pub fn resolve(analysis: &Analysis) -> Vec<NameUse> {
     let is_name = |span: Span| span.file == Modules::ROOT && span.start < span.end;
-    let mut names: Vec<NameUse> = analysis
-        .program
-        .index()
-        .names
-        .iter()
-        .filter(|n| is_name(n.span))
-        .map(|n| NameUse { ty: n.ty.clone(), value: n.value.clone(), ..*n })
-        .collect();
+    let mut names: Vec<NameUse> = analysis.program.index().names.iter().filter(|n| is_name(n.span)).cloned().collect();
     let known: HashSet<_> = names.iter().map(|name| (name.span, name.kind == NameKind::Field)).collect();
     let (declared, shorthands) = declared_and_shorthand(analysis);
     for (index, token) in analysis.tokens().iter().enumerate().filter(|(_, token)| token.kind.is_name()) {

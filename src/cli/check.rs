@@ -14,6 +14,7 @@ use crate::{Compiler, Error, Result};
 
 pub fn check(compiler: &Compiler, options: &Check) -> Result<u8> {
     let (mut errors, mut warnings) = (0, 0);
+    let mut first_code = None;
     // A file that several others import has its diagnostics shown once.
     let mut seen = HashSet::new();
     let code = each_file(&options.paths, |path| {
@@ -27,6 +28,7 @@ pub fn check(compiler: &Compiler, options: &Check) -> Result<u8> {
                 diagnostic.labels.iter().map(|label| (label.span.start, label.message.clone())).collect();
             seen.insert((places[span.file.0 as usize].clone(), span.range(), diagnostic.message.clone(), remarks))
         });
+        first_code = first_code.or(diagnostics.first().map(|first| first.code.id()));
         let failed = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
         (errors, warnings) = (errors + failed, warnings + diagnostics.len() - failed);
         if options.json {
@@ -39,7 +41,11 @@ pub fn check(compiler: &Compiler, options: &Check) -> Result<u8> {
     if !options.json && errors + warnings > 0 {
         let counts = [(errors, "error"), (warnings, "warning")].into_iter().filter(|&(count, _)| count > 0);
         let counts: Vec<_> = counts.map(|(count, noun)| counted(count, noun)).collect();
-        terminal::say(&format!("{}; `kern explain CODE` says more\n", counts.join(" and ")));
+        terminal::say(&format!(
+            "{}; `kern explain {}` says more\n",
+            counts.join(" and "),
+            first_code.unwrap_or("CODE")
+        ));
     }
     Ok(code)
 }

@@ -67,10 +67,13 @@ class Editor:
                 await asyncio.sleep(0.002)
         return list(self.client.diagnostics[self.uri(name)])
 
-    async def open(self, name, text):
+    def send_open(self, name, text):
         self.texts[self.uri(name)] = text
         params = lsp.DidOpenTextDocumentParams(lsp.TextDocumentItem(self.uri(name), "kern", 0, text))
-        return await self.after(name, lambda: self.client.text_document_did_open(params))
+        self.client.text_document_did_open(params)
+
+    async def open(self, name, text):
+        return await self.after(name, lambda: self.send_open(name, text))
 
     def type(self, name, words, new):
         """Replaces the words as an editor does, by sending only the change."""

@@ -26,8 +26,8 @@ async def test_ranges_hold_in_any_text_and_buffer(editor, name):
     assert editor.covered(editor.uri(name), error.range) == "nope"
     found = await editor.definition(name, "*/ ‸ONE")
     assert (found.uri, found.range.start) == (editor.uri("util.kern"), lsp.Position(0, 10))
-    [error] = await editor.after(name, lambda: editor.type(name, "😀 */ use util", "🎉🎉 */ use utl"))
-    assert error.code == "E0201" or error.code == "E0204"
+    errors = await editor.after(name, lambda: editor.type(name, "😀 */ use util", "🎉🎉 */ use utl"))
+    assert [editor.covered(editor.uri(name), error.range) for error in errors] == ["utl", "nope"]
 
 
 @pytest.mark.asyncio
@@ -73,7 +73,9 @@ def session(program, tmp_path, *parts):
     end = framed({"id": "end", "method": "shutdown"}) + framed({"method": "exit"})
     environment = {**os.environ, "KERN_CACHE_DIR": str(tmp_path)}
     sent = start + b"".join(parts) + end
-    done = subprocess.run([program, "lsp"], input=sent, capture_output=True, cwd=tmp_path, env=environment, timeout=600)
+    done = subprocess.run(
+        [program, "lsp"], check=False, input=sent, capture_output=True, cwd=tmp_path, env=environment, timeout=600
+    )
     assert (done.returncode, done.stderr) == (0, b"")
     messages = [json.loads(body) for body in re.split(rb"Content-Length: \d+\r\n\r\n", done.stdout)[1:]]
     return {one["id"]: one for one in messages if "id" in one}, [one for one in messages if "id" not in one]

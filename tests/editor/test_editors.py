@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 EXTENSION = ROOT / "editors/vscode"
-WRONG = "kernel k(y: out i64[n]) grid(1) block(32) {\n    /* é😀 */ y[threadIdx.x] = 1;\n}\n"
+WRONG = "kernel k(y: out i64[32]) grid(1) block(32) {\n    /* é😀 */ y[threadIdx.x] = 1;\n}\n"
 
 
 def needs(tool):
@@ -28,7 +28,14 @@ def run(command, program, folder):
     homes = {f"XDG_{kind}_HOME": str(folder) for kind in ["CONFIG", "DATA", "STATE", "CACHE"]}
     environment = {**os.environ, **homes, "PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(
-        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
+        command,
+        check=False,
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=120,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -84,7 +91,7 @@ def test_the_vs_code_extension_passes_its_tests_and_packs():
     installed = EXTENSION / "node_modules/.package-lock.json"
     is_current = installed.exists() and installed.stat().st_mtime >= (EXTENSION / "package-lock.json").stat().st_mtime
     for words in [["ci", "--no-audit"], ["test"], ["run", "package"]][is_current:]:
-        done = subprocess.run(["npm", *words], cwd=EXTENSION, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(["npm", *words], check=False, cwd=EXTENSION, capture_output=True, text=True, timeout=600)
         assert done.returncode == 0, done.stdout + done.stderr
     archive = zipfile.ZipFile(EXTENSION / "dist/kern.vsix")
     manifest = archive.read("extension/package.json").decode()

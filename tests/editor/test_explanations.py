@@ -27,8 +27,10 @@ def compile_example(program, folder, code, which):
     parts = ["main.kern", *re.split(r"^// (\w+\.kern)\n", source, flags=re.MULTILINE)]
     for name, text in zip(parts[::2], parts[1::2]):
         (folder / name).write_text(text)
-    words = ["build", "--strip-hash", "--backend", "cuda"] if code in FROM_BUILD else ["check"]
-    done = subprocess.run([program, *words, "main.kern"], cwd=folder, capture_output=True, text=True, timeout=120)
+    words = ["build", "--strip-hash", "--backend", "cpu"] if code in FROM_BUILD else ["check"]
+    done = subprocess.run(
+        [program, *words, "main.kern"], check=False, cwd=folder, capture_output=True, text=True, timeout=120
+    )
     return done.returncode, done.stderr
 
 

@@ -31,7 +31,7 @@ def test_formatting_settles_and_keeps_comments_and_hashes(program, tmp_path, fol
     copy = shutil.copytree(ROOT / folder, tmp_path / "copy", ignore=shutil.ignore_patterns(".*", "target", "build"))
 
     def kern(*words, text=None):
-        return run([program, *words], input=text, capture_output=True, text=True, timeout=120)
+        return run([program, *words], check=False, input=text, capture_output=True, text=True, timeout=120)
 
     def kernels(path):
         listed = kern("list", path, "--json")

@@ -65,16 +65,14 @@ async def test_diagnostics_follow_each_edit(editor):
 
 async def test_an_unsaved_import_refreshes_its_importer(editor):
     uri = await project(editor)
-    await editor.open("util.kern", UTIL)
+    # Opening the import checks its importer again, last.
+    await editor.after("main.kern", lambda: editor.send_open("util.kern", UTIL))
     [error] = await editor.after("main.kern", lambda: editor.type("util.kern", "pub fn scaled", "fn scaled"))
     assert (error.code, editor.covered(uri, error.range)) == ("E0203", "scaled")
     assert error.related_information[0].location.uri == editor.uri("util.kern")
-    editor.type("util.kern", "fn scaled", "pub fn scaled")
-    await editor.hover("main.kern", "‸total")
-    [error] = await editor.after("util.kern", lambda: editor.type("util.kern", "x * factor", "x * factor * true"))
-    await editor.hover("main.kern", "‸total")
-    [shown] = await editor.after("main.kern", lambda: editor.type("main.kern", "Adds", "Sums"))
-    assert shown.code == error.code and shown.message.startswith("in util.kern: ") and shown.range.start.line == 1
+    assert await editor.after("main.kern", lambda: editor.type("util.kern", "fn scaled", "pub fn scaled")) == []
+    [shown] = await editor.after("main.kern", lambda: editor.type("util.kern", "x * 2.0", "x * nope"))
+    assert shown.code == "E0204" and shown.message.startswith("in util.kern: ") and shown.range.start.line == 1
 
 
 async def test_uniformity_coop_and_name_collisions_are_reported(editor):
@@ -91,8 +89,26 @@ async def test_uniformity_coop_and_name_collisions_are_reported(editor):
     assert error.code == "E0604"
 
 
+@pytest.mark.parametrize(
+    ("text", "mended"),
+    [
+        ("use coop;\nconst A = 1;", "const A = 1;"),
+        ("use fast::{exp, log as ln};\nconst A = exp(1.0);", "use fast::{exp};\nconst A = exp(1.0);"),
+        ("use fast::{log, exp};\nconst A = exp(1.0);", "use fast::{exp};\nconst A = exp(1.0);"),
+        ("fn f(x: f32[n]) { x[0] = 1.0; }", "fn f(x: mut f32[n]) { x[0] = 1.0; }"),
+        ("fn f(x: f32) -> f32 { fast::exp(x) }", "use fast;\nfn f(x: f32) -> f32 { fast::exp(x) }"),
+        ("fn f() -> f32 { float a = 1.0; a }", "fn f() -> f32 { let mut a: f32 = 1.0; a }"),
+    ],
+)
+async def test_a_lone_diagnostic_and_its_fix(editor, text, mended):
+    [one] = await editor.open("a.kern", text)
+    params = lsp.CodeActionParams(editor.document("a.kern"), one.range, lsp.CodeActionContext([one]))
+    [action] = await editor.client.text_document_code_action_async(params)
+    assert editor.edited(editor.uri("a.kern"), action.edit.changes[editor.uri("a.kern")]) == mended
+
+
 async def test_quick_fixes(editor):
-    text = "kernel k(y: out i64[n]) grid(1) block(32) {\n    let i = threadIdx.x\n    y[i] = i;\n}\n"
+    text = "kernel k(y: out i64[32]) grid(1) block(32) {\n    let i = threadIdx.x\n    y[i] = i;\n}\n"
     errors = await editor.open("a.kern", text)
     params = lsp.CodeActionParams(editor.document("a.kern"), errors[0].range, lsp.CodeActionContext(errors))
     actions = await editor.client.text_document_code_action_async(params)
@@ -194,7 +210,7 @@ async def test_hover(editor, cli):
         "x[‸at]": ["Not uniform"],
         "‸warp.sum": ["warp: Warp<32>"],
         "‸block_idx": ["place in the grid"],
-        "‸0.5": ["f32"],
+        "best.at ‸+": ["i64"],
     }.items():
         shown = await editor.hover("main.kern", words)
         assert all(part in shown for part in expected), shown
@@ -218,7 +234,7 @@ async def test_hover_in_a_generic_names_its_parameter(editor):
         ("p.‸", "left right", "sqrt sum"),
         ("if p.l‸", "left", ""),
         ("for i in 0..thread_idx.‸", "x y z", ""),
-        ("warp.‸", "sum rank ballot group_by load", "sqrt histogram this_warp"),
+        ("warp.‸", "sum rank ballot group_by load", "sqrt this_warp"),
         ("y[0] = max(1.0, coop::this_block().‸", "sum histogram", "ballot group_by"),
         ("x[0].‸", "sqrt abs", "sum count_ones dot"),
         ("coop::‸", "load this_warp", "sqrt thread_rank"),

@@ -16,16 +16,16 @@ pub struct Index {
     pub uniformity: Vec<(Span, kern_ir::Group)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct NameUse {
     pub span: Span,
     /// The name in its declaration: the chosen overload, for a call. A module's is the empty span at its start.
     /// A built-in has none.
     pub definition: Option<Span>,
     pub kind: NameKind,
-    /// The type of a value or field, as Kern source.
+    /// The type of a value or field, as Kern source. A part that differs among instances is a generic's name, or `_`.
     pub ty: Option<String>,
-    /// A constant's value.
+    /// A constant's value, if it is the same in every instance.
     pub value: Option<String>,
 }
 

@@ -71,6 +71,8 @@ fn insertions(site: &Site) -> Vec<Repair> {
     let at_end = site.starts_line(at) || matches!(site.kind(at), Let | For | While | Return);
     if at_end && site.goal == ForStatements {
         repairs.extend([missing(Semicolon, ";"), insert(&[Hole, Semicolon], site.unexpected())]);
+        repairs
+            .extend(matches!(site.kind(0), Let | Const).then(|| insert(&[Assign, Hole, Semicolon], site.unexpected())));
     }
     // A head whose body is not written yet is still worth checking.
     if at_end && site.goal == ForStatements && !site.expects(";") {

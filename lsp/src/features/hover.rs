@@ -31,7 +31,10 @@ fn code(text: &str) -> String {
 fn expression(analysis: &Analysis, offset: u32) -> Option<(Span, Vec<String>)> {
     let token = analysis.tokens().get(analysis.token_from(offset + 1).checked_sub(1)?)?;
     let Node::Expr(expr) = *analysis.nodes_at(offset).last().filter(|_| offset < token.span.end)? else { return None };
-    Some((expr.span, vec![code(analysis.type_of(expr.span).filter(|ty| *ty != "()")?)]))
+    // In a generic body, an expression may have several types.
+    let mut types = analysis.program.index().types.iter().filter(|(span, _)| *span == expr.span).map(|(_, ty)| ty);
+    let ty = types.next().filter(|&first| first != "()" && types.all(|ty| ty == first))?;
+    Some((expr.span, vec![code(ty)]))
 }
 
 fn describe(analysis: &Analysis, name: &NameUse) -> Vec<String> {

@@ -38,12 +38,12 @@ const ANY: usize = usize::MAX;
 
 builtins! {
     "tid" "() -> i64" 0..=0 "The thread's index in a `threads` kernel: a tuple if it has several extents.",
-    "len" "(array) -> i64" 1..=1 "The first dimension of a memory array, or the length of a value array.",
-    "flat" "(view) -> T[_]" 1..=1 "The same elements as one row.",
-    "reshape" "(view, dimensions..)" 2..=ANY "The same elements in another shape. It faults unless the size is the same.",
+    "len" "(array: T[n]) -> i64" 1..=1 "The first dimension of a memory array, or the length of a value array.",
+    "flat" "(view: T[..n]) -> T[n]" 1..=1 "The same elements as one row.",
+    "reshape" "(view: T[..n], dimensions..)" 2..=ANY "The same elements in another shape. It faults unless the size is the same.",
     "read" "<const K: i64>(view: T[n], at: i64) -> [T; K]" 2..=2 "`K` neighbouring elements, with one check and in wide words.",
     "write" "(view: mut T[n], at: i64, items: [T; K])" 3..=3 "Stores neighbouring elements, with one check and in wide words.",
-    "given" "(parameter) -> bool" 1..=1 "Whether the call gave this `?` parameter. It is a constant.",
+    "given" "(parameter?: T) -> bool" 1..=1 "Whether the call gave this `?` parameter. It is a constant.",
     "assert" "(condition: bool, format?: str, values..)" 1..=ANY "Faults unless the condition holds.",
     "static_assert" "(const condition: bool, format?: str, values..)" 1..=ANY "A compile error unless the condition holds.",
     "print" "(format: str, values..)" 1..=ANY "Writes one line. Each `{}` or `{:.3}` shows the next value.",

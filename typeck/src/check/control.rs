@@ -266,7 +266,8 @@ impl Body<'_> {
     }
 
     fn outside_loop(&mut self, word: &str, span: Span) -> Expr {
-        self.error(Code::Misplaced, span, format!("`{word}` can only stand in a loop"))
+        let error = Diagnostic::new(Code::Misplaced, span, format!("`{word}` can only stand in a loop"));
+        self.fail(error.help("to leave a function, or to end this thread's part of a kernel, write `return`"))
     }
 
     pub(super) fn leave_loop(&mut self, value: Option<&ast::Expr>, span: Span) -> Expr {

@@ -143,7 +143,13 @@ impl Inference {
             let GenericKind::Type(_, bound) = &self.generics()[at] else { return None };
             let wanted = if bound.is_empty() { "a value type".to_owned() } else { format!("in `{bound}`") };
             let message = format!("`{}` needs a `{}` that is {wanted}, and `{found}` is not", def.name(), name.text);
-            return Some(Diagnostic::new(Code::Bound, span, message).label(name.span, "the bound is here"));
+            let error = Diagnostic::new(Code::Bound, span, message).label(name.span, "the bound is here");
+            return Some(match found {
+                Argument::Type(ty) if ty.is_int() && bound == "Float" => {
+                    error.help("convert the argument with `as f32`")
+                }
+                _ => error,
+            });
         }
         let name = &def.generics()[solution.iter().position(Option::is_none)?].name;
         let error =

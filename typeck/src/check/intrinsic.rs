@@ -137,8 +137,9 @@ impl Body<'_> {
                 let State::Checked(selector) = &args[0].state else { return Some(Expr::unit(span)) };
                 if let Some(Value::Str(given)) = selector.value().filter(|given| !names.contains(given)) {
                     let what = self.text(args[0].syntax.span);
-                    let mut error = Diagnostic::new(Code::Selector, span, format!("{given:?} is no known `{what}`"))
-                        .help(format!("the choices are {}", commas(&names)));
+                    let mut error =
+                        Diagnostic::new(Code::Selector, span, format!("{given:?} is not a choice for `{what}`"))
+                            .help(format!("the choices are {}", commas(&names)));
                     if let Some(near) = nearest(given, names.iter().filter_map(Value::as_str)) {
                         error = error.fix(format!("did you mean {near:?}?"), span, format!("{near:?}"));
                     }

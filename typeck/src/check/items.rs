@@ -194,9 +194,17 @@ impl Checker {
     }
 
     fn note_import(&mut self, span: Span, definition: Span, kind: NameKind) {
-        if self.options.index && !self.is_standard(span.file) && self.indexed_names.insert(span) {
-            self.index.names.push(NameUse { span, definition: Some(definition), kind, ty: None, value: None });
+        if self.options.index && !self.is_standard(span.file) {
+            self.note_name(NameUse { span, definition: Some(definition), kind, ty: None, value: None });
         }
+    }
+
+    /// Adds a name to the index, or else gives the entry that it has already.
+    pub(super) fn note_name(&mut self, name: NameUse) -> Option<&mut NameUse> {
+        let count = self.index.names.len();
+        let at = *self.indexed_names.entry((name.span, name.kind == NameKind::Field)).or_insert(count);
+        self.index.names.extend((at == count).then_some(name));
+        self.index.names[..count].get_mut(at)
     }
 
     /// The items of this name in a module, private ones too.

@@ -34,7 +34,16 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 impl Checker {
     /// Warns of what was never used or written.
     pub(super) fn lint_usages(&mut self) {
+        // The parser makes up the parts of an item that it could not read, and a `mut` among them.
+        let broken = self.modules.diagnostics.iter().map(|error| error.primary.span.before());
+        let broken = broken.filter_map(|at| {
+            self.modules.modules[at.file.0 as usize].syntax.items.iter().find(|item| item.span.contains(at))
+        });
+        let broken: Vec<Span> = broken.map(|item| item.span).collect();
         for (span, usage) in std::mem::take(&mut self.usages) {
+            if broken.iter().any(|item| item.contains(span)) {
+                continue;
+            }
             let Usage { name, kind, .. } = &usage;
             let warning =
                 match usage.mode {
@@ -43,7 +52,11 @@ impl Checker {
                             .help("write its elements, or give it a fill, as in `= 0`")
                     }
                     _ if !usage.used && *kind == "import" => {
-                        Diagnostic::new(Code::Unused, span, format!("unused import `{name}`"))
+                        let warning = Diagnostic::new(Code::Unused, span, format!("unused import `{name}`"));
+                        match self.import_with_separator(span) {
+                            Some(whole) => warning.fix("remove it", whole, ""),
+                            None => warning,
+                        }
                     }
                     _ if !usage.used => Diagnostic::new(Code::Unused, span, format!("unused {kind} `{name}`")).fix(
                         format!("if that is meant, call it `_{name}`"),
@@ -60,6 +73,24 @@ impl Checker {
                 };
             self.publish([warning]);
         }
+    }
+
+    /// The text to delete to be rid of the import that brings in the name at `span`.
+    fn import_with_separator(&self, span: Span) -> Option<Span> {
+        let items = &self.modules.modules[span.file.0 as usize].syntax.items;
+        let item = items.iter().find(|item| item.span.contains(span))?;
+        let ast::ItemKind::Use(ast::Use { imports, .. }) = &item.kind else { return None };
+        let whole = |import: &ast::Import| import.name.span.to(import.alias.as_ref().unwrap_or(&import.name).span);
+        let at = imports.iter().position(|import| whole(import).contains(span))?;
+        Some(match (at.checked_sub(1), imports.get(at + 1)) {
+            (_, Some(next)) => whole(&imports[at]).to(next.name.span.before()),
+            (Some(previous), None) => whole(&imports[previous]).after().to(span),
+            (None, None) => {
+                let after = &self.modules.sources.file(span.file).text[item.span.end as usize..];
+                let newline = ["\n", "\r\n"].into_iter().find(|newline| after.starts_with(newline)).unwrap_or("");
+                Span { end: item.span.end + newline.len() as u32, ..item.span }
+            }
+        })
     }
 }
 
@@ -126,6 +157,11 @@ impl Body<'_> {
 
     /// Warns of a product of narrow variables in a sum that is then `used` as if it had not wrapped.
     pub(super) fn lint_narrow_product(&mut self, expr: &Expr, used: &str) {
+        match &expr.kind {
+            ExprKind::Block(parts) if let Some(value) = parts.last() => self.lint_narrow_product(value, used),
+            ExprKind::If(parts) => parts[1..].iter().for_each(|arm| self.lint_narrow_product(arm, used)),
+            _ => {}
+        }
         let (ExprKind::Apply(Operation::Binary(op), operands), Some(scalar)) = (&expr.kind, expr.ty.scalar()) else {
             return;
         };

@@ -84,7 +84,8 @@ pub struct Checker {
     findings: Vec<Finding>,
     has_errors: bool,
     pub index: Index,
-    indexed_names: FxHashSet<Span>,
+    /// The place in `index.names` of each name, and of the field that a shorthand such as `Point { x }` also is.
+    indexed_names: FxHashMap<(Span, bool), usize>,
 }
 
 /// The launch form of the kernel that some code is checked for.
@@ -218,7 +219,7 @@ impl Checker {
             steps: limits::STEPS,
             usages: FxHashMap::default(),
             index: Index::default(),
-            indexed_names: FxHashSet::default(),
+            indexed_names: FxHashMap::default(),
         };
         checker.collect_items();
         checker

@@ -179,6 +179,9 @@ impl Body<'_> {
             Type::Array(..) if matches!(symbol, "<" | "<=" | ">" | ">=") => error.help("compare the items one by one"),
             &Type::BOOL => error.help("convert it to a number first, with `as i32`"),
             ty if ty.is_float() && symbol == "^" => error.help("for a power, write `pow(x, y)`"),
+            ty if ty.is_float() && matches!(symbol, "&" | "|" | "<<" | ">>" | "!") => {
+                error.help("bit operators take integers; `bitcast::<u32>(x)` gives the bits of an `f32`")
+            }
             _ => error,
         })
     }

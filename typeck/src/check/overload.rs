@@ -312,7 +312,7 @@ impl Body<'_> {
                 let declared = def.function().map_or("_", |function| self.text(function.params[position].ty.span));
                 let wanted = if wanted.parts().unknown { declared.to_owned() } else { wanted.to_string() };
                 let message =
-                    format!("`{}` of `{callee}` is `{wanted}`, but this is {found}", params[position].name.text);
+                    format!("`{callee}` takes `{wanted}` for `{}`, but is given {found}", params[position].name.text);
                 Diagnostic::new(Code::Mismatch, offers[argument].span, message)
             }
         };

@@ -252,11 +252,18 @@ impl Body<'_> {
             |why: &str| Diagnostic::new(Code::Immutable, place.span, format!("`{name}` cannot be {verb}: {why}"));
         let error = match memory_of(place) {
             Some(memory) if memory.writable => None,
-            Some(_) => Some(
-                error("it is a read-only array")
-                    .label(declared, "declared here")
-                    .help("declare the parameter `mut` or `out`, as in `y: mut f32[n]`"),
-            ),
+            Some(_) => {
+                let error = error("it is a read-only array").label(declared, "declared here");
+                let colon = Span { end: declared.end + 2, ..declared.after() };
+                let is_parameter = local.role == NameKind::Parameter && self.text(colon) == ": ";
+                Some(if is_parameter {
+                    error
+                        .fix(format!("declare it `{name}: mut ..`"), colon.after(), "mut ")
+                        .help("a kernel's array that is only written can be `out`, and the launch then allocates it")
+                } else {
+                    error.help("a view is only as writable as its source: declare that parameter `mut` or `out`")
+                })
+            }
             None if self.closures.last().is_some_and(|closure| root.0 < closure.first_local) => {
                 Some(error("the closure has only a copy").label(declared, "declared outside the closure"))
             }

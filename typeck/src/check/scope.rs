@@ -106,6 +106,29 @@ impl Scope {
         self.types.push((name.clone(), binding));
     }
 
+    /// One spelling for a type that is `first` in earlier instances and `own` in this one.
+    fn generalised(&self, first: &str, own: &str) -> String {
+        let generics = || {
+            self.types.iter().filter_map(|(name, binding)| match binding {
+                TypeBinding::Generic(ty) => Some((&*name.text, ty)),
+                TypeBinding::Item(_) => None,
+            })
+        };
+        let common = |first: &str, own: &str| {
+            let is_settled = first == own || generics().any(|(name, _)| name == first);
+            let generic = || generics().find(|(_, ty)| ty.to_string() == own).map(|(name, _)| name.to_owned());
+            is_settled.then(|| first.to_owned()).or_else(generic)
+        };
+        let parts = |text| str::split_inclusive(text, |c: char| !c.is_alphanumeric() && c != '_');
+        let part = |(first, own): (&str, &str)| {
+            let word = |part| super::lints::words(part).next().unwrap_or("");
+            common(word(first), word(own)).unwrap_or("_".into()) + &first[word(first).len()..]
+        };
+        let is_alike = parts(first).count() == parts(own).count();
+        let by_parts = || if is_alike { parts(first).zip(parts(own)).map(part).collect() } else { "_".to_owned() };
+        common(first, own).unwrap_or_else(by_parts)
+    }
+
     pub fn mark(&self) -> Mark {
         Mark(self.order.len(), self.types.len())
     }
@@ -198,21 +221,28 @@ impl Body<'_> {
         scope
     }
 
-    /// Whether the editor's index wants to hear of the name at `span`, which it then counts as heard.
-    fn first_note(&mut self, span: Span) -> bool {
-        self.wants_index(span) && self.checker.indexed_names.insert(span)
-    }
-
     pub(super) fn wants_index(&self, span: Span) -> bool {
         self.checker.options.index && self.indexes && span.start < span.end && !self.checker.is_standard(span.file)
     }
 
     /// Records a name for the editor, with the expression that it stands for.
     pub(super) fn note(&mut self, span: Span, definition: Option<Span>, kind: NameKind, expr: Option<&Expr>) {
-        if self.first_note(span) {
-            let value = expr.and_then(Expr::value).filter(|value| !value.is_unknown()).map(Value::to_string);
-            let ty = expr.map(|expr| expr.ty.to_string());
-            self.checker.index.names.push(NameUse { span, definition, kind, ty, value });
+        if !self.wants_index(span) {
+            return;
+        }
+        let value = expr.and_then(Expr::value).filter(|value| !value.is_unknown()).map(Value::to_string);
+        let ty = expr.map(|expr| expr.ty.to_string());
+        let Some(first) =
+            self.checker.note_name(NameUse { span, definition, kind, ty: ty.clone(), value: value.clone() })
+        else {
+            return;
+        };
+        // This is another instance of a generic body, and only what both have in common is true of the text.
+        first.value = first.value.take().filter(|first| Some(first) == value.as_ref());
+        if let (Some(first), Some(ty)) = (&mut first.ty, ty)
+            && *first != ty
+        {
+            *first = self.scope.generalised(first, &ty);
         }
     }
 

@@ -99,15 +99,21 @@ impl Body<'_> {
         if ty.size() <= limits::VALUE_SCALARS {
             return ty;
         }
-        self.error(Code::Limit, span, format!("this value passes the limit of {} scalars", limits::VALUE_SCALARS)).ty
+        let message = format!("this value passes the limit of {} scalars", limits::VALUE_SCALARS);
+        let help = "a value is held by one thread; keep large data in a memory array, such as `f32[n]`";
+        self.fail(Diagnostic::new(Code::Limit, span, message).help(help)).ty
     }
 
     /// The length of a value array.
     pub(super) fn length(&mut self, len: &ast::Expr) -> Len {
         let checked = self.expect(len, &Type::I64);
         match self.require_constant(&checked, "an array's length").as_len() {
-            Len::Known(..0) => {
-                self.error(Code::BadType, len.span, "an array's length cannot be negative");
+            Len::Known(length @ ..0) => {
+                self.error(
+                    Code::BadType,
+                    len.span,
+                    format!("an array's length cannot be negative, and this is {length}"),
+                );
                 Len::Unknown
             }
             len => len,

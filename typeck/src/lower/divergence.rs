@@ -129,6 +129,9 @@ impl Lowering<'_> {
             Origin::Thread if violation.is_control => error
                 .label(user(loc), "this differs between threads")
                 .help("let every thread make the call, and put only the work around it under the condition"),
+            Origin::Thread if user(loc) == primary => {
+                error.help("pass the value for the whole group; the collective adds each thread's own part")
+            }
             Origin::Thread => error.label(user(loc), "this differs between threads"),
         }
     }
