@@ -89,6 +89,7 @@ codes! {
     VectorAsItems = "W0008" "Vector taken as separate items",
     NoInstance = "W0009" "Generic kernel is not exported",
     SameKey = "W0010" "Kernels share a name",
+    NoEffect = "W0011" "Statement has no effect",
 }
 
 impl Code {

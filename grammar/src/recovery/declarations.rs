@@ -8,9 +8,11 @@ use crate::{SyntaxError, Token};
 
 pub fn translate(site: &Site) -> Option<Repair> {
     match site.goal {
-        ForStatements => [import, function_word, misspelt_keyword, c_declaration, c_member, mut_before_name]
-            .iter()
-            .find_map(|f| f(site)),
+        ForStatements => {
+            [import, function_word, misspelt_keyword, c_declaration, c_member, mut_before_name, unsized_array]
+                .iter()
+                .find_map(|f| f(site))
+        }
         ForFields => c_member(site),
         _ => None,
     }
@@ -172,6 +174,27 @@ fn c_member(site: &Site) -> Option<Repair> {
     tokens.retain(|token| token.kind != Mut || is_pointer && site.goal != ForFields);
     tokens.extend(ends_field.then(|| Token::made(Comma, site.span(name + 1))));
     Some(Repair { range: start..name + 1 + usize::from(ends_field), tokens, error: Some(error) })
+}
+
+/// `f32[]`, `[f32]`, `f32*` and `*f32` as a parameter's type
+fn unsized_array(site: &Site) -> Option<Repair> {
+    let at = site.at;
+    let (written, element) = match (site.behind(2), site.behind(1), site.kind(at), site.kind(at + 1)) {
+        (Name, OpenBracket, CloseBracket, _) | (OpenBracket, Name, CloseBracket, _) => {
+            (at - 2..at + 1, if site.behind(1) == Name { at - 1 } else { at - 2 })
+        }
+        (_, Name, Star, Comma | CloseParen) => (at - 1..at + 1, at - 1),
+        (_, _, Star, Name) => (at..at + 2, at + 1),
+        _ => return None,
+    };
+    let is_signature = matches!(site.kind(usize::from(site.kind(0) == Pub)), Fn | Kernel | Hash);
+    (is_signature && matches!(site.kind(written.start.checked_sub(1)?), Colon | Mut | Out)).then(|| {
+        let (span, element) = (site.span_of(written.clone()), site.word(element));
+        let error = SyntaxError::foreign(span, "an array's type gives its dimensions")
+            .help("a new name such as `n` stands for the argument's length, and `_` for any length")
+            .rewrite(span, format!("{}[n]", kern_type(element).unwrap_or(element)));
+        site.replace(written, &[Hole], error)
+    })
 }
 
 /// `mut x: f32[n]` and `out y: f32[n]` as a parameter

@@ -169,6 +169,16 @@ fn operators(site: &Site) -> Option<Repair> {
             let error = foreign("a float needs a digit before its point").fix("add `0`", span.before(), "0");
             site.replace(at..at + 2, &[Hole], error)
         }
+        Bang if site.behind(1) == Name && site.touches(at) && site.kind(at + 1) == OpenParen => {
+            site.replace(at..at + 1, &[], foreign("Kern has no macros").fix("remove the `!`", span, ""))
+        }
+        DotDot | DotDotEq if !wants_operand && !site.expects("in") && at > 0 && site.kind(0) != Use => {
+            let error = SyntaxError::syntax(span, "a range stands only directly in a `for` or an index")
+                .help("write `for i in a..b step s`; to count down, `for i in n - 1..=0 step -1`");
+            let operand = site.expression();
+            let is_alone = operand.start > 0 && !operand.clone().any(|at| matches!(site.kind(at), For | Braces));
+            is_alone.then(|| site.replace(operand, &[Hole], error))?
+        }
         Assign if site.expects("==") && site.expects("{..}") && matches!(site.kind(0), If | While) => {
             let error = SyntaxError::syntax(span, "a condition compares with `==`; `=` assigns");
             site.replace(at..at + 1, &[Eq], error.rewrite(span, "=="))

@@ -143,7 +143,9 @@ impl Body<'_> {
                 return Expr::items((0..rank).map(axis), Type::Tuple(vec![Type::I64; rank].into()), span);
             }
             (None, Launch::Blocks(_)) => "in block form, write `block_idx.x * block_dim.x + thread_idx.x`",
-            (None, _) => "call it in the kernel, and pass the index as an argument",
+            (None, _) => {
+                "call it there, and pass the index on; a `grid` kernel has `block_idx` and `thread_idx` instead"
+            }
         };
         self.fail(
             Diagnostic::new(Code::WrongForm, span, "`tid()` belongs in the body of a `threads` kernel").help(help),

@@ -38,6 +38,18 @@ pub fn describe(ty: &Type) -> String {
     }
 }
 
+/// Whether an expression has no operator outside its brackets, so that `as` after it applies to all of it.
+fn binds_tighter_than_as(text: &str) -> bool {
+    use kern_grammar::Kind::*;
+    let mut depth = 0;
+    kern_grammar::lex(Default::default(), text.trim_start_matches(['-', '!'])).tokens.iter().all(|token| {
+        depth += i32::from(token.kind.opens()) - i32::from(token.kind.closes());
+        depth > 0
+            || token.kind.is_name()
+            || matches!(token.kind, CloseParen | CloseBracket | Number | Dot | PathSep | As)
+    })
+}
+
 impl Body<'_> {
     /// Checks an expression that must have type `ty`.
     pub(super) fn expect(&mut self, expr: &ast::Expr, ty: &Type) -> Expr {
@@ -66,7 +78,11 @@ impl Body<'_> {
             expr.span,
             format!("{what} must be an integer, not {}", describe(&expr.ty)),
         );
-        self.fail(self.suggest_cast(error, &expr, &Type::I64))
+        self.fail(match &expr.ty {
+            Type::Tuple(_) => error.help("take the tuple apart, as in `let (i, j) = tid();`, and index with `x[i, j]`"),
+            Type::Struct(record) if &*record.name.text == "Dim3" => error.help("choose an axis: `.x`, `.y` or `.z`"),
+            _ => self.suggest_cast(error, &expr, &Type::I64),
+        })
     }
 
     /// An integer of any type, as an `i64`.
@@ -111,6 +127,14 @@ impl Body<'_> {
             (Type::Array(..), Type::Memory(_)) => {
                 error.help("a value array lives in registers; this needs an array in memory")
             }
+            (Type::Memory(from), _) if to.scalar().is_some() => {
+                let indices = if from.dims.len() == 1 { "1 index" } else { &format!("{} indices", from.dims.len()) };
+                error.here(format!("this is a view of many elements; {indices} more would give one"))
+            }
+            (_, _) if to.is_unit() => error.help("end the statement with `;`, or declare the result with `->`"),
+            (from, _) if from.is_unit() && matches!(expr.kind, ExprKind::If(_)) => {
+                error.help("an `if` gives a value only if it has an `else`")
+            }
             (from, &Type::BOOL) if from.is_int() => error.help("compare it, as in `x != 0`"),
             _ => self.suggest_cast(error, expr, to),
         }
@@ -121,14 +145,19 @@ impl Body<'_> {
         let converts = expr.ty.leaf().scalar().is_some() && to.leaf().scalar().is_some_and(|to| to != Scalar::Bool);
         if converts && expr.ty.with_leaf(to.leaf().clone()) == *to {
             let text = self.text(expr.span);
-            let bare = !text.contains(' ') || matches!(expr.kind, ExprKind::Call { .. } | ExprKind::Index(_));
+            let bare = binds_tighter_than_as(text);
             let at = |offset| Span { start: offset, end: offset, ..expr.span };
             let mut edits =
                 vec![Edit { span: at(expr.span.end), text: format!("{} as {to}", if bare { "" } else { ")" }) }];
             if !bare {
                 edits.insert(0, Edit { span: at(expr.span.start), text: "(".into() });
             }
-            error.fixes.push(Fix { message: format!("convert it with `as {to}`"), edits });
+            let message = match (text.len() <= 30 && !text.contains('\n'), bare) {
+                (true, true) => format!("convert it: `{text} as {to}`"),
+                (true, false) => format!("convert it: `({text}) as {to}`"),
+                (false, _) => format!("convert it with `as {to}`"),
+            };
+            error.fixes.push(Fix { message, edits });
         }
         error
     }

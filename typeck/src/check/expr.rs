@@ -259,6 +259,15 @@ impl Body<'_> {
             (None, "shape" | "size" | "len" | "length") if ty.memory().is_some() => {
                 error.help("`len(x)` is the first dimension, and the signature can name each: `x: f32[rows, cols]`")
             }
+            (None, text)
+                if self
+                    .checker
+                    .visible(self.module, text, false)
+                    .iter()
+                    .any(|entry| entry.def().is_some_and(|def| def.is_function())) =>
+            {
+                error.fix(format!("to call the function, write `{text}()`"), name.span.after(), "()")
+            }
             (None, _) if !fields.is_empty() => error.help(format!("it has {}", quoted(&fields))),
             (near, _) => suggest(error, name, near),
         };

@@ -155,6 +155,28 @@ impl Body<'_> {
         }
     }
 
+    /// Warns of a statement that only computes a value, such as `barrier;` or `y[i] == 0.0;`.
+    pub(super) fn lint_no_effect(&mut self, syntax: &ast::Expr, checked: &Expr) {
+        use ast::ExprKind::*;
+        let warning = Diagnostic::new(Code::NoEffect, syntax.span, "this statement has no effect");
+        let text = self.text(syntax.span);
+        let warning = match &syntax.kind {
+            _ if checked.ty.is_silent() || self.errors > 0 => return,
+            Path(_) if matches!(checked.ty, crate::types::Type::Function(_)) => {
+                warning.fix(format!("to call it, write `{text}()`"), syntax.span.after(), "()")
+            }
+            // `ready && publish()` is an `if` in all but name.
+            Binary(ast::BinaryOp::And | ast::BinaryOp::Or, ..) => return,
+            Binary(ast::BinaryOp::Eq, ..) => warning.help("`==` compares; to assign, write `=`"),
+            Unary(..) if text.starts_with("--") => warning.help("`--` negates twice; to count down, write `-= 1`"),
+            Path(_) | Binary(..) | Unary(..) | Cast(..) | Int(..) | Float(..) | Str(_) => {
+                warning.help("its value is dropped: assign it, or remove the statement")
+            }
+            _ => return,
+        };
+        self.report(warning);
+    }
+
     /// Warns of a product of narrow variables in a sum that is then `used` as if it had not wrapped.
     pub(super) fn lint_narrow_product(&mut self, expr: &Expr, used: &str) {
         match &expr.kind {

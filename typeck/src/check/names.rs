@@ -57,6 +57,29 @@ const FOREIGN_NAMES: &[(&str, &str)] = &[
     ("NAN", "f32::NAN"),
 ];
 
+/// Help for a name from elsewhere that no one word of Kern's can replace.
+fn advice(name: &str, what: &str) -> Option<String> {
+    let collective = |call: &str| format!("with `use coop;`, write `coop::this_warp().{call}`");
+    Some(match name {
+        "range" => "count with `for i in 0..n`, or `for i in a..b step s`".into(),
+        "enumerate" | "iter" => "write `for v in x`, or `for i in 0..len(x)`".into(),
+        "math" | "np" | "numpy" | "std" => "`exp`, `sqrt` and the like need no prefix".into(),
+        "tl" | "wp" | "cuda" => "an element is `x[i]`, and the thread's index is `tid()` or `thread_idx.x`".into(),
+        "vec2" | "vec3" | "vec4" | "make_float2" | "make_float3" | "make_float4" if what == "function" => {
+            "a vector is an array, and is written `[x, y, z]`".into()
+        }
+        "__shfl_sync" => collective("shuffle(v, rank)"),
+        "__shfl_up_sync" => collective("shuffle_up(v, delta)"),
+        "__shfl_down_sync" => collective("shuffle_down(v, delta)"),
+        "__shfl_xor_sync" => collective("shuffle_xor(v, mask)"),
+        "__ballot_sync" => collective("ballot(flag)"),
+        "__any_sync" => collective("any(flag)"),
+        "__all_sync" => collective("all(flag)"),
+        _ if what == "function" => format!("convert with `value as {}`", super::type_expr::foreign_type(name)?),
+        _ => return None,
+    })
+}
+
 /// What stands before the last name of a path.
 pub enum Qualifier {
     None,
@@ -315,7 +338,10 @@ impl Body<'_> {
                 name.span,
                 kern,
             ),
-            None if text == "range" => error.help("count with `for i in 0..n`"),
+            None if let Some(help) = advice(text, what) => error.help(help),
+            None if self.checker.scope(self.module).modules.contains_key(text) => {
+                error.help(format!("`{text}` is a module, whose items are named with `::`, as in `{text}::name`"))
+            }
             None if self.names_type(text) && what == "function" => {
                 error.help(format!("convert with `value as {text}`"))
             }

@@ -274,6 +274,10 @@ impl Body<'_> {
         let callee = def.name();
         let named = |at: usize| offers[at].name.clone().unwrap_or(ast::Name { text: "_".into(), span });
         let arguments = |span, message: String| Diagnostic::new(Code::Arguments, span, message);
+        let wants_group =
+            self.checker.is_standard(def.module) && params.first().is_some_and(|first| &*first.name.text == "g");
+        let lacks_group =
+            wants_group && !matches!(offers.first(), Some(Offer { supply: Supply::Value(ty), .. }) if ty.is_group());
         let error = match misfit {
             Misfit::TooMany => {
                 let most = if params.iter().any(|param| param.may_be_left_out()) { "at most " } else { "" };
@@ -291,6 +295,8 @@ impl Body<'_> {
                 }
             }
             Misfit::Twice(at) => arguments(named(at).span, format!("`{}` is given twice", named(at).text)),
+            Misfit::Missing(_) if lacks_group => arguments(span, format!("`{callee}` takes a group first"))
+                .help(format!("call it on one, as in `coop::this_block().{callee}(..)`")),
             Misfit::Missing(at) => {
                 arguments(span, format!("`{callee}` needs an argument for `{}`", params[at].name.text))
             }

@@ -279,6 +279,13 @@ impl Body<'_> {
                     "mut ",
                 ))
             }
+            None if local.role == NameKind::Parameter => {
+                Some(error("it is not `mut`").label(declared, "declared here").help(format!(
+                    "to change a copy, write `let mut {name} = {name};`; a function changes its caller's variable \
+                     through `{name}: mut {}`",
+                    local.ty
+                )))
+            }
             None => Some(
                 error("it is not `mut`")
                     .label(declared, "declared here")
@@ -296,7 +303,18 @@ impl Body<'_> {
         value: &ast::Expr,
         span: Span,
     ) -> Expr {
-        let target = self.expr(target, &Type::Unknown);
+        let (syntax, first_finding) = (target, self.findings.len());
+        let target = self.expr(syntax, &Type::Unknown);
+        // In Python, assigning a name declares it.
+        if let ([unknown], Some(name), None) =
+            (&mut self.findings[first_finding..], super::names::bare_name(syntax), op)
+            && unknown.diagnostic.code == Code::UnknownName
+        {
+            unknown.diagnostic.help.push(format!("a new variable is declared with `let {} = ..;`", name.text));
+        }
+        if target.ty.memory().is_some() {
+            target.root().into_iter().for_each(|local| self.mark_touched(self.locals[local.0].name.span));
+        }
         let mut target = self.no_view(target, "assigned");
         let value = self.expr(value, &target.ty);
         if !self.require_writable(&target, "assigned") {

@@ -72,6 +72,8 @@ impl Body<'_> {
             if let Some(last @ ast::Stmt { kind: ast::StmtKind::Expr { expr, semicolon: true }, .. }) =
                 block.stmts.last()
             {
+                self.findings
+                    .retain(|it| (it.diagnostic.code, it.diagnostic.primary.span) != (Code::NoEffect, expr.span));
                 error =
                     error.fix("remove the last `;` to give that value", Span { start: expr.span.end, ..last.span }, "");
             }
@@ -85,7 +87,11 @@ impl Body<'_> {
             ast::StmtKind::Shared { attributes, name, ty } => self.shared(attributes, name, ty, stmt.span),
             ast::StmtKind::Assign { target, op, value } => self.assign(target, *op, value, stmt.span),
             ast::StmtKind::Expr { expr, semicolon: false } => self.expect(expr, &Type::unit()),
-            ast::StmtKind::Expr { expr, .. } => self.typed(expr),
+            ast::StmtKind::Expr { expr, .. } => {
+                let checked = self.typed(expr);
+                self.lint_no_effect(expr, &checked);
+                checked
+            }
             ast::StmtKind::Item(item) => {
                 self.nested_item(item);
                 Expr::unit(stmt.span)

@@ -45,7 +45,7 @@ pub enum Explicit {
     Const(Expr),
 }
 
-fn foreign_type(name: &str) -> Option<String> {
+pub fn foreign_type(name: &str) -> Option<String> {
     let sized = [("float", 'f'), ("uint", 'u'), ("int", 'i')].into_iter().find_map(|(prefix, letter)| {
         let kern = format!("{letter}{}", name.strip_prefix(prefix)?.trim_end_matches("_t"));
         Scalar::from_name(&kern).map(|_| kern)
