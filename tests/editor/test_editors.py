@@ -59,6 +59,25 @@ def test_neovim_shows_a_diagnostic_and_applies_its_fix(program, tmp_path):
     assert (tmp_path / "a.kern").read_text() == WRONG.replace("threadIdx", "thread_idx")
 
 
+@needs("emacs")
+def test_emacs_connects_and_completes(program, tmp_path):
+    (tmp_path / "a.kern").write_text(WRONG + "const A = f32::INF")
+    (tmp_path / "init.el").write_text(set_up_lines("elisp"))
+    act = """(progn (require 'eglot) (find-file "a.kern") (setq eglot-sync-connect t) (run-hooks 'post-command-hook)
+                    (goto-char (point-max)) (completion-at-point) (save-buffer))"""
+    run(["emacs", "--batch", "-l", "init.el", "--eval", act], program, tmp_path)
+    assert (tmp_path / "a.kern").read_text().rstrip().endswith("f32::INFINITY")
+
+
+@needs("hx")
+def test_helix_finds_the_server(program, tmp_path):
+    (tmp_path / "helix/runtime/queries/kern").mkdir(parents=True)
+    (tmp_path / "helix/runtime/queries/kern/highlights.scm").write_text("; inherits: rust\n")
+    (tmp_path / "helix/languages.toml").write_text(set_up_lines("toml"))
+    health = run(["hx", "--health", "kern"], program, tmp_path)
+    assert str(program) in health and re.search("Highlight queries: .*✓", health)
+
+
 @pytest.mark.parametrize("vim", [pytest.param(name, marks=needs(name)) for name in ["vim", "nvim"]])
 def test_vim_syntax(program, tmp_path, vim):
     text = (
