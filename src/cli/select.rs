@@ -1,0 +1,72 @@
+//! Choosing among overloads and generic instances, for values whose shapes and types are partly open.
+
+use kern_frontend::nearest;
+
+use crate::data::Value;
+use crate::{Error, HostArgument, HostParam, HostType, Instance, Kernel, Result, Scalar};
+
+/// How many combinations of the values' shapes a kernel is offered.
+const MAX_TRIES: usize = 64;
+
+/// Offers the values in their natural shapes, and then in their others. The first refusal is the one to report.
+pub fn select(kernel: &Kernel, values: &[(String, Value)]) -> Result<Instance> {
+    let shapes = values.iter().map(|(name, value)| shapes(kernel, name, value)).collect::<Result<Vec<_>>>()?;
+    let count = shapes.iter().fold(1, |count: usize, own| count.saturating_mul(own.len())).min(MAX_TRIES);
+    let offer = |mut choice: usize| {
+        let argument = |((name, value), own): (&(String, Value), &Vec<Vec<u64>>)| {
+            let shape = own[choice % own.len()].clone();
+            choice /= own.len();
+            HostArgument { name: name.clone(), ty: value.host_type(), shape }
+        };
+        values.iter().zip(&shapes).map(argument).collect::<Vec<_>>()
+    };
+    let refusal = match kernel.select(&offer(0)) {
+        Err(Error::Usage(refusal)) => refusal,
+        first => return first,
+    };
+    let other = (1..count).find_map(|choice| kernel.select(&offer(choice)).ok());
+    other.ok_or_else(|| Error::Usage(refusal + &prefix_hint(kernel, offer(0)).unwrap_or_default()))
+}
+
+fn named<'a>(kernel: &'a Kernel, name: &'a str) -> impl Iterator<Item = &'a HostParam> {
+    kernel.parameters().iter().flatten().filter(move |param| param.name == name)
+}
+
+/// The shapes in which to offer a value.
+fn shapes(kernel: &Kernel, name: &str, value: &Value) -> Result<Vec<Vec<u64>>> {
+    if named(kernel, name).next().is_none() {
+        let mut names: Vec<_> = kernel.parameters().iter().flatten().map(|param| param.name.as_str()).collect();
+        names.sort_unstable();
+        names.dedup();
+        let hint = match nearest(name, names.iter().copied()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None if names.is_empty() => "it has none".to_owned(),
+            None => format!("it has `{}`", names.join("`, `")),
+        };
+        return Err(Error::usage(format!("`{}` has no parameter `{name}`; {hint}", kernel.expression())));
+    }
+    let shapes = value.shapes();
+    let is_number = shapes.contains(&Vec::new()) && named(kernel, name).all(|param| !param.is_array);
+    Ok(if is_number { vec![Vec::new()] } else { shapes })
+}
+
+/// When the generic arguments agree on a type that the kernel refuses, the prefix that it would take.
+fn prefix_hint(kernel: &Kernel, arguments: Vec<HostArgument>) -> Option<String> {
+    let is_typed = |argument: &HostArgument| {
+        matches!(argument.ty, HostType::Exact(_)) && named(kernel, &argument.name).any(|param| param.scalar.is_none())
+    };
+    let typed: Vec<_> = arguments.iter().filter(|argument| is_typed(argument)).collect();
+    let own = typed.first().filter(|first| typed.iter().all(|other| other.ty == first.ty))?.ty;
+    let is_taken = |&scalar: &Scalar| {
+        let mut converted = arguments.clone();
+        converted
+            .iter_mut()
+            .filter(|argument| is_typed(argument))
+            .for_each(|argument| argument.ty = HostType::Exact(scalar));
+        own != HostType::Exact(scalar) && kernel.select(&converted).is_ok()
+    };
+    let scalar =
+        [Scalar::F32, Scalar::I64, Scalar::U64].into_iter().chain(Scalar::ALL.into_iter().rev()).find(is_taken)?;
+    let names: Vec<_> = typed.iter().map(|argument| argument.name.as_str()).collect();
+    Some(format!("\n  the prefix `{scalar}:` converts `{}`", names.join("` and `")))
+}
