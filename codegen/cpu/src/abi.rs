@@ -43,6 +43,8 @@ pub struct Layout {
     pub frame_bytes: usize,
     /// How many threads run together.
     pub width: usize,
+    /// How many of a flat kernel's last extents make a row; none for blocks.
+    pub row_extents: usize,
     /// Whether it has a loop that looks at [`STOP`], since nothing bounds it.
     pub polls: bool,
     /// Roughly the instructions in one unit of work, if it does not poll.

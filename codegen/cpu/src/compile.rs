@@ -8,7 +8,10 @@ use kern_runtime::Result;
 
 use crate::abi::Layout;
 use crate::target::internal;
-use crate::{emit, tidy};
+use crate::{emit, gangs, tidy};
+
+/// A loop that carries more vectors than this from turn to turn has too few registers left to compute in.
+const MOST_CARRIED: usize = 10;
 
 pub struct Defined {
     pub id: FuncId,
@@ -19,11 +22,16 @@ pub struct Defined {
 
 /// Defines the function `name`, which nothing outside the linked program can see.
 pub fn define(module: &mut dyn Module, name: &str, kernel: Kernel) -> Result<Defined> {
-    let (func, layout) = emit::emit(kernel, module);
-    let id = module.declare_function(name, Linkage::Hidden, &func.signature).map_err(internal)?;
-    let mut context = Context::for_function(func);
-    context.optimize(module.isa(), &mut ControlPlane::default()).map_err(internal)?;
-    tidy::tidy(&mut context);
+    let mut widths = gangs::widths(&kernel).into_iter();
+    let (mut context, layout) = loop {
+        let (func, layout) = emit::emit(kernel.clone(), widths.next().unwrap_or(1), module);
+        let mut context = Context::for_function(func);
+        context.optimize(module.isa(), &mut ControlPlane::default()).map_err(internal)?;
+        if tidy::tidy(&mut context) <= MOST_CARRIED || widths.len() == 0 {
+            break (context, layout);
+        }
+    };
+    let id = module.declare_function(name, Linkage::Hidden, &context.func.signature).map_err(internal)?;
     module.define_function(id, &mut context).map_err(internal)?;
     Ok(Defined { id, layout, context })
 }

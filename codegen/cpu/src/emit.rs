@@ -3,6 +3,7 @@
 //! Two things always hold while the tree is walked: the mask says which lanes are active, and code that touches
 //! memory runs only if at least one is. A variable holds what the active lanes see; `control` keeps the rest.
 
+mod atomics;
 mod control;
 mod entry;
 mod loops;

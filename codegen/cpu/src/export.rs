@@ -1,7 +1,7 @@
 //! The object file of an export, and the C that launches its entries.
 
 use cranelift_object::{ObjectBuilder, ObjectModule};
-use kern_ir::{Form, ParamKind, Signature};
+use kern_ir::{ParamKind, Signature};
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::c::{self, Launcher};
 use kern_runtime::json::json;
@@ -81,14 +81,13 @@ impl Exporter<'_> {
         launcher.fill_on_host();
         launcher.push("if (count == 0) return 0;");
         launcher.push(&words(signature));
-        let row = match &signature.form {
-            Form::Flat(extents) => format!("extents[{}]", extents.len() - 1),
-            Form::Blocks { .. } => "1".to_owned(),
-        };
         let mut tiers = Vec::new();
         for &tier in Tier::order(Target::Cpu, self.settings) {
             let entry = kern_opt::entry(kernel, Target::Cpu, tier, self.settings);
-            let run = format!("return kern_run(&{}, words, count, {row}, workers);", self.entry(base, &entry)?);
+            let (described, layout) = self.entry(base, &entry)?;
+            let last = (0..signature.form.extents().len()).rev().take(layout.row_extents);
+            let row = last.fold("1".to_owned(), |row, axis| format!("{row} * extents[{axis}]"));
+            let run = format!("return kern_run(&{described}, words, count, {row}, workers);");
             tiers.push(tier.name());
             let Some(guard) = entry.guard else {
                 launcher.push(&run);
@@ -106,14 +105,13 @@ impl Exporter<'_> {
     }
 
     /// Compiles an entry, and gives the name of the `kern_entry` that describes it.
-    fn entry(&mut self, base: &str, entry: &Entry) -> Result<String> {
+    fn entry(&mut self, base: &str, entry: &Entry) -> Result<(String, Layout)> {
         let name = format!("{base}_cpu_{}", entry.tier.name());
         let defined = compile::define(&mut self.module, &format!("{name}_code"), entry.kernel.clone())?;
         if self.export.wants("clif") {
             self.clif += &format!("; {name}_code\n{}\n", defined.context.func.display());
         }
-        let Layout { frame_bytes, width, polls, cost } = defined.layout;
-        let width = if matches!(entry.kernel.signature.form, Form::Flat(_)) { width } else { 1 };
+        let Layout { frame_bytes, width, polls, cost, .. } = defined.layout;
         self.source += &format!(
             "\nKERN_API kern_code {name}_code;\n{}{}static const kern_entry {name}_entry = {{\n    \
              {name}_code, {frame_bytes}, {width}, {}u, {polls}, {name}_fault, {name}_print,\n}};\n",
@@ -121,7 +119,7 @@ impl Exporter<'_> {
             c::print_function(&entry.kernel, &format!("{name}_print")),
             cost.max(1),
         );
-        Ok(format!("{name}_entry"))
+        Ok((format!("{name}_entry"), defined.layout))
     }
 }
 

@@ -5,25 +5,43 @@ use rustc_hash::FxHashMap;
 
 /// A mask has a bit for each lane, and a warp must fit.
 const WIDEST: usize = 32;
+/// A flat kernel's rows are too short for gangs below this length.
+pub const SHORT: i128 = 16;
 
-pub fn width(kernel: &Kernel) -> usize {
+/// A flat kernel's last extent, if that is a constant too short for a gang. Gangs then span the one before it too.
+pub fn short_extent(kernel: &Kernel) -> Option<usize> {
+    let Form::Flat(extents) = &kernel.signature.form else { return None };
+    let Node::Const(last) = kernel.signature.formulas.node(*extents.last()?) else { return None };
+    (extents.len() > 1 && (1..SHORT).contains(&last.as_int())).then_some(last.bits as usize)
+}
+
+/// The widths to try, widest first. A narrower one is for kernels whose loops would not fit the registers.
+pub fn widths(kernel: &Kernel) -> Vec<usize> {
     if let Some(w) = std::env::var("KW").ok().and_then(|w| w.parse().ok()) {
-        return w;
+        return vec![w];
     }
-    let Form::Blocks { block, .. } = kernel.signature.form else { return 16 };
+    match (&kernel.signature.form, short_extent(kernel)) {
+        (Form::Blocks { block, .. }, _) => block_widths(kernel, *block),
+        (_, Some(short)) if short <= 2 => vec![16, 8],
+        (_, Some(short)) => vec![short * (WIDEST / short).min(4)],
+        _ => vec![16, 8],
+    }
+}
+
+fn block_widths(kernel: &Kernel, block: [u32; 3]) -> Vec<usize> {
     let (size, row) = (kernel.signature.form.block_size() as usize, block[0] as usize);
     let mut has_warps = false;
     walk(&kernel.body, &mut |stmt| {
         has_warps |= stmt.is_collective() && !matches!(stmt, Stmt::Sync { group: Group::Block, .. });
     });
     if size <= WIDEST || has_warps {
-        return size.min(WIDEST);
+        return vec![size.min(WIDEST)];
     }
     // Gangs that cover the rows evenly have neighbouring indices and no mask.
     let is_even =
         |&width: &usize| size.is_multiple_of(width) && (row.is_multiple_of(width) || width.is_multiple_of(row));
     let even = || (8..=WIDEST).rev().filter(is_even);
-    even().find(|width| width.is_multiple_of(4)).or(even().next()).unwrap_or(WIDEST)
+    vec![even().find(|width| width.is_multiple_of(4)).or(even().next()).unwrap_or(WIDEST)]
 }
 
 /// How many statements one thread runs at most, if its loops have constant bounds; a guess for others.

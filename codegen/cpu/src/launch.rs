@@ -52,12 +52,8 @@ pub unsafe fn run(machine: &Machine, kernel: &Kernel, plan: &Plan, context: &Con
 }
 
 pub fn units(plan: &Plan, layout: Layout) -> u64 {
-    match (&plan.signature().form, plan.extents().last()) {
-        (Form::Flat(_), Some(&row)) if row > 0 => {
-            (plan.count() / row) as u64 * (row as u64).div_ceil(layout.width as u64)
-        }
-        _ => plan.count() as u64,
-    }
+    let row: i64 = plan.extents().iter().rev().take(layout.row_extents).product();
+    (plan.count() / row.max(1)) as u64 * (row as u64).div_ceil(layout.width as u64)
 }
 
 /// How many workers run a launch that asks for `wanted`, or for 0.

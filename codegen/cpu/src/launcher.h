@@ -7,7 +7,7 @@ typedef int32_t kern_code(uint64_t* words, uint64_t* frame, uint64_t first, uint
 typedef struct {
     kern_code* code;
     uint64_t frame_bytes;
-    /* The threads of a flat kernel that make one unit. */
+    /* How many of a row's threads make one unit. */
     uint64_t width;
     /* Roughly the instructions in a unit, unless it polls: then it has a loop that nothing bounds. */
     uint64_t cost;
@@ -64,7 +64,7 @@ static void* kern_work(void* argument) {
     }
 }
 
-/* Runs `count` blocks, or `count` threads in rows of `row`. */
+/* Runs `count` threads in rows of `row`, or as many blocks, each a row of 1. */
 KERN_HELPER int kern_run(const kern_entry* entry, uint64_t* words, int64_t count, int64_t row, int wanted) {
     uint64_t units = (uint64_t)(count / row) * (((uint64_t)row + entry->width - 1) / entry->width);
     uint64_t workers = (uint64_t)wanted;

@@ -4,6 +4,9 @@
 //! such statements runs for one gang after another. A thread that leaves a scope from inside a stretch sets that
 //! scope's flag, and sits out the stretches that follow until the scope ends. Where a barrier would come first, all
 //! threads have left or none, so the block follows the first thread.
+//!
+//! What all threads would compute or load alike is done once, before its stretch. A barrier is dropped if the
+//! stretch before it touches nothing that it orders.
 
 use kern_ir::*;
 use rustc_hash::FxHashSet;
@@ -50,6 +53,8 @@ struct Run {
     /// Those for all threads, also the ones that have left.
     prologue: Block,
     body: Block,
+    /// Whether a thread may write memory, wait for others or leave in the body so far.
+    has_effects: bool,
 }
 
 const NOWHERE: Loc = Loc(0);
@@ -69,12 +74,17 @@ impl Splitter {
     fn statements(&mut self, statements: Block, run: &mut Run, out: &mut Block) {
         for stmt in statements {
             match stmt {
-                Stmt::Let(value, ref op) if self.is_shared(op) => {
-                    self.shared.insert(value);
+                _ if self.is_shared(&stmt, run) => {
+                    self.shared.extend(stmt.results());
                     out.push(stmt);
                 }
+                Stmt::Sync { group: Group::Block, scratch_only, .. }
+                    if !run.body.iter().any(|stmt| stmt.any(&mut |stmt| self.is_ordered(stmt, scratch_only))) => {}
                 Stmt::Scope { label, body } if !self.exited.contains(&label) => self.statements(body, run, out),
-                _ if !stmt.any(&mut is_barrier) => run.body.push(stmt),
+                _ if !stmt.any(&mut is_barrier) => {
+                    run.has_effects |= stmt.any(&mut |stmt| self.has_effect(stmt));
+                    run.body.push(stmt);
+                }
                 _ => {
                     self.finish(std::mem::take(run), true, out);
                     out.extend(self.control(stmt));
@@ -83,10 +93,39 @@ impl Splitter {
         }
     }
 
-    fn is_shared(&self, op: &Op) -> bool {
-        let mut is_shared = op.is_pure() && !matches!(op, Op::Input(Input::ThreadIdx(_)));
-        op.operands(|operand| is_shared &= self.shared.contains(operand));
+    /// Whether a statement can run once for the block, before the run's stretch.
+    fn is_shared(&self, stmt: &Stmt, run: &Run) -> bool {
+        let comes_first = !run.has_effects && self.scopes.iter().all(|open| !open.is_left);
+        let mut is_shared = match stmt {
+            Stmt::Let(_, Op::Check(_)) => comes_first,
+            Stmt::Let(_, op) => op.is_pure() && !matches!(op, Op::Input(Input::ThreadIdx(_))),
+            Stmt::Load { access, .. } => comes_first && !self.is_local(access),
+            _ => false,
+        };
+        stmt.operands(|operand| is_shared &= self.shared.contains(operand));
         is_shared
+    }
+
+    fn is_local(&self, access: &Access) -> bool {
+        matches!(self.kernel.buffer(access.buffer).storage, Storage::Local { .. })
+    }
+
+    fn has_effect(&self, stmt: &Stmt) -> bool {
+        match stmt {
+            Stmt::Store { access, .. } => !self.is_local(access),
+            Stmt::Exit { label, .. } => self.scopes.iter().any(|open| open.label == *label),
+            _ => matches!(stmt, Stmt::Let(_, Op::Atomic { .. }) | Stmt::Loop { .. } | Stmt::Print { .. } | Stmt::Fence),
+        }
+    }
+
+    /// Whether a barrier must keep a statement before it from all that follows. Another block may wait for an atomic.
+    fn is_ordered(&self, stmt: &Stmt, scratch_only: bool) -> bool {
+        let is_covered = |access: &Access| match self.kernel.buffer(access.buffer).storage {
+            Storage::Shared { scratch, .. } => scratch || !scratch_only,
+            Storage::Param(_) => !scratch_only && !self.kernel.is_read_only(access.buffer),
+            Storage::Local { .. } | Storage::Table(_) => false,
+        };
+        matches!(stmt, Stmt::Let(_, Op::Atomic { .. }) | Stmt::Print { .. }) || stmt.access().is_some_and(is_covered)
     }
 
     /// Splits the blocks of a statement that all threads reach.
@@ -106,7 +145,7 @@ impl Splitter {
             Stmt::Scope { label, body } => {
                 let flag = self.kernel.new_var(Scalar::Bool);
                 self.scopes.push(Open { label: *label, flag, is_left: false, brings: Vec::new() });
-                let run = Run { prologue: self.set(flag, false).into(), body: Vec::new() };
+                let run = Run { prologue: self.set(flag, false).into(), ..Run::default() };
                 *body = self.block(std::mem::take(body), false, run);
                 let open = self.scopes.pop()?;
                 open.brings.into_iter().for_each(|outer| self.scopes[outer].is_left = true);
@@ -135,7 +174,7 @@ impl Splitter {
     }
 
     /// Appends the run as a stretch. If the threads meet next, the block then follows those that have left.
-    fn finish(&mut self, Run { prologue: mut stretch, mut body }: Run, meet: bool, out: &mut Block) {
+    fn finish(&mut self, Run { prologue: mut stretch, mut body, .. }: Run, meet: bool, out: &mut Block) {
         let exit_if = |condition, label| Stmt::If {
             condition,
             then: vec![Stmt::Exit { label, loc: NOWHERE }],

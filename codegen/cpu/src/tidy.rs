@@ -4,6 +4,7 @@
 //! where they are. With several vectors for each value, that order spills nearly everything.
 
 mod cold;
+mod constants;
 mod dead;
 mod hoist;
 mod schedule;
@@ -12,7 +13,8 @@ use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode};
 
 /// `context` has been through [`Context::optimize`], so its graphs are up to date and no block is unreachable.
-pub fn tidy(context: &mut Context) {
+/// It gives the most vectors that a hot loop carries.
+pub fn tidy(context: &mut Context) -> usize {
     context.compute_loop_analysis();
     let order: Vec<Block> = context.domtree.cfg_rpo().copied().collect();
     let Context { func, cfg, domtree, loop_analysis, .. } = context;
@@ -20,6 +22,11 @@ pub fn tidy(context: &mut Context) {
     hoist::share_and_hoist(func, &order, domtree, loop_analysis);
     cold::sink(func, &order, domtree);
     schedule::schedule(func, &order);
+    constants::remake(func, &order);
+    let headers = loop_analysis.loops().map(|each| loop_analysis.loop_header(each));
+    let vectors =
+        |header| func.dfg.block_params(header).iter().filter(|&&value| func.dfg.value_type(value).is_vector());
+    headers.filter(|&header| !func.layout.is_cold(header)).map(|header| vectors(header).count()).max().unwrap_or(0)
 }
 
 /// Whether the result depends on the operands alone. No division here can trap.

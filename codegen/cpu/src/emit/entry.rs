@@ -34,7 +34,7 @@ pub struct Launch {
     /// Takes a site and a thread's [position](Gang::position), completes the record, and returns.
     pub fault: ir::Block,
     pub stopped: ir::Block,
-    /// The block's index, or all but the last item of `tid()`.
+    /// The block's index, or the items of `tid()` that name the row.
     outer: Vec<ir::Value>,
 }
 
@@ -42,9 +42,9 @@ pub struct Launch {
 #[derive(Clone)]
 pub struct Gang {
     pub width: usize,
-    /// Which gang of its block it is.
+    /// Which gang of its block it is, or how far along the row's first extent it starts.
     number: Lane,
-    /// Each thread's rank in its block, or the last item of its `tid()`.
+    /// Each thread's rank in its block, or its place in its row.
     pub position: Lanes,
     /// The address of its `Local` buffers, and of what it keeps across barriers.
     pub record: ir::Value,
@@ -54,8 +54,8 @@ pub struct Gang {
 }
 
 /// The function that runs a kernel, as [`abi`] describes it. Its tables and imports are declared in `module`.
-pub fn emit(kernel: Kernel, module: &mut dyn Module) -> (Function, Layout) {
-    let (width, cost) = (gangs::width(&kernel), gangs::cost(&kernel));
+pub fn emit(kernel: Kernel, width: usize, module: &mut dyn Module) -> (Function, Layout) {
+    let cost = gangs::cost(&kernel);
     let is_split = kernel.signature.form.block_size() as usize > width;
     let (kernel, stretches) = if is_split { split::at_barriers(kernel) } else { (kernel, FxHashSet::default()) };
     let survey = Survey::new(&kernel, &stretches);
@@ -66,7 +66,11 @@ pub fn emit(kernel: Kernel, module: &mut dyn Module) -> (Function, Layout) {
         if !emitter.saved.is_outgrown {
             let units = kernel.signature.form.block_size().div_ceil(width as u32);
             let cost = cost.saturating_mul(u64::from(units) * width.div_ceil(4) as u64);
-            return (emitter.code.func, Layout { frame_bytes, width, polls: emitter.polls, cost });
+            let row_extents = match kernel.signature.form {
+                Form::Flat(_) => 1 + usize::from(gangs::short_extent(&kernel).is_some()),
+                Form::Blocks { .. } => 0,
+            };
+            return (emitter.code.func, Layout { frame_bytes, width, row_extents, polls: emitter.polls, cost });
         }
         saved = Saved::default();
         saved.is_last_try = tries >= PATIENCE;
@@ -154,7 +158,12 @@ impl<'a> Emitter<'a> {
         let [site, position] = [(); 2].map(|()| self.code.parameter(self.launch.fault, types::I64));
         let mut thread = self.launch.outer.clone();
         match self.kernel.signature.form {
-            Form::Flat(_) => thread.push(position),
+            Form::Flat(_) => {
+                let short = gangs::short_extent(self.kernel).map(|short| self.code.literal(types::I64, short as u64));
+                thread.extend(
+                    self.digits(position, &short.into_iter().chain([position]).collect::<Vec<_>>()).iter().rev(),
+                );
+            }
             Form::Blocks { block, .. } => {
                 let sizes = block.map(|size| self.code.literal(types::I64, size.into()));
                 thread.extend(self.digits(position, &sizes));
@@ -206,35 +215,46 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Runs each row's threads in whole gangs, and the rest of the row one by one.
+    /// Runs each row in whole gangs, and the rest of it step by step. A step is one thread, or a short last extent.
     fn rows(&mut self, first: ir::Value, end: ir::Value, rank: usize) {
-        let width = self.gang.width;
-        let extents: Vec<_> = (0..rank).rev().map(|axis| self.word(abi::EXTENTS + axis)).collect();
-        let padded = self.code.ins().iadd_imm_u(extents[0], width as i64 - 1);
-        let per_row = self.code.ins().ushr_imm_u(padded, i64::from(width.ilog2()));
+        let (width, short) = (self.gang.width, gangs::short_extent(self.kernel));
+        let steps = (width / short.unwrap_or(1)) as i64;
+        let axes = (0..rank - usize::from(short.is_some())).rev();
+        let extents: Vec<_> = axes.map(|axis| self.word(abi::EXTENTS + axis)).collect();
+        let whole_gangs = |this: &mut Self, length| {
+            let gangs =
+                this.code.binary_lane(BinaryOp::Div, Scalar::U64, Lane::Scalar(length, 0), Lane::Const(steps as u64));
+            this.code.scalar(Scalar::U64, gangs)
+        };
+        let padded = self.code.ins().iadd_imm_u(extents[0], steps - 1);
+        let per_row = whole_gangs(self, padded);
         self.count(first, end, |this, unit| {
             let digits = this.digits(unit, &[&[per_row], &extents[1..]].concat());
             this.launch.outer = digits[1..].iter().rev().copied().collect();
             let (in_row, left) = (this.code.ins().isub(per_row, digits[0]), this.code.ins().isub(end, unit));
             let taken = this.code.ins().umin(in_row, left);
             let last = this.code.ins().iadd(digits[0], taken);
-            let [start, stop] =
-                [digits[0], last].map(|gang| this.code.ins().ishl_imm_u(gang, i64::from(width.ilog2())));
+            let [start, stop] = [digits[0], last].map(|gang| this.code.ins().imul_imm_u(gang, steps));
             let stop = this.code.ins().umin(stop, extents[0]);
-            let whole = this.code.ins().band_imm_s(stop, -(width as i64));
-            for (width, start, stop) in [(width, start, whole), (1, whole, stop)].into_iter().take(width.min(2)) {
+            let whole = whole_gangs(this, stop);
+            let whole = this.code.ins().imul_imm_u(whole, steps);
+            for (steps, start, stop) in [(steps, start, whole), (1, whole, stop)] {
                 this.count(start, stop, |this, at| {
-                    this.code.assume(at, Range::new(0, (i64::MAX - width as i64).into(), width.ilog2()));
-                    (this.gang.width, this.gang.position) =
-                        (width, Lanes::counting(Scalar::I64, Lane::Scalar(at, 0), width));
-                    this.state = [(Key::Mask, this.uniform(Scalar::Bool, Lane::TRUE))].into();
+                    this.start_row_gang(at, steps as usize, short.unwrap_or(1));
                     this.body();
-                    this.code.ins().iadd_imm_u(at, width as i64)
+                    this.code.ins().iadd_imm_u(at, steps)
                 });
             }
             this.code.ins().iadd(unit, taken)
         });
         self.gang.width = width;
+    }
+
+    fn start_row_gang(&mut self, at: ir::Value, steps: usize, step: usize) {
+        self.gang.number = self.natural(Scalar::I64, at, steps);
+        let first = self.code.binary_lane(BinaryOp::Mul, Scalar::I64, self.gang.number, Lane::Const(step as u64));
+        (self.gang.width, self.gang.position) = (steps * step, Lanes::counting(Scalar::I64, first, steps * step));
+        self.state = [(Key::Mask, self.uniform(Scalar::Bool, Lane::TRUE))].into();
     }
 
     fn blocks(&mut self, first: ir::Value, end: ir::Value, is_split: bool) {
@@ -272,25 +292,27 @@ impl<'a> Emitter<'a> {
             }
             Input::Dim(dim) => {
                 let value = self.word(abi::DIMS + dim as usize);
-                Lanes::repeat(ty, self.natural(ty, value, 0), width)
+                Lanes::repeat(ty, self.natural(ty, value, 1), width)
             }
             Input::Tid(axis) | Input::BlockIdx(axis) => {
-                match (self.launch.outer.get(axis as usize), self.gang.position.each[0]) {
-                    (Some(&value), _) => Lanes::repeat(ty, self.natural(ty, value, 0), width),
-                    (None, Lane::Scalar(at, _)) if ty == Scalar::I32 => {
-                        Lanes::counting(ty, self.natural(ty, at, width.ilog2()), width)
+                let (axis, step) = (axis as usize, gangs::short_extent(self.kernel).unwrap_or(1));
+                match (self.launch.outer.get(axis), self.gang.number) {
+                    (Some(&value), _) => Lanes::repeat(ty, self.natural(ty, value, 1), width),
+                    (None, Lane::Scalar(at, _)) if axis == self.launch.outer.len() => {
+                        let first = self.natural(ty, at, width / step);
+                        Lanes::new(ty, (0..width).map(|i| first.plus(ty, (i / step) as i64)))
                     }
-                    _ => self.gang.position.clone(),
+                    _ => Lanes::new(ty, (0..width).map(|i| Lane::Const((i % step) as u64))),
                 }
             }
             Input::ThreadIdx(axis) => self.thread_index(ty, axis as usize),
         }
     }
 
-    /// An `i64` that is not negative, in a type that holds it.
-    fn natural(&mut self, ty: Scalar, value: ir::Value, zeros: u32) -> Lane {
+    /// An `i64` that is not negative, in a type that holds it. It is the first of an aligned run of `run` such numbers.
+    fn natural(&mut self, ty: Scalar, value: ir::Value, run: usize) -> Lane {
         let value = if ty == Scalar::I32 { self.code.ins().ireduce(types::I32, value) } else { value };
-        self.code.assume(value, Range::new(0, ty.range().1, zeros));
+        self.code.assume(value, Range::new(0, ty.range().1 - (run as i128 - 1), run.trailing_zeros()));
         Lane::Scalar(value, 0)
     }
 

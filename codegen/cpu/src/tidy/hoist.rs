@@ -24,7 +24,7 @@ pub fn share_and_hoist(func: &mut Function, order: &[Block], domtree: &Dominator
                 func.layout.remove_inst(inst);
                 continue;
             }
-            // The scheduler makes constants again where they are used.
+            // Constants are made again where they are used.
             let home = if is_constant(func, inst) { order[0] } else { outermost(func, inst, block, domtree, loops) };
             if let Some(branch) = func.layout.last_inst(home).filter(|_| home != block) {
                 func.layout.remove_inst(inst);

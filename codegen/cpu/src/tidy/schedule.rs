@@ -1,7 +1,7 @@
 //! Ordering each block's instructions so that few vectors are live at once.
 //!
 //! The emitter writes one operation for all of a gang's vectors, and then the next. This keeps that order, but
-//! puts off each load and constant until it is needed, and follows a result at once into its only user.
+//! puts off each load until it is needed, and follows a result at once into its only user.
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
@@ -102,19 +102,8 @@ impl Scheduler<'_> {
         }
     }
 
-    /// Appends an instruction, after its own copy of each constant that it reads.
     fn append(&mut self, inst: Inst) {
-        let func = &mut *self.func;
-        let mut operands: Vec<Value> = func.dfg.inst_values(inst).collect();
-        for operand in &mut operands {
-            if let Some(constant) = func.dfg.value_def(*operand).inst().filter(|&source| is_constant(func, source)) {
-                let copy = func.dfg.clone_inst(constant);
-                func.layout.append_inst(copy, self.block);
-                *operand = func.dfg.first_result(copy);
-            }
-        }
-        func.dfg.overwrite_inst_values(inst, operands.into_iter());
-        func.layout.append_inst(inst, self.block);
+        self.func.layout.append_inst(inst, self.block);
         self.waiting.remove(inst);
     }
 
