@@ -192,12 +192,26 @@ impl Code {
             (distinct.len().div_ceil(count) * 2 <= busy).then_some(place)
         };
         if let Some(places) = tasks.iter().map(renumber).collect::<Option<Vec<_>>>() {
-            let results: Vec<_> =
-                distinct.chunks(count).flat_map(|chunk| self.in_vector(operation, chunk, constant)).collect();
+            let results = self.in_flight(operation, &distinct.chunks(count).collect::<Vec<_>>(), constant).concat();
             return places.into_iter().map(|place| place.map_or(Lane::Dead, |i| results[i])).collect();
         }
-        let results: Vec<_> = chunks.iter().map(|chunk| self.in_vector(operation, chunk, constant)).collect();
+        let results = self.in_flight(operation, &chunks, constant);
         places.into_iter().flat_map(|place| results[place].clone()).collect()
+    }
+
+    /// Computes each chunk. Several vectors take turns in a long formula, whose steps each wait for the one before.
+    fn in_flight(&mut self, operation: Operation, chunks: &[&[Task]], constant: Option<Constant>) -> Vec<Vec<Lane>> {
+        let mut results = Vec::new();
+        let together = std::env::var("KG").map_or(4, |g| g.parse().unwrap());
+        for group in chunks.chunks(if matches!(operation.calc, Calc::Math(_)) { together } else { 1 }) {
+            let mut marks = vec![self.func.layout.last_inst(self.block)];
+            for chunk in group {
+                results.push(self.in_vector(operation, chunk, constant));
+                marks.push(self.func.layout.last_inst(self.block));
+            }
+            self.interleave(&marks);
+        }
+        results
     }
 
     fn in_vector(&mut self, operation: Operation, tasks: &[Task], constant: Option<Constant>) -> Vec<Lane> {

@@ -103,6 +103,24 @@ impl Code {
         }
     }
 
+    /// Mixes the independent runs of instructions that lie between the marks, the last of which ends the block.
+    pub(super) fn interleave(&mut self, marks: &[Option<Inst>]) {
+        if marks.len() <= 2 {
+            return;
+        }
+        let (layout, mut all) = (&mut self.func.layout, Vec::new());
+        for (run, pair) in marks.windows(2).enumerate().rev() {
+            let backwards = std::iter::successors(pair[1], |&inst| layout.prev_inst(inst));
+            let steps = backwards.take_while(|&inst| Some(inst) != pair[0]).enumerate();
+            all.extend(steps.map(|(to_go, inst)| (std::cmp::Reverse(to_go), run, inst)));
+        }
+        all.sort_unstable();
+        for (_, _, inst) in all {
+            layout.remove_inst(inst);
+            layout.append_inst(inst, self.block);
+        }
+    }
+
     pub fn type_of(&self, value: Value) -> Type {
         self.func.dfg.value_type(value)
     }

@@ -8,6 +8,9 @@ use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Valu
 
 use super::{instructions, is_constant, is_plain_load, is_pure};
 
+/// A user that comes within this many operations stays where it is, so that the vectors between are in flight too.
+const SOON: usize = 4;
+
 struct Scheduler<'a> {
     func: &'a mut Function,
     /// How often each value is read in the whole function, and by whom last.
@@ -17,6 +20,8 @@ struct Scheduler<'a> {
     waiting: EntitySet<Inst>,
     /// Those of them that have been passed over, until something needs them.
     deferred: EntitySet<Inst>,
+    /// How many operations of its block come before each.
+    ranks: SecondaryMap<Inst, usize>,
 }
 
 pub fn schedule(func: &mut Function, order: &[Block]) {
@@ -24,8 +29,8 @@ pub fn schedule(func: &mut Function, order: &[Block]) {
     for inst in order.iter().flat_map(|&block| func.layout.block_insts(block)) {
         func.dfg.inst_values(inst).for_each(|value| uses[value] = (uses[value].0 + 1, Some(inst)));
     }
-    let (waiting, deferred) = Default::default();
-    let mut scheduler = Scheduler { func, uses, block: order[0], waiting, deferred };
+    let (waiting, deferred, ranks) = Default::default();
+    let mut scheduler = Scheduler { func, uses, block: order[0], waiting, deferred, ranks };
     order.iter().for_each(|&block| scheduler.order(block));
 }
 
@@ -34,7 +39,12 @@ impl Scheduler<'_> {
         let all = instructions(self.func, block);
         all.iter().for_each(|&inst| self.func.layout.remove_inst(inst));
         let all: Vec<_> = all.into_iter().filter(|&inst| !is_constant(self.func, inst)).collect();
-        all.iter().for_each(|&inst| _ = self.waiting.insert(inst));
+        let mut rank = 0;
+        for &inst in &all {
+            self.waiting.insert(inst);
+            self.ranks[inst] = rank;
+            rank += usize::from(!self.can_wait(inst) && self.func.dfg.insts[inst].opcode() != Opcode::Bitcast);
+        }
         self.block = block;
         let (mut loads, mut others) = (Vec::new(), Vec::new());
         for inst in all {
@@ -112,12 +122,18 @@ impl Scheduler<'_> {
         while let &[result] = self.func.dfg.inst_results(inst)
             && let (1, Some(user)) = self.uses[result]
             && self.waiting.contains(user)
+            && (self.ranks[user] > self.ranks[inst] + SOON || self.is_one_with(inst, user))
             && is_pure(self.func, user)
             && self.func.dfg.inst_args(user).iter().all(|&operand| self.is_at_hand(operand, 4))
         {
             self.place(user);
             inst = user;
         }
+    }
+
+    /// Whether the two may become one instruction.
+    fn is_one_with(&self, inst: Inst, user: Inst) -> bool {
+        [inst, user].into_iter().any(|inst| self.func.dfg.insts[inst].opcode() == Opcode::Bitcast)
     }
 
     /// Whether a value has its place, or is made for one user from loads that may run now.
