@@ -32,6 +32,9 @@ pub type Task = [Lane; 3];
 
 const IDLE: Task = [Lane::Dead; 3];
 
+/// How many vectors take turns in a long formula.
+const IN_FLIGHT: usize = 4;
+
 impl Operation {
     pub fn arity(self) -> usize {
         match self.calc {
@@ -202,8 +205,7 @@ impl Code {
     /// Computes each chunk. Several vectors take turns in a long formula, whose steps each wait for the one before.
     fn in_flight(&mut self, operation: Operation, chunks: &[&[Task]], constant: Option<Constant>) -> Vec<Vec<Lane>> {
         let mut results = Vec::new();
-        let together = std::env::var("KG").map_or(4, |g| g.parse().unwrap());
-        for group in chunks.chunks(if matches!(operation.calc, Calc::Math(_)) { together } else { 1 }) {
+        for group in chunks.chunks(if matches!(operation.calc, Calc::Math(_)) { IN_FLIGHT } else { 1 }) {
             let mut marks = vec![self.func.layout.last_inst(self.block)];
             for chunk in group {
                 results.push(self.in_vector(operation, chunk, constant));
