@@ -58,6 +58,36 @@ fn a_fault_names_its_own_thread_and_values() {
 }
 
 #[test]
+fn short_rows_are_gathered_into_gangs() {
+    let kernel = kernel(
+        "kernel k(x: i64[h, w, c], y: out i64[h, w, c]) threads(h, w, c) {
+            let (i, j, k) = tid();
+            y[i, j, k] = (i * 1000 + j) * c + k + x[0, 0, x[i, j, k]];
+        }",
+    );
+    for c in 1..=16 {
+        let mut x = vec![0i64; 3 * 347 * c as usize];
+        let launch = |x: &[i64]| kernel.launch().on(&device("cpu", 2)).shaped("x", x, &[3, 347, c as u64]).run();
+        let expected = (0..3).flat_map(|i| i * 1000 * c..(i * 1000 + 347) * c);
+        assert_eq!(launch(&x).unwrap()["y"].as_slice::<i64>().unwrap(), expected.collect::<Vec<_>>());
+        x[((347 + 101) * c + c / 2) as usize] = c;
+        let Err(Error::Fault(fault)) = launch(&x) else { panic!("no fault with {c} in a row") };
+        assert_eq!(fault.thread, Some(Thread::Flat(vec![1, 101, c / 2])));
+    }
+}
+
+#[test]
+fn atomics_on_one_address_each_find_their_own_value() {
+    let kernel = kernel(
+        "kernel k(n: i64, count: out f32[1] = 0, seen: out i32[n] = 0) threads(n) {
+            if tid() % 3 != 1 { seen[atomic_add(count[0], 1.0) as i64] += 1; }
+        }",
+    );
+    let outputs = kernel.launch().on(&device("cpu", 7)).arg("n", 30_000i64).run().unwrap();
+    assert_eq!(outputs["seen"].as_slice::<i32>().unwrap(), [vec![1; 20_000], vec![0; 10_000]].concat());
+}
+
+#[test]
 fn blocks_may_wait_for_earlier_ones_on_any_number_of_workers() {
     let kernel = kernel(
         "kernel k(n: i64, ticket: out i64[1] = 0, sums: out i64[n] = 0) grid(n) block(1) {

@@ -3,12 +3,15 @@
 
 use std::sync::{Arc, OnceLock};
 
-use kern_ir::Kernel;
+use kern_ir::{Form, Kernel};
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::{Backend, Compiled, Context, Export, LaunchOption, Package, Plan, Report, Result};
 
 use crate::jit::Machine;
-use crate::{export, launch, pool, target};
+use crate::{export, gangs, launch, pool, target};
+
+/// A launch of this many threads in short rows is worth its own code.
+const MANY_THREADS: i64 = 1024;
 
 /// The back end `cpu`.
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +52,7 @@ impl Backend for Cpu {
     }
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
-        let lazy = |&tier: &Tier| LazyEntry { tier, entry: OnceLock::new(), machine: OnceLock::new() };
+        let lazy = |&tier: &Tier| LazyEntry { tier, entry: OnceLock::new(), machines: Default::default() };
         let entries = Tier::order(Target::Cpu, self.settings).iter().map(lazy).collect();
         Ok(Box::new(CpuKernel { kernel: kernel.clone(), settings: self.settings, entries }))
     }
@@ -78,7 +81,8 @@ struct CpuKernel {
 struct LazyEntry {
     tier: Tier,
     entry: OnceLock<Entry>,
-    machine: OnceLock<Result<Machine>>,
+    /// The code for any launch, and then for flat launches with each short last extent.
+    machines: [OnceLock<Result<Machine>>; gangs::SHORT],
 }
 
 impl CpuKernel {
@@ -94,7 +98,15 @@ impl CpuKernel {
         };
         let lazy = self.entries.iter().find(fits).unwrap_or(&self.entries[self.entries.len() - 1]);
         let entry = self.entry(lazy);
-        let machine = lazy.machine.get_or_init(|| roomily(|| Machine::compile(entry.kernel.clone())));
+        let short = match (&entry.kernel.signature.form, plan.extents()) {
+            (Form::Flat(_), &[_, .., last]) if last < gangs::SHORT as i64 && plan.count() >= MANY_THREADS => {
+                last as usize
+            }
+            _ => 0,
+        };
+        let kernel =
+            || if short == 0 { entry.kernel.clone() } else { gangs::with_short_extent(entry.kernel.clone(), short) };
+        let machine = lazy.machines[short].get_or_init(|| roomily(|| Machine::compile(kernel())));
         Ok((entry, machine.as_ref().map_err(Clone::clone)?))
     }
 }

@@ -3,8 +3,8 @@
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_module::{FuncId, Linkage, Module};
-use kern_ir::Kernel;
-use kern_runtime::Result;
+use kern_ir::{Buffer, Kernel, Storage};
+use kern_runtime::{Error, Result};
 
 use crate::abi::Layout;
 use crate::target::internal;
@@ -12,6 +12,9 @@ use crate::{emit, gangs, tidy};
 
 /// A loop that carries more vectors than this from turn to turn has too few registers left to compute in.
 const MOST_CARRIED: usize = 10;
+
+/// With this much for each thread, a gang's record is still within an instruction's reach.
+const MOST_LOCAL_BYTES: u64 = 1 << 24;
 
 pub struct Defined {
     pub id: FuncId,
@@ -22,6 +25,16 @@ pub struct Defined {
 
 /// Defines the function `name`, which nothing outside the linked program can see.
 pub fn define(module: &mut dyn Module, name: &str, kernel: Kernel) -> Result<Defined> {
+    let local_bytes = |buffer: &Buffer| match buffer.storage {
+        Storage::Local { len } => u64::from(len) * u64::from(buffer.scalar.bytes()),
+        _ => 0,
+    };
+    let bytes: u64 = kernel.buffers.iter().map(local_bytes).sum();
+    if bytes > MOST_LOCAL_BYTES {
+        let key = &kernel.signature.key;
+        let limit = format!("the back end `cpu` allows {MOST_LOCAL_BYTES}");
+        return Err(Error::usage(format!("each thread of `{key}` has {bytes} bytes of value arrays, but {limit}")));
+    }
     let mut widths = gangs::widths(&kernel).into_iter();
     let (mut context, layout) = loop {
         let (func, layout) = emit::emit(kernel.clone(), widths.next().unwrap_or(1), module);

@@ -6,13 +6,37 @@ use rustc_hash::FxHashMap;
 /// A mask has a bit for each lane, and a warp must fit.
 const WIDEST: usize = 32;
 /// A flat kernel's rows are too short for gangs below this length.
-pub const SHORT: i128 = 16;
+pub const SHORT: usize = 16;
 
 /// A flat kernel's last extent, if that is a constant too short for a gang. Gangs then span the one before it too.
 pub fn short_extent(kernel: &Kernel) -> Option<usize> {
     let Form::Flat(extents) = &kernel.signature.form else { return None };
     let Node::Const(last) = kernel.signature.formulas.node(*extents.last()?) else { return None };
-    (extents.len() > 1 && (1..SHORT).contains(&last.as_int())).then_some(last.bits as usize)
+    (extents.len() > 1 && (1..SHORT as u64).contains(&last.bits)).then_some(last.bits as usize)
+}
+
+/// The kernel for launches whose last extent is `short`, which makes that a constant.
+pub fn with_short_extent(mut kernel: Kernel, short: usize) -> Kernel {
+    let Signature { form: Form::Flat(extents), formulas, .. } = &mut kernel.signature else { return kernel };
+    let Some(last) = extents.last_mut() else { return kernel };
+    let input = match formulas.node(*last) {
+        Node::Symbol(Symbol::Dim(dim)) => Some(Input::Dim(dim)),
+        Node::Symbol(Symbol::Param(param)) => Some(Input::Scalar { param, item: 0 }),
+        _ => None,
+    };
+    *last = formulas.constant(short as i64);
+    let mut blocks = vec![&mut kernel.body];
+    while let Some(block) = blocks.pop() {
+        for stmt in block {
+            match stmt {
+                Stmt::Let(value, op) if input.is_some_and(|input| *op == Op::Input(input)) => {
+                    *op = Op::Const(Constant::from_int(kernel.values[value.index()], short as i128));
+                }
+                _ => blocks.extend(stmt.blocks_mut()),
+            }
+        }
+    }
+    kernel
 }
 
 /// The widths to try, widest first. A narrower one is for kernels whose loops would not fit the registers.
