@@ -323,4 +323,4 @@ pub enum ShuffleMode {
 }
 
 mod walk;
-pub use walk::walk;
+pub use walk::{walk, walk_mut};

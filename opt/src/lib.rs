@@ -1,6 +1,14 @@
-//! Kern's optimiser: ranges, launch guards and wide accesses.
+//! Kern's optimiser: from a lowered kernel to an entry that a back end compiles.
+//!
+//! `simplify` folds and unrolls; `gpu` maps threads onto blocks and merges neighbouring accesses; and `ranges` removes
+//! checks and narrows arithmetic, under a guard that the launcher evaluates.
 
-use kern_ir::{Kernel, SiteId, Term};
+mod gpu;
+mod ranges;
+mod simplify;
+mod writer;
+
+use kern_ir::{Constant, FaultKind, Kernel, Op, SiteId, Stmt, Term, walk};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -63,6 +71,57 @@ pub struct Entry {
 }
 
 /// Prepares `kernel` for a back end. It never fails.
-pub fn entry(kernel: &Kernel, _target: Target, tier: Tier, _settings: Settings) -> Entry {
-    Entry { tier, kernel: kernel.clone(), guard: None, kept: Vec::new() }
+pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) -> Entry {
+    let mut kernel = kernel.clone();
+    let extents = kernel.signature.form.extents().to_vec();
+    if kernel.unchecked {
+        drop_bounds_checks(&mut kernel);
+    }
+    if settings.optimise {
+        kernel = simplify::fully(kernel);
+    }
+    let mut clauses = Vec::new();
+    if target == Target::Gpu {
+        kernel = verified(gpu::map_onto_blocks(kernel, tier, &mut clauses));
+    }
+    let mut reasons = rustc_hash::FxHashMap::default();
+    if tier != Tier::General {
+        let mut narrowed = ranges::narrow(simplify::once(&kernel), &extents, target);
+        if target == Target::Gpu {
+            gpu::merge_accesses(&mut narrowed, tier == Tier::Fast);
+        }
+        (kernel, reasons) = narrowed.finish(&mut clauses);
+        kernel = simplify::tidy(verified(kernel));
+    }
+    let mut kept = Vec::new();
+    walk(&kernel.body, &mut |stmt| {
+        if let Stmt::Let(_, Op::Check(check)) = stmt {
+            kept.push((check.site, reasons.get(&check.site).copied().unwrap_or("the general entry keeps every check")));
+        }
+    });
+    kept.sort_unstable();
+    kept.dedup();
+    clauses.sort_unstable();
+    clauses.dedup();
+    let formulas = &mut kernel.signature.formulas;
+    let guard = clauses.into_iter().reduce(|all, clause| formulas.binary(kern_ir::BinaryOp::And, all, clause));
+    Entry { tier, kernel, guard, kept }
+}
+
+/// In tests, stops at the first pass that breaks a rule of the IR.
+#[track_caller]
+fn verified(kernel: Kernel) -> Kernel {
+    debug_assert_eq!(kernel.verify(), Ok(()), "{kernel}");
+    kernel
+}
+
+fn drop_bounds_checks(kernel: &mut Kernel) {
+    let sites = &kernel.sites;
+    kern_ir::walk_mut(&mut kernel.body, &mut |stmt| {
+        if let Stmt::Let(_, op) = stmt
+            && matches!(&*op, Op::Check(check) if sites[check.site.index()].fault == Some(FaultKind::Bounds))
+        {
+            *op = Op::Const(Constant::TRUE);
+        }
+    });
 }

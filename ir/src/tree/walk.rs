@@ -10,6 +10,14 @@ pub fn walk<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Stmt)) {
     }
 }
 
+/// As [`walk`], with leave to change each statement before those nested in it are visited.
+pub fn walk_mut(block: &mut [Stmt], visit: &mut impl FnMut(&mut Stmt)) {
+    for stmt in block {
+        visit(stmt);
+        stmt.blocks_mut().for_each(|nested| walk_mut(nested, visit));
+    }
+}
+
 /// The shared and the mutable visitor differ in one keyword.
 macro_rules! visitors {
     ($operands:ident, $blocks:ident, $access:ident $(, $mutable:tt)?) => {

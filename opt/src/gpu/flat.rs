@@ -1,0 +1,147 @@
+//! Maps the logical threads of a flat kernel onto blocks.
+//!
+//! A GPU thread takes a tile of them. If all of its tile is inside the extents, it runs them side by side; at a ragged
+//! edge, one after another.
+
+use kern_ir::{BinaryOp, Builder, For, Input, Kernel, Loc, Node, Op, Scalar, Stmt, Term, Unroll, Value};
+
+use super::grid::{line_up, unravel};
+use super::jam::jam;
+use super::tile::{Tile, has_loops};
+use crate::Tier;
+use crate::writer::Writer;
+
+/// A kernel with loops gives each thread several items only if the launch has this many, and so still fills the GPU.
+const MANY_ITEMS: i64 = 1 << 20;
+
+/// The items of a thread along one axis: `count` of them from `first`, `apart` apart, as far as they are below `end`.
+#[derive(Clone, Copy)]
+struct Run {
+    first: Value,
+    count: i64,
+    apart: i64,
+    end: Value,
+}
+
+fn plus(b: &mut Builder, value: Value, constant: i64) -> Value {
+    let constant = b.constant(constant);
+    b.binary(BinaryOp::Add, value, constant)
+}
+
+fn times(b: &mut Builder, value: Value, constant: i64) -> Value {
+    let constant = b.constant(constant);
+    b.binary(BinaryOp::Mul, value, constant)
+}
+
+pub fn map(kernel: &Kernel, tier: Tier, clauses: &mut Vec<Term>) -> Kernel {
+    let (extents, tile) = (kernel.signature.form.extents(), Tile::choose(kernel, tier));
+    let (rank, threads) = (extents.len(), if has_loops(kernel) { 128 } else { 256 });
+    let mut b = Writer::new(kernel).b;
+    let formulas = &mut b.kernel.signature.formulas;
+    let mut at_least = |formulas: &mut kern_ir::Formulas, term, least: i64| {
+        let least = formulas.constant(least);
+        clauses.push(formulas.binary(BinaryOp::Le, least, term));
+    };
+    if tile != Tile::ONE && has_loops(kernel) {
+        let items =
+            extents[1..].iter().fold(extents[0], |product, extent| formulas.binary(BinaryOp::Mul, product, *extent));
+        at_least(formulas, items, MANY_ITEMS);
+    }
+    if rank > 1 && tile.rows > 1 && tile.width > 1 {
+        // With few rows, too many of them would be a ragged edge.
+        at_least(formulas, extents[rank - 2], 4 * tile.rows);
+    }
+    // How many items a thread takes along each axis, and so how many threads each axis needs.
+    let counts = &[1, tile.rows, if rank == 1 { tile.rows * tile.width } else { tile.width }][3 - rank..];
+    let mut per = |term, count: i64| {
+        let count_term = formulas.constant(count);
+        if count == 1 { term } else { formulas.add(Node::DivCeil(term, count_term), Scalar::I64) }
+    };
+    let tiles: Vec<_> = extents.iter().zip(counts).map(|(extent, count)| per(*extent, *count)).collect();
+    let blocks = if rank == 1 {
+        per(extents[0], counts[0] * threads)
+    } else {
+        let (all, threads) = (
+            tiles[1..].iter().fold(tiles[0], |product, count| formulas.binary(BinaryOp::Mul, product, *count)),
+            formulas.constant(threads),
+        );
+        formulas.add(Node::DivCeil(all, threads), Scalar::I64)
+    };
+    let block = line_up(&mut b, blocks, [threads as u32, 1, 1], tier);
+    let thread = b.define(Scalar::I64, Op::Input(Input::ThreadIdx(0)));
+    let ends: Vec<_> = extents.iter().map(|extent| b.term(*extent)).collect();
+    let before = times(&mut b, block, threads * if rank == 1 { tile.rows } else { 1 });
+    let place = b.binary(BinaryOp::Add, before, thread);
+    let runs: Vec<_> = if rank == 1 {
+        let first = times(&mut b, place, tile.width);
+        vec![
+            Run { first, count: tile.rows, apart: threads * tile.width, end: ends[0] },
+            Run { first, count: tile.width, apart: 1, end: ends[0] },
+        ]
+    } else {
+        let tiles: Vec<_> = tiles.iter().rev().map(|count| b.term(*count)).collect();
+        let coordinates = unravel(&mut b, place, &tiles).into_iter().rev();
+        let run = |((coordinate, count), end): ((Value, &i64), &Value)| Run {
+            first: times(&mut b, coordinate, *count),
+            count: *count,
+            apart: 1,
+            end: *end,
+        };
+        coordinates.zip(counts).zip(&ends).map(run).collect()
+    };
+    let items = side_by_side(&mut b, &runs, rank);
+    let mut is_whole = b.constant(true);
+    for (last, end) in items[items.len() - 1].iter().zip(&ends) {
+        let is_inside = b.binary(BinaryOp::Lt, *last, *end);
+        is_whole = b.binary(BinaryOp::And, is_whole, is_inside);
+    }
+    b.open();
+    jam(&mut b, kernel, &items, tile.width as usize);
+    let then = b.close();
+    b.open();
+    if tile != Tile::ONE {
+        in_turn(&mut b, kernel, &runs, &mut Vec::new());
+    }
+    let otherwise = b.close();
+    b.push(Stmt::If { condition: is_whole, then, otherwise, loc: Loc(0) });
+    b.finish()
+}
+
+/// The `tid()` of each item of the tile, row by row.
+fn side_by_side(b: &mut Builder, runs: &[Run], rank: usize) -> Vec<Vec<Value>> {
+    let mut items = vec![Vec::new()];
+    for run in runs {
+        let extend = |(mut item, at): (Vec<Value>, i64)| {
+            // With one axis, the second run goes on from the first.
+            let first = if item.len() == rank { item.remove(0) } else { run.first };
+            item.push(plus(b, first, at * run.apart));
+            item
+        };
+        items = items.iter().flat_map(|item| (0..run.count).map(move |at| (item.clone(), at))).map(extend).collect();
+    }
+    items
+}
+
+/// Loops over those items of the tile that are inside the extents. `tid` holds the counters of the loops around.
+fn in_turn(b: &mut Builder, kernel: &Kernel, runs: &[Run], tid: &mut Vec<Value>) {
+    let rank = kernel.signature.form.extents().len();
+    let [run, rest @ ..] = runs else { return jam(b, kernel, &[tid[tid.len() - rank..].to_vec()], 1) };
+    let start = if tid.len() == rank { tid[0] } else { run.first };
+    let (past, step) = (plus(b, start, run.count * run.apart), b.constant(run.apart));
+    let (end, counter) = (b.binary(BinaryOp::Min, past, run.end), b.kernel.new_value(Scalar::I64));
+    tid.push(counter);
+    b.open();
+    in_turn(b, kernel, rest, tid);
+    let body = b.close();
+    b.push(Stmt::For(For {
+        counter,
+        start,
+        end,
+        step,
+        inclusive: false,
+        may_wrap: false,
+        unroll: Unroll::By(1),
+        body,
+        loc: Loc(0),
+    }));
+}

@@ -1,0 +1,88 @@
+//! Fits a grid and a block of any shape into CUDA's limits on each axis.
+
+use kern_ir::{BinaryOp, Builder, Form, Formulas, Input, Kernel, Loc, Node, Op, Scalar, Stmt, Term, Value, walk_mut};
+
+use crate::Tier;
+
+/// The most blocks along `y` or `z`, and the most threads along `z`.
+const GRID_YZ: i64 = 65_535;
+const BLOCK_Z: u32 = 64;
+/// The general entry lays its blocks out in rows of this many.
+const ROW: i64 = 1 << 30;
+
+fn is_at_most(formulas: &Formulas, term: Term, limit: i64) -> bool {
+    matches!(formulas.node(term), Node::Const(constant) if constant.as_int() <= limit.into())
+}
+
+/// Makes the kernel a line of `blocks` blocks, and gives each one's place in it. In the general entry that line may
+/// be too long for one axis, and a few blocks past its end then run too.
+pub fn line_up(b: &mut Builder, blocks: Term, block: [u32; 3], tier: Tier) -> Value {
+    let formulas = &mut b.kernel.signature.formulas;
+    let [one, row] = [1, ROW].map(|value| formulas.constant(value));
+    let is_short = tier != Tier::General || is_at_most(formulas, blocks, ROW);
+    let grid = if is_short {
+        [blocks, one, one]
+    } else {
+        [formulas.binary(BinaryOp::Min, blocks, row), formulas.add(Node::DivCeil(blocks, row), Scalar::I64), one]
+    };
+    b.kernel.signature.form = Form::Blocks { grid, block };
+    let x = b.define(Scalar::I64, Op::Input(Input::BlockIdx(0)));
+    if is_short {
+        return x;
+    }
+    let (y, row) = (b.define(Scalar::I64, Op::Input(Input::BlockIdx(1))), b.constant(ROW));
+    let before = b.binary(BinaryOp::Mul, y, row);
+    b.binary(BinaryOp::Add, before, x)
+}
+
+/// The coordinates of `place` in a grid of `extents`, the first varying fastest. The last is not brought into range.
+pub fn unravel(b: &mut Builder, mut place: Value, extents: &[Value]) -> Vec<Value> {
+    let mut coordinates = Vec::new();
+    for extent in &extents[..extents.len() - 1] {
+        coordinates.push(b.binary(BinaryOp::Rem, place, *extent));
+        place = b.binary(BinaryOp::Div, place, *extent);
+    }
+    coordinates.push(place);
+    coordinates
+}
+
+pub fn map(mut kernel: Kernel, tier: Tier, clauses: &mut Vec<Term>) -> Kernel {
+    let Form::Blocks { grid, block } = kernel.signature.form else { return kernel };
+    let formulas = &mut kernel.signature.formulas;
+    let too_long: Vec<_> = grid[1..].iter().copied().filter(|extent| !is_at_most(formulas, *extent, GRID_YZ)).collect();
+    // Under a guard, `x` is short enough.
+    let grid_fits =
+        tier == Tier::Fast || too_long.is_empty() && (tier == Tier::Unaligned || is_at_most(formulas, grid[0], ROW));
+    if grid_fits && block[2] <= BLOCK_Z {
+        let limit = formulas.constant(GRID_YZ);
+        clauses.extend(too_long.into_iter().map(|extent| formulas.binary(BinaryOp::Le, extent, limit)));
+        return kernel;
+    }
+    let rank = grid.iter().rposition(|extent| formulas.node(*extent) != Node::Const(1i64.into())).unwrap_or(0) + 1;
+    let blocks = grid[1..rank].iter().fold(grid[0], |product, extent| formulas.binary(BinaryOp::Mul, product, *extent));
+    let mut body = std::mem::take(&mut kernel.body);
+    let mut b = Builder::new(kernel);
+    let is_lined = block[2] > BLOCK_Z;
+    let place = line_up(&mut b, blocks, if is_lined { [block.iter().product(), 1, 1] } else { block }, tier);
+    let extents: Vec<_> = grid[..rank].iter().map(|extent| b.term(*extent)).collect();
+    let mut indices = unravel(&mut b, place, &extents);
+    let (is_inside, always) = (b.binary(BinaryOp::Lt, indices[rank - 1], extents[rank - 1]), b.constant(true));
+    indices.resize(3, b.constant(0i64));
+    let own = [0, 1, 2].map(|axis| b.define(Scalar::I64, Op::Input(Input::ThreadIdx(axis))));
+    let shape = block.map(|extent| b.constant(i64::from(extent)));
+    indices.extend(if is_lined { unravel(&mut b, own[0], &shape) } else { own.to_vec() });
+    walk_mut(&mut body, &mut |stmt| match stmt {
+        Stmt::Let(_, Op::Check(check)) => check.thread.clone_from(&indices),
+        Stmt::Let(_, op) => {
+            let index = match op {
+                Op::Input(Input::BlockIdx(axis)) => indices[*axis as usize],
+                Op::Input(Input::ThreadIdx(axis)) => indices[3 + *axis as usize],
+                _ => return,
+            };
+            *op = Op::Select(always, index, index);
+        }
+        _ => {}
+    });
+    b.push(Stmt::If { condition: is_inside, then: body, otherwise: Vec::new(), loc: Loc(0) });
+    b.finish()
+}

@@ -1,0 +1,20 @@
+//! What only the GPU needs: a grid that CUDA can launch, several items for each thread, and wide accesses.
+
+mod flat;
+mod grid;
+mod jam;
+mod merge;
+mod tile;
+
+use kern_ir::{Form, Kernel, Term};
+pub use merge::merge_accesses;
+
+use crate::Tier;
+
+/// Gives a kernel a grid and a block within CUDA's limits, provided that the `clauses` that this adds hold.
+pub fn map_onto_blocks(kernel: Kernel, tier: Tier, clauses: &mut Vec<Term>) -> Kernel {
+    match kernel.signature.form {
+        Form::Flat(_) => flat::map(&kernel, tier, clauses),
+        Form::Blocks { .. } => grid::map(kernel, tier, clauses),
+    }
+}

@@ -1,0 +1,83 @@
+//! Made-up launches, on which a clause is tried before it joins the guard.
+//!
+//! They decide nothing about safety, since the launcher evaluates each clause. They keep out of the guard what real
+//! launches would often falsify: those would lose the fast entry, where they could have kept one check.
+
+use kern_ir::{BinaryOp, arith};
+
+use super::linear::Linear;
+use super::prover::Kind;
+
+/// The first three are large and ragged. Then come a small one, and three whose dimensions are round and equal.
+pub const PROBES: usize = 7;
+const LARGE: usize = 3;
+
+/// A value in each probe, where it has one.
+pub type Probed = [Option<i128>; PROBES];
+
+/// What a proof may leave to the guard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Trust {
+    Nothing,
+    /// What holds at any size.
+    Usual,
+    /// What holds of large launches, the only ones whose speed depends on it.
+    Large,
+    /// What can hold at all: it is needed for an access that every launch makes, so without it the launch faults.
+    Possible,
+}
+
+impl Trust {
+    pub fn accepts(self, probed: &Probed) -> bool {
+        let holds = |value: &Option<i128>| value.is_some_and(|value| value >= 0);
+        match self {
+            Trust::Nothing => false,
+            Trust::Usual => probed.iter().all(holds),
+            Trust::Large => probed[..LARGE].iter().all(holds),
+            Trust::Possible => probed.iter().any(holds),
+        }
+    }
+}
+
+/// What a symbol is to a launch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// A length, of arrays with this many dimensions at most. The number tells it from the others.
+    Length { rank: u32, number: u32 },
+    /// A parameter that leads to an index, such as an offset or a stride.
+    Offset,
+    /// Any other, such as a seed, whose greatest value is given.
+    Wild(i128),
+}
+
+pub fn of_symbol(role: Role) -> Probed {
+    let values = match role {
+        Role::Length { rank, number } => {
+            // The largest array then has about a billion elements.
+            let (side, number) = (1i128 << (30 / rank.max(1)).max(1), i128::from(number));
+            let apart = |step: i128| (side - 1 - step * (side / 64).max(1) * 2).max(3);
+            [apart(number % 8), apart(7 - number % 8), apart(number % 2 * 24), 5 + number, 4096, 4096, 4096]
+        }
+        Role::Offset => [3, 1, 7, 2, 1, 4096, 64],
+        Role::Wild(greatest) => [greatest, 1, 7, 2, 1, 4096, 64].map(|value| value.min(greatest)),
+    };
+    values.map(Some)
+}
+
+/// The values of an atom that the launcher can compute. A symbol's are set apart from this.
+pub fn compute(kind: &Kind, probed: impl Fn(&Linear) -> Probed) -> Probed {
+    let operands: Vec<_> = kind.operands().into_iter().map(probed).collect();
+    std::array::from_fn(|probe| {
+        let (a, b) = (operands.first()?[probe]?, operands.last()?[probe]?);
+        match *kind {
+            Kind::Product(..) => a.checked_mul(b),
+            Kind::Floor(_, divisor) => Some(a.div_euclid(divisor)),
+            Kind::Rest(_, divisor) => Some(a.rem_euclid(divisor)),
+            Kind::Binary(BinaryOp::Div, ..) => a.checked_div(b),
+            Kind::Binary(BinaryOp::Rem, ..) => a.checked_rem(b),
+            Kind::Binary(BinaryOp::Min, ..) => Some(a.min(b)),
+            Kind::Binary(..) => Some(a.max(b)),
+            _ => arith::div_ceil(a, b),
+        }
+    })
+}

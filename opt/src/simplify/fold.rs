@@ -1,0 +1,272 @@
+//! Folds constants, computes equal values once, follows variables, unrolls loops, and turns small `if`s into selects.
+
+use kern_ir::{
+    Access, BinaryOp, Block, Constant, For, Kernel, Label, Loc, Op, Stmt, Storage, UnaryOp, Value, Var, walk,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::unroll::Unroller;
+use crate::writer::{Writer, head};
+
+/// What both arms of an `if` may cost together, if they are to run unconditionally.
+const SPECULATION: usize = 24;
+
+struct Folder<'k> {
+    old: &'k Kernel,
+    w: Writer,
+    unroller: Option<Unroller<'k>>,
+    values: Vec<Value>,
+    labels: Vec<Label>,
+    /// The new scopes that something exits.
+    exited: FxHashSet<Label>,
+    /// What each variable is known to hold.
+    held: Vec<Option<Value>>,
+    /// Each change of `held` with what was there before, and whether the variable itself changed.
+    trail: Vec<(Var, Option<Value>, bool)>,
+    /// The loads from read-only memory that are in scope.
+    loads: FxHashMap<(Access, usize), Vec<Value>>,
+    load_trail: Vec<(Access, usize)>,
+}
+
+/// How far the folder's knowledge had grown.
+#[derive(Clone, Copy)]
+struct Mark {
+    values: usize,
+    vars: usize,
+    loads: usize,
+}
+
+pub fn run(kernel: &Kernel, unrolls: bool) -> Kernel {
+    let mut folder = Folder {
+        old: kernel,
+        w: Writer::new(kernel),
+        unroller: unrolls.then(|| Unroller::new(kernel)),
+        values: vec![Value(0); kernel.values.len()],
+        labels: vec![Label(0); kernel.labels as usize],
+        exited: FxHashSet::default(),
+        held: vec![None; kernel.vars.len()],
+        trail: Vec::new(),
+        loads: FxHashMap::default(),
+        load_trail: Vec::new(),
+    };
+    folder.w.b.kernel.labels = 0;
+    folder.block(&kernel.body);
+    folder.w.b.finish()
+}
+
+impl Folder<'_> {
+    fn constant(&self, old: Value) -> Option<Constant> {
+        self.w.b.as_constant(self.values[old.index()])
+    }
+
+    fn hold(&mut self, var: Var, value: Option<Value>, is_assigned: bool) {
+        self.trail.push((var, std::mem::replace(&mut self.held[var.index()], value), is_assigned));
+    }
+
+    fn open(&mut self) -> Mark {
+        Mark { values: self.w.open(), vars: self.trail.len(), loads: self.load_trail.len() }
+    }
+
+    /// Ends a nested block and forgets what was learnt in it. It also gives the variables that it assigns.
+    fn close(&mut self, mark: Mark) -> (Block, Vec<Var>) {
+        let mut assigned = Vec::new();
+        for (var, before, is_assigned) in self.trail.drain(mark.vars..).rev() {
+            self.held[var.index()] = before;
+            assigned.extend(is_assigned.then_some(var));
+        }
+        assigned.sort_unstable();
+        assigned.dedup();
+        for key in self.load_trail.drain(mark.loads..) {
+            self.loads.remove(&key);
+        }
+        (self.w.close(mark.values), assigned)
+    }
+
+    fn nested(&mut self, block: &[Stmt]) -> (Block, Vec<Var>) {
+        let mark = self.open();
+        self.block(block);
+        self.close(mark)
+    }
+
+    fn lose(&mut self, vars: impl IntoIterator<Item = Var>) {
+        vars.into_iter().for_each(|var| self.hold(var, None, true));
+    }
+
+    fn get(&mut self, var: Var) -> Value {
+        let value = self.held[var.index()].unwrap_or_else(|| self.w.b.get(var));
+        self.hold(var, Some(value), false);
+        value
+    }
+
+    fn set(&mut self, var: Var, value: Value) {
+        if self.held[var.index()] != Some(value) {
+            self.w.b.push(Stmt::Set(var, value));
+            self.hold(var, Some(value), true);
+        }
+    }
+
+    fn block(&mut self, block: &[Stmt]) {
+        for stmt in block {
+            if self.w.b.has_exited() {
+                return;
+            }
+            self.stmt(stmt);
+        }
+    }
+
+    fn stmt(&mut self, old: &Stmt) {
+        let mut stmt = head(old);
+        stmt.operands_mut(|value| *value = self.values[value.index()]);
+        match (stmt, old) {
+            (Stmt::Let(result, Op::Get(var)), _) => self.values[result.index()] = self.get(var),
+            (Stmt::Let(result, op), _) => self.values[result.index()] = self.w.op(self.old.type_of(result), op),
+            (Stmt::Set(var, value), _) => self.set(var, value),
+            (Stmt::Load { results, access }, _) => {
+                let loaded = self.load(access, results.len());
+                results.iter().zip(loaded).for_each(|(result, value)| self.values[result.index()] = value);
+            }
+            (Stmt::If { condition, loc, .. }, Stmt::If { then, otherwise, .. }) => {
+                self.branch(condition, [then, otherwise], loc)
+            }
+            (Stmt::Loop { loc, .. }, Stmt::Loop { body, .. }) => self.endless(body, loc),
+            (Stmt::For(new), Stmt::For(counted)) => self.counted(new, counted),
+            (Stmt::Scope { label, .. }, Stmt::Scope { body, .. }) => self.scope(label, body),
+            (Stmt::Exit { label, loc }, _) => {
+                let label = self.labels[label.index()];
+                self.exited.insert(label);
+                self.w.b.push(Stmt::Exit { label, loc });
+            }
+            (Stmt::RequireUniform { .. }, _) => {}
+            (other, _) => self.w.b.push(other),
+        }
+    }
+
+    fn load(&mut self, access: Access, count: usize) -> Vec<Value> {
+        let buffer = self.old.buffer(access.buffer);
+        let at = self
+            .w
+            .b
+            .as_constant(access.index)
+            .and_then(|index| usize::try_from(index.as_int() + i128::from(access.offset)).ok());
+        if let Storage::Table(table) = &buffer.storage
+            && let Some(items) = at.and_then(|at| table.get(at..at.checked_add(count)?))
+        {
+            return items.iter().map(|item| self.w.constant(*item)).collect();
+        }
+        let key = (Access { loc: Loc(0), ..access }, count);
+        if let Some(loaded) = self.loads.get(&key) {
+            return loaded.clone();
+        }
+        let results: Vec<_> = (0..count).map(|_| self.w.b.kernel.new_value(buffer.scalar)).collect();
+        self.w.b.push(Stmt::Load { results: results.clone(), access });
+        if self.old.is_read_only(access.buffer) {
+            self.loads.insert(key, results.clone());
+            self.load_trail.push(key);
+        }
+        results
+    }
+
+    fn scope(&mut self, old: Label, body: &[Stmt]) {
+        let label = self.w.b.kernel.new_label();
+        self.labels[old.index()] = label;
+        let mark = self.open();
+        self.block(body);
+        if self.exited.contains(&label) {
+            let (mut body, assigned) = self.close(mark);
+            // An exit that ends its own scope does nothing, and the next round finds out if it was the only one.
+            body.pop_if(|last| matches!(last, Stmt::Exit { label: target, .. } if *target == label));
+            self.w.b.push(Stmt::Scope { label, body });
+            self.lose(assigned);
+        } else {
+            let body = self.w.b.close();
+            self.w.b.extend(body);
+        }
+    }
+
+    fn branch(&mut self, condition: Value, arms: [&Block; 2], loc: Loc) {
+        if let Some(known) = self.w.b.as_constant(condition) {
+            return self.block(arms[usize::from(!known.as_bool())]);
+        }
+        let [(then, first), (otherwise, second)] = arms.map(|arm| self.nested(arm));
+        let cost = then.iter().chain(&otherwise).try_fold(0, |cost, stmt| Some(cost + self.speculation_cost(stmt)?));
+        if cost.is_none_or(|cost| cost > SPECULATION) {
+            self.w.b.push(Stmt::If { condition, then, otherwise, loc });
+            return self.lose(first.into_iter().chain(second));
+        }
+        let [then, otherwise] = [then, otherwise].map(|arm| {
+            let (sets, rest): (Block, Block) = arm.into_iter().partition(|stmt| matches!(stmt, Stmt::Set(..)));
+            self.w.b.extend(rest);
+            sets.into_iter()
+                .filter_map(|set| if let Stmt::Set(var, value) = set { Some((var, value)) } else { None })
+                .collect::<FxHashMap<_, _>>()
+        });
+        for var in first.iter().chain(second.iter().filter(|var| !then.contains_key(var))) {
+            let [a, b] = [&then, &otherwise].map(|arm| arm.get(var).copied().unwrap_or_else(|| self.get(*var)));
+            let chosen = self.w.select(condition, a, b);
+            self.set(*var, chosen);
+        }
+    }
+
+    /// `None` for a statement that must not run unless it is reached.
+    fn speculation_cost(&self, stmt: &Stmt) -> Option<usize> {
+        match stmt {
+            Stmt::Set(..) | Stmt::Let(_, Op::Const(_) | Op::Get(_) | Op::Input(_) | Op::Select(..)) => Some(0),
+            Stmt::Let(_, Op::Binary(BinaryOp::Div | BinaryOp::Rem, _, divisor)) => {
+                self.w.b.as_constant(*divisor).filter(|divisor| divisor.ty.is_int()).map(|_| 4)
+            }
+            Stmt::Let(_, Op::Math(..) | Op::Unary(UnaryOp::Sqrt, _) | Op::AssumeUniform(..)) => None,
+            Stmt::Let(_, op) => op.is_pure().then_some(1),
+            _ => None,
+        }
+    }
+
+    /// The body of a loop that stays one.
+    fn turn(&mut self, body: &[Stmt]) -> Block {
+        let mut assigned = Vec::new();
+        walk(body, &mut |stmt| assigned.extend(if let Stmt::Set(var, _) = stmt { Some(*var) } else { None }));
+        self.lose(assigned);
+        self.nested(body).0
+    }
+
+    fn endless(&mut self, body: &[Stmt], loc: Loc) {
+        let outer = |value: Value| self.w.b.as_constant(self.values[value.index()]);
+        let held = |var: Var| self.w.b.as_constant(self.held[var.index()]?);
+        let written = self.w.b.kernel.values.len();
+        for _ in 0..self
+            .unroller
+            .as_ref()
+            .and_then(|unroller| unroller.turns_of_loop(body, outer, held, written))
+            .unwrap_or(0)
+        {
+            self.block(body);
+        }
+        if !self.w.b.has_exited() {
+            let body = self.turn(body);
+            self.w.b.push(Stmt::Loop { body, loc });
+        }
+    }
+
+    fn counted(&mut self, mut new: For, old: &For) {
+        let ty = self.old.type_of(old.counter);
+        if let [Some(start), Some(end), Some(step)] = [old.start, old.end, old.step].map(|value| self.constant(value)) {
+            let (start, end, step) =
+                (start.as_int(), end.as_int() + i128::from(old.inclusive), i128::from(step.bits.max(1)));
+            let turns = ((end - start).max(0) + step - 1) / step;
+            let written = self.w.b.kernel.values.len();
+            if turns <= 1 || self.unroller.as_ref().is_some_and(|unroller| unroller.unrolls(old, turns, written)) {
+                for turn in 0..turns {
+                    self.values[old.counter.index()] = self.w.int(ty, start + turn * step);
+                    self.block(&old.body);
+                }
+                return;
+            }
+            if ty.holds(end + step) {
+                (new.end, new.inclusive, new.may_wrap) = (self.w.int(ty, end), false, false);
+            }
+        }
+        new.counter = self.w.b.kernel.new_value(ty);
+        self.values[old.counter.index()] = new.counter;
+        new.body = self.turn(&old.body);
+        self.w.b.push(Stmt::For(new));
+    }
+}
