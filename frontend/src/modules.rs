@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use kern_grammar::{FileId, Parsed, ast};
+use kern_grammar::{FileId, Parsed, Span, ast};
 
-use crate::{Diagnostic, File, Sources, loader};
+use crate::{Code, Diagnostic, File, Sources, loader};
 
 /// The path of the file that holds a kernel expression.
 const EXPRESSION: &str = "<expression>";
@@ -49,6 +49,26 @@ impl Modules {
     /// then in `include`.
     pub fn load(path: &Path, text: &str, include: &[PathBuf], files: &dyn Files) -> Modules {
         loader::load(path, text, include, files)
+    }
+
+    /// Whether a place is in text whose tree is only the parser's guess.
+    pub fn is_doubtful(&self, span: Span) -> bool {
+        self.modules[span.file.0 as usize].syntax.doubtful.iter().any(|doubtful| doubtful.contains(span.before()))
+    }
+
+    /// Whether a later stage's diagnostic may have a syntax error as its only cause.
+    pub fn follows_from_syntax_error(&self, diagnostic: &Diagnostic) -> bool {
+        let span = diagnostic.primary.span;
+        let may_declare = |doubtful: &Span| {
+            let mut words = self.sources.text(*doubtful).split(|c: char| !c.is_alphanumeric() && c != '_');
+            words.any(|word| word == self.sources.text(span))
+        };
+        let is_about_name = matches!(diagnostic.code, Code::UnknownName | Code::Unused);
+        let doubtful = &self.modules[span.file.0 as usize].syntax.doubtful;
+        let places = [&diagnostic.primary].into_iter().chain(&diagnostic.labels);
+        (places.map(|label| label.span).any(|span| self.is_doubtful(span))
+            || (is_about_name && doubtful.iter().any(may_declare)))
+            && !self.diagnostics.contains(diagnostic)
     }
 
     /// Parses a kernel expression from the host, as a further file with an empty module. Its errors are returned.

@@ -13,6 +13,8 @@ pub struct Name {
 #[derive(Debug, Default)]
 pub struct Module {
     pub items: Vec<Arc<Item>>,
+    /// The text around syntax errors whose tree is a guess. What later stages find wrong in it may not be so.
+    pub doubtful: Vec<Span>,
 }
 
 #[derive(Clone, Debug)]

@@ -152,6 +152,12 @@ impl Matcher<'_> {
                 Kind::Semicolon if open.pair == BRACES && open.is_value && !self.is_spread(open) => ends_line,
                 _ if open.pair == BRACES => outdented,
                 Kind::Semicolon => ends_line,
+                // These follow the parameters of a function or kernel.
+                Kind::Arrow | Kind::Threads | Kind::Grid
+                    if self.previous.kind.is_name() || self.previous.kind == Kind::CloseBracket =>
+                {
+                    true
+                }
                 Kind::OpenBrace => ends_line && self.previous.kind != Kind::Pipe,
                 _ => outdented && !token.kind.closes(),
             }
@@ -225,7 +231,8 @@ impl Matcher<'_> {
             depth += i32::from(token.kind.opens()) - i32::from(token.kind.closes());
             begins
         });
-        body.map(|body| head + body)
+        let depth = |token: &Token| i32::from(token.kind.opens()) - i32::from(token.kind.closes());
+        body.map(|body| head + body).filter(|&body| self.tokens[body..].iter().map(depth).sum::<i32>() == 0)
     }
 
     fn close_missing(&mut self) {

@@ -83,6 +83,7 @@ pub struct Parser<'text> {
     pub heights: Vec<(u32, u32)>,
     /// The keywords that were reported as names.
     pub misused_keywords: HashSet<&'text str>,
+    pub doubtful: Vec<Span>,
     recovering: bool,
     failed: bool,
 }
@@ -90,17 +91,20 @@ pub struct Parser<'text> {
 impl<'text> Parser<'text> {
     fn new(file: FileId, text: &'text str, recovering: bool) -> Parser<'text> {
         let mut lexed = lex(file, text);
+        let groups = brackets::group(&lexed.tokens, Span { file, start: 0, end: 0 }, &mut lexed.errors);
+        let has_errors = !lexed.errors.is_empty();
         Parser {
             file,
             text,
-            groups: brackets::group(&lexed.tokens, Span { file, start: 0, end: 0 }, &mut lexed.errors),
+            groups,
             comments: lexed.comments,
             errors: lexed.errors,
             probing: false,
             heights: Vec::new(),
             misused_keywords: HashSet::new(),
+            doubtful: Vec::new(),
             recovering,
-            failed: false,
+            failed: !recovering && has_errors,
         }
     }
 
@@ -183,12 +187,16 @@ impl<'text> Parser<'text> {
         let tail = match stmts.pop_if(|last| matches!(last.kind, StmtKind::Expr { semicolon: false, .. })) {
             Some(Stmt { kind: StmtKind::Expr { expr, .. }, .. }) => Some(Box::new(expr)),
             // Whatever did not parse at the end may have been the block's value.
-            _ if braces.suspect || stmts.last().is_some_and(|last| matches!(last.kind, StmtKind::Error)) => {
+            _ if braces.suspect || stmts.last().is_some_and(|last| self.is_garbled(last)) => {
                 Some(Box::new(Expr { kind: ExprKind::Error, span: braces.span.after() }))
             }
             _ => None,
         };
         Block { stmts, tail, span: braces.span }
+    }
+
+    fn is_garbled(&self, stmt: &Stmt) -> bool {
+        matches!(stmt.kind, StmtKind::Error) || self.doubtful.iter().any(|span| span.contains(stmt.span.before()))
     }
 
     fn module(&mut self) -> Module {
@@ -198,7 +206,7 @@ impl<'text> Parser<'text> {
             items.extend(self.top_level(stmt, after_statement));
             after_statement = is_statement;
         }
-        Module { items }
+        Module { items, doubtful: std::mem::take(&mut self.doubtful) }
     }
 
     fn top_level(&mut self, Stmt { kind, span }: Stmt, after_statement: bool) -> Option<Arc<Item>> {

@@ -63,3 +63,22 @@ def test_fix(cli, tmp_path, statement, mended):
     for edit in reversed(found["fixes"][0]["edits"]):
         statement = statement[: edit["column"] - 1] + edit["text"] + statement[edit["end_column"] - 1 :]
     assert statement == mended and diagnostics(cli, tmp_path, program_with(mended), 0) == []
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "y[0] = max(y[1] y[2], 1.0);",
+        "let v = (y[0] * 2.0  as f32; y[1] = v;",
+        "let v = (y[0] y[1]); y[1] = v;",
+        "y[thread_idx x] = 1.0;",
+        "y[0] = if a > b { 1.0 + } else { 0.0 };",
+        "mut v = 1.0; y[0] = v;",
+        "for i in 0.. { y[i] = 0.0; }\n",
+        "shared tile: f32[4 4]; tile[0] = 1.0;",
+        "fn first(v: ) -> vec2 { [v.x, v.y] } write(y, 0, first([1.0, 2.0, 3.0]));",
+    ],
+)
+def test_nothing_follows_from_a_syntax_error_but_the_next_mistake_is_found(cli, tmp_path, statement):
+    found = diagnostics(cli, tmp_path, program_with(statement + "\ny[0] = true;"), 1)
+    assert [one["code"][:3] for one in found] == ["E01", "E03"], found

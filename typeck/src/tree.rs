@@ -24,6 +24,8 @@ pub struct Routine {
     pub indexed: FxHashSet<LocalId>,
     /// Whether it has errors, and so cannot run.
     pub failed: bool,
+    /// Whether a local's type is unknown. One that is wrong where it is declared draws no error here.
+    pub lacks_type: bool,
     /// Its name, if it is a function of the prelude.
     pub prelude_name: Option<Arc<str>>,
 }

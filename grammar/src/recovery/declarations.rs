@@ -8,11 +8,18 @@ use crate::{SyntaxError, Token};
 
 pub fn translate(site: &Site) -> Option<Repair> {
     match site.goal {
-        ForStatements => {
-            [import, function_word, misspelt_keyword, c_declaration, c_member, mut_before_name, unsized_array]
-                .iter()
-                .find_map(|f| f(site))
-        }
+        ForStatements => [
+            import,
+            function_word,
+            misspelt_keyword,
+            missing_let,
+            c_declaration,
+            c_member,
+            mut_before_name,
+            unsized_array,
+        ]
+        .iter()
+        .find_map(|f| f(site)),
         ForFields => c_member(site),
         _ => None,
     }
@@ -80,6 +87,19 @@ fn misspelt_keyword(site: &Site) -> Option<Repair> {
     let (word, kind) = keywords.into_iter().find(|keyword| fits && is_near(keyword))?;
     let error = SyntaxError::syntax(site.span(at), format!("`{}` is not a keyword", site.word(at)));
     Some(site.replace(at..at + 1, &[kind], error.rewrite(site.span(at), word)))
+}
+
+/// `mut x = 1;` and `x: f32 = 1;`
+fn missing_let(site: &Site) -> Option<Repair> {
+    let name = usize::from(site.kind(0) == Mut);
+    let is_declaration =
+        site.kind(name).is_name() && site.at == 1 - name && matches!(site.kind(name + 1), Colon | Assign);
+    let has_value = site.kind(site.forward(name, |at| matches!(site.kind(at), Assign | Semicolon | Comma))) == Assign;
+    let is_walrus = site.kind(name + 1) == Colon && site.kind(name + 2) == Assign;
+    (is_declaration && has_value && !is_walrus && !site.is_file).then(|| {
+        let error = SyntaxError::foreign(site.span(0), "a declaration starts with `let`");
+        site.replace(0..0, &[Let], error.fix("add `let`", site.span(0).before(), "let "))
+    })
 }
 
 /// A C type and the name that it declares, on one line from `start`: the type's tokens, which the name follows.

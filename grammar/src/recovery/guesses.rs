@@ -14,9 +14,6 @@ impl<'text> Parser<'text> {
         if site.is_file && site.goal == ForStatements && !site.kind(0).begins_item() {
             return None;
         }
-        if let Some(repair) = self.keyword_as_name(site) {
-            return Some(repair);
-        }
         insertions(site).into_iter().chain(removal(site)).chain(holes(site)).find(|repair| self.works(site, repair))
     }
 
@@ -41,9 +38,9 @@ impl<'text> Parser<'text> {
     }
 
     /// `in: f32[n]` and `let type = 1;`. The keyword is reported once, and is a name wherever only that parses.
-    fn keyword_as_name(&mut self, site: &Site<'_, 'text>) -> Option<Repair> {
+    pub(super) fn keyword_as_name(&mut self, site: &Site<'_, 'text>) -> Option<Repair> {
         let is_known = |at| self.misused_keywords.contains(site.word(at));
-        let is_declared = |at| site.expects("name") && !site.expects("!") && !site.begins_statement(at);
+        let is_declared = |at| at > 0 && site.expects("name") && !site.expects("!") && !site.begins_statement(at);
         let earlier = site.at.checked_sub(1).filter(|&at| is_known(at));
         let here = Some(site.at).filter(|&at| is_known(at) || is_declared(at));
         let at = here.into_iter().chain(earlier).find(|&at| site.kind(at).is_keyword())?;
@@ -69,6 +66,15 @@ fn insertions(site: &Site) -> Vec<Repair> {
         return repairs;
     }
     let at_end = site.starts_line(at) || matches!(site.kind(at), Let | For | While | Return);
+    // In `if i < { .. }`, the body was taken for the operand.
+    if at_end && at > 1 && site.behind(1) == Braces && site.expects("{..}") {
+        let error = SyntaxError::syntax(site.span(at - 2).after(), "expected an expression, found `{`");
+        repairs.push(site.replace(at - 1..at - 1, &[Hole], error));
+    }
+    // The last expression of a block stays its value.
+    if at == site.tokens.len() {
+        repairs.push(insert(&[Hole], site.unexpected()));
+    }
     if at_end && site.goal == ForStatements {
         repairs.extend([missing(Semicolon, ";"), insert(&[Hole, Semicolon], site.unexpected())]);
         repairs

@@ -51,7 +51,9 @@ fn c_loop(site: &Site) -> Option<Repair> {
     let error = SyntaxError::foreign(span, "Kern has no C-style `for`");
     let general = "loop over a range, as in `for i in 0..n` or `for i in a..b step s`, or use `while`";
     let Some(name) = (head + 2..first).find(|&at| site.kind(at).is_name() && site.kind(at + 1) == Assign) else {
-        return Some(site.replace(head..close + 1, &[While, Hole], error.help(general)));
+        let mut repair = site.replace(head..close + 1, &[While, Hole], error.help(general));
+        repair.tokens[0].span = site.span(head);
+        return Some(repair);
     };
     let counter = site.word(name);
     let range = match (site.word(first + 1) == counter, site.kind(first + 2)) {
@@ -249,6 +251,7 @@ fn conditional(site: &Site, groups: &mut Vec<Group>) -> Option<Repair> {
 /// `if (c) return;`
 fn bare_body(site: &Site, groups: &mut Vec<Group>) -> Option<Repair> {
     let is_head = matches!(site.kind(0), If | For | While) && site.expects("{..}") && !site.expects(",");
+    let is_head = is_head && site.behind(1) != Braces;
     let begins = site.kind(site.at).is_name() || matches!(site.kind(site.at), Return | Break | Continue);
     let end = site.forward(site.at, |at| matches!(site.kind(at), Semicolon | Braces | If | For | While));
     (is_head && begins && site.kind(end) == Semicolon).then(|| {

@@ -31,15 +31,18 @@ struct Repair {
     error: Option<SyntaxError>,
 }
 
-impl Parser<'_> {
+impl<'text> Parser<'text> {
     /// The group's tokens, edited so that they parse as `goal`. Statements always can be.
     pub fn mend(&mut self, goal: Kind, group: Group, is_file: bool) -> Option<Vec<Token>> {
         let Group { mut tokens, end } = group;
         let (mut start, mut previous, mut edits, mut guessed) = (0, 0, 0, None);
         loop {
             let failure = match self.first_statement(goal, &tokens[start..]) {
-                Ok(length) if start + length >= tokens.len() => return Some(tokens),
                 Ok(length) => {
+                    self.doubt_brackets(&tokens[start..start + length]);
+                    if start + length == tokens.len() {
+                        return Some(tokens);
+                    }
                     (previous, start, edits, guessed) = (start, start + length, 0, None);
                     continue;
                 }
@@ -52,22 +55,44 @@ impl Parser<'_> {
             }
             let site = Site::new(self.text, goal, is_file, &tokens[start..], failure, end);
             edits += 1;
-            let habit = (edits <= MAX_EDITS).then(|| habits::translate(&site, &mut self.groups)).flatten();
-            // A second guess on one line of a statement most likely follows from the first.
+            let habit = (edits <= MAX_EDITS).then(|| self.recognise(&site)).flatten();
+            // An error after a guess, on the same line of a statement, most likely follows from it.
             let line = site.tokens[..site.at].iter().filter(|token| token.starts_line).count();
-            let is_explained = site.is_suspect() || (habit.is_none() && guessed.replace(line) == Some(line));
+            let is_explained = site.is_suspect() || guessed == Some(line);
+            guessed = if habit.is_some() { guessed } else { Some(line) };
+            let is_habit = habit.is_some();
             let mut repair = habit.or_else(|| (edits <= MAX_EDITS).then(|| self.guess(&site)).flatten());
             if repair.is_none() && goal != Kind::ForStatements {
                 self.errors.extend((!is_explained).then(|| site.unexpected()));
                 return None;
             }
             let repair = repair.take().unwrap_or_else(|| self.give_up(&site, edits > MAX_EDITS));
+            // A missing `;` at the end of a line leaves no doubt, and nor does a value that is plainly left out.
+            let is_certain = repair.range.is_empty()
+                && repair.tokens.iter().all(|new| matches!(new.kind, Kind::Semicolon | Kind::Hole));
+            if !is_habit && (!is_certain || site.is_file && !site.kind(0).begins_item()) {
+                self.doubtful.push(site.doubtful());
+            }
             self.errors.extend(repair.error.filter(|_| !is_explained));
             let rejoins = repair.range.start == 0 && repair.tokens.first().is_some_and(|new| new.kind == Kind::Else);
             tokens.splice(start + repair.range.start..start + repair.range.end, repair.tokens);
             if rejoins {
                 start = previous;
             }
+        }
+    }
+
+    /// The repair for a mistake that is known for what it is.
+    fn recognise(&mut self, site: &Site<'_, 'text>) -> Option<Repair> {
+        habits::translate(site, &mut self.groups).or_else(|| self.keyword_as_name(site))
+    }
+
+    /// A statement in which a bracket was added or dropped may parse, and still not be what was meant.
+    fn doubt_brackets(&mut self, statement: &[Token]) {
+        let is_mended = statement.iter().any(|token| token.suspect && !matches!(token.kind, Kind::Name | Kind::Braces));
+        if let (true, Some(first), Some(last)) = (is_mended, statement.first(), statement.last()) {
+            let has_body = last.kind == Kind::Braces && !first.kind.begins_item();
+            self.doubtful.push(first.span.to(if has_body { last.span.before() } else { last.span }));
         }
     }
 

@@ -121,6 +121,17 @@ impl<'a, 'text> Site<'a, 'text> {
         end + usize::from(self.kind(end) == Kind::Semicolon)
     }
 
+    /// The text that a wrong guess here would garble: the statement up to its body, or one line of a signature.
+    pub fn doubtful(&self) -> Span {
+        let last = self.at.min(self.tokens.len().saturating_sub(1));
+        let is_signature =
+            self.goal == Kind::ForStatements && self.kind(0).begins_item() && self.kind(0) != Kind::Const;
+        let start = if is_signature { (0..last).rfind(|&at| self.starts_line(at)).unwrap_or(0) } else { 0 };
+        let ends = |&at: &usize| self.kind(at) == Kind::Braces || (is_signature && at > last && self.starts_line(at));
+        let end = self.statement_end().max(last + 1).min(self.tokens.len());
+        self.span_of(start..(last..end).find(ends).unwrap_or(end))
+    }
+
     /// The tokens of the expression around the error, within its list item or statement.
     pub fn expression(&self) -> Range<usize> {
         use Kind::*;

@@ -147,7 +147,8 @@ impl Body<'_> {
     pub(super) fn routine(&self, params: Vec<Parameter>, body: Expr, errors: usize) -> Routine {
         let first = params.first().map_or(0, |param| param.local.0);
         let indexed = self.indexed.iter().copied().filter(|local| local.0 >= first).collect();
-        Routine { params, body, indexed, failed: self.errors > errors, prelude_name: None }
+        let lacks_type = self.locals[first..].iter().any(|local| local.ty.parts().unknown);
+        Routine { params, body, indexed, failed: self.errors > errors, lacks_type, prelude_name: None }
     }
 
     /// Finishes a call whose callee is chosen. With a `shape`, it is called for each item of arrays of that shape.

@@ -248,6 +248,7 @@ impl Checker {
     pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
         self.has_errors = false;
         let mut findings = std::mem::take(&mut self.findings);
+        findings.retain(|finding| !self.modules.follows_from_syntax_error(&finding.diagnostic));
         findings.sort_by_key(|finding| (finding.diagnostic.primary.span, finding.diagnostic.code, finding.distance));
         findings.dedup_by_key(|finding| (finding.diagnostic.primary.span, finding.diagnostic.code));
         findings.into_iter().map(|finding| finding.diagnostic).collect()

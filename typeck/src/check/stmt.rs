@@ -108,6 +108,9 @@ impl Body<'_> {
             Some(ty) => (self.expect(value, &ty), ty),
             None => (self.typed(value), Type::Unknown),
         };
+        if self.checker.modules.is_doubtful(pattern.span()) {
+            (value, ty) = (Expr::error(value.span), Type::Unknown);
+        }
         // A view stays as writable as its source, whatever the annotation says.
         if annotation.is_none() || value.ty.memory().is_some() {
             ty = value.ty.clone();
@@ -171,7 +174,7 @@ impl Body<'_> {
             Some(_) => Scratch::Overlaid,
         };
         let has_block = self.needs_block("`shared`", span).is_ok();
-        let ty = match self.shared_type(declared) {
+        let ty = match self.shared_type(declared).filter(|_| !self.checker.modules.is_doubtful(span)) {
             Some((element, dims)) => {
                 Type::Memory(Arc::new(Memory { element, dims, writable: true, shared: Some(true) }))
             }

@@ -87,7 +87,7 @@ impl Lowering<'_> {
     /// The body of the frame's routine.
     pub(super) fn run(&mut self, frame: &mut Frame) -> Lowered {
         let (body, scratch_top) = (&frame.routine.body, self.shared.scratch_top);
-        if frame.routine.failed {
+        if frame.routine.failed || frame.routine.lacks_type {
             return Err(Halt::Failed(Vec::new()));
         }
         let value =
