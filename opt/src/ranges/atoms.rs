@@ -122,6 +122,9 @@ impl Prover {
         let is_rest = op == Some(BinaryOp::Rem);
         self.atom_of(kind, (0, if is_rest { greatest.min(divisor - 1) } else { greatest }), |prover, atom| {
             prover.at_most(atom, a);
+            if op.is_none() && prover.is_at_least(a, 1, Trust::Nothing) {
+                prover.at_least(atom, &1.into());
+            }
             if is_rest {
                 prover.at_most(atom, &(b.clone() + -1));
             } else if let Some(ceiling) = prover.ceiling(a).filter(|_| atom.varies && !b.varies()) {

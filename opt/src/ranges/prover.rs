@@ -90,8 +90,10 @@ impl Kind {
 fn eliminate(goal: &Linear, fact: &Linear) -> Option<Linear> {
     let (a, b) = (goal.leading()?.1, fact.leading()?.1);
     let common = gcd(a, b);
-    let (goal, fact) = (goal.rest() * (b.abs() / common), fact.rest() * (a.abs() / common));
-    Some(if (a > 0) == (b > 0) { goal - &fact } else { goal + &fact }).filter(Linear::is_modest)
+    let scale = b.abs() / common;
+    let (goal, fact) = (goal.rest() * scale, fact.rest() * (a.abs() / common));
+    // A goal is an integer, so it is enough that it is above -1.
+    Some(if (a > 0) == (b > 0) { goal - &fact + (scale - 1) } else { goal + &fact }).filter(Linear::is_modest)
 }
 
 impl Prover {
