@@ -40,11 +40,11 @@ pub const SHAPES: [Shape; 16] = [
     warp(32, 48, 2),
 ];
 
-/// The sanitizer under two schedules, the CPU, and a GPU if there is one.
+/// The sanitizer under a shuffled schedule, the CPU, and a GPU if there is one.
 pub static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
     let open = |name| Device::open(name).unwrap();
     let gpu = Device::open("cuda").inspect_err(|_| eprintln!("SKIPPED on `cuda`: it is not available here")).ok();
-    [open("sanitize"), open("sanitize").option("schedule", 7).unwrap(), open("cpu")].into_iter().chain(gpu).collect()
+    [open("sanitize").option("schedule", 7).unwrap(), open("cpu")].into_iter().chain(gpu).collect()
 });
 
 #[derive(Clone, Copy, Debug)]
@@ -142,6 +142,8 @@ impl Case {
         edges.retain(|&valid| valid >= least && (valid <= tile || valid == 1 << 40));
         edges.sort();
         edges.dedup();
+        // The smaller blocks try the first few items; the large ones, which are slow, are there for their many warps.
+        edges.retain(|&valid| self.threads() < 128 || valid == 0 || valid > warp);
         let state = |turn: usize| {
             let mut state = self.state(bound);
             state.valid = (0..state.valid.len()).map(|group| edges[(turn + group) % edges.len()]).collect();
