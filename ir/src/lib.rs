@@ -32,6 +32,7 @@ macro_rules! handle {
 
         impl $name {
             /// The place in the table.
+            #[inline]
             pub fn index(self) -> usize {
                 self.0 as usize
             }

@@ -35,6 +35,7 @@ impl Scalar {
         Self::ALL.into_iter().find(|scalar| scalar.name() == name)
     }
 
+    #[inline]
     pub fn bytes(self) -> u32 {
         match self {
             Bool | I8 | U8 => 1,
@@ -49,10 +50,12 @@ impl Scalar {
         self.bytes() * 8
     }
 
+    #[inline]
     pub fn is_signed(self) -> bool {
         matches!(self, I8 | I16 | I32 | I64)
     }
 
+    #[inline]
     pub fn is_unsigned(self) -> bool {
         matches!(self, U8 | U16 | U32 | U64)
     }
@@ -62,11 +65,13 @@ impl Scalar {
         self.is_signed() || self.is_unsigned()
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, F16 | BF16 | F32 | F64)
     }
 
     /// Whether this is `f16` or `bf16`, which compute in `f32`.
+    #[inline]
     pub fn is_half(self) -> bool {
         matches!(self, F16 | BF16)
     }

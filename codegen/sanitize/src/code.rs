@@ -45,11 +45,6 @@ pub enum Instruction {
         a: Slot,
         b: Slot,
     },
-    BelowIndex {
-        to: Slot,
-        a: Slot,
-        b: Slot,
-    },
     Binary {
         apply: fn(u64, u64) -> u64,
         to: Slot,
@@ -90,6 +85,12 @@ pub enum Instruction {
     },
     Check {
         condition: Slot,
+        message: u32,
+    },
+    /// A check that `a` is below `b`, read as unsigned.
+    CheckIndex {
+        a: Slot,
+        b: Slot,
         message: u32,
     },
     Print {

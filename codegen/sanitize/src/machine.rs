@@ -67,7 +67,6 @@ impl<'a> Machine<'a> {
                 Instruction::Copy { to, from } => slot![to] = slot![from],
                 Instruction::AddIndex { to, a, b } => slot![to] = slot![a].wrapping_add(slot![b]),
                 Instruction::MulIndex { to, a, b } => slot![to] = slot![a].wrapping_mul(slot![b]),
-                Instruction::BelowIndex { to, a, b } => slot![to] = (slot![a] < slot![b]).into(),
                 Instruction::Binary { apply, to, a, b } => slot![to] = apply(slot![a], slot![b]),
                 Instruction::Unary { op, ty, to, a } => slot![to] = arith::unary(op, slot![a, ty]).bits,
                 Instruction::Fma { ty, to, a, b, c } => {
@@ -80,11 +79,11 @@ impl<'a> Machine<'a> {
                 Instruction::Select { to, condition, a, b } => {
                     slot![to] = slot![if slot![condition] != 0 { a } else { b }]
                 }
-                Instruction::Check { condition, message } => {
-                    if slot![condition] == 0 {
-                        let (site, arguments) = self.message(message, frame);
-                        return Err(Box::new(Stop::Check { site, arguments, moment: block.order.moment(rank) }));
-                    }
+                Instruction::Check { condition, .. } if slot![condition] != 0 => {}
+                Instruction::CheckIndex { a, b, .. } if slot![a] < slot![b] => {}
+                Instruction::Check { message, .. } | Instruction::CheckIndex { message, .. } => {
+                    let (site, arguments) = self.message(message, frame);
+                    return Err(Box::new(Stop::Check { site, arguments, moment: block.order.moment(rank) }));
                 }
                 Instruction::Print { message } => {
                     let (site, arguments) = self.message(message, frame);

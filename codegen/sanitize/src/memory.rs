@@ -140,10 +140,12 @@ impl View {
 impl Region<'_> {
     /// Forgets the past, for a new block.
     pub fn clear(&mut self) {
-        self.shadow.iter_mut().for_each(Shadow::clear);
+        if !self.bytes().is_empty() {
+            self.shadow.iter_mut().for_each(Shadow::clear);
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&self) -> &[u8] {
         match &self.bytes {
             Bytes::ReadOnly(bytes) => bytes,
@@ -152,7 +154,7 @@ impl Region<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, view: &View, index: usize) -> u64 {
         let bytes = &self.bytes()[view.byte(index)..];
         match view.scalar.bytes() {
@@ -175,7 +177,7 @@ impl Region<'_> {
     }
 
     /// `buffer_of` names the buffer that an access was made through: what another left in scratch is not this one's.
-    #[inline]
+    #[inline(always)]
     pub fn read(
         &mut self,
         (buffer, view): (BufferId, &View),

@@ -33,7 +33,7 @@ impl Actor<'_> {
         Record::new(self.order.moment(self.rank), self.touch)
     }
 
-    #[inline]
+    #[inline(always)]
     fn follows(&self, old: Record, space: Space) -> bool {
         self.order.precedes(old.moment(), self.rank, space == Space::Scratch)
     }
@@ -43,7 +43,7 @@ impl Actor<'_> {
         space != Space::Global && self.order.is_behind_barrier(old.moment(), space == Space::Scratch)
     }
 
-    #[inline]
+    #[inline(always)]
     fn join(&self, set: &mut Records, cell: usize, new: Record, space: Space) {
         set.insert(cell, new, |old| match () {
             _ if self.follows(old, space) => Standing::Superseded,
@@ -53,8 +53,22 @@ impl Actor<'_> {
     }
 
     /// Fails with a member of the set that does not happen before this access, unless both write the same bits.
-    #[inline]
+    #[inline(always)]
     fn check(&self, set: &mut Records, cell: usize, space: Space, same_bits: bool) -> Result<Option<Record>, Record> {
+        match set.get(cell) {
+            [] => Ok(None),
+            [only] if self.follows(*only, space) => Ok(Some(*only)),
+            _ => self.check_all(set, cell, space, same_bits),
+        }
+    }
+
+    fn check_all(
+        &self,
+        set: &mut Records,
+        cell: usize,
+        space: Space,
+        same_bits: bool,
+    ) -> Result<Option<Record>, Record> {
         let members = set.get(cell);
         let races = |old: &&Record| !self.follows(**old, space) && (!same_bits || old.is_exclusive());
         if let Some(old) = members.iter().find(races) {
@@ -99,7 +113,7 @@ impl Shadow {
     }
 
     /// Gives a write that the read follows, if the cell has had one.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, cell: usize, actor: &Actor) -> Result<Option<Record>, Record> {
         let plain = actor.check(&mut self.writes, cell, self.space, false)?;
         let atomic = actor.check(&mut self.atomic_writes, cell, self.space, false)?;

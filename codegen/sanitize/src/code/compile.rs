@@ -12,11 +12,18 @@ use super::{
 };
 
 pub fn compile(kernel: &Kernel) -> Code {
+    let mut belows = Belows::default();
+    walk(&kernel.body, &mut |stmt| {
+        if let Stmt::Let(value, Op::Binary(BinaryOp::Below, a, b)) = stmt {
+            belows.insert(*value, [*a, *b]);
+        }
+    });
     let mut compiler = Compiler {
         kernel,
         // A variable's slot is its number.
         code: Code { frame_len: kernel.vars.len() as u32, ..Code::default() },
-        last_uses: last_uses(kernel),
+        last_uses: last_uses(kernel, &belows),
+        belows,
         position: 0,
         slots: vec![0; kernel.values.len()],
         free: Vec::new(),
@@ -32,8 +39,11 @@ pub fn compile(kernel: &Kernel) -> Code {
     compiler.code
 }
 
+/// The operands of each `Below`. A check compares them itself, which saves an instruction for every index.
+type Belows = FxHashMap<Value, [Value; 2]>;
+
 /// For each value, the position of the last statement that needs it, counted from 1 in the order of [`walk`], or 0.
-fn last_uses(kernel: &Kernel) -> Vec<u32> {
+fn last_uses(kernel: &Kernel, belows: &Belows) -> Vec<u32> {
     let mut statements = Vec::new();
     walk(&kernel.body, &mut |stmt| statements.push(stmt));
     let mut last = vec![0; kernel.values.len()];
@@ -44,6 +54,9 @@ fn last_uses(kernel: &Kernel) -> Vec<u32> {
         match stmt {
             _ if dead => {}
             Stmt::RequireUniform { .. } => {}
+            Stmt::Let(_, Op::Check(check)) if belows.contains_key(&check.condition) => {
+                check.arguments.iter().chain(&belows[&check.condition]).for_each(need)
+            }
             Stmt::Load { access, .. } => need(&access.index),
             Stmt::Store { access, values } | Stmt::Let(_, Op::Atomic { access, operands: values, .. }) => {
                 values.iter().chain([&access.index]).for_each(need)
@@ -65,6 +78,7 @@ struct Compiler<'a> {
     kernel: &'a Kernel,
     code: Code,
     last_uses: Vec<u32>,
+    belows: Belows,
     /// How many statements have been started.
     position: u32,
     slots: Vec<Slot>,
@@ -147,7 +161,10 @@ impl Compiler<'_> {
             Stmt::Let(value, op @ (Op::Const(_) | Op::Input(_))) => self.fix(*value, op),
             Stmt::Let(value, Op::Check(check)) => {
                 let message = self.message(check.site, &check.arguments);
-                self.emit(Instruction::Check { condition: self.slot(check.condition), message });
+                self.emit(match self.belows.get(&check.condition) {
+                    Some(&[a, b]) => Instruction::CheckIndex { a: self.slot(a), b: self.slot(b), message },
+                    None => Instruction::Check { condition: self.slot(check.condition), message },
+                });
                 self.fix(*value, &Op::Const(Constant::TRUE));
             }
             Stmt::Let(value, op) => {
@@ -233,7 +250,6 @@ impl Compiler<'_> {
             Op::Binary(op, a, b) => match (*op, self.kernel.type_of(*a), slot(a), slot(b)) {
                 (BinaryOp::Add, Scalar::I64, a, b) => Instruction::AddIndex { to, a, b },
                 (BinaryOp::Mul, Scalar::I64, a, b) => Instruction::MulIndex { to, a, b },
-                (BinaryOp::Below, Scalar::I64, a, b) => Instruction::BelowIndex { to, a, b },
                 (op, operands, a, b) => Instruction::Binary { apply: scalar::binary(op, operands), to, a, b },
             },
             Op::Fma(a, b, c) => Instruction::Fma { ty, to, a: slot(a), b: slot(b), c: slot(c) },

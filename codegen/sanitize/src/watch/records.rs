@@ -77,7 +77,7 @@ pub struct Records {
 
 impl Records {
     /// The set of `cell`, with the newest last.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, cell: usize) -> &[Record] {
         let Some(Some(page)) = self.pages.get(cell / PAGE) else { return &[] };
         match &page.cells[cell % PAGE] {
@@ -106,7 +106,7 @@ impl Records {
     }
 
     /// Adds `new` to the set of `cell`, and drops members that can no longer show a race that the rest do not.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, cell: usize, new: Record, standing: impl Fn(Record) -> Standing) {
         let page = self.pages.get_mut(cell / PAGE).and_then(Option::as_mut);
         let Some(old) = page.map(|page| &mut page.cells[cell % PAGE]).filter(|old| old.tag != 0) else {
