@@ -55,6 +55,10 @@ pub(crate) fn read(from: impl Read) -> io::Result<String> {
     if crate::data::is_utf16(&bytes) {
         return Err(invalid("it is UTF-16, and Kern source is UTF-8; save it as UTF-8".to_owned()));
     }
+    // With such line ends, the first comment would swallow the whole file.
+    if !bytes.contains(&b'\n') && bytes.trim_ascii_end().contains(&b'\r') {
+        return Err(invalid("its lines end in CR alone; save it with LF or CRLF".to_owned()));
+    }
     String::from_utf8(bytes).map_err(|error| {
         let (bytes, at) = (error.as_bytes(), error.utf8_error().valid_up_to());
         let line = 1 + bytes[..at].iter().filter(|&&byte| byte == b'\n').count();

@@ -109,7 +109,7 @@ def backend(request, cli):
 
 
 def test_a_c_program_does_as_kern_run_does(cli, backend, tmp_path):
-    cli("build", CASES)
+    cli("build", CASES, "--backend", backend)
     kernels = {kernel["key"]: kernel for kernel in json.loads((tmp_path / "cases.json").read_text())["kernels"]}
     source, runs, results = "", [], {}
     for number, (key, values, dims, code) in enumerate(CALLS):
@@ -188,7 +188,7 @@ def test_a_shared_library_is_loaded_by_name(cli, tmp_path):
 def test_two_modules_link_into_one_program(cli, backend, tmp_path):
     for stem, factor in [("one", 2), ("2 more", 3)]:
         (tmp_path / f"{stem}.kern").write_text(f"kernel scale(x: mut f32[n]) threads(n) {{ x[tid()] *= {factor}; }}")
-        cli("build", f"{stem}.kern")
+        cli("build", f"{stem}.kern", "--backend", backend)
     bases = [json.loads((tmp_path / f"{stem}.json").read_text())["kernels"][0]["base"] for stem in ("one", "_2_more")]
     launches = " | ".join(f"{base}_{backend}_launch(x, 1, 0)" for base in bases)
     head = '#include <stdlib.h>\n#include "one.h"\n#include "_2_more.h"\n#include "one.h"\n'

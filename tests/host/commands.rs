@@ -57,6 +57,8 @@ fn sources_in_other_encodings_are_read_or_named() {
     folder.refuses("check wide.kern", 2, &["UTF-16"]);
     folder.write("latin.kern", b"\n// caf\xe9\n");
     folder.refuses("check latin.kern", 2, &["line 2", "UTF-8"]);
+    folder.write("mac.kern", format!("// Adds.\n{SAXPY}").replace('\n', "\r"));
+    folder.refuses("check mac.kern", 2, &["CR alone"]);
     folder.refuses("check /dev/zero", 2, &["limit"]);
 }
 
