@@ -109,8 +109,8 @@ pub struct Access {
     pub index: Value,
     /// Added to `index` after it is sign-extended.
     pub offset: i32,
-    /// Whether the checks of this access passed. A back end that goes on after a failed check must then read zeros
-    /// or skip the write; one that stops there can ignore this.
+    /// Whether the access happens; if not, it reads zeros or skips the write. Only a failed check makes it false, so a
+    /// back end that stops there can ignore it, except in an entry for the GPU, where it is also a load's predicate.
     pub allowed: Value,
     /// A power of two that the address is known to be a multiple of, in bytes.
     pub align: u32,

@@ -88,6 +88,7 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
     if tier != Tier::General {
         let mut narrowed = ranges::narrow(simplify::once(&kernel), &extents, target);
         if target == Target::Gpu {
+            narrowed.rewrite(simplify::predicate_loads);
             gpu::merge_accesses(&mut narrowed, tier == Tier::Fast);
         }
         (kernel, reasons) = narrowed.finish(&mut clauses);

@@ -38,18 +38,19 @@ pub fn map(kernel: &Kernel, tier: Tier, clauses: &mut Vec<Term>) -> Kernel {
     let (rank, threads) = (extents.len(), if has_loops(kernel) { 128 } else { 256 });
     let mut b = Writer::new(kernel).b;
     let formulas = &mut b.kernel.signature.formulas;
-    let mut at_least = |formulas: &mut kern_ir::Formulas, term, least: i64| {
-        let least = formulas.constant(least);
-        clauses.push(formulas.binary(BinaryOp::Le, least, term));
-    };
+
     if tile != Tile::ONE && has_loops(kernel) {
         let items =
             extents[1..].iter().fold(extents[0], |product, extent| formulas.binary(BinaryOp::Mul, product, *extent));
-        at_least(formulas, items, MANY_ITEMS);
+        let many = formulas.constant(MANY_ITEMS);
+        clauses.push(formulas.binary(BinaryOp::Le, many, items));
     }
     if rank > 1 && tile.rows > 1 && tile.width > 1 {
-        // With few rows, too many of them would be a ragged edge.
-        at_least(formulas, extents[rank - 2], 4 * tile.rows);
+        // At most one row in eight may be left over for the ragged edge.
+        let [each, eight] = [tile.rows, 8].map(|value| formulas.constant(value));
+        let ragged = formulas.binary(BinaryOp::Rem, extents[rank - 2], each);
+        let weighted = formulas.binary(BinaryOp::Mul, ragged, eight);
+        clauses.push(formulas.binary(BinaryOp::Le, weighted, extents[rank - 2]));
     }
     // How many items a thread takes along each axis, and so how many threads each axis needs.
     let counts = &[1, tile.rows, if rank == 1 { tile.rows * tile.width } else { tile.width }][3 - rank..];

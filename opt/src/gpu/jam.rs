@@ -31,6 +31,15 @@ fn spread(kernel: &Kernel, source: impl Fn(&Stmt) -> bool) -> Vec<bool> {
     reached
 }
 
+/// Whether an `if` only loads and computes a little, so that it will become predicated loads and selects.
+fn is_light(stmt: &Stmt) -> bool {
+    const STATEMENTS: usize = 80;
+    let is_heavy = |stmt: &Stmt| {
+        matches!(stmt, Stmt::Store { .. } | Stmt::For(_) | Stmt::Let(_, Op::Atomic { .. } | Op::Math(..)))
+    };
+    size(std::slice::from_ref(stmt)) <= STATEMENTS && !stmt.any(&mut |stmt| is_heavy(stmt))
+}
+
 /// One logical thread: its own values, variables and arrays in the new kernel.
 struct Item {
     tid: Vec<Value>,
@@ -99,7 +108,7 @@ impl Jam<'_> {
             match stmt {
                 _ if is_shared || items.len() == 1 => self.stmt(stmt, items, versioned),
                 Stmt::If { condition, then, otherwise, .. }
-                    if versioned < VERSIONED && !self.from_data[condition.index()] =>
+                    if versioned < VERSIONED && !self.from_data[condition.index()] && !is_light(stmt) =>
                 {
                     self.version(stmt, *condition, size(then) >= size(otherwise), items, versioned);
                 }

@@ -37,6 +37,17 @@ impl Ranges<'_> {
         self.prover.find(&Kind::Opaque(value)).unwrap_or_else(|| self.prover.add(Kind::Opaque(value), range)).into()
     }
 
+    /// An atom that knows no more of a value than its range, whatever another may know.
+    pub(super) fn fresh_atom(&mut self, value: Value, range: (i128, i128)) -> Linear {
+        self.prover.add(Kind::Opaque(value), range).into()
+    }
+
+    /// States that two forms are equal.
+    pub(super) fn equate(&mut self, a: &Linear, b: &Linear) {
+        self.prover.state(a.clone() - b);
+        self.prover.state(b.clone() - a);
+    }
+
     fn own_atom(&mut self, old: Value) -> Linear {
         let value = self.value(old);
         self.opaque(value, self.old.type_of(old).range())
@@ -290,6 +301,16 @@ impl Ranges<'_> {
                 let value = self.as_written(ty, op);
                 Some(self.opaque(value, (0, bits)))
             }
+            // Computing this from its operand's atoms would lose the promise.
+            Op::AssumeUniform(group, a) => {
+                let (form, value) = (self.exact(a), self.shown(a));
+                let value = self.w.op(self.w.b.type_of(value), Op::AssumeUniform(group, value));
+                let ((least, greatest), (lowest, highest)) =
+                    (self.prover.range(&form), self.w.b.type_of(value).range());
+                let atom = self.fresh_atom(value, (least.max(lowest), greatest.min(highest)));
+                self.equate(&atom, &form);
+                Some(atom)
+            }
             Op::Cast(a) if self.old.type_of(a) == Scalar::Bool => {
                 let value = self.as_written(Scalar::I32, op);
                 Some(self.opaque(value, (0, 1)))
@@ -303,7 +324,9 @@ impl Ranges<'_> {
         let form = self.exact(old);
         let size = |&(atom, factor): &(AtomId, i128)| {
             let (least, greatest) = self.prover.atom(atom).range;
-            greatest.max(-least - 1).saturating_mul(factor.abs()).min(1 << 100)
+            let size = greatest.max(-least - 1);
+            let is_narrow = size > 1 << 63 && self.prover.is_within(&atom.into(), NARROW, Trust::Large);
+            if is_narrow { -NARROW.0 } else { size }.saturating_mul(factor.abs()).min(1 << 100)
         };
         let is_lone = form.constant == 0 && matches!(form.terms[..], [(_, 1)]);
         let room = if is_lone { 0 } else { 1 << 33 };

@@ -1,7 +1,8 @@
 //! Counted loops: the range of the counter, and the unrolling that only ranges make possible.
 
-use kern_ir::{For, Scalar, Stmt, Storage, Unroll};
+use kern_ir::{BinaryOp, For, Op, Scalar, Stmt, Storage, Unroll, Value};
 
+use super::guard::LIMIT;
 use super::linear::Linear;
 use super::probes::Trust;
 use super::prover::Kind;
@@ -24,46 +25,124 @@ struct Turns {
     step: Linear,
 }
 
+impl Turns {
+    /// Forms that are at least 0 if the loop rises, and no bound nor the last increment leaves this range.
+    fn within(&self, (least, greatest): (i128, i128)) -> Vec<Linear> {
+        let above = [&self.start, &self.end].map(|form| form.clone() + -least);
+        let below = [&self.start, &self.step, &(self.end.clone() + &self.step)].map(|form| -form.clone() + greatest);
+        [&below[..], &above[..], &[self.step.clone() + -1]].concat()
+    }
+}
+
+fn is_innermost(counted: &For) -> bool {
+    !counted.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::For(_) | Stmt::Loop { .. })))
+}
+
 impl Ranges<'_> {
     pub(super) fn counted(&mut self, old: &For) {
         let [start, end, step] = [old.start, old.end, old.step].map(|value| self.exact(value));
         let turns = Turns { start, end: end + i128::from(old.inclusive), step };
-        let past = turns.end.clone() + &turns.step;
-        let fits = |(least, greatest): (i128, i128)| {
-            let above = [&turns.start, &turns.end].map(|form| form.clone() + -least);
-            let below = [&turns.start, &turns.step, &past].map(|form| -form.clone() + greatest);
-            [&below[..], &above[..], &[turns.step.clone() + -1]].concat()
-        };
-        if !self.prover.proves(&fits(NARROW), Trust::Large) {
-            let is_plain = self.prover.proves(&fits(Scalar::I64.range()), Trust::Nothing);
-            return self.write_loop(old, &turns, is_plain.then_some(Scalar::I64), 1, old.unroll);
+        if self.prover.proves(&turns.within(NARROW), Trust::Large) {
+            return self.narrow_loop(old, turns);
         }
-        let step = turns.step.as_constant().filter(|_| {
-            !old.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::For(_) | Stmt::Loop { .. })))
+        let plain = self.prover.proves(&turns.within(Scalar::I64.range()), Trust::Nothing).then_some(Scalar::I64);
+        let has_short_step = turns.step.as_constant().is_some_and(|step| (1..NARROW.1 - LIMIT).contains(&step));
+        let is_collective = old.body.iter().any(|stmt| stmt.any(&mut |stmt| stmt.is_collective()));
+        if has_short_step && !is_collective && is_innermost(old) && size(&old.body) <= UNROLLED {
+            self.versioned_loop(old, turns, plain);
+        } else {
+            self.write_loop(old, &turns, plain, 1, old.unroll);
+        }
+    }
+
+    /// A loop whose bounds come from data is tested once. If it stays within 32 bits, and within the arrays that its
+    /// counter indexes, a version without those checks runs.
+    fn versioned_loop(&mut self, old: &For, turns: Turns, plain: Option<Scalar>) {
+        let mut limits = vec![Linear::from(LIMIT)];
+        for stmt in &old.body {
+            if let Stmt::Let(_, Op::Check(check)) = stmt
+                && let Some(&Op::Binary(BinaryOp::Below, index, len)) = self.definitions[check.condition.index()]
+                && index == old.counter
+                && let Some(len) = self.forms[len.index()].clone().filter(|len| !len.varies())
+                && self.prover.is_within(&len, NARROW, Trust::Nothing)
+            {
+                limits.push(len);
+            }
+        }
+        let (start, end, last) = (self.value(old.start), self.value(old.end), i128::from(old.inclusive));
+        let zero = self.w.int(Scalar::I64, 0);
+        let mut ordered = vec![(zero, start), (start, end)];
+        ordered.extend(limits.iter().map(|limit| (end, self.compute(&(limit.clone() + -last), Scalar::I64))));
+        let condition = ordered.into_iter().fold(self.w.constant(true), |all, (a, b)| {
+            let holds = self.w.binary(BinaryOp::Le, a, b);
+            self.w.binary(BinaryOp::And, all, holds)
         });
-        let Some(step) = step else { return self.write_loop(old, &turns, Some(Scalar::I32), 1, old.unroll) };
+        let then = self.nested(|this| {
+            // The bounds become atoms of their own, so that their ranges are plain to see.
+            let [start, end] = [start, end].map(|bound| {
+                let narrow = this.w.cast(bound, Scalar::I32);
+                this.fresh_atom(narrow, (0, LIMIT))
+            });
+            let end = end + last;
+            this.equate(&start, &turns.start);
+            this.equate(&end, &turns.end);
+            limits.into_iter().for_each(|limit| this.prover.assume(limit - &end));
+            this.narrow_loop(old, Turns { start, end, step: turns.step.clone() });
+        });
+        let otherwise = self.nested(|this| this.write_loop(old, &turns, plain, 1, Unroll::By(1)));
+        self.w.b.push(Stmt::If { condition, then, otherwise, loc: old.loc });
+    }
+
+    fn narrow_loop(&mut self, old: &For, turns: Turns) {
+        let Some(step) = turns.step.as_constant().filter(|_| is_innermost(old)) else {
+            return self.write_loop(old, &turns, Some(Scalar::I32), 1, old.unroll);
+        };
         let distance = turns.end.clone() - &turns.start + (step - 1);
         let (least, greatest) = self.prover.range(&distance);
-        let count = Some(least / step).filter(|count| {
-            least >= 0 && *count == greatest / step && *count as usize <= UNROLLED / size(&old.body).max(1)
-        });
-        if let Some(count) = count.filter(|count| old.unroll != Unroll::By(1) && *count <= 2 * MOST_AT_ONCE as i128) {
-            return self.copies(old, &turns.start, step, count);
+        let (fewest, most) = (least.max(0) / step, greatest.max(0) / step);
+        let is_short = most <= 2 * MOST_AT_ONCE as i128 && most as usize * size(&old.body) <= UNROLLED;
+        if fewest == most && is_short && old.unroll != Unroll::By(1) {
+            return self.copies(old, &turns.start, step, most);
         }
-        let at_once = self.turns_at_once(old);
+        let at_once = self.turns_at_once(old).min(1 << most.max(1).ilog2());
         let stride = step * at_once;
-        if at_once == 1
-            || greatest < stride
-            || !self.is_narrow(&(turns.end.clone() + stride))
-            || !self.is_narrow(&(turns.end.clone() + -stride))
-        {
+        if at_once == 1 || ![stride, -stride].iter().all(|reach| self.is_narrow(&(turns.end.clone() + *reach))) {
             return self.write_loop(old, &turns, Some(Scalar::I32), 1, old.unroll);
         }
         let whole = Turns { end: turns.end.clone() + (step - stride), step: stride.into(), ..turns.clone() };
         self.write_loop(old, &whole, Some(Scalar::I32), at_once, Unroll::By(1));
-        let distance = self.prover.extreme(kern_ir::BinaryOp::Max, &distance, &0.into());
-        let start = self.prover.floor(&distance, stride) * stride + &turns.start;
-        self.write_loop(old, &Turns { start, ..turns }, Some(Scalar::I32), 1, Unroll::By(1));
+        // The turns that are left go in runs of half as many, a quarter as many, and so on.
+        let distance = self.prover.extreme(BinaryOp::Max, &distance, &0.into());
+        for count in (0..at_once.ilog2()).rev().map(|power| 1 << power) {
+            let first = self.prover.floor(&distance, 2 * count * step) * (2 * count * step) + &turns.start;
+            let bound = turns.end.clone() + -((count - 1) * step);
+            let [a, b] = [&first, &bound].map(|form| self.compute(form, Scalar::I32));
+            let condition = self.w.binary(BinaryOp::Lt, a, b);
+            let then = self.nested(|this| {
+                let range = (this.prover.range(&turns.start).0.max(NARROW.0), NARROW.1);
+                let counter = this.counter(a, &turns, range);
+                this.prover.state(bound - &counter + -1);
+                this.copies(old, &counter, step, count);
+            });
+            self.w.b.push(Stmt::If { condition, then, otherwise: Vec::new(), loc: old.loc });
+        }
+    }
+
+    /// The atom of a value that a loop's counter takes.
+    fn counter(&mut self, value: Value, Turns { start, end, step }: &Turns, range: (i128, i128)) -> Linear {
+        let distance = end.clone() - start + -1;
+        self.prover.assume(distance.clone());
+        // The last turn of a loop with a long step is well before its end.
+        let size = step.as_constant().filter(|size| *size > 1 && *size <= NARROW.1 && !distance.varies());
+        let last = size.map(|size| self.prover.floor(&distance, size) * size + start);
+        let kind = Kind::Counter(value, start.clone(), step.clone());
+        let counter =
+            Linear::from(self.prover.add(kind, (range.0, range.1.min(self.prover.range(end).1 - 1).max(range.0))));
+        for bound in [end.clone() + -1].into_iter().chain(last) {
+            self.prover.state(bound - &counter);
+        }
+        self.prover.state(counter.clone() - start);
+        counter
     }
 
     fn turns_at_once(&self, old: &For) -> i128 {
@@ -104,20 +183,9 @@ impl Ranges<'_> {
         };
         let (counter, own) = (self.w.b.kernel.new_value(self.w.b.type_of(first)), self.old.type_of(old.counter));
         let (least, greatest) = self.w.b.type_of(counter).range();
-        let range = (self.prover.range(start).0.max(least), (self.prover.range(end).1 - 1).min(greatest));
+        let range = (self.prover.range(start).0.max(least), greatest);
         let body = self.nested(|this| {
-            let distance = end.clone() - start + -1;
-            // The last turn of a loop with a long step is well before its end.
-            let size = step.as_constant().filter(|size| *size > 1 && *size <= NARROW.1 && !distance.varies());
-            this.prover.assume(distance.clone());
-            let last = size.map(|size| this.prover.floor(&distance, size) * size + start);
-            let form = Linear::from(
-                this.prover.add(Kind::Counter(counter, start.clone(), step.clone()), (range.0, range.1.max(range.0))),
-            );
-            for bound in [end.clone() + -1].into_iter().chain(last) {
-                this.prover.state(bound - &form);
-            }
-            this.prover.state(form.clone() - start);
+            let form = this.counter(counter, turns, range);
             match step.as_constant().filter(|_| at_once > 1) {
                 Some(stride) => this.copies(old, &form, stride / at_once, at_once),
                 None => {

@@ -141,6 +141,15 @@ fn with_givens(mut kernel: Kernel, extents: &[Term]) -> (Kernel, usize, Vec<Valu
 }
 
 impl Narrowed {
+    /// Runs a pass that gives the new value of each old one.
+    pub fn rewrite(&mut self, pass: impl FnOnce(&Kernel) -> (Kernel, Vec<Value>)) {
+        let (kernel, values) = pass(&self.kernel);
+        let mut bases: Vec<_> = self.bases.drain().collect();
+        bases.sort_by_key(|(index, _)| *index);
+        (self.kernel, self.bases) =
+            (kernel, bases.into_iter().map(|(index, base)| (values[index.index()], base)).collect());
+    }
+
     /// Whether the place `offset` past an access's index is at a multiple of `count` scalars, a power of two. If
     /// `may_hope`, the guard sees to it where it can.
     pub fn aligns(&mut self, buffer: BufferId, index: Value, count: u32, may_hope: bool) -> bool {

@@ -14,6 +14,7 @@ const SPECULATION: usize = 24;
 struct Folder<'k> {
     old: &'k Kernel,
     w: Writer,
+    extra: Extra,
     unroller: Option<Unroller<'k>>,
     values: Vec<Value>,
     labels: Vec<Label>,
@@ -26,6 +27,8 @@ struct Folder<'k> {
     /// The loads from read-only memory that are in scope.
     loads: FxHashMap<(Access, usize), Vec<Value>>,
     load_trail: Vec<(Access, usize)>,
+    /// What took the place of each value of an arm that now runs unconditionally.
+    speculated: FxHashMap<Value, Value>,
 }
 
 /// How far the folder's knowledge had grown.
@@ -36,22 +39,37 @@ struct Mark {
     loads: usize,
 }
 
-pub fn run(kernel: &Kernel, unrolls: bool) -> Kernel {
+/// What the folder does beyond folding.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extra {
+    None,
+    Unrolls,
+    /// Loads under a small `if` come out of it, and are allowed only if its condition holds.
+    PredicatesLoads,
+}
+
+/// It also gives the new value of each old one.
+pub fn run(kernel: &Kernel, extra: Extra) -> (Kernel, Vec<Value>) {
     let mut folder = Folder {
         old: kernel,
         w: Writer::new(kernel),
-        unroller: unrolls.then(|| Unroller::new(kernel)),
-        values: vec![Value(0); kernel.values.len()],
+        extra,
+        unroller: (extra == Extra::Unrolls).then(|| Unroller::new(kernel)),
+        values: vec![Value(u32::MAX); kernel.values.len()],
         labels: vec![Label(0); kernel.labels as usize],
         exited: FxHashSet::default(),
         held: vec![None; kernel.vars.len()],
         trail: Vec::new(),
         loads: FxHashMap::default(),
         load_trail: Vec::new(),
+        speculated: FxHashMap::default(),
     };
     folder.w.b.kernel.labels = 0;
     folder.block(&kernel.body);
-    folder.w.b.finish()
+    let latest =
+        |value: &Value| std::iter::successors(Some(*value), |value| folder.speculated.get(value).copied()).last();
+    let values = folder.values.iter().filter_map(latest).collect();
+    (folder.w.b.finish(), values)
 }
 
 impl Folder<'_> {
@@ -189,22 +207,39 @@ impl Folder<'_> {
         }
         let [(then, first), (otherwise, second)] = arms.map(|arm| self.nested(arm));
         let cost = then.iter().chain(&otherwise).try_fold(0, |cost, stmt| Some(cost + self.speculation_cost(stmt)?));
-        if cost.is_none_or(|cost| cost > SPECULATION) {
+        if cost.is_none_or(|cost| cost > SPECULATION * if self.extra == Extra::PredicatesLoads { 3 } else { 1 }) {
             self.w.b.push(Stmt::If { condition, then, otherwise, loc });
             return self.lose(first.into_iter().chain(second));
         }
-        let [then, otherwise] = [then, otherwise].map(|arm| {
-            let (sets, rest): (Block, Block) = arm.into_iter().partition(|stmt| matches!(stmt, Stmt::Set(..)));
-            self.w.b.extend(rest);
-            sets.into_iter()
-                .filter_map(|set| if let Stmt::Set(var, value) = set { Some((var, value)) } else { None })
-                .collect::<FxHashMap<_, _>>()
-        });
+        let [then, otherwise] =
+            [(then, true), (otherwise, false)].map(|(arm, holds)| self.speculate(arm, condition, holds));
         for var in first.iter().chain(second.iter().filter(|var| !then.contains_key(var))) {
             let [a, b] = [&then, &otherwise].map(|arm| arm.get(var).copied().unwrap_or_else(|| self.get(*var)));
             let chosen = self.w.select(condition, a, b);
             self.set(*var, chosen);
         }
+    }
+
+    /// Runs a folded arm whether or not `condition` comes out as `holds`, and gives what it would have assigned.
+    fn speculate(&mut self, arm: Block, condition: Value, holds: bool) -> FxHashMap<Var, Value> {
+        let (mut renamed, mut assigned) = (FxHashMap::default(), FxHashMap::default());
+        for mut stmt in arm {
+            stmt.operands_mut(|operand| *operand = *renamed.get(operand).unwrap_or(operand));
+            match stmt {
+                Stmt::Set(var, value) => _ = assigned.insert(var, value),
+                Stmt::Let(result, Op::Get(var)) => _ = renamed.insert(result, self.get(var)),
+                Stmt::Let(result, op) => _ = renamed.insert(result, self.w.op(self.w.b.type_of(result), op)),
+                Stmt::Load { results, access } => {
+                    let is_taken = if holds { condition } else { self.w.not(condition) };
+                    let allowed = self.w.binary(BinaryOp::And, is_taken, access.allowed);
+                    let loaded = self.load(Access { allowed, ..access }, results.len());
+                    renamed.extend(results.into_iter().zip(loaded));
+                }
+                _ => {}
+            }
+        }
+        self.speculated.extend(renamed);
+        assigned
     }
 
     /// `None` for a statement that must not run unless it is reached.
@@ -216,6 +251,9 @@ impl Folder<'_> {
             }
             Stmt::Let(_, Op::Math(..) | Op::Unary(UnaryOp::Sqrt, _) | Op::AssumeUniform(..)) => None,
             Stmt::Let(_, op) => op.is_pure().then_some(1),
+            Stmt::Load { access, .. } => {
+                (self.extra == Extra::PredicatesLoads && self.old.is_read_only(access.buffer)).then_some(4)
+            }
             _ => None,
         }
     }
