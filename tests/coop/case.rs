@@ -21,7 +21,7 @@ const fn warp(width: usize, x: usize, y: usize) -> Shape {
 }
 
 /// Blocks below, at and above a warp, whole and ragged, with few and with many warps; and warps of each width.
-pub const SHAPES: [Shape; 16] = [
+pub const SHAPES: [Shape; 17] = [
     block(1, 1, 1),
     block(5, 2, 1),
     block(16, 1, 1),
@@ -38,6 +38,7 @@ pub const SHAPES: [Shape; 16] = [
     warp(8, 64, 1),
     warp(16, 16, 4),
     warp(32, 48, 2),
+    block(352, 1, 1),
 ];
 
 /// The sanitizer under a shuffled schedule, the CPU, and a GPU if there is one.

@@ -3,6 +3,7 @@
 mod compile;
 mod scalar;
 mod steering;
+mod uses;
 
 use kern_ir::{AtomicOp, BufferId, Constant, Group, Input, Loc, MathFn, Scalar, ShuffleMode, SiteId, UnaryOp};
 

@@ -7,23 +7,17 @@ use kern_ir::*;
 use rustc_hash::FxHashMap;
 
 use super::steering::steering;
+use super::uses::Uses;
 use super::{
     Address, Code, Count, Index, Instruction, Loop, Meeting, Message, Purpose, Slot, Touch, TouchKind, scalar,
 };
 
 pub fn compile(kernel: &Kernel) -> Code {
-    let mut belows = Belows::default();
-    walk(&kernel.body, &mut |stmt| {
-        if let Stmt::Let(value, Op::Binary(BinaryOp::Below, a, b)) = stmt {
-            belows.insert(*value, [*a, *b]);
-        }
-    });
     let mut compiler = Compiler {
         kernel,
         // A variable's slot is its number.
         code: Code { frame_len: kernel.vars.len() as u32, ..Code::default() },
-        last_uses: last_uses(kernel, &belows),
-        belows,
+        uses: Uses::of(kernel),
         position: 0,
         slots: vec![0; kernel.values.len()],
         free: Vec::new(),
@@ -39,46 +33,13 @@ pub fn compile(kernel: &Kernel) -> Code {
     compiler.code
 }
 
-/// The operands of each `Below`. A check compares them itself, which saves an instruction for every index.
-type Belows = FxHashMap<Value, [Value; 2]>;
-
-/// For each value, the position of the last statement that needs it, counted from 1 in the order of [`walk`], or 0.
-fn last_uses(kernel: &Kernel, belows: &Belows) -> Vec<u32> {
-    let mut statements = Vec::new();
-    walk(&kernel.body, &mut |stmt| statements.push(stmt));
-    let mut last = vec![0; kernel.values.len()];
-    for (position, stmt) in statements.into_iter().enumerate().rev() {
-        let dead = matches!(stmt, Stmt::Let(value, op) if is_removable(op) && last[value.index()] == 0);
-        let mut need = |value: &Value| last[value.index()] = last[value.index()].max(position as u32 + 1);
-        // A thread stops at a failed check, so no access needs to know whether it is allowed.
-        match stmt {
-            _ if dead => {}
-            Stmt::RequireUniform { .. } => {}
-            Stmt::Let(_, Op::Check(check)) if belows.contains_key(&check.condition) => {
-                check.arguments.iter().chain(&belows[&check.condition]).for_each(need)
-            }
-            Stmt::Load { access, .. } => need(&access.index),
-            Stmt::Store { access, values } | Stmt::Let(_, Op::Atomic { access, operands: values, .. }) => {
-                values.iter().chain([&access.index]).for_each(need)
-            }
-            _ => stmt.operands(need),
-        }
-    }
-    last
-}
-
-fn is_removable(op: &Op) -> bool {
-    op.is_pure() || matches!(op, Op::Get(_))
-}
-
 /// The slots of one block's values, by the position after which each is free.
 type Live = BinaryHeap<(Reverse<u32>, Slot)>;
 
 struct Compiler<'a> {
     kernel: &'a Kernel,
     code: Code,
-    last_uses: Vec<u32>,
-    belows: Belows,
+    uses: Uses,
     /// How many statements have been started.
     position: u32,
     slots: Vec<Slot>,
@@ -97,7 +58,7 @@ impl Compiler<'_> {
 
     fn define(&mut self, value: Value, live: &mut Live) -> Slot {
         let slot = self.free.pop().unwrap_or_else(|| self.fresh(1));
-        live.push((Reverse(self.last_uses[value.index()]), slot));
+        live.push((Reverse(self.uses.last(value)), slot));
         self.slots[value.index()] = slot;
         slot
     }
@@ -145,7 +106,10 @@ impl Compiler<'_> {
         let mut live = Live::new();
         for stmt in block {
             self.position += 1;
-            self.statement(stmt, &mut live);
+            match stmt.access().filter(|access| !self.uses.certain.contains(&access.allowed)) {
+                Some(access) => self.predicated(stmt, access.allowed, &mut live),
+                None => self.statement(stmt, &mut live),
+            }
             while let Some(&(Reverse(last_use), slot)) = live.peek()
                 && last_use <= self.position
             {
@@ -155,13 +119,26 @@ impl Compiler<'_> {
         }
     }
 
+    /// An access that the optimiser has put under a condition. Where that fails, it reads zeros.
+    fn predicated(&mut self, stmt: &Stmt, allowed: Value, live: &mut Live) {
+        let refused = self.emit(Instruction::JumpUnless { condition: self.slot(allowed), target: 0 });
+        self.statement(stmt, live);
+        let done = self.emit(Instruction::Jump(0));
+        self.land(refused);
+        let zero = self.fresh(1);
+        for &result in stmt.results() {
+            self.emit(Instruction::Copy { to: self.slot(result), from: zero });
+        }
+        self.land(done);
+    }
+
     fn statement(&mut self, stmt: &Stmt, live: &mut Live) {
         match stmt {
-            Stmt::Let(value, op) if is_removable(op) && self.last_uses[value.index()] == 0 => {}
+            _ if self.uses.is_dead(stmt) => {}
             Stmt::Let(value, op @ (Op::Const(_) | Op::Input(_))) => self.fix(*value, op),
             Stmt::Let(value, Op::Check(check)) => {
                 let message = self.message(check.site, &check.arguments);
-                self.emit(match self.belows.get(&check.condition) {
+                self.emit(match self.uses.belows.get(&check.condition) {
                     Some(&[a, b]) => Instruction::CheckIndex { a: self.slot(a), b: self.slot(b), message },
                     None => Instruction::Check { condition: self.slot(check.condition), message },
                 });
