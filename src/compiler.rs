@@ -45,9 +45,9 @@ impl Compiler {
         static STANDARD: LazyLock<Registry> = LazyLock::new(|| {
             let mut registry = Registry::empty();
             let added = [
-                registry.register(kern_cuda::Cuda::default()),
+                registry.register(kern_cuda::Cuda),
                 registry.register(kern_cpu::Cpu::default()),
-                registry.register(kern_sanitize::Sanitize::default()),
+                registry.register(kern_sanitize::Sanitize),
             ];
             debug_assert!(added.iter().all(Result::is_ok));
             registry

@@ -20,7 +20,9 @@ def cli(program, tmp_path):
     """Runs `kern` in an empty folder, and checks its exit code."""
 
     def run(*words, code=0):
-        done = subprocess.run([program, *map(str, words)], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            [program, *map(str, words)], cwd=tmp_path, check=False, capture_output=True, text=True, timeout=120
+        )
         assert done.returncode == code, done.stderr
         return done
 

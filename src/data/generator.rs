@@ -35,25 +35,28 @@ impl Generator {
                     .map_err(|error| Error::usage(format!("at the range's end, {error}")))?;
                 Array::generate(ty, shape, |index| Ok(Constant::from_int(ty, index as i128)))
             }
-            Generator::Random { seed } => {
-                // Keeping only the bits that the type holds makes every value exact, so none rounds up to 1.
-                let digits = match ty {
-                    Scalar::BF16 => 8,
-                    Scalar::F16 => 11,
-                    Scalar::F32 => 24,
-                    _ => 53,
-                };
-                let (start, unit) = (mix(seed), 0.5f64.powi(digits));
-                Array::generate(ty, shape, |index| {
-                    let bits = mix(start.wrapping_add((index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)));
-                    Ok(match ty {
-                        Scalar::Bool => Constant::from(bits >> 63 == 1),
-                        _ if ty.is_int() => Constant::from_bits(ty, bits),
-                        _ => Constant::from_float(ty, (bits >> (64 - digits)) as f64 * unit),
-                    })
-                })
-            }
+            Generator::Random { seed } => random(ty, shape, seed),
         }
+    }
+}
+
+fn random(ty: Scalar, shape: &[u64], seed: u64) -> Result<Array> {
+    let start = mix(seed);
+    let bits = |index: usize| mix(start.wrapping_add((index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+    // Keeping only the digits that the type holds makes every value exact, so none rounds up to 1.
+    let fraction = |bits: u64, digits: u32| (bits >> (64 - digits)) as i64 as f64 / (1u64 << digits) as f64;
+    match ty {
+        Scalar::Bool => Array::generate(ty, shape, |index| Ok((bits(index) >> 63 == 1).into())),
+        Scalar::F64 => Array::generate(ty, shape, |index| Ok(fraction(bits(index), 53).into())),
+        Scalar::F32 => Array::generate(ty, shape, |index| Ok((fraction(bits(index), 24) as f32).into())),
+        Scalar::F16 | Scalar::BF16 => {
+            // Rounding is slow, and a half has few values.
+            let digits = if ty == Scalar::F16 { 11 } else { 8 };
+            let value = |top: u64| Constant::from_float(ty, fraction(top << (64 - digits), digits));
+            let values: Vec<_> = (0..1 << digits).map(value).collect();
+            Array::generate(ty, shape, |index| Ok(values[(bits(index) >> (64 - digits)) as usize]))
+        }
+        _ => Array::generate(ty, shape, |index| Ok(Constant::from_bits(ty, bits(index)))),
     }
 }
 

@@ -90,7 +90,7 @@ CALLS
 
 
 def sh(*words, cwd):
-    done = subprocess.run(list(map(str, words)), cwd=cwd, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(list(map(str, words)), cwd=cwd, check=False, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -197,13 +197,17 @@ def test_two_modules_link_into_one_program(cli, backend, tmp_path):
         (tmp_path / "main.cu").write_text(f"{head}int main() {{ {body} }}\n")
         sh("nvcc", "-arch=native", "main.cu", "one.cu", "_2_more.cu", "-o", "main", cwd=tmp_path)
     else:
-        (tmp_path / "main.c").write_text(f"{head}int main(void) {{ float x[] = {{1}}; return {launches} || *x != 6; }}\n")
+        (tmp_path / "main.c").write_text(
+            f"{head}int main(void) {{ float x[] = {{1}}; return {launches} || *x != 6; }}\n"
+        )
         files = ["one_cpu.c", "one_kernels.o", "_2_more_cpu.c", "_2_more_kernels.o"]
         sh(CC, *STRICT, "main.c", *files, "-lm", "-lpthread", "-o", "main", cwd=tmp_path)
     sh("./main", cwd=tmp_path)
 
 
-@pytest.mark.parametrize("compiler, language, standard", [(CC, "c", "c99"), (CC, "c", "gnu17"), ("c++", "c++", "c++11")])
+@pytest.mark.parametrize(
+    "compiler, language, standard", [(CC, "c", "c99"), (CC, "c", "gnu17"), ("c++", "c++", "c++11")]
+)
 def test_the_header_is_valid_after_system_headers(cli, tmp_path, compiler, language, standard):
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")

@@ -34,7 +34,7 @@ def sample(dtype, shape=(3, 4, 5)):
         return random.integers(0, 2, shape).astype(bool)
     array = np.frombuffer(random.bytes(np.prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape).copy()
     with np.errstate(invalid="ignore"):
-        array[array != array] = 1
+        array[np.isnan(array)] = 1
     return array
 
 
@@ -76,7 +76,9 @@ def test_bf16_is_read_as_jax_saves_it_and_written_as_f32(run):
 
 
 @pytest.mark.parametrize("extension, separator", [("csv", ","), ("tsv", "\t"), ("txt", None)])
-@pytest.mark.parametrize("dtype, prefix", [("float16", "f16"), ("float32", "f32"), ("float64", "f64"), ("uint64", "u64")])
+@pytest.mark.parametrize(
+    "dtype, prefix", [("float16", "f16"), ("float32", "f32"), ("float64", "f64"), ("uint64", "u64")]
+)
 def test_tables_keep_every_bit(run, extension, separator, dtype, prefix):
     x = sample(dtype, (40, 3))
     np.savetxt(f"a.{extension}", x, "%d" if dtype == "uint64" else "%.18e", separator or " ", header="a b c")
@@ -129,7 +131,12 @@ def test_naming_a_tensor_keeps_the_others(run):
 
 @pytest.mark.parametrize(
     "array, words",
-    [(np.zeros(2, complex), "<c16"), (np.zeros(2, "i4,f4"), "fields"), (np.array([None]), "|O"), (np.array(["a"]), "<U1")],
+    [
+        (np.zeros(2, complex), "<c16"),
+        (np.zeros(2, "i4,f4"), "fields"),
+        (np.array([None]), "|O"),
+        (np.array(["a"]), "<U1"),
+    ],
 )
 def test_types_that_kern_lacks_are_named(run, array, words):
     np.save("a.npy", array)
