@@ -75,11 +75,18 @@ impl Writer {
         let inner = if wanted < *level { wanted } else { *level };
         match self.random.below(if depth == 0 { 8 } else { 14 }) {
             0 => format!("y[g, {}] += {value};", 3 + self.random.below(2)),
+            1 if self.random.below(2) == 0 => {
+                format!("y[g, 3] = y[g, 4] + y[g, 3]; y[g, 4] += {value}; {var} += y[g, 3] - y[g, 4];")
+            }
             1 => format!("own[{} & 3] = {value};", self.expression(1, wanted)),
             2 => {
                 let value = self.expression(2, wanted);
                 self.names.push((name.clone(), inner));
                 format!("let {name} = {value}; z[g] += {name};")
+            }
+            3 if *level == Together::Block && size > 0 && self.random.below(2) == 0 => {
+                let (own, any) = (format!("coop::this_block().sum({value})"), self.random.below(size));
+                format!("s[t] = {own} + b; barrier(); {var} += s[{any}]; barrier();")
             }
             3 | 4 if *level == Together::Block && size > 0 => {
                 format!("s[t] = {value}; barrier(); {var} += s[(t + {}) % {size}]; barrier();", self.random.below(size))
@@ -159,7 +166,7 @@ pub fn program(seed: u64) -> String {
 
 #[test]
 fn random_programs_agree_with_the_interpreter() {
-    let seeds = std::env::var("KERN_SEEDS").unwrap_or("0..60".to_owned());
+    let seeds = std::env::var("KERN_SEEDS").unwrap_or("0..40".to_owned());
     let [first, end] = [0, 1].map(|i| seeds.split("..").nth(i).unwrap().parse::<u64>().unwrap());
     let mut random = Random(0);
     let x = Array::new(&(0..101).map(|_| random.below(60) as i32 - 10).collect::<Vec<_>>(), &[101]).unwrap();

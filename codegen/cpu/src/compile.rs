@@ -8,10 +8,7 @@ use kern_runtime::{Error, Result};
 
 use crate::abi::Layout;
 use crate::target::internal;
-use crate::{emit, gangs, tidy};
-
-/// A loop that carries more vectors than this from turn to turn has too few registers left to compute in.
-const MOST_CARRIED: usize = 10;
+use crate::{emit, gangs, neighbours, tidy};
 
 /// With this much for each thread, a gang's record is still within an instruction's reach.
 const MOST_LOCAL_BYTES: u64 = 1 << 24;
@@ -24,7 +21,7 @@ pub struct Defined {
 }
 
 /// Defines the function `name`, which nothing outside the linked program can see.
-pub fn define(module: &mut dyn Module, name: &str, kernel: Kernel) -> Result<Defined> {
+pub fn define(module: &mut dyn Module, name: &str, mut kernel: Kernel) -> Result<Defined> {
     let local_bytes = |buffer: &Buffer| match buffer.storage {
         Storage::Local { len } => u64::from(len) * u64::from(buffer.scalar.bytes()),
         _ => 0,
@@ -35,15 +32,18 @@ pub fn define(module: &mut dyn Module, name: &str, kernel: Kernel) -> Result<Def
         let limit = format!("the back end `cpu` allows {MOST_LOCAL_BYTES}");
         return Err(Error::usage(format!("each thread of `{key}` has {bytes} bytes of value arrays, but {limit}")));
     }
-    let mut widths = gangs::widths(&kernel).into_iter();
-    let (mut context, layout) = loop {
-        let (func, layout) = emit::emit(kernel.clone(), widths.next().unwrap_or(1), module);
+    neighbours::join(&mut kernel.body);
+    let mut write = |width| -> Result<_> {
+        let (func, layout) = emit::emit(kernel.clone(), width, module);
         let mut context = Context::for_function(func);
         context.optimize(module.isa(), &mut ControlPlane::default()).map_err(internal)?;
-        if tidy::tidy(&mut context) <= MOST_CARRIED || widths.len() == 0 {
-            break (context, layout);
-        }
+        let pressure = tidy::tidy(&mut context);
+        Ok((context, layout, pressure))
     };
+    let widths = gangs::widths(&kernel);
+    let widest = write(widths[0])?;
+    let width = gangs::choose(&widths, widest.2);
+    let (mut context, layout, _) = if width == widths[0] { widest } else { write(width)? };
     let id = module.declare_function(name, Linkage::Hidden, &context.func.signature).map_err(internal)?;
     module.define_function(id, &mut context).map_err(internal)?;
     Ok(Defined { id, layout, context })

@@ -3,8 +3,13 @@
 use kern_ir::*;
 use rustc_hash::FxHashMap;
 
+use crate::tidy::Pressure;
+
 /// A mask has a bit for each lane, and a warp must fit.
 const WIDEST: usize = 32;
+/// Of 16 registers, a loop needs some to compute in. A few live vectors too many only cost a load each.
+const MOST_CARRIED: usize = 10;
+const MOST_LIVE: usize = 48;
 /// A flat kernel's rows are too short for gangs below this length.
 pub const SHORT: usize = 16;
 
@@ -39,16 +44,24 @@ pub fn with_short_extent(mut kernel: Kernel, short: usize) -> Kernel {
     kernel
 }
 
-/// The widths to try, widest first. A narrower one is for kernels whose loops would not fit the registers.
+/// The widest of the widths at which the code about fits the registers, given what it needs at the first.
+///
+/// One vector alone waits for each result, so that is only for code that is far from fitting with two.
+pub fn choose(widths: &[usize], Pressure { carried, live }: Pressure) -> usize {
+    let fits = |&width: &usize| {
+        let slack = if width <= 8 { 2 } else { 1 };
+        carried * width <= slack * MOST_CARRIED * widths[0] && live * width <= MOST_LIVE * widths[0]
+    };
+    widths.iter().copied().find(fits).unwrap_or(widths[widths.len() - 1])
+}
+
+/// The widths that suit the kernel's threads, widest first.
 pub fn widths(kernel: &Kernel) -> Vec<usize> {
-    if let Some(w) = std::env::var("KW").ok().and_then(|w| w.parse().ok()) {
-        return vec![w];
-    }
     match (&kernel.signature.form, short_extent(kernel)) {
         (Form::Blocks { block, .. }, _) => block_widths(kernel, *block),
-        (_, Some(short)) if short <= 2 => vec![16, 8],
+        (_, Some(short)) if short <= 2 => vec![16, 8, 4],
         (_, Some(short)) => vec![short * (WIDEST / short).min(4)],
-        _ => vec![16, 8],
+        _ => vec![16, 8, 4],
     }
 }
 
@@ -58,14 +71,19 @@ fn block_widths(kernel: &Kernel, block: [u32; 3]) -> Vec<usize> {
     walk(&kernel.body, &mut |stmt| {
         has_warps |= stmt.is_collective() && !matches!(stmt, Stmt::Sync { group: Group::Block, .. });
     });
-    if size <= WIDEST || has_warps {
+    if size <= 8 || has_warps {
         return vec![size.min(WIDEST)];
     }
     // Gangs that cover the rows evenly have neighbouring indices and no mask.
     let is_even =
         |&width: &usize| size.is_multiple_of(width) && (row.is_multiple_of(width) || width.is_multiple_of(row));
-    let even = || (8..=WIDEST).rev().filter(is_even);
-    vec![even().find(|width| width.is_multiple_of(4)).or(even().next()).unwrap_or(WIDEST)]
+    let even: Vec<_> = (4..=WIDEST).rev().filter(is_even).collect();
+    let whole: Vec<_> = even.iter().copied().filter(|width| width.is_multiple_of(4)).collect();
+    match (whole.first(), even.first()) {
+        (Some(8..), _) => whole,
+        (_, Some(&width @ 8..)) => vec![width],
+        _ => vec![WIDEST, 16, 8],
+    }
 }
 
 /// How many statements one thread runs at most, if its loops have constant bounds; a guess for others.

@@ -12,6 +12,7 @@ mod export;
 mod gangs;
 mod jit;
 mod launch;
+mod neighbours;
 mod pool;
 mod simd;
 mod split;

@@ -7,14 +7,16 @@ mod cold;
 mod constants;
 mod dead;
 mod hoist;
+mod pressure;
 mod schedule;
 
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode};
 
+pub use pressure::Pressure;
+
 /// `context` has been through [`Context::optimize`], so its graphs are up to date and no block is unreachable.
-/// It gives the most vectors that a hot loop carries.
-pub fn tidy(context: &mut Context) -> usize {
+pub fn tidy(context: &mut Context) -> Pressure {
     context.compute_loop_analysis();
     let order: Vec<Block> = context.domtree.cfg_rpo().copied().collect();
     let Context { func, cfg, domtree, loop_analysis, .. } = context;
@@ -23,10 +25,7 @@ pub fn tidy(context: &mut Context) -> usize {
     cold::sink(func, &order, domtree);
     schedule::schedule(func, &order);
     constants::remake(func, &order);
-    let headers = loop_analysis.loops().map(|each| loop_analysis.loop_header(each));
-    let vectors =
-        |header| func.dfg.block_params(header).iter().filter(|&&value| func.dfg.value_type(value).is_vector());
-    headers.filter(|&header| !func.layout.is_cold(header)).map(|header| vectors(header).count()).max().unwrap_or(0)
+    pressure::measure(func, &order, loop_analysis)
 }
 
 /// Whether the result depends on the operands alone. No division here can trap.

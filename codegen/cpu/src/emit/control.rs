@@ -225,24 +225,31 @@ impl Emitter<'_> {
         }
         let mut unsure = flag.each.iter().filter(|lane| !matches!(lane, Lane::Const(_) | Lane::Dead));
         let is_one_test = unsure.next().is_none_or(|first| unsure.all(|lane| lane == first));
-        let is_worth_repeating = self.code.is_hot()
-            && !is_one_test
-            && span.end - span.start <= LARGEST_TO_REPEAT
-            && !stmt.any(&mut |stmt| matches!(stmt, Stmt::Exit { label, .. } if self.is_open(*label)));
+        let is_uniform = flag.uniform().is_some();
+        let is_worth_repeating = || {
+            self.code.is_hot()
+                && !is_one_test
+                && flag.scalars().is_some()
+                && span.end - span.start <= LARGEST_TO_REPEAT
+                && !stmt.any(&mut |stmt| matches!(stmt, Stmt::Exit { label, .. } if self.is_open(*label)))
+        };
+        if !is_uniform && !is_worth_repeating() {
+            return self.divergent_branch(stmt, &flag, then, otherwise);
+        }
+        // An arm on which the lanes agree needs no mask.
         let mut paths = Vec::new();
-        let agreement = if is_worth_repeating { self.code.agreement(&flag) } else { None };
-        match flag.uniform().map(|flag| (Lane::TRUE, flag)).or(agreement) {
-            Some((Lane::TRUE, flag)) => self.uniform_branch(flag, [then, otherwise], span.end, &mut paths),
-            Some((Lane::Const(_), _)) | None => return self.divergent_branch(stmt, &flag, then, otherwise),
-            Some((when, shared)) => {
-                let (agree, differ, state) = (self.code.new_block(), self.code.cold_block(), self.state.clone());
-                self.code.branch_on(when, agree, differ);
-                self.code.block = agree;
-                self.uniform_branch(shared, [then, otherwise], span.end, &mut paths);
-                (self.code.block, self.state, self.is_reachable) = (differ, state, true);
-                self.coldly(|this| this.divergent_branch(stmt, &flag, then, otherwise));
-                self.end_path(span.end, &mut paths);
-            }
+        let all = flag.uniform().unwrap_or_else(|| self.code.surely_all(&flag));
+        self.arm_if(all, then, span.end, &mut paths);
+        if self.is_reachable {
+            let none = if is_uniform { Lane::TRUE } else { self.code.surely_none(&flag) };
+            self.arm_if(none, otherwise, span.end, &mut paths);
+        }
+        if self.is_reachable {
+            self.coldly(|this| {
+                this.code.start_block();
+                this.divergent_branch(stmt, &flag, then, otherwise);
+            });
+            self.end_path(span.end, &mut paths);
         }
         self.join(paths);
     }
@@ -258,17 +265,23 @@ impl Emitter<'_> {
         }
     }
 
-    fn uniform_branch(&mut self, flag: Lane, arms: [&[Stmt]; 2], end: Position, paths: &mut Vec<Path>) {
-        if let Lane::Const(holds) = flag {
-            self.block(arms[usize::from(holds == 0)]);
-            return self.end_path(end, paths);
-        }
-        let (blocks, state) = ([self.code.new_block(), self.code.new_block()], self.state.clone());
-        self.code.branch_on(flag, blocks[0], blocks[1]);
-        for (block, arm) in blocks.into_iter().zip(arms) {
-            (self.code.block, self.state, self.is_reachable) = (block, state.clone(), true);
-            self.block(arm);
-            self.end_path(end, paths);
+    /// Adds the path through `arm`, which all lanes take if `flag` holds, and goes on where it does not.
+    fn arm_if(&mut self, flag: Lane, arm: &[Stmt], end: Position, paths: &mut Vec<Path>) {
+        let rest = match flag {
+            Lane::FALSE => return,
+            Lane::TRUE => None,
+            _ => {
+                let (yes, no) = (self.code.new_block(), self.code.new_block());
+                self.code.branch_on(flag, yes, no);
+                self.code.block = yes;
+                Some((no, self.state.clone()))
+            }
+        };
+        self.block(arm);
+        self.end_path(end, paths);
+        self.is_reachable = rest.is_some();
+        if let Some(rest) = rest {
+            (self.code.block, self.state) = rest;
         }
     }
 

@@ -81,15 +81,14 @@ impl Emitter<'_> {
     fn last_turns(&mut self, count: &Count, depth: usize, rest: impl FnOnce(&mut Self)) {
         if self.is_reachable {
             let runs = self.is_before_end(count);
-            let is_done = self.code.not(&runs);
-            let are_done = self.code.surely_all(&is_done);
+            let are_done = self.code.surely_none(&runs);
             self.exit_if(&self.uniform(Scalar::Bool, are_done), true, depth);
         }
         if self.is_reachable {
-            let cold = self.code.cold_block();
-            self.code.jump(cold, &[]);
-            self.code.block = cold;
-            self.coldly(rest);
+            self.coldly(|this| {
+                this.code.start_block();
+                rest(this);
+            });
         }
     }
 

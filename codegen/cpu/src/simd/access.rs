@@ -147,45 +147,70 @@ impl Code {
         self.formula(&[memory.address, base], |[address, base, _]| address + (base << memory.scalar.bytes().ilog2()))
     }
 
-    /// Covers the places with vectors wherever one holds several. All between two places of an array is in it too.
+    /// Reads a vector wherever its lanes' places follow each other, and then covers the other places.
     fn read(&mut self, memory: Memory, places: &[Option<Place>], count: usize) -> Vec<Lanes> {
-        let (ty, size) = (memory.scalar, per_vector(memory.scalar) as i64);
+        let (size, width) = (per_vector(memory.scalar), places.len());
+        let item = |item: i64| places.iter().map(move |place| place.map(|(base, at)| (base, at + item)));
+        let mut wanted: Vec<Option<Place>> = (0..count as i64).flat_map(item).collect();
+        let mut lanes = vec![Lane::Dead; wanted.len()];
+        let mut vectors: Vec<(Place, Value)> = Vec::new();
+        for (wanted, lanes) in wanted.chunks_mut(width).zip(lanes.chunks_mut(width)) {
+            for (wanted, lanes) in wanted.chunks_exact_mut(size).zip(lanes.chunks_exact_mut(size)) {
+                let Some(first @ (base, at)) = wanted[0] else { continue };
+                if wanted.iter().zip(at..).all(|(&place, at)| place == Some((base, at))) {
+                    let known = vectors.iter().find(|(place, _)| *place == first).map(|&(_, vector)| vector);
+                    let vector = known.unwrap_or_else(|| self.read_at(memory, first, true));
+                    vectors.push((first, vector));
+                    lanes.iter_mut().zip(0..).for_each(|(lane, i)| *lane = Lane::Item(vector, i));
+                    wanted.fill(None);
+                }
+            }
+        }
+        let found = self.cover(memory, &wanted, count);
+        for (lane, place) in lanes.iter_mut().zip(wanted) {
+            if let Ok(at) = found.binary_search_by_key(&place, |&(place, _)| Some(place)) {
+                *lane = found[at].1;
+            }
+        }
+        lanes.chunks(width).map(|lanes| Lanes::new(memory.scalar, lanes.iter().copied())).collect()
+    }
+
+    /// Reads the places in order, with a vector wherever one holds several. All between two of them is in the array.
+    fn cover(&mut self, memory: Memory, places: &[Option<Place>], count: usize) -> Vec<(Place, Lane)> {
+        let (size, groups) = (per_vector(memory.scalar) as i64, by_base(places, 1));
+        let is_few = groups.iter().map(|(_, distances)| distances.len()).sum::<usize>() <= 2 * count;
+        let mut found = Vec::new();
+        for (base, distances) in groups {
+            let last_start = distances[distances.len() - 1] + 1 - size;
+            let mut rest = &distances[..];
+            while let [next, ..] = *rest {
+                let covered = rest.iter().take_while(|&&distance| distance < next + size).count();
+                if covered == 1 || last_start < distances[0] || is_few {
+                    found.push(((base, next), Lane::Scalar(self.read_at(memory, (base, next), false), 0)));
+                    rest = &rest[1..];
+                    continue;
+                }
+                let start = next.min(last_start);
+                let vector = self.read_at(memory, (base, start), true);
+                found.extend(rest[..covered].iter().map(|&at| ((base, at), Lane::Item(vector, (at - start) as u8))));
+                rest = &rest[covered..];
+            }
+        }
+        found
+    }
+
+    fn read_at(&mut self, memory: Memory, (base, distance): Place, is_vector: bool) -> Value {
         let mut flags = MemFlagsData::new().with_notrap();
         if memory.is_read_only {
             flags.set_readonly();
         }
-        let groups = by_base(places, count);
-        let is_few = groups.iter().map(|(_, distances)| distances.len()).sum::<usize>() <= 2 * count;
-        let mut found: Vec<(Place, Lane)> = Vec::new();
-        for (base, distances) in groups {
-            let address = self.base_address(memory, base);
-            let (first, last) = (distances[0], distances[distances.len() - 1]);
-            let mut rest = &distances[..];
-            while let [next, ..] = *rest {
-                let covered = rest.iter().take_while(|&&distance| distance < next + size).count();
-                let (start, covered) = if covered > 1 && last - first >= size - 1 && !is_few {
-                    (next.min(last + 1 - size), covered)
-                } else {
-                    (next, 1)
-                };
-                let offset = (start * i64::from(ty.bytes())) as i32;
-                if covered == 1 {
-                    found.push(((base, next), Lane::Scalar(self.read_scalar(ty, flags, address, offset), 0)));
-                } else {
-                    let loaded = self.read_vector(ty, flags, address, offset);
-                    found
-                        .extend(rest[..covered].iter().map(|&at| ((base, at), Lane::Item(loaded, (at - start) as u8))));
-                }
-                rest = &rest[covered..];
-            }
+        let (ty, address) = (memory.scalar, self.base_address(memory, base));
+        let offset = (distance * i64::from(ty.bytes())) as i32;
+        if is_vector {
+            self.read_vector(ty, flags, address, offset)
+        } else {
+            self.read_scalar(ty, flags, address, offset)
         }
-        found.sort_unstable();
-        let lane = |place: Option<Place>, item: usize| {
-            let at = found
-                .binary_search_by_key(&place.map(|(base, at)| (base, at + item as i64)), |&(place, _)| Some(place));
-            at.map_or(Lane::Dead, |at| found[at].1)
-        };
-        (0..count).map(|item| Lanes::new(ty, places.iter().map(|&place| lane(place, item)))).collect()
     }
 
     pub fn read_scalar(&mut self, ty: Scalar, flags: MemFlagsData, address: Value, offset: i32) -> Value {

@@ -83,6 +83,13 @@ impl Code {
         block
     }
 
+    /// Goes on in a new block, which is cold if new code is.
+    pub fn start_block(&mut self) {
+        let block = self.new_block();
+        self.jump(block, &[]);
+        self.block = block;
+    }
+
     pub fn parameter(&mut self, block: Block, ty: Type) -> Value {
         self.func.dfg.append_block_param(block, ty)
     }

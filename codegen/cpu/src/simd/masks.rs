@@ -33,12 +33,10 @@ impl Code {
         self.both(when, all)
     }
 
-    /// The flag that all live lanes probably share, after the condition under which they do.
-    pub fn agreement(&mut self, flags: &Lanes) -> Option<(Lane, Lane)> {
-        let (when, flags) = flags.scalars()?;
-        let (all, any) = (self.fold(BinaryOp::And, &flags.each), self.fold(BinaryOp::Or, &flags.each));
-        let agree = if all == any { Lane::TRUE } else { self.binary_lane(BinaryOp::Eq, Scalar::Bool, all, any) };
-        Some((self.both(when, agree), all))
+    /// The same for none.
+    pub fn surely_none(&mut self, flags: &Lanes) -> Lane {
+        let opposite = self.not(flags);
+        self.surely_all(&opposite)
     }
 
     /// Ends the block with a branch on whether any lane is true.

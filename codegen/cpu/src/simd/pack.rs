@@ -120,14 +120,14 @@ impl Code {
             let mask = self.vector_literal(types::I32X4, &is_first);
             return Some(self.formula(&[mask, first, last], |[mask, a, b]| mask.choose(a, b)));
         }
-        // Each half first comes together in a vector of its own.
+        // Each half first comes together in a vector of its own, with the neighbours that a transpose needs next.
         let mut merged = picks;
         for at in [0, 2] {
             if let (Some((a, i)), Some((b, j))) = (picks[at], picks[at + 1])
                 && a != b
             {
-                let pair = self.shuffle(a, b, 4, &[i, i, 4 + j, 4 + j]);
-                (merged[at], merged[at + 1]) = (Some((pair, 0)), Some((pair, 2)));
+                let pair = self.shuffle(a, b, 4, &[i & 2, i | 1, 4 + (j & 2), 4 + (j | 1)]);
+                (merged[at], merged[at + 1]) = (Some((pair, i & 1)), Some((pair, 2 + (j & 1))));
             }
         }
         self.gather(ty, merged)
