@@ -148,6 +148,7 @@ impl Body<'_> {
     }
 
     fn array(&mut self, items: &[ast::Expr], hint: &Type, span: Span) -> Expr {
+        let wanted = if let Type::Array(item, _) = hint { item.scalar().map(Type::from) } else { None };
         let mut hint = if let Type::Array(item, _) = hint { Type::clone(item) } else { hint.clone() };
         let (mut ty, mut checked) = (Type::Never, Vec::new());
         for item in items {
@@ -174,7 +175,9 @@ impl Body<'_> {
         if items.is_empty() && hint.is_silent() {
             return self.error(Code::CannotInfer, span, "an empty array needs a type, as in `let a: [f32; 0] = [];`");
         }
-        let item_type = if items.is_empty() { hint } else { ty };
+        // A literal among narrow items is one of the array that the context wants.
+        let wanted = wanted.filter(|wanted| !ty.is_untyped() && ty.rank(wanted).is_some());
+        let item_type = if items.is_empty() { hint } else { wanted.unwrap_or(ty) };
         let checked = checked.into_iter().map(|item| self.coerce(item, &item_type)).enumerate().collect();
         match self.within_size(Type::array(item_type, Len::Known(items.len() as i64)), span) {
             Type::Unknown => Expr::error(span),

@@ -293,6 +293,7 @@ impl Body<'_> {
         self.lint_dimensions(function, &dims);
         function.params.iter().map(|param| &param.name).chain(&dims).for_each(|name| self.reject_reserved(name));
         let block = self.block_shape(&launch.form);
+        self.tentative |= self.launch == Launch::Unknown;
         let params: Vec<_> = function
             .params
             .iter()

@@ -389,7 +389,11 @@ impl Body<'_> {
         self.uses_launch = true;
         match self.launch {
             Launch::Blocks(block) => Ok(Some(block)),
-            Launch::Unknown => Ok(None),
+            Launch::Unknown if self.tentative || !self.closures.is_empty() => Ok(None),
+            Launch::Unknown => {
+                let message = format!("{what} belongs to a kernel's block, so it is no constant here");
+                Err(self.error(Code::NotConstant, span, message))
+            }
             Launch::Flat => {
                 let what = if self.is_standard() { "this call" } else { what };
                 let error = Diagnostic::new(
