@@ -1,13 +1,14 @@
 //! Conditions: deciding them, writing what is left of them, and learning from them.
 
 use kern_ir::{BinaryOp, Op, Scalar, UnaryOp, Value};
+use rustc_hash::FxHashSet;
 
 use super::Ranges;
 use super::linear::Linear;
 use super::probes::Trust;
 
-/// How many comparisons of one condition are looked into for facts.
-const MOST_PARTS: usize = 64;
+/// How many parts of one condition are looked into for facts.
+const MOST_PARTS: usize = 512;
 
 impl Ranges<'_> {
     /// Whether a value is a comparison of integers that are tracked, or is made of conditions.
@@ -88,10 +89,10 @@ impl Ranges<'_> {
 
     /// The comparisons whose outcome follows if a condition comes out as `holds`.
     fn parts(&self, old: Value, holds: bool) -> Vec<(BinaryOp, Value, Value, bool)> {
-        let (mut pending, mut parts) = (vec![(old, holds)], Vec::new());
-        for _ in 0..2 * MOST_PARTS {
-            let Some((old, holds)) = pending.pop() else { break };
-            match self.definitions[old.index()] {
+        let (mut pending, mut seen, mut parts) = (vec![(old, holds)], FxHashSet::default(), Vec::new());
+        while let Some((old, holds)) = pending.pop().filter(|_| seen.len() < MOST_PARTS) {
+            match self.definitions[old.index()].filter(|_| seen.insert((old, holds))) {
+                None => {}
                 Some(Op::Check(check)) => pending.push((check.condition, holds)),
                 _ if !self.is_condition(old) => {}
                 Some(&Op::Unary(_, inner)) => pending.push((inner, !holds)),

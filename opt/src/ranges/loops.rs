@@ -15,7 +15,7 @@ const UNROLLED: usize = 600;
 /// A loop that reads global memory takes several turns at once, so that their loads overlap: as many as bring this
 /// many bytes, if it then has at most `UNROLLED` statements.
 const BYTES_IN_FLIGHT: usize = 32;
-const MOST_AT_ONCE: usize = 8;
+const MOST_AT_ONCE: usize = 16;
 
 /// A loop's counter runs from `start`, in steps of `step`, while it is below `end`.
 #[derive(Clone)]
@@ -100,7 +100,7 @@ impl Ranges<'_> {
         let distance = turns.end.clone() - &turns.start + (step - 1);
         let (least, greatest) = self.prover.range(&distance);
         let (fewest, most) = (least.max(0) / step, greatest.max(0) / step);
-        let is_short = most <= 2 * MOST_AT_ONCE as i128 && most as usize * size(&old.body) <= UNROLLED;
+        let is_short = most <= MOST_AT_ONCE as i128 && most as usize * size(&old.body) <= UNROLLED;
         if fewest == most && is_short && old.unroll != Unroll::By(1) {
             return self.copies(old, &turns.start, step, most);
         }

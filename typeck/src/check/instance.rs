@@ -187,7 +187,7 @@ impl Body<'_> {
                 slots[at] = Slot::Const(if value.is_unknown() { Value::Unknown } else { value }, expr.ty.clone());
                 constants.push((at, expr));
             } else {
-                let says_more = expr.ty.memory().is_some() || wanted.parts().unknown;
+                let says_more = expr.ty.memory().is_some() || shape.is_none() && wanted.parts().unknown;
                 slots[at] = Slot::Given(says_more.then(|| expr.ty.clone()));
                 if param.written_back {
                     self.reject_overlap(&expr, arguments.iter().filter(|(at, _)| signature.params[*at].written_back));
