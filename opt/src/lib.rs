@@ -8,6 +8,7 @@ mod ranges;
 mod simplify;
 mod writer;
 
+pub use gpu::MANY_ITEMS;
 use kern_ir::{Constant, FaultKind, Kernel, Op, SiteId, Stmt, Term, walk};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use crate::Tier;
 use crate::writer::Writer;
 
 /// A kernel with loops gives each thread several items only if the launch has this many, and so still fills the GPU.
-const MANY_ITEMS: i64 = 1 << 20;
+pub const MANY_ITEMS: i64 = 1 << 20;
 
 /// The items of a thread along one axis: `count` of them from `first`, `apart` apart, as far as they are below `end`.
 #[derive(Clone, Copy)]

@@ -7,6 +7,7 @@ mod merge;
 mod tile;
 
 use kern_ir::{Form, Kernel, Term};
+pub use flat::MANY_ITEMS;
 pub use merge::merge_accesses;
 
 use crate::Tier;

@@ -1,0 +1,97 @@
+//! Runs an optimised entry in the sanitizer's interpreter, which tests the optimiser without the back end after it.
+
+use std::sync::Arc;
+
+use kern_ir::{
+    Access, BinaryOp, Block, Constant, FaultKind, Formulas, Kernel, Loc, Node, Op, Scalar, Stmt, Storage, Term, Value,
+};
+use kern_opt::Entry;
+use kern_runtime::{Backend, Error, Fault, Plan, Problem, Result};
+
+use crate::execute::Ready;
+
+/// Whether the launch may take an entry with this guard. A clause that only asks for a huge launch is passed over: it
+/// is there for speed, and would keep its entry from ever being interpreted.
+pub fn admits(plan: &Plan, formulas: &Formulas, guard: Term) -> bool {
+    let huge = Node::Const(kern_opt::MANY_ITEMS.into());
+    let terms = plan.evaluate(formulas);
+    let mut pending = vec![guard];
+    while let Some(clause) = pending.pop() {
+        match formulas.node(clause) {
+            Node::Binary(BinaryOp::And, a, b) => pending.extend([a, b]),
+            Node::Binary(BinaryOp::Le, least, _) if formulas.node(least) == huge => {}
+            _ if terms.get(clause) == Some(1) => {}
+            _ => return false,
+        }
+    }
+    true
+}
+
+/// Runs the entry, and fails with an internal error if an access is outside its buffer or less aligned than it says.
+///
+/// If threads `go_on` after a failed check, as a GPU's may, the check prints instead of stopping the launch.
+pub fn run(entry: &Entry, ready: &Ready, go_on: bool) -> Result<()> {
+    entry.kernel.verify().map_err(Error::Internal)?;
+    let mut rewriter = Rewriter { kernel: entry.kernel.clone(), plan: ready.plan(), go_on };
+    let body = std::mem::take(&mut rewriter.kernel.body);
+    rewriter.kernel.body = rewriter.block(body);
+    let is_overrun =
+        |fault: &Fault| fault.problem == Problem::Check(FaultKind::Bounds) && fault.message.starts_with("scalar ");
+    match ready.run(&*kern_sanitize::Sanitize.compile(&Arc::new(rewriter.kernel))?) {
+        Err(Error::Fault(fault)) if is_overrun(&fault) => {
+            Err(Error::Internal(format!("overrun or misalignment: {fault}")))
+        }
+        result => result,
+    }
+}
+
+struct Rewriter<'a> {
+    kernel: Kernel,
+    plan: &'a Plan<'a>,
+    go_on: bool,
+}
+
+impl Rewriter<'_> {
+    fn block(&mut self, block: Block) -> Block {
+        let mut new = Block::new();
+        for mut stmt in block {
+            stmt.blocks_mut().for_each(|nested| *nested = self.block(std::mem::take(nested)));
+            if let Some(access) = stmt.access_mut() {
+                self.spoil_if_misaligned(access, &mut new);
+            }
+            if let Stmt::Let(_, op) = &mut stmt
+                && let Op::Check(check) = op.clone()
+                && self.go_on
+            {
+                let otherwise = vec![Stmt::Print { site: check.site, arguments: check.arguments }];
+                new.push(Stmt::If { condition: check.condition, then: Block::new(), otherwise, loc: Loc(0) });
+                *op = Op::Binary(BinaryOp::Or, check.condition, check.condition);
+            }
+            new.push(stmt);
+        }
+        new
+    }
+
+    /// Moves an access far outside its buffer when its address is not the multiple that it claims.
+    fn spoil_if_misaligned(&mut self, access: &mut Access, block: &mut Block) {
+        let buffer = self.kernel.buffer(access.buffer);
+        let (size, ty) = (i128::from(buffer.scalar.bytes()), self.kernel.type_of(access.index));
+        let start = match buffer.storage {
+            _ if i128::from(access.align) <= size => return,
+            Storage::Param(param) => i128::from(self.plan.address(param as usize)),
+            Storage::Shared { offset, .. } => offset.into(),
+            Storage::Local { .. } | Storage::Table(_) => 0,
+        };
+        let mut define = |ty, op| -> Value {
+            let value = self.kernel.new_value(ty);
+            block.push(Stmt::Let(value, op));
+            value
+        };
+        let mask = i128::from(access.align) / size - 1;
+        let [mask, wanted, outside] = [mask, -(start / size + i128::from(access.offset)) & mask, -1 << 30]
+            .map(|value| define(ty, Op::Const(Constant::from_int(ty, value))));
+        let low = define(ty, Op::Binary(BinaryOp::And, access.index, mask));
+        let is_aligned = define(Scalar::Bool, Op::Binary(BinaryOp::Eq, low, wanted));
+        access.index = define(ty, Op::Select(is_aligned, access.index, outside));
+    }
+}

@@ -1,0 +1,169 @@
+//! Tests Kern against itself: a generated program must give the same bits, or fault alike, on every path.
+//!
+//! `generate` writes a program for each seed, a `worker` process puts it on `trial`, and this file shares out the
+//! seeds, shrinks the programs that fail, and sums up.
+
+mod compare;
+mod coverage;
+mod execute;
+mod exported;
+mod generate;
+mod interpreted;
+mod launch;
+mod marked;
+mod random;
+mod trial;
+mod worker;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use kern_runtime::Backend;
+use worker::Failure;
+
+/// Compares the sanitizer's results for generated programs with those of every other way to run them.
+#[derive(Parser)]
+struct Arguments {
+    /// The seeds, such as 0..1000
+    #[arg(value_parser = range)]
+    seeds: Option<Range<u64>>,
+    /// Tries these saved programs instead, each on its `// launch:` lines
+    #[arg(long, num_args = 1..)]
+    replay: Vec<PathBuf>,
+    /// How many programs are tried at once
+    #[arg(long, default_value_t = 1)]
+    threads: u64,
+    /// Only the paths that start so: opt, opt-gpu, cpu, cpu-fast, exported, cuda, ...
+    #[arg(long, value_delimiter = ',')]
+    paths: Vec<String>,
+    /// Exports one program in so many, since the C compiler is slow
+    #[arg(long, default_value_t = 50)]
+    export_every: u64,
+    /// The seconds spent on shrinking one program
+    #[arg(long, default_value_t = 20)]
+    shrink: u64,
+    /// Stops after this many failures
+    #[arg(long, default_value_t = 10)]
+    failures: usize,
+    /// Starts no more programs after this many seconds
+    #[arg(long, default_value_t = u64::MAX, hide_default_value = true)]
+    seconds: u64,
+    /// Only prints the programs
+    #[arg(long)]
+    show: bool,
+    #[arg(long, hide = true)]
+    worker: bool,
+}
+
+fn range(text: &str) -> Result<Range<u64>, std::num::ParseIntError> {
+    match text.split_once("..") {
+        Some((start, end)) => Ok(start.parse()?..end.parse()?),
+        None => text.parse().map(|seed: u64| seed..seed.saturating_add(1)),
+    }
+}
+
+#[derive(Default)]
+struct Summary {
+    pending: Vec<Range<u64>>,
+    counts: BTreeMap<String, u64>,
+    reached: BTreeSet<String>,
+    failed: Vec<u64>,
+}
+
+fn main() -> io::Result<ExitCode> {
+    let arguments = Arguments::parse();
+    if arguments.worker {
+        worker::work(arguments.seeds, arguments.paths, arguments.export_every);
+    }
+    let seeds = arguments.seeds.clone().unwrap_or_default();
+    if arguments.show {
+        seeds.for_each(|seed| println!("{}", marked::plain(&generate::program(seed))));
+        return Ok(ExitCode::SUCCESS);
+    }
+    let is_asked =
+        |name: &&str| arguments.paths.is_empty() || arguments.paths.iter().any(|start| name.starts_with(start));
+    let mut paths: Vec<_> = trial::PATHS.iter().map(|path| path.0).filter(is_asked).collect();
+    if paths.contains(&"cuda")
+        && let Err(why) = kern_cuda::Cuda.availability()
+    {
+        if !arguments.paths.is_empty() {
+            return Err(io::Error::other(why));
+        }
+        println!("SKIPPED: the path `cuda`: {}", why.lines().next().unwrap_or(""));
+        paths.retain(|&path| path != "cuda");
+    }
+    let options = [format!("--paths={}", paths.join(",")), format!("--export-every={}", arguments.export_every)];
+    let mut all_agree = true;
+    for file in &arguments.replay {
+        if let Some(Failure { path, kind, detail, launch, .. }) =
+            worker::ask(&options, &std::fs::read_to_string(file)?)?.failure
+        {
+            println!("{}: {kind} on {path}\n{launch}\n{detail}", file.display());
+            all_agree = false;
+        }
+    }
+    if !seeds.is_empty() {
+        all_agree &= try_seeds(&arguments, seeds, &options)?;
+    }
+    Ok(if all_agree { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn try_seeds(arguments: &Arguments, seeds: Range<u64>, options: &[String]) -> io::Result<bool> {
+    let (start, share) = (Instant::now(), ((seeds.end - seeds.start) / arguments.threads.max(1) / 4).clamp(1, 50));
+    let mut pending: Vec<_> =
+        seeds.clone().step_by(share as usize).map(|first| first..seeds.end.min(first + share)).collect();
+    pending.reverse();
+    let summary = Mutex::new(Summary { pending, ..Summary::default() });
+    let next = || {
+        let mut summary = summary.lock().unwrap();
+        let goes_on = summary.failed.len() < arguments.failures && start.elapsed().as_secs() < arguments.seconds;
+        summary.pending.pop_if(|_| goes_on)
+    };
+    let supervise = || -> io::Result<()> {
+        while let Some(seeds) = next() {
+            let told = worker::ask(&[options, &[format!("{seeds:?}")]].concat(), "")?;
+            let mut summary = summary.lock().unwrap();
+            told.counts.into_iter().for_each(|(what, count)| *summary.counts.entry(what).or_default() += count);
+            summary.reached.extend(told.reached);
+            if let Some(failure) = told.failure {
+                summary.failed.push(failure.seed);
+                summary.pending.push(failure.seed.max(seeds.start) + 1..seeds.end);
+                drop(summary);
+                report(failure, Duration::from_secs(arguments.shrink));
+            }
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..arguments.threads.max(1)).map(|_| scope.spawn(supervise)).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("a supervisor does not panic"))
+    })?;
+    let Summary { counts, reached, failed, .. } = summary.into_inner().unwrap();
+    counts.iter().for_each(|(what, count)| println!("{count:>9} {what}"));
+    let all = coverage::all();
+    let missed: Vec<_> = all.difference(&reached).collect();
+    println!("reached {} of {} operations and collectives; missed {missed:?}", all.len() - missed.len(), all.len());
+    println!("{} failed in {:.0?}: {failed:?}", failed.len(), start.elapsed());
+    Ok(failed.is_empty())
+}
+
+/// Shrinks a failing program, and prints it so that it can be saved and replayed.
+fn report(failure: Failure, time: Duration) {
+    let Failure { seed, path, launch, kind, .. } = &failure;
+    let again = |source: &str| {
+        let told = worker::ask(&[format!("--paths={path}")], &format!("{launch}\n{source}")).ok()?;
+        told.failure.filter(|again| again.path == *path && again.kind == *kind)
+    };
+    let (mut source, mut detail) = (String::new(), failure.detail.clone());
+    if !time.is_zero() {
+        source = marked::shrink(generate::program(*seed), Instant::now() + time, |source| again(source).is_some());
+        detail = again(&source).map_or(detail + "\n(it did not happen again)", |again| again.detail);
+    }
+    println!("==== seed {seed}: {kind} on {path}\n{detail}\n----\n{launch}\n{source}");
+}

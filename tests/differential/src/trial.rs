@@ -1,0 +1,211 @@
+//! Tries one program on every path, in this process, and tells what happens in lines of standard output.
+
+use std::path::Path as FilePath;
+use std::sync::Arc;
+
+use kern_cpu::Cpu;
+use kern_frontend::{Files, Modules};
+use kern_ir::{Kernel, Stmt};
+use kern_opt::{Settings, Target, Tier};
+use kern_runtime::{Backend, Compiled, Error, Problem};
+use kern_sanitize::Sanitize;
+use kern_typeck::{ListingKind, Options, Program};
+
+use crate::compare::{Mismatch, compare};
+use crate::execute::{Outcome, Ready, Setting, execute};
+use crate::exported::Exported;
+use crate::generate::CONSTANTS_DIFFER;
+use crate::launch::{Argument, Launch};
+use crate::random::Random;
+use crate::worker::{count, tell};
+use crate::{coverage, interpreted};
+
+const OPTIMISED: Settings = Settings { optimise: true, general_only: false };
+const GENERAL: Settings = Settings { optimise: true, general_only: true };
+const UNOPTIMISED: Settings = Settings { optimise: false, general_only: false };
+
+#[derive(Clone, Copy)]
+pub enum Path {
+    Interpreted(Target, Tier),
+    Cpu(Settings),
+    Exported,
+    Cuda,
+}
+
+/// Each way to run a kernel, other than the reference. An optimiser's bug shows first where no back end is involved.
+pub const PATHS: [(&str, Path); 10] = [
+    ("opt-cpu-general", Path::Interpreted(Target::Cpu, Tier::General)),
+    ("opt-cpu-fast", Path::Interpreted(Target::Cpu, Tier::Fast)),
+    ("opt-gpu-general", Path::Interpreted(Target::Gpu, Tier::General)),
+    ("opt-gpu-unaligned", Path::Interpreted(Target::Gpu, Tier::Unaligned)),
+    ("opt-gpu-fast", Path::Interpreted(Target::Gpu, Tier::Fast)),
+    ("cpu-unoptimised", Path::Cpu(UNOPTIMISED)),
+    ("cpu-general", Path::Cpu(GENERAL)),
+    ("cpu-fast", Path::Cpu(OPTIMISED)),
+    ("exported", Path::Exported),
+    ("cuda", Path::Cuda),
+];
+
+struct NoFiles;
+
+impl Files for NoFiles {
+    fn read(&self, _: &FilePath) -> std::io::Result<String> {
+        Err(std::io::ErrorKind::NotFound.into())
+    }
+}
+
+/// A launch, and what the reference made of it.
+struct Case {
+    launch: Launch,
+    arguments: Vec<Argument>,
+    wanted: Outcome,
+}
+
+pub struct Trial {
+    kernel: Arc<Kernel>,
+    reference: Box<dyn Compiled>,
+    cases: Vec<Case>,
+}
+
+fn error(error: Error) -> Mismatch {
+    ("an error", error.to_string())
+}
+
+impl Trial {
+    pub fn new(source: &str) -> Result<Trial, Mismatch> {
+        tell("path", "check");
+        let modules = Modules::load(FilePath::new("generated.kern"), source, &[], &NoFiles);
+        let program = Program::check(modules, Options::default());
+        if let Some(first) = program.diagnostics().iter().find(|diagnostic| diagnostic.is_error()) {
+            return Err((first.code.id(), first.render(program.sources(), false)));
+        }
+        let Some(ListingKind::Kernel(kernel)) = program.listings().first().map(|listing| &listing.kind) else {
+            return Err(("no kernel", String::new()));
+        };
+        kernel.verify().map_err(|problem| ("invalid IR", problem))?;
+        tell("reached", &coverage::reached(kernel, source).into_iter().collect::<Vec<_>>().join(" "));
+        Ok(Trial { kernel: kernel.clone(), reference: Sanitize.compile(kernel).map_err(error)?, cases: Vec::new() })
+    }
+
+    fn case(&self, launch: Launch) -> Result<Case, Mismatch> {
+        tell("path", "sanitize");
+        tell("launch", &launch.to_string());
+        let arguments = launch.arguments(&self.kernel.signature);
+        let setting = Setting { launch: &launch, arguments: &arguments, options: &[], device: None };
+        let wanted = execute(&self.kernel.signature, setting, |ready| ready.run(&*self.reference));
+        match &wanted.result {
+            Err(Error::Fault(fault)) if fault.message.contains(CONSTANTS_DIFFER) => {
+                Err((CONSTANTS_DIFFER, fault.to_string()))
+            }
+            Err(Error::Fault(fault)) if !matches!(fault.problem, Problem::Check(_)) => {
+                Err(("a finding", fault.to_string()))
+            }
+            Err(Error::Internal(problem)) => Err(("an error", problem.clone())),
+            _ => Ok(Case { launch, arguments, wanted }),
+        }
+    }
+
+    pub fn add(&mut self, launch: Launch) -> Result<(), Mismatch> {
+        self.case(launch).map(|case| self.cases.push(case))
+    }
+
+    /// Adds round, ragged and extreme launches, and then two that are one step apart, of which just one faults.
+    pub fn add_launches(&mut self, random: &mut Random) -> Result<(), Mismatch> {
+        for (round, extreme) in [(true, false), (false, false), (random.percent(50), true)] {
+            self.add(Launch::choose(&self.kernel, random, round, extreme))?;
+        }
+        let is_quick =
+            |case: &&Case| case.wanted.result.is_ok() && case.launch.get("n").max(case.launch.get("m")) < 200;
+        let Some(launch) = self.cases.iter().filter(is_quick).nth(random.below(2)).map(|case| case.launch.clone())
+        else {
+            return Ok(());
+        };
+        let other = (random.pick(&["a", "b", "c"]), random.pick(&[-9, 8192]));
+        for (name, mut bad) in if random.percent(60) { [("k", 0), other] } else { [other, ("k", 1)] } {
+            let mut good = launch.get(name);
+            if self.case(launch.with(name, bad))?.wanted.result.is_ok() {
+                continue;
+            }
+            while good.abs_diff(bad) > 1 {
+                let middle = good.midpoint(bad);
+                *(if self.case(launch.with(name, middle))?.wanted.result.is_ok() { &mut good } else { &mut bad }) =
+                    middle;
+            }
+            self.add(launch.with(name, good))?;
+            return self.add(launch.with(name, bad));
+        }
+        Ok(())
+    }
+
+    pub fn count_launches(&self) {
+        count("programs");
+        if self.cases[0].wanted.result.is_ok() {
+            count("programs whose first launch has no fault");
+        }
+        for case in &self.cases {
+            count(if case.wanted.result.is_ok() { "launches without a fault" } else { "launches with a fault" });
+        }
+    }
+
+    pub fn compare(&self, (name, path): (&str, Path)) -> Result<(), Mismatch> {
+        tell("path", name);
+        tell("launch", &self.cases[0].launch.to_string());
+        let backend: &dyn Backend = match path {
+            Path::Interpreted(target, tier) => return self.interpret(name, target, tier),
+            Path::Exported => {
+                // An exported kernel prints to this process's own output.
+                if self.kernel.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::Print { .. }))) {
+                    return Ok(());
+                }
+                let exported = Exported::new(&self.kernel, &Cpu::with_settings(OPTIMISED)).map_err(error)?;
+                return self.each_case(name, &Sanitize, |ready| exported.run(ready));
+            }
+            Path::Cpu(settings) => &Cpu::with_settings(settings),
+            Path::Cuda => &kern_cuda::Cuda,
+        };
+        let compiled = backend.compile(&self.kernel).map_err(error)?;
+        self.each_case(name, backend, |ready| ready.run(&*compiled))
+    }
+
+    fn each_case(
+        &self,
+        name: &str,
+        backend: &dyn Backend,
+        run: impl Fn(&Ready) -> Result<(), Error>,
+    ) -> Result<(), Mismatch> {
+        self.cases.iter().try_for_each(|Case { launch, arguments, wanted }| {
+            tell("launch", &launch.to_string());
+            let workers = [("workers", 1 + u64::from(launch.get("data") % 8 == 0))];
+            let options = if backend.name() == "cpu" { &workers[..] } else { &[] };
+            let setting = Setting { launch, arguments, options, device: backend.device_memory() };
+            count(&format!("launches on {name}"));
+            compare(&self.kernel.signature, wanted, &execute(&self.kernel.signature, setting, &run))
+        })
+    }
+
+    fn interpret(&self, name: &str, target: Target, tier: Tier) -> Result<(), Mismatch> {
+        let entry = kern_opt::entry(&self.kernel, target, tier, OPTIMISED);
+        for Case { launch, arguments, wanted } in &self.cases {
+            tell("launch", &launch.to_string());
+            let go_on = target == Target::Gpu && matches!(wanted.result, Err(Error::Fault(_)));
+            let (signature, mut admitted) = (&entry.kernel.signature, false);
+            let got = execute(signature, Setting { launch, arguments, options: &[], device: None }, |ready| {
+                admitted =
+                    entry.guard.is_none_or(|guard| interpreted::admits(ready.plan(), &signature.formulas, guard));
+                if admitted { interpreted::run(&entry, ready, go_on) } else { Ok(()) }
+            });
+            if !admitted {
+                continue;
+            }
+            count(&format!("launches on {name}"));
+            let is_own_line = |line: &String| line.as_bytes().get(1) == Some(&b':');
+            match got.result {
+                Err(problem @ Error::Internal(_)) => return Err(error(problem)),
+                // After a fault the results are unspecified, and so threads may race.
+                _ if go_on && !got.printed.iter().all(is_own_line) => {}
+                _ => compare(signature, wanted, &got)?,
+            }
+        }
+        Ok(())
+    }
+}
