@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use kern_frontend::Modules;
-use kern_grammar::visit::{Node, walk};
+use kern_grammar::visit::Node;
 use kern_grammar::{FileId, Kind, Lexed, Span, Token, ast, lex};
 use kern_typeck::{NameUse, Program};
 use lsp_types::Range;
@@ -95,14 +95,10 @@ impl Analysis {
 
     /// The nodes that hold an offset, outermost first.
     pub fn nodes_at(&self, offset: u32) -> Vec<Node<'_>> {
-        let mut nodes = Vec::new();
-        walk(self.syntax(Modules::ROOT), |node| {
-            let span = node.span();
-            let holds = span.start <= offset && offset < span.end;
-            nodes.extend(holds.then_some(node));
-            holds
-        });
-        nodes
+        let holds = |node: &Node| node.span().start <= offset && offset < node.span().end;
+        let items = &self.syntax(Modules::ROOT).items;
+        let item = items.get(items.partition_point(|item| item.span.end <= offset)).map(|item| Node::Item(item));
+        std::iter::successors(item.filter(holds), |node| node.children().into_iter().find(holds)).collect()
     }
 
     /// The type of what stands before the `.` of the field or method at this offset.

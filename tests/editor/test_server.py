@@ -207,6 +207,7 @@ async def test_hover(editor, cli):
         "‸twice(thread": ["fn twice(x: i64) -> i64", "Twice an integer."],
         "scaled(‸sum": ["sum: f32", "Uniform in each warp"],
         "+ ‸row": ["row: i64", "Uniform in the block"],
+        "let ‸sum": ["Uniform in each warp"],
         "x[‸at]": ["Not uniform"],
         "‸warp.sum": ["warp: Warp<32>"],
         "‸block_idx": ["place in the grid"],

@@ -1,7 +1,7 @@
 //! What the editor shows about the name or expression under the pointer.
 
 use kern_grammar::visit::Node;
-use kern_grammar::{FileId, Span};
+use kern_grammar::{FileId, Kind, Span};
 use kern_ir::Group;
 use kern_typeck::{ListingKind, NameKind, NameUse};
 use lsp_types::{Hover, HoverContents, HoverParams};
@@ -107,7 +107,14 @@ fn kernel_facts(analysis: &Analysis, name: &NameUse) -> Option<String> {
 
 fn uniformity(analysis: &Analysis, name: &NameUse) -> Option<String> {
     let known = &analysis.program.index().uniformity;
-    let narrowest = known.iter().filter(|(span, _)| *span == name.span).map(|&(_, group)| group).min()?;
+    // Only uses are judged, but a variable that never changes is at its declaration what it is at each of those.
+    let is_fixed =
+        name.definition == Some(name.span) && analysis.kind_before(analysis.token_from(name.span.start)) != Kind::Mut;
+    let is_meant = |span: Span| {
+        let is_use = || analysis.name_at(span.start).is_some_and(|other| other.definition == name.definition);
+        span == name.span || (is_fixed && span.file == name.span.file && is_use())
+    };
+    let narrowest = known.iter().filter(|(span, _)| is_meant(*span)).map(|&(_, group)| group).min()?;
     Some(match narrowest {
         Group::Block => "Uniform in the block: all of its threads have the same value.".into(),
         Group::Warp(32) => "Uniform in each warp; it may differ between the warps of a block.".into(),
