@@ -312,6 +312,7 @@ pub enum Index {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "it is always boxed, and nearly always a range")]
 pub enum Iteration {
     Range { start: Expr, end: Expr, inclusive: bool, step: Option<Expr> },
     Items(Expr),

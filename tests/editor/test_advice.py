@@ -82,3 +82,8 @@ def test_fix(cli, tmp_path, statement, mended):
 def test_nothing_follows_from_a_syntax_error_but_the_next_mistake_is_found(cli, tmp_path, statement):
     found = diagnostics(cli, tmp_path, program_with(statement + "\ny[0] = true;"), 1)
     assert [one["code"][:3] for one in found] == ["E01", "E03"], found
+
+
+def test_a_factory_whose_parameter_has_no_type_is_not_lowered(cli, tmp_path):
+    text = 'fn make(k: i 64) -> kernel { kernel f(y: out i64[1]) threads(1) { y[0] = k; } f }\nkernel six = make("6");'
+    assert [one["code"] for one in diagnostics(cli, tmp_path, text, 1)] == ["E0101"]

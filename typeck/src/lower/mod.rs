@@ -326,7 +326,7 @@ impl Lowering<'_> {
         let span = expr.span;
         match &expr.kind {
             ExprKind::Error | ExprKind::Pending(..) => Err(Halt::Failed(Vec::new())),
-            ExprKind::Const(value) if value.is_unknown() => Err(Halt::Failed(Vec::new())),
+            ExprKind::Const(value) if value.is_unknown() || expr.ty == Type::Unknown => Err(Halt::Failed(Vec::new())),
             ExprKind::Const(value) => Ok(Val::Static(value.clone())),
             ExprKind::Local(_) | ExprKind::Field(..) | ExprKind::Index(_) => {
                 let place = self.place(expr, frame)?;
