@@ -12,7 +12,7 @@ use crate::errors::{about, raise, refuse};
 use crate::framework::{Framework, helpers};
 use crate::kernel::Kernel;
 use crate::numbers::Numbers;
-use crate::process::detach;
+use crate::process::{could_be_handle, detach};
 
 /// The keywords of a call that are not the kernel's.
 #[derive(Default)]
@@ -57,6 +57,7 @@ impl Options {
             Some(option) => {
                 let handle = || helpers(value.py())?.call_method1("option_number", (keyword, value))?.extract::<u64>();
                 match value.extract::<u64>().or_else(|_| handle()) {
+                    Ok(number) if option.is_handle && !could_be_handle(number) => return wrong("the handle of one"),
                     Ok(number) if !value.is_instance_of::<PyBool>() => self.numbers.push((option.name, number)),
                     _ => return wrong("a whole number that is not negative"),
                 }

@@ -109,3 +109,16 @@ pub fn interruptible<T>(work: impl FnOnce(Option<&kern::Monitor>) -> T) -> T {
     };
     work(monitor())
 }
+
+/// Whether a number could be a handle. The driver would follow any other as a pointer, and crash.
+pub fn could_be_handle(number: u64) -> bool {
+    #[cfg(target_os = "linux")]
+    if number > 2 {
+        // SAFETY: With this flag, `msync` only says whether the page is mapped.
+        return unsafe {
+            let page = number - number % libc::sysconf(libc::_SC_PAGESIZE) as u64;
+            number.is_multiple_of(8) && libc::msync(page as *mut libc::c_void, 1, libc::MS_ASYNC) == 0
+        };
+    }
+    true
+}

@@ -122,6 +122,7 @@ REFUSED = [
     (lambda m: m.ramp(1, backend="tpu"), "there is no back end `tpu`"),
     (lambda m: m.ramp(1, schedule=1), "`schedule` is not an option of `cpu`"),
     (lambda m: m.twice(f32(1), stream=0), "`stream` is not an option of `cpu`"),
+    (lambda m: m.ramp(1, stream=1 << 60), "`stream` must be the handle"),
     (lambda m: m.ramp(1, workers=-1), "`workers` must be a whole number"),
     (lambda m: m.mark(np.ones(1)), "mark"),
 ]
