@@ -120,7 +120,9 @@ fn a_wait_ends_when_another_block_faults() {
 
 #[test]
 fn an_endless_loop_can_be_cancelled() {
-    for body in ["loop { y[0] += 1; }", "for i in 0..i64::MAX { y[0] += i; }"] {
+    let nested =
+        "for a in 0..999 { for b in 0..999 { for c in 0..999 { for d in 0..999 { y[0] += a + b + c + d; } } } }";
+    for body in ["loop { y[0] += 1; }", "for i in 0..i64::MAX { y[0] += i; }", nested] {
         let (kernel, monitor) =
             (kernel(&format!("kernel k(y: out i64[1] = 0) threads(1) {{ print(\"\"); {body} }}")), Monitor::default());
         let cancel = |_: &str| monitor.cancel();

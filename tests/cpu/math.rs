@@ -1,4 +1,4 @@
-//! The `f32` transcendentals over their whole range. `KERN_EVERY_FLOAT=1` tries each of the 2^32 arguments.
+//! The `f32` transcendentals over their whole range. `KERN_FLOAT_STEP=1` tries each of the 2^32 arguments.
 
 use crate::{device, kernel};
 
@@ -29,7 +29,7 @@ fn greatest_error(function: &str, first: u32, step: u32, count: i64) -> f32 {
 
 #[test]
 fn each_function_is_within_4_ulp() {
-    let step = if std::env::var_os("KERN_EVERY_FLOAT").is_some() { 1 } else { 2039 };
+    let step = std::env::var("KERN_FLOAT_STEP").map_or(2039, |step| step.parse().unwrap());
     for function in FUNCTIONS {
         let error = greatest_error(function, 0, step, (1 << 32) / i64::from(step));
         println!("{function}: {error} ulp");

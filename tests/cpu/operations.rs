@@ -38,7 +38,9 @@ fn compare(from: Scalar, to: Scalar, expressions: &[String], is_uniform: bool) {
     let mut bits = samples(from);
     // A row has whole gangs and a tail.
     bits.extend(
-        bits.repeat(20).into_iter().take(37usize.saturating_sub(bits.len()) + usize::from(bits.len() % 2 == 0)),
+        bits.repeat(20)
+            .into_iter()
+            .take(37usize.saturating_sub(bits.len()) + usize::from(bits.len().is_multiple_of(2))),
     );
     let (x, n) = (array_of_bits(from, &bits), bits.len());
     let results = |backend| run(&kernel, &device(backend, 1), &[("x", &x)]).unwrap()["y"].clone();

@@ -5,7 +5,8 @@ use std::process::Command;
 use crate::support::{Done, KERN, ROOT};
 
 fn passes(folder: &str) {
-    let backends = if kern::Device::open("cuda").is_ok() { "cpu,sanitize,cuda" } else { "cpu,sanitize" };
+    let cuda = if kern::Device::open("cuda").is_ok() { ",cuda" } else { "" };
+    let backends = &format!("cpu --workers 1,cpu --workers 2,cpu --workers 7,sanitize{cuda}");
     let arguments = ["tests/conformance/run.py", "--kern", KERN, "--backends", backends, folder];
     let output = Command::new("python3").args(arguments).current_dir(ROOT).output().expect("the cases need python3");
     Done::from(output).exits(0);

@@ -12,8 +12,8 @@ use crate::simd::{Lane, Lanes, Range, Shape, register};
 
 /// After this many tries, what still changes its shape goes into vectors.
 const PATIENCE: u32 = 4;
-/// A loop that may take more turns than this looks whether the launch has been stopped.
-pub const MOST_UNPOLLED_TURNS: i128 = 1024;
+/// A loop that may take more turns than this, or holds two more, looks whether the launch has been stopped.
+const MOST_UNPOLLED_TURNS: i128 = 1024;
 /// A loop that may be waiting for another block lets other workers run once in this many turns.
 const TURNS_PER_YIELD: i64 = 256;
 
@@ -44,7 +44,7 @@ impl Emitter<'_> {
         let [start, end, step] = [counted.start, counted.end, counted.step].map(|value| self.control_value(value));
         let var = Var((self.kernel.vars.len() + counted.counter.index()) as u32);
         let distance = self.span_of(&end).greatest - self.span_of(&start).least;
-        let polls = distance / self.span_of(&step).least.max(1) > MOST_UNPOLLED_TURNS;
+        let polls = distance / self.span_of(&step).least.max(1) > MOST_UNPOLLED_TURNS || nesting(stmt) > 2;
         let count = Count { counted, key: Key::Var(var), start, end, step, polls };
         self.scope_of(stmt, None, |this, depth| {
             this.state.insert(count.key, count.start.clone());
@@ -240,6 +240,11 @@ impl Emitter<'_> {
         self.code.jump(go_on, &[]);
         self.code.block = go_on;
     }
+}
+
+/// How deep counted loops are nested in a statement, itself included.
+fn nesting(stmt: &Stmt) -> u32 {
+    stmt.blocks().flatten().map(nesting).max().unwrap_or(0) + u32::from(matches!(stmt, Stmt::For(_)))
 }
 
 /// Widens each shape that the state at a loop's bottom does not fit, and says whether there was one.
