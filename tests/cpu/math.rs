@@ -5,10 +5,11 @@ use crate::{device, kernel};
 const FUNCTIONS: [&str; 10] = ["exp", "exp2", "log", "log2", "log10", "tanh", "erf", "sin", "cos", "rsqrt"];
 
 /// The greatest error in ulp, against the `f64` function. A wrong NaN, infinity or sign of zero counts as 1000.
-fn greatest_error(function: &str, first: u32, step: u32, count: i64) -> f32 {
+/// `argument` is an expression of `tid()`.
+fn greatest_error(function: &str, argument: &str, count: i64) -> f32 {
     let source = format!(
-        "kernel k(first: u32, step: u32, n: i64, worst: out f32[1] = 0) threads(n) {{
-            let x = bitcast::<f32>(first + tid() as u32 * step);
+        "kernel k(n: i64, worst: out f32[1] = 0) threads(n) {{
+            let x = {argument};
             let (found, exact) = ({function}(x), {function}(x as f64));
             let near = exact as f32;
             let mut error: f32 = 1000.0;
@@ -23,15 +24,16 @@ fn greatest_error(function: &str, first: u32, step: u32, count: i64) -> f32 {
             if error > atomic_load(worst[0]) {{ atomic_max(worst[0], error); }}
         }}"
     );
-    let launch = kernel(&source).launch().on(&device("cpu", 0)).arg("first", first).arg("step", step).arg("n", count);
+    let launch = kernel(&source).launch().on(&device("cpu", 0)).arg("n", count);
     launch.run().unwrap()["worst"].as_slice::<f32>().unwrap()[0]
 }
 
 #[test]
 fn each_function_is_within_4_ulp() {
-    let step = std::env::var("KERN_FLOAT_STEP").map_or(2039, |step| step.parse().unwrap());
+    let step = std::env::var("KERN_FLOAT_STEP").map_or(2039u32, |step| step.parse().unwrap());
     for function in FUNCTIONS {
-        let error = greatest_error(function, 0, step, (1 << 32) / i64::from(step));
+        let error =
+            greatest_error(function, &format!("bitcast::<f32>(tid() as u32 * {step})"), (1 << 32) / i64::from(step));
         println!("{function}: {error} ulp");
         assert!(error > 0.4 && error <= 4.0, "{function} is off by {error} ulp");
     }
@@ -40,7 +42,21 @@ fn each_function_is_within_4_ulp() {
 #[test]
 fn zeros_infinities_and_powers_of_two_are_right() {
     for function in FUNCTIONS {
-        assert!(greatest_error(function, 0, 1 << 23, 512) <= 4.0, "{function}");
+        assert!(greatest_error(function, "bitcast::<f32>((tid() as u32) << 23)", 512) <= 4.0, "{function}");
+    }
+}
+
+#[test]
+fn the_hardest_arguments_are_within_4_ulp() {
+    for function in ["sin", "cos"] {
+        let error = greatest_error(function, "(tid() as f64 * (PI / 2.0)) as f32", 50_000);
+        assert!(error <= 4.0, "{function} is off by {error} ulp beside a zero");
+    }
+    // Here a logarithm's two terms nearly cancel.
+    for function in ["log", "log2", "log10"] {
+        let error = greatest_error(function, "bitcast::<f32>(0x3f20_0000 + tid() as u32)", 0xa0_0000);
+        println!("{function} near 1: {error} ulp");
+        assert!(error <= 4.0, "{function} is off by {error} ulp near 1");
     }
 }
 
