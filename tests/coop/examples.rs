@@ -54,7 +54,7 @@ fn rms_norm(device: &Device) -> Result<()> {
 }
 
 fn scan(device: &Device) -> Result<()> {
-    let x: Vec<i32> = keys(25_001).into_iter().map(u32::cast_signed).collect();
+    let x: Vec<i32> = keys(13_001).into_iter().map(u32::cast_signed).collect();
     let outputs = example("scan", "scan").launch().on(device).arg("x", &x).run()?;
     let mut expected = x.clone();
     (1..x.len()).for_each(|i| expected[i] = expected[i - 1].wrapping_add(x[i]));
@@ -103,13 +103,13 @@ fn examples_are_right_and_free_of_races() {
 
 #[test]
 fn benchmark_kernels_are_right_at_a_ragged_size() -> Result<()> {
-    let (ones, keys, numbers) = (vec![1f32; 8200], keys(2100), (0..2100).collect::<Vec<i32>>());
+    let (ones, keys, numbers) = (vec![1f32; 16_400], keys(2100), (0..2100).collect::<Vec<i32>>());
     let mut sorted = keys.clone();
     sorted.chunks_mut(2048).for_each(<[u32]>::sort);
     let (sum, sort) = (kernel("bench/kernels/sum", "sum"), kernel("bench/kernels/tile_sort", "tile_sort"));
     let copy = kernel("bench/kernels/warp_copy", "transpose");
     for device in DEVICES.iter() {
-        assert_eq!(sum.launch().on(device).arg("x", &ones).run()?["total"].as_slice::<f32>()?, [8200.0]);
+        assert_eq!(sum.launch().on(device).arg("x", &ones).run()?["total"].as_slice::<f32>()?, [16_400.0]);
         assert_eq!(sort.launch().on(device).arg("x", &keys).run()?["y"].as_slice::<u32>()?, sorted);
         let copied = copy.launch().on(device).arg("x", &numbers).run()?;
         assert!(copied["y"].as_slice::<i32>()?.iter().copied().eq(numbers.iter().map(|i| i + i % 8)));

@@ -138,7 +138,9 @@ def run_shard(shard: list[Case], folder: Path, options: argparse.Namespace) -> l
     ]
     if not options.build_only:
         steps.append(["./compare"])
-        steps += [["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "./compare", "alone"] for tool in TOOLS]
+        steps += [
+            ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "./compare", "alone"] for tool in TOOLS
+        ]
     problems = []
     for step in steps:
         done = subprocess.run(step, cwd=folder, capture_output=True, text=True, check=False)
