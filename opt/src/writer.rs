@@ -1,6 +1,6 @@
 //! What the passes that rewrite a kernel share: a builder that computes nothing twice, and facts about the old tree.
 
-use kern_ir::{BinaryOp, Block, Builder, Check, Constant, Kernel, Op, Scalar, SiteId, Stmt, UnaryOp, Value, walk};
+use kern_ir::{BinaryOp, Block, Builder, Check, Constant, Kernel, Loc, Op, Scalar, SiteId, Stmt, UnaryOp, Value, walk};
 use rustc_hash::FxHashMap;
 
 /// Writes a new body for a kernel. An operation that is already in scope gives its old value.
@@ -104,6 +104,10 @@ impl Writer {
             Op::Check(Check { condition, .. }) => {
                 let any = Check { condition, site: SiteId(0), arguments: Vec::new(), thread: Vec::new() };
                 self.remembered((ty, Op::Check(any)), op)
+            }
+            // A group that gets here together got to the earlier one together too.
+            Op::Shuffle { mode, value, lane, width, .. } => {
+                self.remembered((ty, Op::Shuffle { mode, value, lane, width, loc: Loc(0) }), op)
             }
             _ if !op.is_pure() => self.b.define(ty, op),
             _ => {

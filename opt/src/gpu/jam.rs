@@ -1,9 +1,13 @@
-//! Runs several logical threads of a flat kernel in one, a statement of each in turn.
+//! Runs several logical threads in one, a statement of each in turn.
 //!
-//! Logical threads are independent, so any interleaving is one that the program allows. This one puts their loads next
-//! to each other, where they can overlap and merge.
+//! That is an interleaving which the program allows, and it puts their loads next to each other, where they can overlap
+//! and merge.
 
-use kern_ir::{BinaryOp, Block, BufferId, Builder, Input, Kernel, Label, Op, Stmt, Storage, Value, Var, walk};
+use kern_ir::uniformity::Uniformity;
+use kern_ir::{
+    BinaryOp, Block, BufferId, Builder, For, Form, Group, Input, Kernel, Label, Op, Scalar, Stmt, Storage, Value, Var,
+    walk,
+};
 
 use super::tile::Strides;
 use crate::writer::{head, size};
@@ -11,20 +15,45 @@ use crate::writer::{head, size};
 /// How many `if`s within each other get a second version, for when all the items agree.
 const VERSIONED: usize = 2;
 
-/// The values that may differ between items whose `tid()` differs in these axes.
-pub fn varying(kernel: &Kernel, axes: &[bool]) -> Vec<bool> {
-    spread(kernel, |stmt| match stmt {
-        Stmt::Let(_, Op::Input(Input::Tid(axis))) => axes[*axis as usize],
-        Stmt::Load { access, .. } => !kernel.is_read_only(access.buffer),
-        _ => matches!(stmt, Stmt::Let(_, Op::Get(_) | Op::Atomic { .. })),
-    })
+/// Which values the items of one GPU thread agree on.
+pub struct Agreement {
+    uniformity: Uniformity,
+    group: Group,
 }
 
-/// The values that depend on the result of a statement that is a `source`.
-fn spread(kernel: &Kernel, source: impl Fn(&Stmt) -> bool) -> Vec<bool> {
+impl Agreement {
+    /// In block form, the items are `count` neighbouring ranks.
+    pub fn of(kernel: &Kernel, count: u32) -> Agreement {
+        let group = if matches!(kernel.signature.form, Form::Flat(_)) { Group::Block } else { Group::Warp(count) };
+        Agreement { uniformity: Uniformity::of(kernel), group }
+    }
+
+    pub fn on(&self, value: Value) -> bool {
+        self.uniformity.value(value) >= self.group
+    }
+
+    /// Whether all the items go the same way through a branch or a counted loop.
+    pub fn on_control(&self, stmt: &Stmt) -> bool {
+        let mut agree = matches!(stmt, Stmt::If { .. } | Stmt::For(_));
+        stmt.operands(|operand| agree &= self.on(*operand));
+        agree
+    }
+
+    /// Whether each item starts a loop one after its neighbour, as in `for j in thread_idx.x..n step 256`.
+    pub fn staggers(&self, counted: &For, along: &Strides) -> bool {
+        self.group != Group::Block
+            && along.of(counted.start) == Some(1)
+            && self.on(counted.end)
+            && self.on(counted.step)
+            && !counted.inclusive
+    }
+}
+
+/// The values that depend on memory or on a variable.
+fn from_data(kernel: &Kernel) -> Vec<bool> {
     let mut reached = vec![false; kernel.values.len()];
     walk(&kernel.body, &mut |stmt| {
-        let mut is_reached = source(stmt);
+        let mut is_reached = matches!(stmt, Stmt::Load { .. } | Stmt::Let(_, Op::Get(_) | Op::Atomic { .. }));
         stmt.operands(|operand| is_reached |= reached[operand.index()]);
         stmt.results().iter().for_each(|result| reached[result.index()] = is_reached);
     });
@@ -42,7 +71,8 @@ fn is_light(stmt: &Stmt) -> bool {
 
 /// One logical thread: its own values, variables and arrays in the new kernel.
 struct Item {
-    tid: Vec<Value>,
+    /// Its `tid()`, or its `block_idx` and then its `thread_idx`.
+    place: Vec<Value>,
     values: Vec<Value>,
     vars: Vec<Var>,
     buffers: Vec<BufferId>,
@@ -52,17 +82,19 @@ struct Jam<'a> {
     b: &'a mut Builder,
     old: &'a Kernel,
     items: Vec<Item>,
-    /// The items' order by columns, and the strides that tell which accesses run down a column.
+    /// The items' order by columns, and the strides from row to row.
     by_columns: Vec<usize>,
     across: Strides,
-    varying: Vec<bool>,
+    /// The strides from one thread of a block to the next.
+    along: Strides,
+    agreement: Agreement,
     from_data: Vec<bool>,
     labels: Vec<Label>,
 }
 
-/// Appends the body of `old` for each `tid`. They come in rows of `width`.
-pub fn jam(b: &mut Builder, old: &Kernel, tids: &[Vec<Value>], width: usize) {
-    let item = |tid: &Vec<Value>| {
+/// Appends the body of `old` for the logical thread at each of these places. They come in rows of `width`.
+pub fn jam(b: &mut Builder, old: &Kernel, places: &[Vec<Value>], width: usize) {
+    let item = |place: &Vec<Value>| {
         let vars = old.vars.iter().map(|ty| b.kernel.new_var(*ty)).collect();
         let buffer = |(id, buffer): (u32, &kern_ir::Buffer)| {
             if !matches!(buffer.storage, Storage::Local { .. }) {
@@ -72,13 +104,14 @@ pub fn jam(b: &mut Builder, old: &Kernel, tids: &[Vec<Value>], width: usize) {
             BufferId(b.kernel.buffers.len() as u32 - 1)
         };
         Item {
-            tid: tid.clone(),
+            place: place.clone(),
             values: vec![Value(0); old.values.len()],
             vars,
             buffers: (0..).zip(&old.buffers).map(buffer).collect(),
         }
     };
-    let (items, all, rank) = (tids.iter().map(item).collect(), (0..tids.len()).collect::<Vec<_>>(), tids[0].len());
+    let (items, all, rank) =
+        (places.iter().map(item).collect(), (0..places.len()).collect::<Vec<_>>(), places[0].len() as u32);
     let mut by_columns = all.clone();
     by_columns.sort_by_key(|item| if rank > 1 { item % width } else { 0 });
     let mut jam = Jam {
@@ -86,65 +119,154 @@ pub fn jam(b: &mut Builder, old: &Kernel, tids: &[Vec<Value>], width: usize) {
         old,
         items,
         by_columns,
-        across: Strides::along(old, rank.saturating_sub(2)),
-        varying: varying(old, &vec![true; rank]),
-        from_data: spread(old, |stmt| matches!(stmt, Stmt::Load { .. } | Stmt::Let(_, Op::Get(_) | Op::Atomic { .. }))),
+        across: Strides::along(old, Input::Tid(rank.saturating_sub(2))),
+        along: Strides::along(old, Input::ThreadIdx(0)),
+        agreement: Agreement::of(old, width as u32),
+        from_data: from_data(old),
         labels: vec![Label(0); old.labels as usize],
     };
     jam.block(&old.body, &all, 0);
 }
 
 impl Jam<'_> {
-    fn nested(&mut self, block: &[Stmt], items: &[usize], versioned: usize) -> Block {
+    fn value(&self, item: usize, old: Value) -> Value {
+        self.items[item].values[old.index()]
+    }
+
+    fn nested(&mut self, fill: impl FnOnce(&mut Self)) -> Block {
         self.b.open();
-        self.block(block, items, versioned);
+        fill(self);
         self.b.close()
+    }
+
+    fn one_by_one(&mut self, stmt: &Stmt, items: &[usize]) {
+        items.iter().for_each(|item| self.stmt(stmt, &[*item], VERSIONED));
     }
 
     fn block(&mut self, block: &[Stmt], items: &[usize], versioned: usize) {
         for stmt in block {
-            let mut is_shared = matches!(stmt, Stmt::If { .. } | Stmt::For(_));
-            stmt.operands(|operand| is_shared &= !self.varying[operand.index()]);
             match stmt {
-                _ if is_shared || items.len() == 1 => self.stmt(stmt, items, versioned),
+                Stmt::Sync { .. } | Stmt::Let(_, Op::Shuffle { .. }) => self.collective(stmt),
+                _ if items.len() == 1 || self.agreement.on_control(stmt) => self.stmt(stmt, items, versioned),
+                Stmt::Let(result, Op::AssumeUniform(..)) if self.agreement.on(*result) => {
+                    self.stmt(stmt, items, versioned)
+                }
                 Stmt::If { condition, then, otherwise, .. }
                     if versioned < VERSIONED && !self.from_data[condition.index()] && !is_light(stmt) =>
                 {
                     self.version(stmt, *condition, size(then) >= size(otherwise), items, versioned);
                 }
-                Stmt::Store { access, .. } if self.across.of(access.index) == Some(1) => {
-                    self.by_columns.clone().into_iter().for_each(|item| self.stmt(stmt, &[item], versioned));
+                Stmt::For(counted) if self.agreement.staggers(counted, &self.along) => {
+                    self.staggered(stmt, counted, items, versioned)
                 }
-                _ => items.iter().for_each(|item| self.stmt(stmt, &[*item], versioned)),
+                Stmt::Store { access, .. } if self.across.of(access.index) == Some(1) => {
+                    self.one_by_one(stmt, &self.by_columns.clone())
+                }
+                _ => self.one_by_one(stmt, items),
             }
         }
+    }
+
+    /// A group of logical threads is that many times fewer GPU threads.
+    fn shrunk(&self, group: Group) -> Group {
+        if let Group::Warp(width) = group { Group::Warp((width / self.items.len() as u32).max(1)) } else { group }
+    }
+
+    /// A sync, or a shuffle by a constant mask, which all the items take part in. Within a thread that is a copy.
+    fn collective(&mut self, stmt: &Stmt) {
+        match *stmt {
+            Stmt::Let(result, Op::Shuffle { mode, value, lane, width, loc }) => {
+                let count = self.items.len();
+                let mask = self.b.as_constant(self.value(0, lane)).map_or(0, |mask| mask.bits as usize);
+                let lane = self.b.int(Scalar::I32, (mask / count) as i128);
+                for item in 0..count {
+                    let value = self.value(item ^ (mask % count), value);
+                    let shuffle = Op::Shuffle { mode, value, lane, width: width / count as u32, loc };
+                    self.items[item].values[result.index()] =
+                        if mask < count { value } else { self.b.define(self.old.type_of(result), shuffle) };
+                }
+            }
+            Stmt::Sync { group, scratch_only, loc } => {
+                self.b.push(Stmt::Sync { group: self.shrunk(group), scratch_only, loc })
+            }
+            _ => {}
+        }
+    }
+
+    fn joined(&mut self, op: BinaryOp, conditions: &[Value]) -> Value {
+        conditions[1..].iter().fold(conditions[0], |all, one| self.b.binary(op, all, *one))
     }
 
     /// An `if` on the items' places, such as a test for the border: where all take its larger arm, they do so together.
     fn version(&mut self, stmt: &Stmt, condition: Value, holds: bool, items: &[usize], versioned: usize) {
         let Stmt::If { then, otherwise, loc, .. } = stmt else { return };
-        let join = if holds { BinaryOp::And } else { BinaryOp::Or };
-        let conditions: Vec<_> = items.iter().map(|item| self.items[*item].values[condition.index()]).collect();
-        let condition = conditions[1..].iter().fold(conditions[0], |all, one| self.b.binary(join, all, *one));
-        let together = self.nested(if holds { then } else { otherwise }, items, versioned + 1);
-        self.b.open();
-        items.iter().for_each(|item| self.stmt(stmt, &[*item], versioned));
-        let apart = self.b.close();
+        let conditions: Vec<_> = items.iter().map(|item| self.value(*item, condition)).collect();
+        let condition = self.joined(if holds { BinaryOp::And } else { BinaryOp::Or }, &conditions);
+        let together = self.nested(|this| this.block(if holds { then } else { otherwise }, items, versioned + 1));
+        let apart = self.nested(|this| this.one_by_one(stmt, items));
         let (then, otherwise) = if holds { (together, apart) } else { (apart, together) };
         self.b.push(Stmt::If { condition, then, otherwise, loc: *loc });
     }
 
-    /// Writes a statement once. Only a branch or a loop on which the items agree is written for several.
+    /// The items take the turns that all of them have together, and then a last one that only the first few may have.
+    fn staggered(&mut self, stmt: &Stmt, old: &For, items: &[usize], versioned: usize) {
+        let [start, end, step] = [old.start, old.end, old.step].map(|value| self.value(items[0], value));
+        let offsets: Vec<_> = (0..=items.len()).map(|offset| self.b.constant(offset as i64)).collect();
+        let (zero, last, far) = (offsets[0], offsets[items.len() - 1], self.b.constant(1i64 << 61));
+        // Range analysis all but always proves these, and the loops for the other case then vanish.
+        let ordered = [(zero, start), (start, far), (zero, end), (offsets[items.len()], step), (step, far)];
+        let mut is_plain: Vec<_> = ordered.map(|(a, b)| self.b.binary(BinaryOp::Le, a, b)).into();
+        for (item, offset) in items.iter().zip(&offsets) {
+            let expected = self.b.binary(BinaryOp::Add, start, *offset);
+            is_plain.push(self.b.binary(BinaryOp::Eq, self.value(*item, old.start), expected));
+        }
+        let count_from = |this: &mut Self, first: Value| {
+            for (item, offset) in items.iter().zip(&offsets) {
+                this.items[*item].values[old.counter.index()] = this.b.binary(BinaryOp::Add, first, *offset);
+            }
+        };
+        let condition = self.joined(BinaryOp::And, &is_plain);
+        let then = self.nested(|this| {
+            let (counter, whole_end) = (this.b.kernel.new_value(Scalar::I64), this.b.binary(BinaryOp::Sub, end, last));
+            let body = this.nested(|this| {
+                count_from(this, counter);
+                this.block(&old.body, items, versioned);
+            });
+            this.b.push(Stmt::For(For { counter, start, end: whole_end, step, body, ..*old }));
+            let distance = this.b.binary(BinaryOp::Sub, whole_end, start);
+            let distance = this.b.binary(BinaryOp::Max, distance, zero);
+            let turns = this.b.div_ceil(distance, step);
+            let done = this.b.binary(BinaryOp::Mul, turns, step);
+            let rest = this.b.binary(BinaryOp::Add, start, done);
+            count_from(this, rest);
+            for item in &items[..items.len() - 1] {
+                let condition = this.b.binary(BinaryOp::Lt, this.value(*item, old.counter), end);
+                let then = this.nested(|this| this.block(&old.body, &[*item], VERSIONED));
+                this.b.push(Stmt::If { condition, then, otherwise: Vec::new(), loc: old.loc });
+            }
+        });
+        let otherwise = self.nested(|this| this.one_by_one(stmt, items));
+        self.b.push(Stmt::If { condition, then, otherwise, loc: old.loc });
+    }
+
+    /// Writes a statement once. Only one on which the items agree is written for several.
     fn stmt(&mut self, old: &Stmt, items: &[usize], versioned: usize) {
-        let (mut stmt, own) = (head(old), &mut self.items[items[0]]);
+        let mut stmt = head(old);
+        if let Stmt::Let(_, Op::AssumeUniform(group, _)) = &mut stmt {
+            *group = self.shrunk(*group);
+        }
+        let own = &mut self.items[items[0]];
         stmt.operands_mut(|operand| *operand = own.values[operand.index()]);
         stmt.access_mut().into_iter().for_each(|access| access.buffer = own.buffers[access.buffer.index()]);
         match &mut stmt {
-            Stmt::Let(result, Op::Input(Input::Tid(axis))) => {
-                return own.values[result.index()] = own.tid[*axis as usize];
+            Stmt::Let(result, Op::Input(Input::Tid(axis) | Input::BlockIdx(axis))) => {
+                return own.values[result.index()] = own.place[*axis as usize];
+            }
+            Stmt::Let(result, Op::Input(Input::ThreadIdx(axis))) => {
+                return own.values[result.index()] = own.place[3 + *axis as usize];
             }
             Stmt::Let(_, Op::Get(var)) | Stmt::Set(var, _) => *var = own.vars[var.index()],
-            Stmt::Let(_, Op::Check(check)) => check.thread.clone_from(&own.tid),
+            Stmt::Let(_, Op::Check(check)) => check.thread.clone_from(&own.place),
             Stmt::Scope { label, .. } => {
                 self.labels[label.index()] = self.b.kernel.new_label();
                 *label = self.labels[label.index()];
@@ -158,7 +280,7 @@ impl Jam<'_> {
             *result = new;
         }
         for (new, old) in stmt.blocks_mut().zip(old.blocks()) {
-            *new = self.nested(old, items, versioned);
+            *new = self.nested(|this| this.block(old, items, versioned));
         }
         self.b.push(stmt);
     }

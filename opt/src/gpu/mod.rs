@@ -1,5 +1,6 @@
 //! What only the GPU needs: a grid that CUDA can launch, several items for each thread, and wide accesses.
 
+mod coarsen;
 mod flat;
 mod grid;
 mod jam;
@@ -16,6 +17,9 @@ use crate::Tier;
 pub fn map_onto_blocks(kernel: Kernel, tier: Tier, clauses: &mut Vec<Term>) -> Kernel {
     match kernel.signature.form {
         Form::Flat(_) => flat::map(&kernel, tier, clauses),
+        Form::Blocks { .. } if tier == Tier::Fast => {
+            grid::map(coarsen::coarsen(&kernel).unwrap_or(kernel), tier, clauses)
+        }
         Form::Blocks { .. } => grid::map(kernel, tier, clauses),
     }
 }

@@ -2,13 +2,14 @@
 
 use kern_ir::{BinaryOp, Input, Kernel, Op, Stmt, Storage, UnaryOp, Value, walk};
 
+use super::jam::Agreement;
 use crate::Tier;
 use crate::writer::{definitions, size};
 
 /// The bytes of the widest load or store, which is also what a thread should have in flight for each array.
-const WORD: i64 = 16;
+pub const WORD: i64 = 16;
 /// The most statements that a thread's items may have together.
-const STATEMENTS: usize = 2400;
+pub const STATEMENTS: usize = 2400;
 
 /// The items of one thread: `width` neighbours along the last axis, in each of `rows` rows. With one axis, a row is
 /// as long as the block's share of it.
@@ -18,11 +19,11 @@ pub struct Tile {
     pub width: i64,
 }
 
-/// How much each value grows when one axis of `tid()` grows by 1, where that is a constant. A clamp counts as none.
+/// How much each value grows when one axis of `tid()` or `thread_idx` grows by 1, where that is a constant. A clamp counts as none.
 pub struct Strides(Vec<Option<i64>>);
 
 impl Strides {
-    pub fn along(kernel: &Kernel, axis: usize) -> Strides {
+    pub fn along(kernel: &Kernel, axis: Input) -> Strides {
         let (definitions, mut strides) = (definitions(kernel), Strides(vec![Some(0); kernel.values.len()]));
         let constant = |value: Value| {
             if let Some(Op::Const(constant)) = definitions[value.index()] {
@@ -35,7 +36,7 @@ impl Strides {
             let mut is_fixed = !matches!(stmt, Stmt::Let(_, Op::Get(_) | Op::Atomic { .. }));
             stmt.operands(|operand| is_fixed &= strides.of(*operand) == Some(0));
             let stride = match stmt {
-                Stmt::Let(_, Op::Input(Input::Tid(own))) => Some(i64::from(*own as usize == axis)),
+                Stmt::Let(_, Op::Input(own)) => Some(i64::from(*own == axis)),
                 _ if is_fixed => Some(0),
                 Stmt::Let(_, op) => strides.of_op(op, constant),
                 Stmt::For(counted) => strides.of(counted.start),
@@ -75,17 +76,17 @@ impl Tile {
     pub fn choose(kernel: &Kernel, tier: Tier) -> Tile {
         let rank = kernel.signature.form.extents().len();
         // Items that take their own number of turns cannot share a loop, and would only make fewer threads.
-        let varying = super::jam::varying(kernel, &vec![true; rank]);
+        let agreement = Agreement::of(kernel, 1);
         let mut is_uneven = false;
         walk(&kernel.body, &mut |stmt| match stmt {
             Stmt::Loop { .. } | Stmt::Print { .. } => is_uneven = true,
-            Stmt::For(_) => stmt.operands(|bound| is_uneven |= varying[bound.index()]),
+            Stmt::For(_) => is_uneven |= !agreement.on_control(stmt),
             _ => {}
         });
         if tier == Tier::General || is_uneven || tier == Tier::Unaligned && has_loops(kernel) {
             return Tile::ONE;
         }
-        let (along, across) = (Strides::along(kernel, rank - 1), Strides::along(kernel, rank.saturating_sub(2)));
+        let [along, across] = [1, 2].map(|back| Strides::along(kernel, Input::Tid(rank.saturating_sub(back) as u32)));
         // The bytes from one item to the next, in each access that walks along the last axis or down the rows.
         let (mut steps, mut transposed, mut loads, mut scattered) = (Vec::new(), Vec::new(), Vec::new(), false);
         walk(&kernel.body, &mut |stmt| {

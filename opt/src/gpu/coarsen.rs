@@ -1,0 +1,100 @@
+//! Gives one GPU thread several neighbouring threads of a block.
+//!
+//! A kernel in which each thread moves one narrow element at a time then moves whole words, though every logical thread
+//! computes what it did before: sums keep their order, and so their bits.
+
+use kern_ir::{BinaryOp, Form, Input, Kernel, Loc, Node, Op, Scalar, ShuffleMode, Stmt, Storage, walk};
+
+use super::jam::{Agreement, jam};
+use super::tile::{STATEMENTS, Strides, WORD};
+use crate::writer::{Writer, definitions, size};
+
+/// A block that cooperates keeps this many GPU threads, so that a multiprocessor can still be full of them.
+const FEWEST_THREADS: u32 = 64;
+
+fn cooperates(stmt: &Stmt) -> bool {
+    stmt.any(&mut |stmt| stmt.is_collective() || matches!(stmt, Stmt::Let(_, Op::AssumeUniform(..))))
+}
+
+/// How many threads to join, if that gains anything.
+fn factor(kernel: &Kernel, block: [u32; 3]) -> Option<u32> {
+    let (along, mut widest, mut suits) = (Strides::along(kernel, Input::ThreadIdx(0)), 0, block[2] == 1);
+    walk(&kernel.body, &mut |stmt| match (stmt, stmt.access().map(|access| (access, kernel.buffer(access.buffer)))) {
+        (Stmt::Loop { .. } | Stmt::Print { .. }, _) => suits = false,
+        // The user has laid out a shared array for the threads as they are.
+        (_, Some((_, kern_ir::Buffer { storage: Storage::Shared { scratch: false, .. }, .. }))) => suits = false,
+        (Stmt::Load { results: values, .. } | Stmt::Store { values, .. }, Some((access, buffer)))
+            if matches!(buffer.storage, Storage::Param(_)) =>
+        {
+            match (along.of(access.index), values.len()) {
+                (Some(1), 1) => widest = widest.max(buffer.scalar.bytes()),
+                (Some(0) | None, 1) => {}
+                _ => suits = false,
+            }
+        }
+        _ => {}
+    });
+    let threads: u32 = block.iter().product();
+    let fewest = if kernel.body.iter().any(cooperates) { FEWEST_THREADS } else { 1 };
+    let fits = |count: &u32| {
+        block[0].is_multiple_of(*count)
+            && threads.is_multiple_of(fewest * count)
+            && *count as usize * size(&kernel.body) <= STATEMENTS
+    };
+    let most = (WORD as u32).checked_div(widest).filter(|_| suits)?;
+    (1..=most.ilog2()).rev().map(|power| 1 << power).find(fits).filter(|count| can_join(kernel, &along, *count))
+}
+
+/// Whether the joined threads can take every loop and every collective together.
+fn can_join(kernel: &Kernel, along: &Strides, count: u32) -> bool {
+    let (agreement, definitions, mut can) = (Agreement::of(kernel, count), definitions(kernel), true);
+    walk(&kernel.body, &mut |stmt| {
+        can &= match stmt {
+            Stmt::Let(_, Op::Shuffle { mode, lane, .. }) => {
+                *mode == ShuffleMode::Xor && matches!(definitions[lane.index()], Some(Op::Const(_)))
+            }
+            Stmt::Let(_, Op::Ballot { .. }) => false,
+            Stmt::Let(..) | Stmt::Sync { .. } => true,
+            _ if agreement.on_control(stmt) => true,
+            _ if stmt.any(&mut |stmt| stmt.is_collective()) => false,
+            Stmt::For(counted) => agreement.staggers(counted, along),
+            Stmt::Scope { .. } => !stmt.any(&mut |stmt| matches!(stmt, Stmt::For(_))),
+            _ => true,
+        }
+    });
+    can
+}
+
+/// Threads that never cooperate need not keep their blocks apart, so a GPU block then takes several.
+pub fn coarsen(kernel: &Kernel) -> Option<Kernel> {
+    let Form::Blocks { mut grid, mut block } = kernel.signature.form else { return None };
+    let count = factor(kernel, block)?;
+    let mut b = Writer::new(kernel).b;
+    let inputs = [0, 1, 2].map(Input::BlockIdx).into_iter().chain([0, 1, 2].map(Input::ThreadIdx));
+    let mut place: Vec<_> = inputs.map(|input| b.define(Scalar::I64, Op::Input(input))).collect();
+    let (factor, mut is_inside) = (b.constant(i64::from(count)), b.constant(true));
+    if kernel.body.iter().any(cooperates) {
+        block[0] /= count;
+    } else {
+        let (share, blocks) = (b.constant(i64::from(block[0] / count)), b.term(grid[0]));
+        let (first, own) = (b.binary(BinaryOp::Mul, place[0], factor), b.binary(BinaryOp::Div, place[3], share));
+        (place[0], place[3]) = (b.binary(BinaryOp::Add, first, own), b.binary(BinaryOp::Rem, place[3], share));
+        is_inside = b.binary(BinaryOp::Lt, place[0], blocks);
+        let formulas = &mut b.kernel.signature.formulas;
+        let count = formulas.constant(i64::from(count));
+        grid[0] = formulas.add(Node::DivCeil(grid[0], count), Scalar::I64);
+    }
+    b.kernel.signature.form = Form::Blocks { grid, block };
+    let first = b.binary(BinaryOp::Mul, place[3], factor);
+    let item = |offset: u32| {
+        let offset = b.constant(i64::from(offset));
+        place[3] = b.binary(BinaryOp::Add, first, offset);
+        place.clone()
+    };
+    let places: Vec<_> = (0..count).map(item).collect();
+    b.open();
+    jam(&mut b, kernel, &places, count as usize);
+    let then = b.close();
+    b.push(Stmt::If { condition: is_inside, then, otherwise: Vec::new(), loc: Loc(0) });
+    Some(b.finish())
+}
