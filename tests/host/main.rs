@@ -6,6 +6,7 @@ mod build;
 mod commands;
 mod conformance;
 mod docs;
+mod entries;
 mod formulas;
 mod hash;
 mod launch;

@@ -1,0 +1,131 @@
+//! What the optimiser makes of plain kernels, and which entry a launch takes at each edge of a guard.
+
+use kern::ir::{Kernel, Op, Scalar, Stmt, Storage, Symbol, walk};
+use kern_opt::{Entry, Settings, Target, Tier};
+
+const OPTIMISED: Settings = Settings { optimise: true, general_only: false };
+
+const COPY: &str = "kernel k(x: f32[n], y: out f32[n]) threads(n) { y[tid()] = x[tid()]; }";
+const SHIFTED: &str = "kernel k(x: f32[m], by: i64, y: mut f32[n]) threads(n) { y[tid()] = x[tid() + by]; }";
+const STENCIL: &str = "kernel k(x: f32[m, n], y: out f32[m, n]) threads(m, n) {
+    let (i, j) = tid();
+    y[i, j] = x[max(i - 1, 0), j] + x[min(i + 1, m - 1), j] + x[i, j] + if j > 0 { x[i, j - 1] } else { 0.0 };
+}";
+const NORM: &str = "use coop;
+kernel k(x: bf16[rows, n], y: out bf16[rows, n]) grid(rows) block(256) {
+    let mut sum = 0.0;
+    for j in thread_idx.x..n step 256 { sum += x[block_idx.x, j] as f32; }
+    sum = coop::this_block().sum(sum);
+    for j in thread_idx.x..n step 256 { y[block_idx.x, j] = (x[block_idx.x, j] as f32 / sum) as bf16; }
+}";
+
+fn entry(source: &str, target: Target, tier: Tier) -> Entry {
+    let instances = kern::compile(source).unwrap().kernel("k").unwrap().instances().unwrap();
+    kern_opt::entry(instances[0].ir(), target, tier, OPTIMISED)
+}
+
+fn count(kernel: &Kernel, test: impl Fn(&Stmt) -> bool) -> usize {
+    let mut count = 0;
+    walk(&kernel.body, &mut |stmt| count += usize::from(test(stmt)));
+    count
+}
+
+/// The lines of the checks that the fast entry keeps, which are the same for both targets.
+fn kept(source: &str) -> Vec<u32> {
+    let [gpu, cpu] = [Target::Gpu, Target::Cpu].map(|target| {
+        let Entry { kernel, kept, .. } = entry(source, target, Tier::Fast);
+        let mut lines: Vec<_> = kept.iter().map(|(site, _)| kernel.user_place(kernel.site(*site).loc).line).collect();
+        lines.dedup();
+        lines
+    });
+    assert_eq!(gpu, cpu);
+    gpu
+}
+
+/// The GPU's entry for these dimensions and this value of every integer parameter, with all arrays at `address`.
+fn tier(source: &str, dims: &[i128], param: i128, address: i128) -> Tier {
+    let holds = |tier: &&Tier| {
+        let (entry, mut values) = (entry(source, Target::Gpu, **tier), Vec::new());
+        entry.kernel.signature.formulas.evaluate(&mut values, |symbol| match symbol {
+            Symbol::Dim(dim) => dims[dim as usize],
+            Symbol::Param(_) => param,
+            Symbol::Address(_) => address,
+        });
+        entry.guard.is_none_or(|guard| values[guard.index()] == Some(1))
+    };
+    *Tier::order(Target::Gpu, OPTIMISED).iter().find(holds).unwrap()
+}
+
+#[test]
+fn plain_kernels_keep_no_check_and_no_wide_index() {
+    for source in [COPY, SHIFTED, STENCIL, NORM] {
+        assert_eq!(kept(source), [], "{source}");
+        let kernel = entry(source, Target::Gpu, Tier::Fast).kernel;
+        let is_wide = |stmt: &Stmt| stmt.access().is_some_and(|access| kernel.type_of(access.index) != Scalar::I32);
+        assert_eq!(count(&kernel, is_wide), 0, "{kernel}");
+    }
+}
+
+#[test]
+fn an_index_from_data_keeps_its_check_unless_it_is_bounded() {
+    let source = "kernel k(x: f32[n], at: u8[m], y: out f32[m]) threads(m) {
+        const TABLE = [0.5; 256];
+        let i = tid();
+        y[i] = x[at[i]];
+        y[i] += x[min(at[i] as i64, n - 1)] + TABLE[at[i]];
+        if at[i] + 1 < n { y[i] += x[at[i] + 1]; }
+    }";
+    assert_eq!(kept(source), [4]);
+}
+
+#[test]
+fn the_general_entry_keeps_every_check() {
+    let general = entry(SHIFTED, Target::Gpu, Tier::General);
+    assert_eq!(count(&general.kernel, |stmt| matches!(stmt, Stmt::Let(_, Op::Check(_)))), 2);
+    assert_eq!(general.guard, None);
+}
+
+#[test]
+fn neighbouring_items_move_in_words() {
+    for (source, bytes) in [(COPY, 16), (STENCIL, 16), (NORM, 4)] {
+        let kernel = entry(source, Target::Gpu, Tier::Fast).kernel;
+        let is_word = |stmt: &Stmt| {
+            stmt.access().is_some_and(|access| access.align >= bytes && matches!(kernel.buffer(access.buffer).storage, Storage::Param(_)))
+        };
+        assert!(count(&kernel, |stmt| is_word(stmt) && matches!(stmt, Stmt::Load { .. })) > 0, "{kernel}");
+        assert!(count(&kernel, |stmt| is_word(stmt) && matches!(stmt, Stmt::Store { .. })) > 0, "{kernel}");
+    }
+}
+
+#[test]
+fn a_ragged_size_stays_fast_and_a_misaligned_one_does_not() {
+    assert_eq!(tier(COPY, &[(1 << 30) - 3], 0, 256), Tier::Fast);
+    assert_eq!(tier(COPY, &[1], 0, 256), Tier::Fast);
+    assert_eq!(tier(COPY, &[1024], 0, 260), Tier::Unaligned);
+    assert_eq!(tier(STENCIL, &[1023, 1024], 0, 256), Tier::Fast);
+    assert_eq!(tier(STENCIL, &[1024, 1023], 0, 256), Tier::Unaligned);
+    assert_eq!(tier(NORM, &[7, 4095], 0, 256), Tier::Unaligned);
+}
+
+#[test]
+fn one_past_a_bound_takes_the_general_entry() {
+    assert_eq!(tier(SHIFTED, &[1028, 1024], 4, 256), Tier::Fast);
+    assert_eq!(tier(SHIFTED, &[1025, 1024], 1, 256), Tier::Unaligned);
+    assert_eq!(tier(SHIFTED, &[1027, 1024], 4, 256), Tier::General);
+    assert_eq!(tier(SHIFTED, &[1028, 1024], -4, 256), Tier::General);
+}
+
+#[test]
+fn what_passes_32_bits_takes_the_general_entry() {
+    assert_eq!(tier(COPY, &[1 << 31], 0, 256), Tier::General);
+    assert_eq!(tier(STENCIL, &[1 << 16, 1 << 15], 0, 256), Tier::General);
+    assert_eq!(tier(SHIFTED, &[1028, 1024], (1 << 32) + 4, 256), Tier::General);
+}
+
+#[test]
+fn a_seed_does_not_decide_the_entry() {
+    let source = "kernel k(seed: i64, x: f32[n], y: out f32[n]) threads(n) {
+        y[tid()] = x[rem_euclid((seed + tid()) * 0x2545_f491_4f6c_dd1d, n)];
+    }";
+    assert_eq!(tier(source, &[1 << 28], i64::MAX.into(), 256), Tier::Fast);
+}
