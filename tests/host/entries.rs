@@ -59,7 +59,7 @@ fn tier(source: &str, dims: &[i128], param: i128, address: i128) -> Tier {
 #[test]
 fn plain_kernels_keep_no_check_and_no_wide_index() {
     for source in [COPY, SHIFTED, STENCIL, NORM] {
-        assert_eq!(kept(source), [], "{source}");
+        assert!(kept(source).is_empty(), "{source}");
         let kernel = entry(source, Target::Gpu, Tier::Fast).kernel;
         let is_wide = |stmt: &Stmt| stmt.access().is_some_and(|access| kernel.type_of(access.index) != Scalar::I32);
         assert_eq!(count(&kernel, is_wide), 0, "{kernel}");

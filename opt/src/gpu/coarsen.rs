@@ -10,7 +10,7 @@ use super::tile::{STATEMENTS, Strides, WORD};
 use crate::writer::{Writer, definitions, size};
 
 /// A block that cooperates keeps this many GPU threads, so that a multiprocessor can still be full of them.
-const FEWEST_THREADS: u32 = 64;
+const FEWEST_THREADS: u32 = 128;
 
 fn cooperates(stmt: &Stmt) -> bool {
     stmt.any(&mut |stmt| stmt.is_collective() || matches!(stmt, Stmt::Let(_, Op::AssumeUniform(..))))
