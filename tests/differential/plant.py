@@ -1,0 +1,89 @@
+"""Plants a bug in each pass of the optimiser, and shows that generated programs find every one.
+
+Usage: python3 tests/differential/plant.py [--release] [PASS..]
+
+All the bugs go into one build, each behind a switch, and the sources are put back as soon as it is done.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SOURCES = ROOT / "opt" / "src"
+SEEDS = "0..20000"
+SWITCH = '\npub(crate) fn planted(name: &str) -> bool { std::env::var_os("PLANTED").is_some_and(|set| set == name) }\n'
+
+# For each pass: the paths to try, an expression in its file, and the wrong one.
+BUGS = {
+    "writer": ("opt-cpu-general", "ty.bits() <= middle.bits()", "true"),
+    "simplify/fold": ("opt-cpu-general", "((end - start).max(0) + step - 1) / step", "(end - start).max(0) / step"),
+    "simplify/exits": ("opt-cpu-general", "ends.contains(label)", "!ends.is_empty()"),
+    "simplify/dead": ("opt-cpu-general", "!std::mem::replace(read, true)", "{ *read = true; false }"),
+    "simplify/locals": ("opt-cpu-general", "at as i128 - first", "at as i128 - first + 1"),
+    "simplify/syncs": ("opt-cpu-general", "block(turn, buffers, in_use)", "block(turn, buffers, before)"),
+    "gpu/flat": ("opt-gpu-fast", "b.binary(BinaryOp::Lt, *last, *end)", "b.binary(BinaryOp::Le, *last, *end)"),
+    "gpu/grid": ("opt-gpu-general", "indices[*axis as usize]", "indices[0]"),
+    "gpu/jam": ("opt-gpu-fast", "if holds { BinaryOp::And } else { BinaryOp::Or }", "BinaryOp::Or"),
+    "gpu/merge": ("opt-gpu-fast", "start.rem_euclid(count) == 0", "true"),
+    "ranges/mod": ("opt-gpu-fast", "self.target == Target::Cpu", "true"),
+    "ranges/integers": ("opt-cpu-fast", "-self.form(a) + -1", "-self.form(a)"),
+    "ranges/atoms": ("opt-cpu-fast", "(0, smaller - 1)", "(0, smaller - 2)"),
+    "ranges/conditions": ("opt-cpu-fast", "vec![vec![-gap]]", "vec![vec![-gap + -1]]"),
+    "ranges/loops": ("opt-cpu-fast", "self.prover.state(bound - &counter)", "self.prover.state(bound - &counter + -1)"),
+    "ranges/prover": ("opt-cpu-fast", "goal - &fact + (scale - 1)", "goal - &fact + scale"),
+    "ranges/guard": ("opt-cpu-fast", "self.int(-form.constant)", "self.int(-form.constant - 1)"),
+}
+
+
+def planted(name: str, text: str) -> str:
+    _, right, wrong = BUGS[name]
+    if right not in text:
+        sys.exit(f"{name}.rs no longer has `{right}`; choose another bug for it")
+    return text.replace(right, f'(if crate::planted("{name}") {{ {wrong} }} else {{ {right} }})', 1)
+
+
+def build(names: list[str], profile: str, to: Path) -> None:
+    files = {name: SOURCES / f"{name}.rs" for name in [*names, "lib"]}
+    originals = {name: file.read_text() for name, file in files.items()}
+    changed = {name: text + SWITCH if name == "lib" else planted(name, text) for name, text in originals.items()}
+    try:
+        for name, text in changed.items():
+            files[name].write_text(text)
+        flags = ["--release"] if profile == "release" else []
+        subprocess.run(["cargo", "build", "-q", "--workspace", "--bin", "differential", *flags], cwd=ROOT, check=True)
+        shutil.copy(Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), profile, "differential"), to)
+    finally:
+        for name, text in originals.items():
+            files[name].write_text(text)
+
+
+def first_failure(program: Path, name: str) -> str | None:
+    """The first failure with the bug switched on, if the same seed passes without it."""
+    options = ["--paths", BUGS[name][0], "--failures=1", "--shrink=0"]
+    command = [str(program), SEEDS, *options]
+    report = subprocess.run(command, env=os.environ | {"PLANTED": name}, check=False, capture_output=True, text=True)
+    found = re.search(r"^==== (seed (\d+): .*)", report.stdout, re.MULTILINE)
+    if found:
+        subprocess.run([program, found[2], *options], check=True, capture_output=True)
+    return found[1] if found else None
+
+
+def main() -> None:
+    names = [word for word in sys.argv[1:] if word != "--release"] or list(BUGS)
+    with tempfile.TemporaryDirectory() as folder:
+        program, missed = Path(folder, "differential"), []
+        build(names, "release" if "--release" in sys.argv else "debug", program)
+        for name in names:
+            failure = first_failure(program, name)
+            print(f"{name}: {failure or 'NOT FOUND'}", flush=True)
+            missed += [] if failure else [name]
+    sys.exit(bool(missed))
+
+
+if __name__ == "__main__":
+    main()
