@@ -34,6 +34,7 @@ def imports(count):
 
 GROWING = "fn grow<const N: i64>() -> i64 { if N < 1 << 30 { grow::<{ 2 * N }>() + grow::<{ 2 * N + 1 }>() } else { N } }"
 DOUBLING = 'fn long(n: i64) -> str { let mut s = "x"; for _ in 0..n { s = s + s; } s }'
+SLOW = "fn slow() -> i64 { let mut s = 0; for i in 0..100000000 { s ^= i; } s }"
 HOARDING = "fn hoard() -> i64 { let mut v = [0; 1000000]; for i in 0..1000000 { let w = v + 1; v[i] = w[0]; } v[0] }"
 
 # Each program, and the words of its refusal.
@@ -60,7 +61,11 @@ PAST = {
     ),
     "memory of many constants": (
         lambda: each(2000, lambda i: f"const C{i} = [{i}i64; 1000000] + 1;\n"),
-        "limit of",
+        "limit of 8388608 scalars",
+    ),
+    "memory of one evaluation": (
+        lambda: "fn f() -> i64 { let v = [0; 1000000];" + each(300, lambda i: f"let mut w{i} = v; w{i}[0] = 1;") + "0 }\nconst C = f();",
+        "limit of 50000000 steps",
     ),
     "scalars in a value": (lambda: "const C = [[0u8; 100000]; 100000];", "limit of 1048576 scalars"),
     "scalars in a thread": (lambda: kernel("let v = [a; 20000]; y[0] = v[a];"), "limit of 16384 scalars"),
@@ -92,6 +97,11 @@ WITHIN = {
     "scalars in a thread": (lambda: kernel("let mut v = [a; 16000]; v[a] = 5; y[0] = v[a] + v[a + 1];"), 6),
     "a large table": (lambda: kernel("y[0] = C[a];", "const C = [7i64; 1000000];"), 7),
     "shared memory": (lambda: kernel("shared s: i64[1 << 20]; s[a] = 3; y[0] = s[a];", form="grid(1) block(1)"), 3),
+    "long calls that might be constants": (
+        lambda: kernel(each(2000, lambda _: "if a == 0 { if slow() > 0 { return; } }") + "y[0] = 1;", SLOW),
+        1,
+    ),
+    "a large untyped table": (lambda: kernel("y[0] = C[a] + C[a];", "const C = [7; 1000000];"), 14),
     "unrolling, which gives up": (lambda: kernel("#[unroll] for i in 0..1000000 { y[0] += i & a; }"), 500_000),
     "unrolling of nested loops": (
         lambda: kernel("#[unroll] for _ in 0..10 {" * 6 + "y[0] += a;" + "}" * 6),

@@ -26,6 +26,9 @@ pub enum Stop {
     Return(Value),
 }
 
+/// What an item of a new array costs, so that the steps of an evaluation also bound its memory.
+const ITEM_STEPS: u64 = 2;
+
 type Outcome<T = Value> = Result<T, Stop>;
 
 /// The values of a routine's locals.
@@ -106,7 +109,7 @@ impl Evaluator {
             ExprKind::Repeat(item) => {
                 let Type::Array(_, len) = &expr.ty else { return Err(Stop::Failed) };
                 let len = len.known().ok_or(Stop::Unknown)?;
-                self.spend(expr.ty.size())?;
+                self.spend(expr.ty.size() * ITEM_STEPS)?;
                 std::iter::repeat_n(self.eval(item, frame)?, len as usize).collect()
             }
             ExprKind::Apply(operation, operands) => {
@@ -240,7 +243,7 @@ impl Evaluator {
         for &step in steps {
             let Value::Items(items) = place else { return Err(Stop::Failed) };
             if Arc::strong_count(items) > 1 {
-                self.spend(items.len() as u64 / 4)?;
+                self.spend(items.len() as u64 * ITEM_STEPS)?;
             }
             place = Arc::make_mut(items).get_mut(step).ok_or(Stop::Failed)?;
         }
@@ -316,8 +319,9 @@ impl Evaluator {
             }
             return Ok(Value::Str(format!("{a}{b}").into()));
         }
+        let cost = if operands.iter().any(|operand| operand.items().is_some()) { ITEM_STEPS } else { 1 };
         Value::itemwise(operands, &mut |operands| {
-            self.spend(1)?;
+            self.spend(cost)?;
             let mut scalars = [Constant::FALSE; 3];
             for (scalar, operand) in scalars.iter_mut().zip(operands) {
                 let Value::Scalar(constant) = operand else { return Err(Stop::Failed) };

@@ -8,6 +8,8 @@ pub const INSTANCES: usize = 200_000;
 pub const STEPS: u64 = 50_000_000;
 /// Scalars in one value.
 pub const VALUE_SCALARS: u64 = 1 << 20;
+/// Scalars in all the constants of one program.
+pub const CONSTANT_SCALARS: u64 = 1 << 23;
 /// Scalars in one value that a thread holds; a constant table does not count.
 pub const THREAD_SCALARS: u64 = 1 << 14;
 /// Scalars that one `print`, `assert` or `format` shows.

@@ -167,9 +167,13 @@ impl Value {
             return leaf(operands);
         };
         let item = |operand: &Value, i: usize| operand.items().map_or(operand, |items| &items[i]).clone();
-        (0..len)
-            .map(|i| Value::itemwise(&operands.iter().map(|operand| item(operand, i)).collect::<Vec<_>>(), leaf))
-            .collect()
+        let (mut results, mut items) = (Vec::with_capacity(len), Vec::with_capacity(operands.len()));
+        for i in 0..len {
+            items.clear();
+            items.extend(operands.iter().map(|operand| item(operand, i)));
+            results.push(Value::itemwise(&items, leaf)?);
+        }
+        Ok(Value::Items(Arc::new(results)))
     }
 }
 

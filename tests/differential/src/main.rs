@@ -158,7 +158,10 @@ fn report(failure: Failure, time: Duration) {
     let Failure { seed, path, launch, kind, .. } = &failure;
     let again = |source: &str| {
         let told = worker::ask(&[format!("--paths={path}")], &format!("{launch}\n{source}")).ok()?;
-        told.failure.filter(|again| again.path == *path && again.kind == *kind)
+        // A program that is refused must stay refused for the same reason.
+        let is_alike =
+            |again: &Failure| path != "check" || again.detail.lines().next() == failure.detail.lines().next();
+        told.failure.filter(|again| again.path == *path && again.kind == *kind && is_alike(again))
     };
     let (mut source, mut detail) = (String::new(), failure.detail.clone());
     if !time.is_zero() {

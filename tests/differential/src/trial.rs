@@ -77,7 +77,7 @@ impl Trial {
         let modules = Modules::load(FilePath::new("generated.kern"), source, &[], &NoFiles);
         let program = Program::check(modules, Options::default());
         if let Some(first) = program.diagnostics().iter().find(|diagnostic| diagnostic.is_error()) {
-            return Err((first.code.id(), first.render(program.sources(), false)));
+            return Err((first.code.title(), first.render(program.sources(), false)));
         }
         let Some(ListingKind::Kernel(kernel)) = program.listings().first().map(|listing| &listing.kind) else {
             return Err(("no kernel", String::new()));

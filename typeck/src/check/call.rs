@@ -9,7 +9,7 @@ use super::convert::describe;
 use super::header::{GenericKind, Signature};
 use super::message::count;
 use super::names::{Callee, absent, last_name};
-use super::overload::{Fit, Misfit, Offer, Supply, best};
+use super::overload::{Fit, Misfit, Offer, Supply, best, may_fit};
 use super::scope::{Binding, Meaning};
 use super::type_expr::Explicit;
 use super::{Body, Def};
@@ -235,14 +235,12 @@ impl Body<'_> {
         for at in 0..call.args.len() {
             if matches!(call.args[at].state, State::Late) {
                 let offers: Vec<_> = call.args.iter().map(Arg::offer).collect();
-                let (fits, span) = (self.matches(signatures, call, &offers, false).0, call.span);
-                let wanted = fits
-                    .iter()
-                    .map(|fit| self.substitute(&fit.signature.params[fit.positions[at]].ty, &fit.solution, span));
-                let mut wanted: Vec<_> = wanted.collect();
-                wanted.dedup();
-                let hint = if wanted.len() == 1 { &wanted[0] } else { &Type::Unknown };
-                call.args[at].state = State::Checked(self.expr(call.args[at].syntax, hint));
+                let mut wanted = signatures.iter().filter_map(|signature| {
+                    let fit = self.matches(std::slice::from_ref(signature), call, &offers, false).0.pop()?;
+                    Some(self.substitute(&signature.params[fit.positions[at]].ty, &fit.solution, call.span))
+                });
+                let hint = wanted.next().filter(|first| wanted.all(|other| other == *first));
+                call.args[at].state = State::Checked(self.expr(call.args[at].syntax, &hint.unwrap_or(Type::Unknown)));
             }
         }
     }
@@ -270,7 +268,12 @@ impl Body<'_> {
             self.check_late(&signatures, &mut call);
         }
         let mut offers: Vec<_> = call.args.iter().map(Arg::offer).collect();
-        let (mut fits, mut misfits) = self.matches(&signatures, &call, &offers, true);
+        // Why the others do not fit matters only if none does.
+        let likely: Vec<_> = signatures.iter().filter(|signature| may_fit(signature, &offers)).cloned().collect();
+        let (mut fits, mut misfits) = self.matches(&likely, &call, &offers, true);
+        if fits.is_empty() && likely.len() < signatures.len() {
+            (fits, misfits) = self.matches(&signatures, &call, &offers, true);
+        }
         if fits.is_empty() && builtin && misfits.iter().all(|(_, misfit)| misfit.nearness() < 2) {
             self.note(last_name(call.path).span, None, NameKind::Function, None);
             return self.builtin(call);

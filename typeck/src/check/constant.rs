@@ -3,7 +3,7 @@
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
-use super::{Body, Def, Mode};
+use super::{Body, Checker, Def, Mode};
 use crate::eval::{Evaluator, Stop};
 use crate::limits;
 use crate::tree::Expr;
@@ -12,6 +12,15 @@ use crate::value::{Shared, Value};
 
 /// What may be spent on finding out whether code that could also run in the kernel is a constant.
 pub const TRIAL_STEPS: u64 = limits::STEPS / 25;
+/// A constant of up to this many scalars does not count towards [`limits::CONSTANT_SCALARS`].
+const SMALL_CONSTANT: u64 = 16;
+
+impl Checker {
+    /// What the next trial may spend. It is little once many have been in vain, so that checking stays quick.
+    fn trial_steps(&self) -> u64 {
+        self.futile_steps.clamp(TRIAL_STEPS / 200, TRIAL_STEPS).min(self.steps)
+    }
+}
 
 impl Body<'_> {
     /// The value of an expression if it is a constant, which may be an unknown one.
@@ -25,9 +34,14 @@ impl Body<'_> {
         if !expr.constant {
             return None;
         }
-        match Evaluator::new(TRIAL_STEPS.min(self.checker.steps), false).eval(expr, &mut self.frame) {
+        let steps = self.checker.trial_steps();
+        match Evaluator::new(steps, false).eval(expr, &mut self.frame) {
             Ok(value) => Some(value),
             Err(Stop::Unknown | Stop::Failed) => Some(Value::Unknown),
+            Err(Stop::OutOfSteps) => {
+                self.checker.futile_steps = self.checker.futile_steps.saturating_sub(steps);
+                None
+            }
             Err(_) => None,
         }
     }
@@ -104,6 +118,14 @@ impl Body<'_> {
         }
         let expr = self.settle_default(expr);
         let ty = if expr.ty.memory().is_some() { Type::Unknown } else { expr.ty.clone() };
+        // Small constants are bounded by the text, and one that only names another shares its memory.
+        if ty.size() > SMALL_CONSTANT && expr.value().is_none() {
+            self.checker.constant_scalars += ty.size();
+            if self.checker.constant_scalars > limits::CONSTANT_SCALARS {
+                let message = format!("the program's constants pass the limit of {} scalars", limits::CONSTANT_SCALARS);
+                return Expr { ty, ..self.error(Code::Limit, expr.span, message) };
+            }
+        }
         match self.evaluate(&expr, "the value of a `const`") {
             Ok(value) => Expr::known(value, ty, expr.span),
             Err(Stop::Unknown) => Expr::known(Value::Unknown, ty, expr.span),

@@ -80,6 +80,10 @@ pub struct Checker {
     depth: usize,
     /// What one evaluation may spend.
     steps: u64,
+    /// What the program may still spend on trials that run out of steps.
+    futile_steps: u64,
+    /// The scalars in all constants so far.
+    constant_scalars: u64,
     usages: FxHashMap<Span, Usage>,
     findings: Vec<Finding>,
     has_errors: bool,
@@ -217,6 +221,8 @@ impl Checker {
             running_factories: Vec::new(),
             depth: 0,
             steps: limits::STEPS,
+            futile_steps: limits::STEPS,
+            constant_scalars: 0,
             usages: FxHashMap::default(),
             index: Index::default(),
             indexed_names: FxHashMap::default(),

@@ -316,9 +316,11 @@ impl Lowering<'_> {
         let is_worth_folding = matches!(expr.kind, ExprKind::Call { .. } | ExprKind::Repeat(_) | ExprKind::Equal(_))
             || expr.ty == Type::Str;
         if expr.constant && is_worth_folding {
-            let mut evaluator = Evaluator::new(self.trial_steps, false);
+            // No thread could hold this, so it is a table or nothing.
+            let is_table = expr.ty.size() > limits::THREAD_SCALARS;
+            let mut evaluator = Evaluator::new(if is_table { limits::STEPS } else { self.trial_steps }, false);
             let outcome = evaluator.eval(expr, &mut eval::Frame::default());
-            self.trial_steps = evaluator.steps + 100;
+            self.trial_steps = self.trial_steps.min(evaluator.steps) + 100;
             if let Ok(value) = outcome {
                 return Ok(Val::Static(value));
             }

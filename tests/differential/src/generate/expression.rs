@@ -49,13 +49,14 @@ impl Generator {
     }
 
     pub(super) fn scalar(&mut self, ty: Scalar, depth: usize) -> String {
-        let text = match self.random.below(20) {
+        let text = match self.random.below(21) {
             _ if depth == 0 => self.leaf(ty),
             0 => self.leaf(ty),
             1 => self.choice(Type::Scalar(ty), depth - 1),
             2..5 => self.load(ty, depth - 1).unwrap_or_else(|| self.leaf(ty)),
             5 => self.item(ty, depth - 1),
             6 | 7 if let Some(call) = self.call(ty, depth - 1) => call,
+            20 if let Some(effect) = self.effect(depth - 1) => format!("({{ {effect} {} }})", self.leaf(ty)),
             _ if ty == Scalar::Bool => self.boolean(depth - 1),
             8 | 9 => {
                 let from = self.scalar_type();

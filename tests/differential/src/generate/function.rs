@@ -2,7 +2,7 @@
 
 use kern_ir::Scalar;
 
-use super::{Function, Generator, Readable, Scope, Type, digest};
+use super::{Function, Generator, Readable, Scope, Type, Variable, digest};
 use crate::marked::optional;
 
 /// The message of the assertion that compares a constant with the same call at run time.
@@ -52,14 +52,25 @@ impl Generator {
 
     /// The statements that make the places of `mut` parameters, and the call.
     fn invoke(&mut self, function: &Function, depth: usize) -> Option<(String, String)> {
-        let (mut before, mut arguments) = (String::new(), Vec::new());
+        let (mut before, mut arguments) = (String::new(), Vec::<String>::new());
         if let Some(scalar) = function.view {
             let suits = |array: &Readable| array.scalar == scalar && array.items.is_none();
             arguments.push(format!("flat({})", self.readable(suits)?.name));
         }
         for &(ty, mutable) in &function.params {
             let value = if ty == Type::Scalar(Scalar::I64) { self.index(depth) } else { self.value(ty, depth) };
-            arguments.push(if mutable {
+            let is_free = |it: &Variable| it.mutable && !arguments.iter().any(|used| used.starts_with(&it.name));
+            let has_part = |it: &Variable| it.ty.members().iter().any(|member| Type::Scalar(member.1) == ty);
+            let owner = self.variable(|it| mutable && is_free(it) && (it.ty == ty || has_part(it)));
+            arguments.push(if let Some(Variable { name, ty: whole, .. }) = owner {
+                match whole {
+                    _ if whole == ty => name,
+                    Type::Array(_, len) => {
+                        format!("{name}[{{ let at = {}; at }}]", self.index_into(&len.to_string(), 1))
+                    }
+                    _ => name + &whole.members().into_iter().find(|member| Type::Scalar(member.1) == ty)?.0,
+                }
+            } else if mutable {
                 let place = self.name("v");
                 before += &format!("let mut {place}: {ty} = {value};\n");
                 self.declare(&place, ty).mutable = true;
@@ -88,6 +99,8 @@ impl Generator {
     pub(super) fn closure(&mut self) -> String {
         let (name, param, ty) = (self.name("g"), self.name("p"), self.scalar_type());
         let body = self.nested(|g| {
+            g.scope.variables.iter_mut().for_each(|variable| variable.mutable = false);
+            g.scope.may_return = false;
             g.declare(&param, Type::Scalar(ty));
             g.scalar(ty, 2)
         });

@@ -25,7 +25,10 @@ impl Generator {
 
     fn index_along(&mut self, (len, known): &(String, Option<String>), depth: usize) -> String {
         match known {
-            Some(known) if self.dares() => format!("{known} + {}", self.random.pick(&["1", "-1", "a", "b"])),
+            Some(known) if self.dares() => format!("{known} + {}", {
+                let near = ["1".to_owned(), "-1".to_owned(), self.index(0)];
+                self.random.pick(&near)
+            }),
             Some(known) if self.random.percent(70) => known.clone(),
             // The long array usually holds a natural index, and launches seek the length at which it just does.
             _ if len == "k" && self.random.percent(75) => self.natural(depth + 1),

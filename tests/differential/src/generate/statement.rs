@@ -29,7 +29,7 @@ impl Generator {
         let written = match self.random.below(42) {
             0..4 => None,
             4..8 => Some(self.index_variable()),
-            8..12 => self.assignment(),
+            8..12 => self.assignment(2),
             12..16 if depth > 0 => Some(self.branch(depth)),
             16..20 if depth > 0 && self.scope.loops < 2 => Some(self.repeat(depth)),
             20..23 => self.exit(),
@@ -74,7 +74,17 @@ impl Generator {
         format!("let {}{name}: i64 = {value};\n", if mutable { "mut " } else { "" })
     }
 
-    fn assignment(&mut self) -> Option<String> {
+    /// What an operand may do on the way to its value, which shows the order of evaluation.
+    pub(super) fn effect(&mut self, depth: usize) -> Option<String> {
+        match self.scope.result {
+            Some(result) if self.scope.may_return && self.random.percent(25) => {
+                Some(format!("if {} {{ return {}; }}", self.index_condition(0), self.value(result, 0)))
+            }
+            _ => self.assignment(depth),
+        }
+    }
+
+    fn assignment(&mut self, depth: usize) -> Option<String> {
         let Variable { name, ty, natural, .. } = self.variable(|variable| variable.mutable)?;
         let (place, scalar) = match ty {
             _ if natural => {
@@ -83,9 +93,9 @@ impl Generator {
                 let change = if self.dares() { format!("-= {by}") } else { self.random.pick(&changes) };
                 return Some(format!("{name} {change};\n"));
             }
-            _ if self.random.percent(25) => return Some(format!("{name} = {};\n", self.value(ty, 2))),
+            _ if self.random.percent(25) => return Some(format!("{name} = {};\n", self.value(ty, depth))),
             Type::Array(scalar, len) if self.random.percent(60) => {
-                (format!("{name}[{{ let at = {}; at }}]", self.index_into(&len.to_string(), 1)), scalar)
+                (format!("{name}[{{ let at = {}; at }}]", self.index_into(&len.to_string(), depth.min(1))), scalar)
             }
             _ => {
                 let (member, scalar) = self.random.pick(&ty.members());
@@ -97,7 +107,7 @@ impl Generator {
             _ if scalar.is_int() => &["", "+", "+", "-", "*", "&", "|", "^"],
             _ => &["", "+", "-", "*", "/"],
         };
-        Some(format!("{place} {}= {};\n", self.random.pick(operators), self.scalar(scalar, 2)))
+        Some(format!("{place} {}= {};\n", self.random.pick(operators), self.scalar(scalar, depth)))
     }
 
     fn branch(&mut self, depth: usize) -> String {
