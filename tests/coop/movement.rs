@@ -33,7 +33,8 @@ fn scatter_follows_a_permutation() {
         let state = State { extra: ranks.repeat(case.threads() / case.group_size()), ..case.state(1000) };
         case.check("g.scatter(items, extra);", [state], |state| {
             for tile in state.items.chunks_mut(case.tile()) {
-                tile.to_vec().into_iter().zip(&ranks).for_each(|(item, &rank)| tile[rank as usize] = item);
+                let items = tile.to_vec();
+                ranks.iter().zip(items).for_each(|(&rank, item)| tile[rank as usize] = item);
             }
         });
     }
