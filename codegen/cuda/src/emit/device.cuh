@@ -156,6 +156,51 @@ __device__ __forceinline__ u32 bf16_pair(f32 low, f32 high) {
 #endif
 }
 
+__device__ __forceinline__ u32 add_f16x2(u32 a, u32 b) {
+    asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
+__device__ __forceinline__ u32 sub_f16x2(u32 a, u32 b) {
+    asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
+__device__ __forceinline__ u32 mul_f16x2(u32 a, u32 b) {
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
+__device__ __forceinline__ u32 add_bf16x2(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 900
+    asm("add.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#else
+    const f32 low = __fadd_rn(f32_from_bf16((bf16)a), f32_from_bf16((bf16)b));
+    return bf16_pair(low, __fadd_rn(f32_from_bf16((bf16)(a >> 16)), f32_from_bf16((bf16)(b >> 16))));
+#endif
+}
+
+__device__ __forceinline__ u32 sub_bf16x2(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 900
+    asm("sub.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#else
+    const f32 low = __fsub_rn(f32_from_bf16((bf16)a), f32_from_bf16((bf16)b));
+    return bf16_pair(low, __fsub_rn(f32_from_bf16((bf16)(a >> 16)), f32_from_bf16((bf16)(b >> 16))));
+#endif
+}
+
+__device__ __forceinline__ u32 mul_bf16x2(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 900
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#else
+    const f32 low = __fmul_rn(f32_from_bf16((bf16)a), f32_from_bf16((bf16)b));
+    return bf16_pair(low, __fmul_rn(f32_from_bf16((bf16)(a >> 16)), f32_from_bf16((bf16)(b >> 16))));
+#endif
+}
+
 // The low byte of each argument.
 __device__ __forceinline__ u32 pack_bytes(u32 a, u32 b, u32 c, u32 d) {
     return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);

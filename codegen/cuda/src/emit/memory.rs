@@ -6,6 +6,7 @@ use kern_ir::Scalar::{self, Bool, F32, F64, I32, U16, U32, U64};
 use kern_ir::{Access, AtomicOp, Constant, Storage, Value};
 
 use super::ops::convert;
+use super::pairs::stores_pairs;
 use super::text::{Expr, list, stored};
 use super::{Emitter, names};
 
@@ -133,6 +134,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn store(&mut self, values: &[Value], access: &Access) {
+        let in_pairs = stores_pairs(self.kernel, access, values.len());
         for word in self.words(access, values.len()) {
             let (items, place) = (&values[word.items.clone()], self.place(access, word.items.start));
             let statement = match *items {
@@ -140,7 +142,8 @@ impl Emitter<'_> {
                 [item] => format!("{place} = {}", self.item(item).to(word.lane).text),
                 _ => {
                     let ty = word.c_type();
-                    let lanes = items.chunks(items.len() / word.lanes).map(|items| self.pack(items, word.lane).text);
+                    let lanes =
+                        items.chunks(items.len() / word.lanes).map(|items| self.pack(items, word.lane, in_pairs).text);
                     let packed = if word.lanes == 1 { list(lanes) } else { format!("{ty}{{{}}}", list(lanes)) };
                     match word.part {
                         Some(part) => format!("store_word<{ty}, {part}>(&{place}, {packed})"),
@@ -161,8 +164,13 @@ impl Emitter<'_> {
         }
     }
 
-    fn pack(&self, items: &[Value], lane: Scalar) -> Expr {
+    fn pack(&self, items: &[Value], lane: Scalar, in_pairs: bool) -> Expr {
         let ty = self.kernel.type_of(items[0]);
+        if let (&[low, high], true) = (items, in_pairs)
+            && let Some(pair) = self.usage.computed_pair(low, high)
+        {
+            return self.pair(&pair, ty);
+        }
         let bits = |item| self.item(item).to(ty.unsigned()).to(U32);
         match *items {
             [item] => self.get_as(item, lane),

@@ -8,6 +8,7 @@ mod groups;
 mod memory;
 mod names;
 mod ops;
+mod pairs;
 mod storage;
 #[cfg(test)]
 mod tests;

@@ -23,7 +23,7 @@ struct Facts<'a> {
 }
 
 pub struct Usage<'a> {
-    kernel: &'a Kernel,
+    pub kernel: &'a Kernel,
     values: Vec<Facts<'a>>,
     pub live_vars: Vec<bool>,
     pub live_buffers: Vec<bool>,
@@ -131,7 +131,13 @@ impl<'a> Usage<'a> {
             }
             Stmt::Store { values, access } if values.len() > 1 => {
                 [access.index, access.allowed].into_iter().for_each(|value| visit(value, true));
-                values.iter().for_each(|&value| visit(self.rounded_from(value).unwrap_or(value), true));
+                let in_pairs = super::pairs::stores_pairs(self.kernel, access, values.len());
+                for items in values.chunks(2) {
+                    match in_pairs.then(|| self.computed_pair(items[0], items[1])).flatten() {
+                        Some(pair) => pair.leaves(&mut |value| visit(value, true)),
+                        None => items.iter().for_each(|&value| visit(self.rounded_from(value).unwrap_or(value), true)),
+                    }
+                }
             }
             // An expression in an arm of `?:` would be a branch, and one in the head of a loop would be run again.
             Stmt::Let(_, Op::Select(condition, a, b)) => {
