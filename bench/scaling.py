@@ -3,7 +3,6 @@
 Usage: python3 bench/scaling.py PATH_TO_KERN [ROW..]
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 Files = dict[str, str]
+RUNS = 3
 CHECK = ["check", "main.kern"]
 RUN = ["run", "main.kern", "k", "a=1", "x=ones:64", "--backend", "cpu"]
 EMIT = ["build", "main.kern", "--backend", "cuda", "-o", "out"]
@@ -88,8 +88,7 @@ def measure(program: Path, files: Files, words: list[str]) -> tuple[float, float
         for name, text in files.items():
             Path(folder, name).write_text(text)
         command = [sys.executable, "-S", "-c", MEASURE, str(program), *words]
-        count = int(os.environ.get("RUNS", "3"))
-        runs = [subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout for _ in range(count)]
+        runs = [subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout for _ in range(RUNS)]
     figures = [run.split()[-2:] for run in runs]
     return min(float(ms) for ms, _ in figures), min(float(memory) for _, memory in figures)
 

@@ -50,7 +50,10 @@ def planted(name: str, text: str) -> str:
 def build(names: list[str], profile: str, to: Path) -> None:
     files = {name: SOURCES / f"{name}.rs" for name in [*names, "lib"]}
     originals = {name: file.read_text() for name, file in files.items()}
-    changed = {name: "#![allow(unused)]\n" + text + SWITCH if name == "lib" else planted(name, text) for name, text in originals.items()}
+    changed = {
+        name: "#![allow(unused)]\n" + text + SWITCH if name == "lib" else planted(name, text)
+        for name, text in originals.items()
+    }
     try:
         for name, text in changed.items():
             files[name].write_text(text)

@@ -32,7 +32,9 @@ def imports(count):
     return files | {f"m{count}.kern": "pub fn f() -> i64 { 1 }", "main.kern": kernel("y[0] = m0::f();", "use m0;")}
 
 
-GROWING = "fn grow<const N: i64>() -> i64 { if N < 1 << 30 { grow::<{ 2 * N }>() + grow::<{ 2 * N + 1 }>() } else { N } }"
+GROWING = (
+    "fn grow<const N: i64>() -> i64 { if N < 1 << 30 { grow::<{ 2 * N }>() + grow::<{ 2 * N + 1 }>() } else { N } }"
+)
 DOUBLING = 'fn long(n: i64) -> str { let mut s = "x"; for _ in 0..n { s = s + s; } s }'
 SLOW = "fn slow() -> i64 { let mut s = 0; for i in 0..100000000 { s ^= i; } s }"
 HOARDING = "fn hoard() -> i64 { let mut v = [0; 1000000]; for i in 0..1000000 { let w = v + 1; v[i] = w[0]; } v[0] }"
@@ -64,7 +66,11 @@ PAST = {
         "limit of 8388608 scalars",
     ),
     "memory of one evaluation": (
-        lambda: "fn f() -> i64 { let v = [0; 1000000];" + each(300, lambda i: f"let mut w{i} = v; w{i}[0] = 1;") + "0 }\nconst C = f();",
+        lambda: (
+            "fn f() -> i64 { let v = [0; 1000000];"
+            + each(300, lambda i: f"let mut w{i} = v; w{i}[0] = 1;")
+            + "0 }\nconst C = f();"
+        ),
         "limit of 50000000 steps",
     ),
     "scalars in a value": (lambda: "const C = [[0u8; 100000]; 100000];", "limit of 1048576 scalars"),
@@ -73,11 +79,18 @@ PAST = {
     "bytes in a string": (lambda: DOUBLING + "\nconst S = long(40);", "limit of 1048576 bytes"),
     "inlining": (lambda: chain(60, "F(F(x))"), "limit of 1000000 operations"),
     "nesting after inlining": (
-        lambda: chain(300, "if x > 0 { if x > 1 { if x > 2 { if x > 3 { F(x) } else { 3 } } else { 2 } } else { 1 } } else { 0 }"),
+        lambda: chain(
+            300, "if x > 0 { if x > 1 { if x > 2 { if x > 3 { F(x) } else { 3 } } else { 2 } } else { 1 } } else { 0 }"
+        ),
         "limit of 1000",
     ),
     "operations in a signature": (
-        lambda: kernel("", form="threads(" + "+".join(f"({each(50, lambda j, i=i: f'a * {50 * i + j} + ')}1)" for i in range(50)) + ")"),
+        lambda: kernel(
+            "",
+            form="threads("
+            + "+".join(f"({each(50, lambda j, i=i: f'a * {50 * i + j} + ')}1)" for i in range(50))
+            + ")",
+        ),
         "limit of 4096 operations",
     ),
     "shared memory": (lambda: kernel("shared s: i64[1 << 40];", form="grid(1) block(1)"), "limit of 16777216 bytes"),

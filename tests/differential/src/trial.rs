@@ -106,7 +106,12 @@ impl Trial {
     }
 
     pub fn add(&mut self, launch: Launch) -> Result<(), Mismatch> {
-        self.case(launch).map(|case| self.cases.push(case))
+        let case = self.case(launch)?;
+        // Without its checks, a kernel that faults may do anything.
+        if case.wanted.result.is_ok() || !self.kernel.unchecked {
+            self.cases.push(case);
+        }
+        Ok(())
     }
 
     /// Adds round, ragged and extreme launches, and then two that are one step apart, of which just one faults.
@@ -139,8 +144,8 @@ impl Trial {
 
     pub fn count_launches(&self) {
         count("programs");
-        if self.cases[0].wanted.result.is_ok() {
-            count("programs whose first launch has no fault");
+        if self.cases.iter().any(|case| case.wanted.result.is_ok()) {
+            count("programs with a launch that has no fault");
         }
         for case in &self.cases {
             count(if case.wanted.result.is_ok() { "launches without a fault" } else { "launches with a fault" });
@@ -149,7 +154,8 @@ impl Trial {
 
     pub fn compare(&self, (name, path): (&str, Path)) -> Result<(), Mismatch> {
         tell("path", name);
-        tell("launch", &self.cases[0].launch.to_string());
+        let Some(first) = self.cases.first() else { return Ok(()) };
+        tell("launch", &first.launch.to_string());
         let backend: &dyn Backend = match path {
             Path::Interpreted(target, tier) => return self.interpret(name, target, tier),
             Path::Exported => {

@@ -67,8 +67,9 @@ impl Generator {
         body += &optional(&self.store());
         let (items, params, total) =
             (self.items.iter().cloned().collect::<String>(), self.params.concat(), self.total());
+        let attribute = optional(if self.random.percent(6) { "#[unchecked]\n" } else { "" });
         format!(
-            "{items}kernel generated(\n{inputs}    a: i64, b: i64, c: i32, zero: i32,\n    digests: mut u64[{total}],\n{params}) \
+            "{items}{attribute}kernel generated(\n{inputs}    a: i64, b: i64, c: i32, zero: i32,\n    digests: mut u64[{total}],\n{params}) \
              {form} {{\n{start}let mut h = 0u64;\n{body}{}}}\n",
             optional("digests[id] = h;\n"),
         )

@@ -64,6 +64,21 @@ impl Generator {
         Some(Self::convert(text, scalar, ty))
     }
 
+    /// Two loads, of which the first one's check may imply the second one's.
+    pub(super) fn related_loads(&mut self) -> Option<String> {
+        let array = self.readable(|array| array.dims.len() == 1 && array.items.is_none())?;
+        let (at, first, second, name) = (self.name("v"), self.name("v"), self.name("v"), &array.name);
+        let index = if array.dims[0].0 == "k" { self.natural(2) } else { self.index_into(&array.dims[0].0, 1) };
+        let shift = if self.dares() { self.index(1) } else { "0".to_owned() };
+        let near =
+            self.random.pick(&["/ 2", ">> 2", "& !1", "% 3", "* 1", "^ 1", "- 1"][..if self.dares() { 7 } else { 5 }]);
+        self.declare_index(&at, true, false);
+        [&first, &second].iter().for_each(|name| _ = self.declare(name, Type::Scalar(array.scalar)));
+        Some(format!(
+            "let {at} = {index} + {shift};\nlet {first} = {name}[{at}];\nlet {second} = {name}[{at} {near}];\n"
+        ))
+    }
+
     /// Binds a row, a slice or another shape of an array.
     pub(super) fn view(&mut self) -> Option<String> {
         let (array, name) = (self.readable(|_| true)?, self.name("view"));

@@ -26,7 +26,7 @@ impl Generator {
         if self.scope.together > Together::None && self.random.percent(35) {
             return self.collective();
         }
-        let written = match self.random.below(42) {
+        let written = match self.random.below(44) {
             0..4 => None,
             4..8 => Some(self.index_variable()),
             8..12 => self.assignment(2),
@@ -38,6 +38,7 @@ impl Generator {
             29 if in_kernel => Some(self.inexact()),
             30 | 31 => self.view(),
             32 => self.read(),
+            42 | 43 => self.related_loads(),
             33 => Some(self.closure()),
             34 | 35 => self.call_statement(),
             36 if in_kernel => self.compare_with_constant(),
