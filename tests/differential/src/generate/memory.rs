@@ -70,8 +70,8 @@ impl Generator {
         let (at, first, second, name) = (self.name("v"), self.name("v"), self.name("v"), &array.name);
         let index = if array.dims[0].0 == "k" { self.natural(2) } else { self.index_into(&array.dims[0].0, 1) };
         let shift = if self.dares() { self.index(1) } else { "0".to_owned() };
-        let near =
-            self.random.pick(&["/ 2", ">> 2", "& !1", "% 3", "* 1", "^ 1", "- 1"][..if self.dares() { 7 } else { 5 }]);
+        let near: &[_] = if self.dares() { &["^ 1", "- 1", "+ 1"] } else { &["/ 2", ">> 2", "& !1", "% 3"] };
+        let near = self.random.pick(near);
         self.declare_index(&at, true, false);
         [&first, &second].iter().for_each(|name| _ = self.declare(name, Type::Scalar(array.scalar)));
         Some(format!(
