@@ -11,13 +11,13 @@ Tensor = Any
 
 
 @triton.jit
-def axpy(a: Any, x: Any, y: Any, z: Any, n: Any, B: tl.constexpr) -> None:
+def axpy(a: tl.tensor, x: tl.tensor, y: tl.tensor, z: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
     i = tl.program_id(0) * B + tl.arange(0, B)
     tl.store(z + i, a * tl.load(x + i, i < n) + tl.load(y + i, i < n), i < n)
 
 
 @triton.jit
-def softmax_row(x: Any, y: Any, N: tl.constexpr, B: tl.constexpr) -> None:
+def softmax_row(x: tl.tensor, y: tl.tensor, N: tl.constexpr, B: tl.constexpr) -> None:
     j = tl.arange(0, B)
     i = tl.program_id(0) * N + j
     v = tl.load(x + i, j < N, -float("inf")).to(tl.float32)
@@ -26,7 +26,7 @@ def softmax_row(x: Any, y: Any, N: tl.constexpr, B: tl.constexpr) -> None:
 
 
 @triton.jit
-def rms_norm_row(x: Any, w: Any, y: Any, N: tl.constexpr, B: tl.constexpr) -> None:
+def rms_norm_row(x: tl.tensor, w: tl.tensor, y: tl.tensor, N: tl.constexpr, B: tl.constexpr) -> None:
     j = tl.arange(0, B)
     i = tl.program_id(0) * N + j
     v = tl.load(x + i, j < N, 0).to(tl.float32)
@@ -34,7 +34,7 @@ def rms_norm_row(x: Any, w: Any, y: Any, N: tl.constexpr, B: tl.constexpr) -> No
 
 
 @triton.jit
-def transpose_tile(x: Any, y: Any, m: Any, n: Any, B: tl.constexpr) -> None:
+def transpose_tile(x: tl.tensor, y: tl.tensor, m: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
     r = (tl.program_id(1) * B + tl.arange(0, B))[:, None]
     c = (tl.program_id(0) * B + tl.arange(0, B))[None, :]
     inside = (r < m) & (c < n)
