@@ -114,7 +114,7 @@ impl<'a> Launch<'a> {
 
     /// Starts the kernel, and does not wait for a GPU. Every array must be a [`DeviceArray`].
     ///
-    /// A fault is the error of [`Device::synchronize`], of a download, or of a later launch.
+    /// There, a fault is the error of [`Device::synchronize`], of a download, or of a later launch.
     pub fn queue(self) -> Result<()> {
         let prepared = self.prepare()?;
         let is_resident = |slot: &Slot| matches!(slot.arg, Some(Arg { data: Data::Resident { .. }, .. }));
