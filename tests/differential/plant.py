@@ -27,6 +27,11 @@ BUGS = {
     "simplify/locals": ("opt-cpu-general", "at as i128 - first", "at as i128 - first + 1"),
     "simplify/syncs": ("opt-cpu-general", "block(turn, buffers, in_use)", "block(turn, buffers, before)"),
     "gpu/flat": ("opt-gpu-fast", "b.binary(BinaryOp::Lt, *last, *end)", "b.binary(BinaryOp::Le, *last, *end)"),
+    "gpu/coarsen": (
+        "opt-gpu-fast",
+        "b.binary(BinaryOp::Lt, place[0], blocks)",
+        "b.binary(BinaryOp::Le, place[0], blocks)",
+    ),
     "gpu/grid": ("opt-gpu-general", "indices[*axis as usize]", "indices[0]"),
     "gpu/jam": ("opt-gpu-fast", "if holds { BinaryOp::And } else { BinaryOp::Or }", "BinaryOp::Or"),
     "gpu/merge": ("opt-gpu-fast", "start.rem_euclid(count) == 0", "true"),

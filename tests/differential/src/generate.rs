@@ -135,13 +135,15 @@ struct Generator {
     axes: Vec<(String, String)>,
     /// The threads in a block; 0 in a flat kernel.
     block: usize,
+    digest_bits: usize,
 }
 
 impl Generator {
-    fn new(random: Random) -> Generator {
+    fn new(mut random: Random) -> Generator {
+        let digest_bits = random.pick(&[8, 16, 32, 64]);
         let (types, params, outputs, axes) = Default::default();
         let (scope, items) = Default::default();
-        Generator { random, types, daring: 0, names: 0, scope, items, params, outputs, axes, block: 0 }
+        Generator { random, types, daring: 0, names: 0, scope, items, params, outputs, axes, block: 0, digest_bits }
     }
 
     fn name(&mut self, stem: &str) -> String {

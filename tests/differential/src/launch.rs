@@ -31,7 +31,7 @@ impl Launch {
         let rank = if let Form::Flat(extents) = &kernel.signature.form { extents.len() } else { 0 };
         let (l, mut m, mut n) = (random.between(1, 3), random.between(1, 9), random.between(1, 40));
         match rank {
-            0 => n = random.between(1, 130),
+            0 => n = random.between(1, 130.max(2 * i64::from(kernel.signature.form.block_size()) + 20)),
             1 if random.percent(12) => n = random.pick(&[1024, 2048]) + random.between(0, 40),
             1 => n = random.between(1, 100),
             _ if random.percent(8) => (m, n) = (random.between(250, 350), random.between(2, 5)),

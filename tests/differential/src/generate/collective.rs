@@ -2,6 +2,8 @@
 
 use kern_ir::Scalar;
 
+use crate::marked::optional;
+
 use super::{Generator, Readable, Together, Type};
 
 pub const COLLECTIVES: [&str; 28] = [
@@ -131,6 +133,36 @@ impl Generator {
         };
         self.declare(&name, result);
         format!("let {name} = {};\n", call(arguments))
+    }
+
+    /// The block's threads stride over a row, write one of their own, and may then add up what they saw.
+    pub(super) fn sweep(&mut self) -> String {
+        let (sum, at, target, size) = (self.name("v"), self.name("c"), self.name("swept"), self.block);
+        let (ty, written) = (self.number_type(), self.number_type());
+        self.parameter(&target, &format!("mut {written}[{} / {size}, n]", self.total()));
+        let start = self.random.pick(&["rank", "rank", "rank + 1", "rank + (b & 7)"]);
+        let end = self.random.pick(&["n", "n", "n - 1", "min(n, a * 70)", "min(n, n + b)"]);
+        let body = self.nested(|g| {
+            (g.scope.together, g.scope.loops, g.scope.may_return, g.scope.may_break) =
+                (Together::None, 2, false, false);
+            g.declare_index(&at, true, false);
+            g.scope.readable.retain(|array| array.dims.iter().any(|dim| dim.0 == "n"));
+            let dims = g.scope.readable.iter_mut().flat_map(|array| &mut array.dims);
+            dims.filter(|dim| dim.0 == "n").for_each(|dim| dim.1 = Some(at.clone()));
+            let (seen, kept) = (g.load(ty, 0).unwrap_or_else(|| g.literal(ty)), g.scalar(written, 1));
+            let store = format!("{target}[block_idx.y * grid_dim.x + block_idx.x, {at}] = {kept};\n");
+            optional(&format!("{sum} += {seen};\n")) + &optional(&store)
+        });
+        self.declare(&sum, Type::Scalar(ty)).mutable = true;
+        let mut text = format!("let mut {sum} = 0{ty};\nfor {at} in {start}..{end} step {size} {{\n{body}}}\n");
+        if self.scope.together == Together::Block && self.random.percent(60) {
+            self.items.insert("use coop;\n".to_owned());
+            text += &optional(&format!(
+                "{sum} = coop::{}(coop::this_block(), {sum});\n",
+                self.random.pick(&["sum", "max"])
+            ));
+        }
+        text
     }
 
     fn algorithm(&mut self, is_warp: bool) -> String {

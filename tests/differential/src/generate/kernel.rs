@@ -5,7 +5,9 @@ use kern_ir::Scalar;
 use super::{Generator, Readable, Together, Type};
 use crate::marked::optional;
 
-const BLOCKS: [[usize; 3]; 14] = [
+const BLOCKS: [[usize; 3]; 16] = [
+    [256, 1, 1],
+    [512, 1, 1],
     [32, 1, 1],
     [32, 1, 1],
     [64, 1, 1],
@@ -67,12 +69,18 @@ impl Generator {
         body += &optional(&self.store());
         let (items, params, total) =
             (self.items.iter().cloned().collect::<String>(), self.params.concat(), self.total());
+        let bits = self.digest_bits;
         let attribute = optional(if self.random.percent(6) { "#[unchecked]\n" } else { "" });
         format!(
-            "{items}{attribute}kernel generated(\n{inputs}    a: i64, b: i64, c: i32, zero: i32,\n    digests: mut u64[{total}],\n{params}) \
+            "{items}{attribute}kernel generated(\n{inputs}    a: i64, b: i64, c: i32, zero: i32,\n    digests: mut u{bits}[{total}],\n{params}) \
              {form} {{\n{start}let mut h = 0u64;\n{body}{}}}\n",
-            optional("digests[id] = h;\n"),
+            optional(&(self.store_digest() + "\n")),
         )
+    }
+
+    /// The digest's width decides how many threads the GPU may join.
+    pub(super) fn store_digest(&self) -> String {
+        format!("digests[id] = (h * 0x9e3779b97f4a7c15 >> {}) as u{};", 64 - self.digest_bits, self.digest_bits)
     }
 
     fn flat(&mut self) -> (String, String) {
@@ -93,7 +101,7 @@ impl Generator {
     fn blocks(&mut self) -> (String, String) {
         let [x, y, z] = self.random.pick(&BLOCKS);
         let size = x * y * z;
-        let across = format!("div_ceil(n, {})", size.max(24));
+        let across = format!("div_ceil(n, {})", if size > 128 { 1024 } else { size.max(24) });
         let down = self.random.pick(&["1", "1", "l"]);
         self.axes = vec![(format!("{across} * {down} * {size}"), "id".to_owned())];
         (self.block, self.scope.together) = (size, Together::Block);

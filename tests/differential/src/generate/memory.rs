@@ -64,6 +64,14 @@ impl Generator {
         Some(Self::convert(text, scalar, ty))
     }
 
+    /// A load at a multiple of the variable that was declared last, such as a loop's counter.
+    pub(super) fn load_by_latest(&mut self) -> Option<String> {
+        let latest = self.scope.variables.last().filter(|latest| latest.natural)?.name.clone();
+        let array = self.readable(|array| array.dims.len() == 1 && array.items.is_none() && array.dims[0].0 == "k")?;
+        let (stride, offset) = (self.random.pick(&[1, 1, 1, 2, 4]), self.natural(1));
+        Some(format!("h = h * 31 + {}[{latest} * {stride} + {offset}] as u64;\n", array.name))
+    }
+
     /// Two loads, of which the first one's check may imply the second one's.
     pub(super) fn related_loads(&mut self) -> Option<String> {
         let array = self.readable(|array| array.dims.len() == 1 && array.items.is_none())?;

@@ -26,6 +26,9 @@ impl Generator {
         if self.scope.together > Together::None && self.random.percent(35) {
             return self.collective();
         }
+        if self.scope.together > Together::None && self.scope.loops == 0 && self.random.percent(15) {
+            return self.sweep();
+        }
         let written = match self.random.below(44) {
             0..4 => None,
             4..8 => Some(self.index_variable()),
@@ -162,7 +165,8 @@ impl Generator {
             };
             (g.scope.uniform, g.scope.loops) = (false, g.scope.loops + 1);
             let advance = optional(&format!("{carried} += {};\n", g.random.between(1, 3)));
-            format!("{header} {{\n{first}{}{}{advance}}}\n", optional(&leave), g.body(depth))
+            let load = optional(&g.load_by_latest().unwrap_or_default());
+            format!("{header} {{\n{first}{}{load}{}{advance}}}\n", optional(&leave), g.body(depth))
         });
         format!("let mut {carried} = {start};\n{text}")
     }
@@ -225,7 +229,7 @@ impl Generator {
             _ if self.scope.may_break && self.random.percent(75) => self.random.pick(&["break", "continue"]).to_owned(),
             _ if !self.scope.may_return => return None,
             Some(result) => format!("return {}", self.value(result, 1)),
-            None => "digests[id] = h; return".to_owned(),
+            None => format!("{} return", self.store_digest()),
         };
         Some(format!("if {} {{ {exit}; }}\n", self.condition(1)))
     }
