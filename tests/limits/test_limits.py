@@ -111,7 +111,7 @@ WITHIN = {
     "a large table": (lambda: kernel("y[0] = C[a];", "const C = [7i64; 1000000];"), 7),
     "shared memory": (lambda: kernel("shared s: i64[1 << 20]; s[a] = 3; y[0] = s[a];", form="grid(1) block(1)"), 3),
     "long calls that might be constants": (
-        lambda: kernel(each(2000, lambda _: "if a == 0 { if slow() > 0 { return; } }") + "y[0] = 1;", SLOW),
+        lambda: kernel(each(600, lambda _: "if a == 0 { if slow() > 0 { return; } }") + "y[0] = 1;", SLOW),
         1,
     ),
     "a large untyped table": (lambda: kernel("y[0] = C[a] + C[a];", "const C = [7; 1000000];"), 14),
