@@ -63,8 +63,10 @@ def build(names: list[str], profile: str, to: Path) -> None:
         for name, text in changed.items():
             files[name].write_text(text)
         flags = ["--release"] if profile == "release" else []
-        subprocess.run(["cargo", "build", "-q", "--workspace", "--bin", "differential", *flags], cwd=ROOT, check=True)
-        shutil.copy(Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), profile, "differential"), to)
+        subprocess.run(
+            ["cargo", "build", "-q", "--workspace", "--example", "differential", *flags], cwd=ROOT, check=True
+        )
+        shutil.copy(Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), profile, "examples/differential"), to)
     finally:
         for name, text in originals.items():
             files[name].write_text(text)

@@ -76,7 +76,8 @@ struct Summary {
     failed: Vec<u64>,
 }
 
-fn main() -> io::Result<ExitCode> {
+/// Does what this process's arguments ask. Workers are further runs of the same executable.
+pub fn run() -> io::Result<ExitCode> {
     let arguments = Arguments::parse();
     if arguments.worker {
         worker::work(arguments.seeds, arguments.paths, arguments.export_every);
