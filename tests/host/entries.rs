@@ -90,7 +90,9 @@ fn neighbouring_items_move_in_words() {
     for (source, bytes) in [(COPY, 16), (STENCIL, 16), (NORM, 4)] {
         let kernel = entry(source, Target::Gpu, Tier::Fast).kernel;
         let is_word = |stmt: &Stmt| {
-            stmt.access().is_some_and(|access| access.align >= bytes && matches!(kernel.buffer(access.buffer).storage, Storage::Param(_)))
+            stmt.access().is_some_and(|access| {
+                access.align >= bytes && matches!(kernel.buffer(access.buffer).storage, Storage::Param(_))
+            })
         };
         assert!(count(&kernel, |stmt| is_word(stmt) && matches!(stmt, Stmt::Load { .. })) > 0, "{kernel}");
         assert!(count(&kernel, |stmt| is_word(stmt) && matches!(stmt, Stmt::Store { .. })) > 0, "{kernel}");

@@ -35,7 +35,11 @@ fn factor(kernel: &Kernel, block: [u32; 3]) -> Option<u32> {
         _ => {}
     });
     let threads: u32 = block.iter().product();
-    let fewest = if kernel.body.iter().any(cooperates) { FEWEST_THREADS } else { 1 };
+    let is_team = kernel.body.iter().any(cooperates);
+    let fewest = if is_team { FEWEST_THREADS } else { 1 };
+    // With fewer threads a block, more blocks run at once, and their rows leave the cache between two passes. Only
+    // narrow elements gain more than that loses.
+    suits &= !is_team || widest <= 2;
     let fits = |count: &u32| {
         block[0].is_multiple_of(*count)
             && threads.is_multiple_of(fewest * count)

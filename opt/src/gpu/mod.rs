@@ -7,8 +7,8 @@ mod jam;
 mod merge;
 mod tile;
 
-use kern_ir::{Form, Kernel, Term};
 pub use flat::MANY_ITEMS;
+use kern_ir::{Form, Kernel, Term};
 pub use merge::merge_accesses;
 
 use crate::Tier;

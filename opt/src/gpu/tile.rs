@@ -89,6 +89,7 @@ impl Tile {
         let [along, across] = [1, 2].map(|back| Strides::along(kernel, Input::Tid(rank.saturating_sub(back) as u32)));
         // The bytes from one item to the next, in each access that walks along the last axis or down the rows.
         let (mut steps, mut transposed, mut loads, mut scattered) = (Vec::new(), Vec::new(), Vec::new(), false);
+        let mut loaded = 0;
         walk(&kernel.body, &mut |stmt| {
             let Some(access) =
                 stmt.access().filter(|access| matches!(kernel.buffer(access.buffer).storage, Storage::Param(_)))
@@ -100,6 +101,7 @@ impl Tile {
                     .filter(|stride| (1..=8).contains(stride))
                     .map(|stride| stride * i64::from(kernel.buffer(access.buffer).scalar.bytes()))
             };
+            loaded += bytes(&along).filter(|_| matches!(stmt, Stmt::Load { .. })).unwrap_or(0);
             match (bytes(&along), bytes(&across)) {
                 (Some(step), _) => steps.push(step),
                 (None, Some(step)) if along.of(access.index) != Some(0) => transposed.push(step),
@@ -115,7 +117,13 @@ impl Tile {
             && (!transposed.is_empty()
                 || loads.iter().enumerate().any(|(at, buffer)| loads[..at].contains(buffer))
                 || has_loops(kernel));
-        let rows = (WORD / least.min(WORD)).min(8).max(if shares_rows { 4 } else { rank.min(2) as i64 });
+        let fewest = match shares_rows {
+            true if !transposed.is_empty() || tier == Tier::Unaligned => 8,
+            true => 4,
+            false => rank.min(2) as i64,
+        };
+        let enough = (2 * WORD).checked_div(loaded * width).unwrap_or(WORD);
+        let rows = (WORD / least.min(WORD)).min(enough).min(8).max(fewest);
         let mut tile = Tile { rows: 1 << rows.ilog2(), width };
         while tile != Tile::ONE && (tile.rows * tile.width) as usize * size(&kernel.body) > STATEMENTS {
             *(if tile.rows > 1 { &mut tile.rows } else { &mut tile.width }) /= 2;
