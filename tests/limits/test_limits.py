@@ -9,6 +9,7 @@ BYTES = 2 << 30
 SECONDS = 10
 # The tests' usual binary is not optimised, and takes about this many times as long.
 DEBUG_SLOWDOWN = 12
+SLOW_IN_DEBUG = ["instances", "steps on large values", "steps of many constants", "long calls that might be constants"]
 
 
 def kernel(body, items="", form="threads(1)"):
@@ -125,9 +126,12 @@ WITHIN = {
 
 
 @pytest.fixture
-def capped(program, tmp_path):
+def capped(program, tmp_path, limit):
     """Runs `kern` on a program. The cap is on the processor's time, which a busy machine does not change."""
-    seconds = SECONDS * (DEBUG_SLOWDOWN if program.parent.name == "debug" else 1)
+    is_debug = program.parent.name == "debug"
+    if is_debug and limit in SLOW_IN_DEBUG:
+        pytest.skip("an unoptimised build takes too long; set KERN to a release binary")
+    seconds = SECONDS * (DEBUG_SLOWDOWN if is_debug else 1)
 
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (BYTES, BYTES))

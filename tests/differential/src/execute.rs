@@ -45,7 +45,7 @@ pub struct Setting<'a> {
     pub device: Option<&'a dyn DeviceMemory>,
 }
 
-pub fn execute(signature: &Signature, setting: Setting, run: impl FnOnce(&Ready) -> Result<()>) -> Outcome {
+pub fn execute<'a>(signature: &Signature, setting: Setting<'a>, run: impl FnOnce(&Ready) -> Result<()>) -> Outcome {
     let (printed, mut written) = (Mutex::new(Vec::new()), Vec::new());
     let print = |line: &str| printed.lock().unwrap().push(line.to_owned());
     let context = Context { options: setting.options, print: &print, monitor: None };
@@ -65,13 +65,14 @@ pub fn execute(signature: &Signature, setting: Setting, run: impl FnOnce(&Ready)
         let memory: &mut [u8] = bytemuck::cast_slice_mut(&mut aligned);
         memory.copy_from_slice(&image);
         let base = device.map_or(Ok(memory.as_mut_ptr() as u64), |device| device.allocate(image.len(), &context))?;
-        let bind = |((param, argument), place): ((&kern_ir::Param, _), &std::ops::Range<usize>)| match argument {
-            &Argument::Value(ref scalars) => runtime::Argument::Value(scalars),
-            Argument::Array { shape, .. } => {
-                let (address, scalar) = (base + place.start as u64, param.element.scalar);
-                runtime::Argument::Array(runtime::Array { address, scalar, shape, writable: true, location })
-            }
-        };
+        let bind =
+            |((param, argument), place): ((&kern_ir::Param, &'a Argument), &std::ops::Range<usize>)| match argument {
+                Argument::Value(scalars) => runtime::Argument::Value(scalars),
+                Argument::Array { shape, .. } => {
+                    let (address, scalar) = (base + place.start as u64, param.element.scalar);
+                    runtime::Argument::Array(runtime::Array { address, scalar, shape, writable: true, location })
+                }
+            };
         let bound: Vec<_> = signature.params.iter().zip(arguments).zip(&places).map(bind).collect();
         let ready = Ready { plan: Plan::new(signature, &bound)?, context };
         let result = match (device, location) {
