@@ -7,6 +7,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyString, PyTuple};
 
+use crate::Few;
 use crate::dlpack::View;
 use crate::errors::{about, raise, refuse};
 use crate::framework::{Framework, helpers};
@@ -75,7 +76,8 @@ impl<'py> Call<'py> {
     ) -> PyResult<Call<'py>> {
         let py = args.py();
         let mut options = Options::default();
-        let mut given: Vec<_> = args.iter().map(|object| Given { object, keyword: None, array: None }).collect();
+        let mut given = Vec::with_capacity(args.len() + kwargs.map_or(0, |kwargs| kwargs.len()));
+        given.extend(args.iter().map(|object| Given { object, keyword: None, array: None }));
         for (keyword, object) in kwargs.into_iter().flatten() {
             let keyword = keyword.cast_into::<PyString>()?;
             if !options.take(kernel.registry(), keyword.to_str()?, &object)? {
@@ -85,17 +87,18 @@ impl<'py> Call<'py> {
         let mut stream = options.get("stream");
         let (instance, overload, places) = choose(py, kernel, &mut given, &mut stream)?;
         let mut arguments: Vec<_> = overload.iter().map(|_| None).collect();
-        given.into_iter().zip(places).for_each(|(given, place)| arguments[place] = Some(given));
-        arguments.iter_mut().for_each(|slot| drop(slot.take_if(|given: &mut Given| given.object.is_none())));
+        for (given, &place) in given.into_iter().zip(&places).filter(|(given, _)| !given.object.is_none()) {
+            arguments[place] = Some(given);
+        }
         Ok(Call { instance, arguments, options, stream })
     }
 }
 
 /// The parameter that each argument goes to. The error is what is wrong with the call.
-fn bind(kernel: &Kernel, overload: usize, given: &[Given]) -> Result<Vec<usize>, String> {
+fn bind(kernel: &Kernel, overload: usize, given: &[Given]) -> Result<Few<usize>, String> {
     let (params, keywords) = (&kernel.kernel.parameters()[overload], &kernel.keywords[overload]);
     let mut positional = (0..params.len()).filter(|&place| !params[place].is_out);
-    let mut places = Vec::with_capacity(given.len());
+    let mut places = Few::new();
     for Given { keyword, .. } in given {
         let place = match keyword.as_ref().map(|keyword| keyword.to_str().unwrap_or_default()) {
             None => positional.next().ok_or_else(|| {
@@ -143,7 +146,7 @@ fn describe(given: &Given, param: &HostParam, is_overloaded: bool) -> Result<Hos
     let name = param.name.clone();
     if param.is_array {
         let Some((_, view)) = &given.array else { return Err(not_an_array(&name, &given.object)) };
-        return Ok(HostArgument { name, ty: HostType::Exact(view.scalar), shape: view.shape.clone() });
+        return Ok(HostArgument { name, ty: HostType::Exact(view.scalar), shape: view.shape.to_vec() });
     }
     let numbers = Numbers::of(&given.object).map_err(|got| format!("`{name}` must be a number, but got {got}"))?;
     // A framework's scalar has a type of its own, which counts only where there is a choice.
@@ -167,9 +170,9 @@ fn choose<'k>(
     kernel: &'k Kernel,
     given: &mut [Given],
     stream: &mut Option<u64>,
-) -> PyResult<(Instance, &'k [HostParam], Vec<usize>)> {
+) -> PyResult<(Instance, &'k [HostParam], Few<usize>)> {
     let overloads = kernel.kernel.parameters();
-    let mut chosen: Vec<(Instance, &[HostParam], Vec<usize>)> = Vec::new();
+    let mut chosen: Vec<(Instance, &[HostParam], Few<usize>)> = Vec::new();
     // Overloads may name their parameters differently, so each is asked about in its own words.
     let mut refusals: Vec<(bool, kern::Error)> = Vec::new();
     for (overload, params) in overloads.iter().enumerate() {

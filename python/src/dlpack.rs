@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
 use kern::Scalar;
@@ -10,6 +11,8 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use pyo3::{ffi, intern};
+
+use crate::Few;
 
 const CPU: i32 = 1;
 const CUDA: i32 = 2;
@@ -48,37 +51,23 @@ pub struct Exchange {
     version: [u32; 2],
     _older: usize,
     _allocate: usize,
-    export: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut Managed) -> c_int>,
+    _export: usize,
     _import: usize,
-    _borrow: usize,
+    borrow: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut Tensor) -> c_int>,
     current_stream: Option<unsafe extern "C" fn(i32, i32, *mut *mut c_void) -> c_int>,
-}
-
-/// Keeps an array's memory alive. It is dropped with the GIL held.
-enum Owner {
-    Capsule { _capsule: Py<PyCapsule> },
-    Managed(NonNull<Managed>),
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        if let Owner::Managed(managed) = *self {
-            // SAFETY: The tensor was handed to us, and this is the one call of its deleter.
-            unsafe { managed.as_ref().deleter.inspect(|delete| delete(managed.as_ptr())) };
-        }
-    }
 }
 
 /// An array of some framework's, for as long as this lives.
 pub struct View {
     pub address: u64,
     pub scalar: Scalar,
-    pub shape: Vec<u64>,
+    pub shape: Few<u64>,
     /// In scalars, unless the array is contiguous and row-major.
     pub strides: Option<Vec<i64>>,
     pub writable: bool,
     pub location: Location,
-    _owner: Owner,
+    /// The array, or the capsule that keeps it alive.
+    _owner: Py<PyAny>,
 }
 
 fn unusable<T>(problem: String) -> PyResult<T> {
@@ -91,17 +80,18 @@ impl Exchange {
         let table = capsule.cast::<PyCapsule>().ok()?.pointer_checked(Some(c"dlpack_exchange_api")).ok()?;
         // SAFETY: A capsule of this name holds a table that starts with its version, and is laid out so in version 1.
         let exchange = unsafe { (table.cast::<u32>().read() == 1).then(|| table.cast::<Exchange>().read())? };
-        (exchange.export.is_some() && exchange.current_stream.is_some()).then_some(exchange)
+        (exchange.borrow.is_some() && exchange.current_stream.is_some()).then_some(exchange)
     }
 
     /// `array` has the type that this table came from.
     pub fn view(&self, array: &Bound<PyAny>) -> PyResult<View> {
-        let mut managed = ptr::null_mut();
-        // SAFETY: The GIL is held, and on success the tensor is ours.
-        match self.export.map(|export| unsafe { export(array.as_ptr(), &mut managed) }).zip(NonNull::new(managed)) {
-            // SAFETY: As above.
-            Some((0, managed)) => unsafe { View::of_managed(managed, Owner::Managed(managed)) },
-            _ => Err(PyErr::fetch(array.py())),
+        let mut tensor = MaybeUninit::uninit();
+        // SAFETY: The GIL is held. On success the tensor is filled in, and its memory is the array's.
+        unsafe {
+            match self.borrow.map(|borrow| borrow(array.as_ptr(), tensor.as_mut_ptr())) {
+                Some(0) => View::of(tensor.assume_init_ref(), true, array.clone().unbind()),
+                _ => Err(PyErr::fetch(array.py())),
+            }
         }
     }
 
@@ -124,7 +114,7 @@ impl View {
     /// The capsule is not consumed, so its own destructor ends the loan.
     pub fn of_capsule(capsule: &Bound<PyAny>) -> PyResult<View> {
         let capsule = capsule.cast::<PyCapsule>()?;
-        let owner = Owner::Capsule { _capsule: capsule.clone().unbind() };
+        let owner = capsule.clone().into_any().unbind();
         // SAFETY: The names promise these structs, which live as long as the capsule. The older starts with a tensor.
         unsafe {
             if capsule.is_valid_checked(Some(c"dltensor")) {
@@ -136,7 +126,7 @@ impl View {
 
     /// # Safety
     /// `owner` keeps the tensor alive.
-    unsafe fn of_managed(managed: NonNull<Managed>, owner: Owner) -> PyResult<View> {
+    unsafe fn of_managed(managed: NonNull<Managed>, owner: Py<PyAny>) -> PyResult<View> {
         // SAFETY: The caller's promise.
         let managed = unsafe { managed.as_ref() };
         if managed.version[0] != 1 {
@@ -148,7 +138,7 @@ impl View {
 
     /// # Safety
     /// The tensor is valid, and `owner` keeps it so.
-    unsafe fn of(tensor: &Tensor, writable: bool, owner: Owner) -> PyResult<View> {
+    unsafe fn of(tensor: &Tensor, writable: bool, owner: Py<PyAny>) -> PyResult<View> {
         use Scalar::*;
         let location = match tensor.device_type {
             CPU | CUDA_HOST => Location::Host,

@@ -10,6 +10,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+use crate::Few;
 use crate::call::{Call, Given, Options, not_an_array};
 use crate::dlpack::View;
 use crate::errors::{about, raise, refuse};
@@ -87,10 +88,10 @@ impl<'py> Call<'py> {
         py: Python<'py>,
         registry: &Registry,
         work: impl FnOnce(&dyn Compiled, &Plan, &Context) -> kern::Result<T> + Send,
-    ) -> PyResult<(T, Vec<Bound<'py, PyAny>>)> {
+    ) -> PyResult<(T, Few<Bound<'py, PyAny>>)> {
         let signature = self.instance.signature();
         let values = self.values()?;
-        let copies = self.copies(py)?;
+        let (mut unread, copies) = (&values[..], self.copies(py)?);
         let arguments =
             self.arguments.iter().enumerate().map(|(param, given)| match (given, &self.param(param).kind) {
                 (Some(Given { array: Some((_, original)), .. }), ParamKind::Array { .. }) => {
@@ -98,10 +99,13 @@ impl<'py> Call<'py> {
                     let View { address, scalar, ref shape, location, .. } = *view;
                     Argument::Array(Array { address, scalar, shape, writable: original.writable, location })
                 }
-                (Some(_), _) => Argument::Value(&values[param]),
+                (Some(_), _) => {
+                    let count = self.param(param).element.count() as usize;
+                    Argument::Value(unread.split_off(..count).unwrap_or_default())
+                }
                 (None, _) => Argument::Absent,
             });
-        let mut plan = Plan::new(signature, &arguments.collect::<Vec<_>>()).map_err(raise)?;
+        let mut plan = Plan::new(signature, &arguments.collect::<Few<_>>()).map_err(raise)?;
         let backend = self.backend(registry, plan.location())?;
 
         let device = match plan.location() {
@@ -110,7 +114,7 @@ impl<'py> Call<'py> {
         };
         let (mut stream, mut asynchronous) =
             (self.stream, self.arrays().all(|(.., framework, _)| framework.asynchronous));
-        let (mut outputs, mut allocated) = (Vec::new(), Vec::new());
+        let (mut outputs, mut allocated) = (Few::new(), Vec::new());
         for param in (0..signature.params.len()).filter(|&param| self.param(param).is_out()) {
             if let Some(given) = &self.arguments[param] {
                 outputs.push(given.object.clone());
@@ -126,7 +130,7 @@ impl<'py> Call<'py> {
             allocated.push(view);
         }
 
-        let mut options = self.options.numbers.clone();
+        let mut options = Few::from_slice(&self.options.numbers);
         let whole_device = [("device", u64::from(device.unwrap_or(0)))];
         if let Some(device) = device {
             options.extend([("device", device.into()), ("stream", stream.unwrap_or(0))]);
@@ -144,7 +148,9 @@ impl<'py> Call<'py> {
         }
         let result = result.map_err(raise)?;
         if let Some(device) = device {
-            USED_DEVICES.fetch_or(1 << (device % 64), Relaxed);
+            if USED_DEVICES.load(Relaxed) >> (device % 64) & 1 == 0 {
+                USED_DEVICES.fetch_or(1 << (device % 64), Relaxed);
+            }
             if is_unordered || !asynchronous {
                 wait_for(py, backend.as_ref(), &options)?;
             }
@@ -153,21 +159,25 @@ impl<'py> Call<'py> {
         Ok((result, outputs))
     }
 
-    /// The scalars of each value parameter.
-    fn values(&self) -> PyResult<Vec<Vec<Constant>>> {
-        let signature = self.instance.signature();
-        let value = |(param, given): (&Param, &Option<Given>)| match (&param.kind, given) {
-            (ParamKind::Array { .. }, Some(Given { object, array: None, .. })) => {
-                refuse(not_an_array(&param.name, object))
+    /// The scalars of all the values that were given, in order.
+    fn values(&self) -> PyResult<Few<Constant>> {
+        let (signature, mut scalars) = (self.instance.signature(), Few::new());
+        for (param, given) in signature.params.iter().zip(&self.arguments) {
+            match (&param.kind, given) {
+                (ParamKind::Array { .. }, Some(Given { object, array: None, .. })) => {
+                    return refuse(not_an_array(&param.name, object));
+                }
+                (ParamKind::Value { .. }, Some(Given { object, .. })) => {
+                    Numbers::of(object).and_then(|numbers| numbers.convert(&param.element, &mut scalars)).or_else(
+                        |got| {
+                            refuse(format!("`{}` must be `{}`, but got {got}", param.name, signature.type_text(param)))
+                        },
+                    )?;
+                }
+                _ => {}
             }
-            (ParamKind::Value { .. }, Some(Given { object, .. })) => {
-                Numbers::of(object).and_then(|numbers| numbers.convert(&param.element)).or_else(|got| {
-                    refuse(format!("`{}` must be `{}`, but got {got}", param.name, signature.type_text(param)))
-                })
-            }
-            _ => Ok(Vec::new()),
-        };
-        signature.params.iter().zip(&self.arguments).map(value).collect()
+        }
+        Ok(scalars)
     }
 
     fn backend<'r>(&self, registry: &'r Registry, location: Option<Location>) -> PyResult<&'r Arc<dyn Backend>> {
@@ -215,7 +225,7 @@ impl<'py> Call<'py> {
         let view = |framework: &'static Framework| framework.view(&output, self.stream).map(|view| (framework, view));
         match Framework::of(&output)?.map(view).transpose().map_err(|error| about(py, &param.name, error))? {
             Some((framework, view))
-                if view.scalar == param.element.scalar && view.shape == shape && view.strides.is_none() =>
+                if view.scalar == param.element.scalar && *view.shape == *shape && view.strides.is_none() =>
             {
                 Ok((output, framework, view))
             }
@@ -243,7 +253,7 @@ impl<'py> Call<'py> {
 
     /// A plan sees only the copy of an array that is not contiguous, so the original is judged here.
     fn refuse_overlap(&self, py: Python, index: usize, view: &View) -> PyResult<()> {
-        let layout = |view: &View| (view.address, view.scalar.bytes(), view.shape.clone(), view.strides.clone());
+        let layout = |view: &View| (view.address, view.scalar.bytes(), view.shape.to_vec(), view.strides.clone());
         let param = self.param(index);
         if param.is_writable() && view.writable && helpers(py)?.call_method1("repeats", (layout(view),))?.is_truthy()? {
             return refuse(format!("`{}` is writable, so its elements may not overlap each other", param.name));

@@ -16,6 +16,9 @@ mod shapes;
 
 use pyo3::prelude::*;
 
+/// A list that is usually short. A launch has a microsecond to spare, which a few allocations would use up.
+type Few<T> = smallvec::SmallVec<[T; 6]>;
+
 #[pymodule(gil_used = true)]
 mod _native {
     use std::ffi::OsString;

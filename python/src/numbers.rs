@@ -6,6 +6,8 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
 
+use crate::Few;
+
 /// A list that holds itself must not recurse for good.
 const DEEPEST: usize = 32;
 
@@ -18,14 +20,14 @@ enum Number {
 
 /// A number, or a rectangular nest of them.
 pub struct Numbers {
-    items: Vec<Number>,
+    items: Few<Number>,
     pub shape: Vec<u64>,
 }
 
 impl Numbers {
     /// The error says what the object is instead.
     pub fn of(object: &Bound<PyAny>) -> Result<Numbers, String> {
-        let mut numbers = Numbers { items: Vec::new(), shape: Vec::new() };
+        let mut numbers = Numbers { items: Few::new(), shape: Vec::new() };
         numbers.read(object, 0).map(|()| numbers)
     }
 
@@ -66,8 +68,8 @@ impl Numbers {
         }
     }
 
-    /// The error says what was given instead.
-    pub fn convert(&self, element: &Element) -> Result<Vec<Constant>, String> {
+    /// Appends them as scalars. The error says what was given instead.
+    pub fn convert(&self, element: &Element, scalars: &mut Few<Constant>) -> Result<(), String> {
         if !self.shape.iter().copied().eq(element.shape.iter().map(|&len| u64::from(len))) {
             return Err(if self.shape.is_empty() {
                 "one number".to_owned()
@@ -75,7 +77,7 @@ impl Numbers {
                 format!("the shape {:?}", self.shape)
             });
         }
-        self.items.iter().map(|&item| convert(item, element.scalar)).collect()
+        self.items.iter().try_for_each(|&item| convert(item, element.scalar).map(|scalar| scalars.push(scalar)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Launching: choose the first entry whose guard holds, load it if this is its first time, and queue it.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -67,16 +68,24 @@ pub struct Launcher {
 }
 
 /// A kernel's arguments, each starting at a whole word.
+#[derive(Default)]
 struct Arguments {
     words: Vec<u64>,
     starts: Vec<usize>,
+    pointers: Vec<*mut c_void>,
+}
+
+thread_local! {
+    /// The last launch's lists, so that the next allocates none.
+    static SPARE: Cell<Arguments> = Cell::default();
 }
 
 impl Arguments {
     fn of(plan: &Plan) -> Arguments {
         let params = &plan.signature().params;
-        let count = params.len() + plan.dims().len() + 2;
-        let mut arguments = Arguments { words: Vec::with_capacity(count + 4), starts: Vec::with_capacity(count) };
+        let mut arguments = SPARE.try_with(Cell::take).unwrap_or_default();
+        arguments.words.clear();
+        arguments.starts.clear();
         for (index, param) in params.iter().enumerate() {
             if let ParamKind::Array { .. } = param.kind {
                 arguments.push([plan.address(index)]);
@@ -95,6 +104,14 @@ impl Arguments {
     fn push(&mut self, words: impl IntoIterator<Item = u64>) {
         self.starts.push(self.words.len());
         self.words.extend(words);
+    }
+
+    /// The address of each, as the driver takes them.
+    fn pointers(&mut self) -> &mut [*mut c_void] {
+        let words = self.words.as_mut_ptr();
+        self.pointers.clear();
+        self.pointers.extend(self.starts.iter().map(|&start| words.wrapping_add(start).cast()));
+        &mut self.pointers
     }
 }
 
@@ -141,12 +158,12 @@ impl Launcher {
         }
         let launch = |lines: Option<[u64; 3]>| {
             lines.into_iter().for_each(|lines| arguments.push(lines));
-            let words = arguments.words.as_mut_ptr();
-            let pointers = arguments.starts.into_iter().map(|start| words.wrapping_add(start).cast::<c_void>());
             let (block, shared_bytes) = (kernel.signature.form.block(), emitted.dynamic_shared_bytes);
             fill_all()?;
             // SAFETY: The arguments are those that `emit::Function` lists, and the entry's guard holds.
-            unsafe { function.launch(grid, block, shared_bytes, stream, &mut pointers.collect::<Vec<_>>()) }
+            let launched = unsafe { function.launch(grid, block, shared_bytes, stream, arguments.pointers()) };
+            let _ = SPARE.try_with(|spare| spare.set(arguments));
+            launched
         };
         match emitted.line_words {
             0 => launch(None),
