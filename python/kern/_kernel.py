@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import keyword
 import re
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
@@ -57,14 +56,12 @@ class Kernel(_native.Kernel):
     def __init__(self, module: Module, expression: str, key: str | None = None) -> None:
         self._module, self._expression, self._key = module, expression, key
         self.__name__ = key or leading_name(expression)
+        self._concrete = self._instances()
         described = [(f"kernel {signature}", doc) for _, _, signature, doc in self._concrete]
         self.__doc__ = describe(described) if described else module._describe(leading_name(expression))
 
-    @cached_property
-    def _concrete(self) -> list[tuple[str, str, str, str]]:
-        return self._instances()
-
-    @cached_property
+    # Not a `cached_property`: before Python 3.12 that holds a lock, which a forked child may inherit held.
+    @property
     def _overloads(self) -> list[list[Parameter]]:
         return [[Parameter(*fields) for fields in overload] for overload in self._parameters()]
 

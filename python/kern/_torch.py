@@ -3,6 +3,7 @@
 import hashlib
 import math
 import operator
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +20,16 @@ Size = Any
 
 _operators: dict[str, Operator] = {}
 _registering = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """The thread that held it when the process forked is not in the child."""
+    global _registering
+    _registering = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def operator_for(kernel: Kernel, backward: Kernel | None) -> Operator:
