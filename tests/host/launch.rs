@@ -135,3 +135,18 @@ fn a_bundle_rebuilds_without_its_files() {
     let rebuilt = Compiler::new().rebuild(&serde_json::from_str(&stored).unwrap()).unwrap();
     assert_eq!(rebuilt.kernel("k").unwrap().launch().run().unwrap()["y"].as_slice::<i32>().unwrap(), [42]);
 }
+
+#[test]
+fn arrays_stay_on_a_device_between_queued_launches() {
+    let k = kernel("kernel k(by: i64, x: i32[n], y: mut i32[n]) threads(n) { y[tid() + by] += x[tid()]; }");
+    let gpu = Device::open("cuda").inspect_err(|_| eprintln!("SKIPPED on `cuda`: it is not available here")).ok();
+    for device in [Device::open("cpu").unwrap()].into_iter().chain(gpu) {
+        let (x, mut y) = (device.upload(&[1, 2, 3], &[3]).unwrap(), device.zeros(Scalar::I32, &[3]).unwrap());
+        let mut queue = |by: i64| k.launch().arg("by", by).arg("x", &x).arg("y", &mut y).queue().map(drop);
+        (0..4).for_each(|_| queue(0).unwrap());
+        let fault = queue(731).and_then(|()| device.synchronize()).unwrap_err();
+        assert!(matches!(fault, Error::Fault(_)), "{device:?}: {fault}");
+        queue(0).unwrap();
+        assert_eq!(y.download().unwrap().as_slice::<i32>().unwrap(), [5, 10, 15], "{device:?}");
+    }
+}

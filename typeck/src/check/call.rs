@@ -5,18 +5,18 @@ use std::sync::Arc;
 use kern_frontend::{Code, Diagnostic, Modules};
 use kern_grammar::{Span, ast};
 
+use super::Body;
 use super::convert::describe;
 use super::header::{GenericKind, Signature};
 use super::message::count;
 use super::names::{Callee, absent, last_name};
-use super::overload::{Fit, Misfit, Offer, Supply, best, may_fit};
+use super::overload::{Fit, Misfit, Offer, Supply, best};
+use super::overload_set::OverloadSet;
 use super::scope::{Binding, Meaning};
 use super::type_expr::Explicit;
-use super::{Body, Def};
 use crate::NameKind;
 use crate::tree::{Expr, ExprKind};
 use crate::types::{Bound, Type};
-use crate::value::Shared;
 
 /// An argument on its way to a parameter.
 pub struct Arg<'a> {
@@ -146,7 +146,7 @@ impl Body<'_> {
         match callee {
             Callee::Value(callee) => self.invoke(callee, call.args, call.span),
             Callee::Intrinsic => self.intrinsic(call),
-            Callee::Functions { defs, builtin } => self.call_functions(&defs, builtin, call),
+            Callee::Functions { set, builtin } => self.call_functions(&set, builtin, call),
         }
     }
 
@@ -259,20 +259,18 @@ impl Body<'_> {
             && signature.params.iter().all(|param| is_scalar(&param.ty))
     }
 
-    fn call_functions(&mut self, defs: &[Shared<Def>], builtin: bool, mut call: Call) -> Expr {
-        let signatures: Vec<_> = defs.iter().filter_map(|def| self.signature(def, call.path.span)).collect();
-        if signatures.len() < defs.len() {
-            return self.abandon(call.args, call.span);
-        }
+    fn call_functions(&mut self, set: &OverloadSet, builtin: bool, mut call: Call) -> Expr {
+        let Some(candidates) = self.candidates(set, call.path.span) else { return self.abandon(call.args, call.span) };
+        let signatures = &candidates.all;
         if !signatures.is_empty() {
-            self.check_late(&signatures, &mut call);
+            self.check_late(signatures, &mut call);
         }
         let mut offers: Vec<_> = call.args.iter().map(Arg::offer).collect();
         // Why the others do not fit matters only if none does.
-        let likely: Vec<_> = signatures.iter().filter(|signature| may_fit(signature, &offers)).cloned().collect();
+        let likely = candidates.likely(&offers);
         let (mut fits, mut misfits) = self.matches(&likely, &call, &offers, true);
         if fits.is_empty() && likely.len() < signatures.len() {
-            (fits, misfits) = self.matches(&signatures, &call, &offers, true);
+            (fits, misfits) = self.matches(signatures, &call, &offers, true);
         }
         if fits.is_empty() && builtin && misfits.iter().all(|(_, misfit)| misfit.nearness() < 2) {
             self.note(last_name(call.path).span, None, NameKind::Function, None);
@@ -305,7 +303,7 @@ impl Body<'_> {
                 Some(self.ambiguous(&several.iter().map(|at| &*fits[*at].signature).collect::<Vec<_>>(), call.span))
             }
         };
-        self.note(last_name(call.path).span, defs.first().map(|def| def.span()), NameKind::Function, None);
+        self.note(last_name(call.path).span, set.defs.first().map(|def| def.span()), NameKind::Function, None);
         error.into_iter().for_each(|error| self.report(error));
         self.abandon(call.args, call.span)
     }

@@ -26,6 +26,7 @@ mod message;
 mod names;
 mod operator;
 mod overload;
+mod overload_set;
 mod place;
 mod scope;
 mod stmt;
@@ -46,6 +47,7 @@ use self::header::Signature;
 use self::instance::{Duty, Instance, InstanceKey};
 use self::items::ModuleScope;
 use self::lints::Usage;
+use self::overload_set::{Lookup, OverloadSet};
 use self::scope::{Local, OpenClosure, Scope};
 use crate::eval::{Frame, Stop};
 use crate::tree::{Expr, LocalId};
@@ -72,6 +74,7 @@ pub struct Checker {
     constants: FxHashMap<Shared<Def>, Option<Expr>>,
     types: FxHashMap<Applied, Option<Type>>,
     signatures: FxHashMap<Shared<Def>, Option<Arc<Signature>>>,
+    overload_sets: FxHashMap<Lookup, Arc<OverloadSet>>,
     /// The launch is part of the key only where the instance looked at it.
     instances: FxHashMap<(InstanceKey, Option<Launch>), Option<Arc<Instance>>>,
     kernels: FxHashMap<Applied, Arc<CompiledKernel>>,
@@ -216,6 +219,7 @@ impl Checker {
             constants: FxHashMap::default(),
             types: FxHashMap::default(),
             signatures: FxHashMap::default(),
+            overload_sets: FxHashMap::default(),
             instances: FxHashMap::default(),
             kernels: FxHashMap::default(),
             running_factories: Vec::new(),

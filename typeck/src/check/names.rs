@@ -7,6 +7,7 @@ use kern_grammar::{FileId, Span, ast};
 use kern_ir::{Constant, Input, Scalar};
 
 use super::items::{Entry, Target, name_kind, suggest};
+use super::overload_set::OverloadSet;
 use super::scope::{Binding, Meaning};
 use super::{BUILTINS, Body, Def, Launch};
 use crate::NameKind;
@@ -93,7 +94,7 @@ pub enum Qualifier {
 pub enum Callee {
     /// An overload set, and whether one of the compiler's own functions stands behind it.
     Functions {
-        defs: Vec<Shared<Def>>,
+        set: Arc<OverloadSet>,
         builtin: bool,
     },
     Value(Expr),
@@ -171,7 +172,7 @@ impl Body<'_> {
     }
 
     /// The items that a path may mean as a value, or `None` if one of them failed to parse or import.
-    fn value_defs(&mut self, qualifier: &Qualifier, name: &str) -> Option<Vec<Shared<Def>>> {
+    pub(super) fn value_defs(&mut self, qualifier: &Qualifier, name: &str) -> Option<Vec<Shared<Def>>> {
         let nested = self.scope.bindings(name).filter(|_| matches!(qualifier, Qualifier::None));
         let nested =
             nested.filter_map(|binding| if let Meaning::Item(def) = &binding.meaning { Some(def) } else { None });
@@ -274,20 +275,13 @@ impl Body<'_> {
         if matches!(qualifier, Qualifier::Intrinsic) {
             return Some(Callee::Intrinsic);
         }
-        let Some(mut defs) = self.value_defs(&qualifier, &name.text) else {
+        let Some(set) = self.overload_set(&qualifier, &name.text, home) else {
             return Some(Callee::Value(Expr::error(path.span)));
         };
-        let at_home = home.into_iter().flat_map(|home| self.checker.exports(home, &name.text, false));
-        for def in at_home.filter_map(Entry::def) {
-            if !defs.contains(def) {
-                defs.push(def.clone());
-            }
-        }
-        let other = defs.iter().find(|def| !def.is_function()).cloned();
-        defs.retain(|def| def.is_function());
+        let defs = &set.defs;
         let builtin = path.segments.len() == 1 && BUILTINS.iter().any(|builtin| builtin.name == &*name.text);
-        match other {
-            Some(def) if name_kind(&def) == NameKind::Constant => {
+        match &set.other {
+            Some(def) if name_kind(def) == NameKind::Constant => {
                 let value = self.path(path, &Type::Unknown);
                 if matches!(value.ty, Type::Function(_)) || defs.is_empty() && !builtin {
                     return Some(Callee::Value(value));
@@ -302,7 +296,7 @@ impl Body<'_> {
             _ => {}
         }
         if builtin || !defs.is_empty() {
-            return Some(Callee::Functions { defs, builtin });
+            return Some(Callee::Functions { set, builtin });
         }
         self.binding(path).map(|binding| Callee::Value(self.use_binding(name, &binding)))
     }

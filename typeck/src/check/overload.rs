@@ -105,15 +105,6 @@ fn positions(signature: &Signature, offers: &[Offer]) -> Result<Vec<usize>, Misf
     missing.map_or(Ok(positions), |at| Err(Misfit::Missing(at)))
 }
 
-/// A quick test, which only turns away a candidate without generics that a positional argument does not suit.
-pub fn may_fit(signature: &Signature, offers: &[Offer]) -> bool {
-    let suits = |(offer, param): (&Offer, &ParamPattern)| match &offer.supply {
-        Supply::Value(ty) if offer.name.is_none() && !param.any_rank => ty.rank(&param.ty).is_some(),
-        _ => true,
-    };
-    !signature.generics.is_empty() || offers.iter().zip(&signature.params).all(suits)
-}
-
 fn bound_of(signature: &Signature, generic: usize) -> Bound {
     if let GenericKind::Type(bound, _) = signature.generics[generic] { bound } else { Bound::ANY }
 }
