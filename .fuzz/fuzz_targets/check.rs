@@ -30,5 +30,5 @@ fn check(text: &str) {
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     // As much stack as the library gives the checker.
-    thread::scope(|scope| drop(thread::Builder::new().stack_size(128 << 20).spawn_scoped(scope, || check(text))));
+    thread::scope(|scope| drop(thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, || check(text))));
 });
