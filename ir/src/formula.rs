@@ -17,7 +17,7 @@ pub enum Symbol {
     Dim(u32),
     /// The value of an integer or `bool` parameter.
     Param(u32),
-    /// The address of an array parameter, as a `u64`. Only guards use it.
+    /// The address of an array parameter, as a `u64`. Only guards use it, and only its lowest four bits.
     Address(u32),
 }
 

@@ -38,8 +38,9 @@ impl Display for Value {
 
 impl Display for Access {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Access { buffer, index, offset, allowed, align, .. } = self;
-        write!(f, "buffer{}[{index}{offset:+}] if {allowed} align {align}", buffer.0)
+        let Access { buffer, index, offset, allowed, align, is_last_read, .. } = self;
+        let hint = if *is_last_read { " last" } else { "" };
+        write!(f, "buffer{}[{index}{offset:+}] if {allowed} align {align}{hint}", buffer.0)
     }
 }
 

@@ -114,6 +114,8 @@ pub struct Access {
     pub allowed: Value,
     /// A power of two that the address is known to be a multiple of, in bytes.
     pub align: u32,
+    /// A hint that nothing reads this place again, so that a cache may drop it first.
+    pub is_last_read: bool,
     pub loc: Loc,
 }
 

@@ -94,6 +94,9 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
         }
         (kernel, reasons) = narrowed.finish(&mut clauses);
         kernel = simplify::tidy(verified(kernel));
+        if target == Target::Gpu {
+            kernel = verified(gpu::favour_rereads(kernel));
+        }
     }
     let mut kept = Vec::new();
     walk(&kernel.body, &mut |stmt| {

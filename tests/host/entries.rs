@@ -1,6 +1,6 @@
 //! What the optimiser makes of plain kernels, and which entry a launch takes at each edge of a guard.
 
-use kern::ir::{Kernel, Op, Scalar, Stmt, Storage, Symbol, walk};
+use kern::ir::{BinaryOp, Kernel, Op, Scalar, Stmt, Storage, Symbol, walk};
 use kern_opt::{Entry, Settings, Target, Tier};
 
 const OPTIMISED: Settings = Settings { optimise: true, general_only: false };
@@ -97,6 +97,52 @@ fn neighbouring_items_move_in_words() {
         assert!(count(&kernel, |stmt| is_word(stmt) && matches!(stmt, Stmt::Load { .. })) > 0, "{kernel}");
         assert!(count(&kernel, |stmt| is_word(stmt) && matches!(stmt, Stmt::Store { .. })) > 0, "{kernel}");
     }
+}
+
+fn rereading(first: &str, row: &str) -> Kernel {
+    let source = format!(
+        "use coop;
+        kernel k(x: f32[rows, n], y: out f32[rows, n]) grid(rows) block(256) {{
+            let mut own = 0.0;
+            for j in thread_idx.x..n step 256 {{ own = {first}; }}
+            own = coop::this_block().max(own);
+            for j in thread_idx.x..n step 256 {{ y[block_idx.x, j] = x[{row}, j] - own; }}
+        }}"
+    );
+    entry(&source, Target::Gpu, Tier::Fast).kernel
+}
+
+#[test]
+fn only_a_blocks_own_row_is_dropped_from_the_cache_at_its_second_reading() {
+    let last_reads = |kernel| count(&kernel, |stmt| stmt.access().is_some_and(|access| access.is_last_read));
+    assert!(last_reads(rereading("own + x[block_idx.x, j]", "block_idx.x")) > 0);
+    assert_eq!(last_reads(rereading("own + x[0, j]", "0")), 0);
+    assert_eq!(last_reads(rereading("own + x[0, j]", "block_idx.x")), 0);
+}
+
+#[test]
+fn a_first_reading_runs_backwards_only_if_its_order_cannot_show() {
+    let is_backwards = |stmt: &Stmt| matches!(stmt, Stmt::For(turns) if matches!(turns.body[0], Stmt::Let(_, Op::Binary(BinaryOp::Sub, _, b)) if b == turns.counter));
+    for (first, loops) in [
+        ("max(own, x[block_idx.x, j])", 1),
+        ("own + x[block_idx.x, j]", 0),
+        ("min(max(own, x[block_idx.x, j]), j as f32)", 0),
+        ("max(x[block_idx.x, j], 0.0)", 0),
+    ] {
+        assert_eq!(count(&rereading(first, "block_idx.x"), is_backwards), loops, "{first}");
+    }
+}
+
+#[test]
+fn a_loop_over_a_sparse_row_has_its_loads_in_flight_together() {
+    let source = "kernel k(starts: i32[m], at: i32[n], x: f32[_], y: out f32[m - 1]) threads(m - 1) {
+        let mut sum = 0.0;
+        for k in starts[tid()]..starts[tid() + 1] { sum += x[at[k]]; }
+        y[tid()] = sum;
+    }";
+    let kernel = entry(source, Target::Gpu, Tier::Fast).kernel;
+    let loads = |body: &[Stmt]| body.iter().filter(|stmt| matches!(stmt, Stmt::Load { .. })).count();
+    assert_eq!(count(&kernel, |stmt| matches!(stmt, Stmt::For(turns) if loads(&turns.body) == 8)), 1, "{kernel}");
 }
 
 #[test]

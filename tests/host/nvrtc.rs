@@ -82,6 +82,20 @@ fn compiles(folder: &str) {
     assert!(count > 0);
 }
 
+/// CUDA 13.0 compiles both instructions wrongly at -32768.
+#[test]
+fn nothing_is_negated_in_16_bits() {
+    let Ok(nvrtc) = Nvrtc::find().inspect_err(|why| eprintln!("SKIPPED: {why}")) else { return };
+    let source = "kernel k(x: i16[n], y: out [i64; 7][n]) threads(n) {
+        let a = x[tid()];
+        y[tid()] = [abs(a), -a, 0 - a, a * -1, a / -1, !a + 1, -(a as i32) as i16] as [i64; 7];
+    }";
+    let instances = kern::compile(source).unwrap().kernel("k").unwrap().instances().unwrap();
+    let ptx = nvrtc.compile(&kern_cuda::source([&**instances[0].ir()]), "sm_90", Code::Ptx, &[]).unwrap().bytes;
+    let ptx = String::from_utf8_lossy(&ptx);
+    assert!(ptx.contains("neg.s32") && !ptx.contains("neg.s16") && !ptx.contains("abs.s16"), "{ptx}");
+}
+
 macro_rules! folders {
     ($($name:ident $folder:literal,)*) => {$(
         #[test]

@@ -10,6 +10,7 @@ use kern_ir::{
 };
 
 use super::tile::Strides;
+use crate::simplify::is_light;
 use crate::writer::{head, size};
 
 /// How many `if`s within each other get a second version, for when all the items agree.
@@ -58,15 +59,6 @@ fn from_data(kernel: &Kernel) -> Vec<bool> {
         stmt.results().iter().for_each(|result| reached[result.index()] = is_reached);
     });
     reached
-}
-
-/// Whether an `if` only loads and computes a little, so that it will become predicated loads and selects.
-fn is_light(stmt: &Stmt) -> bool {
-    const STATEMENTS: usize = 80;
-    let is_heavy = |stmt: &Stmt| {
-        matches!(stmt, Stmt::Store { .. } | Stmt::For(_) | Stmt::Let(_, Op::Atomic { .. } | Op::Math(..)))
-    };
-    size(std::slice::from_ref(stmt)) <= STATEMENTS && !stmt.any(&mut |stmt| is_heavy(stmt))
 }
 
 /// One logical thread: its own values, variables and arrays in the new kernel.
@@ -152,7 +144,9 @@ impl Jam<'_> {
                     self.stmt(stmt, items, versioned)
                 }
                 Stmt::If { condition, then, otherwise, .. }
-                    if versioned < VERSIONED && !self.from_data[condition.index()] && !is_light(stmt) =>
+                    if versioned < VERSIONED
+                        && !self.from_data[condition.index()]
+                        && !is_light(std::slice::from_ref(stmt)) =>
                 {
                     self.version(stmt, *condition, size(then) >= size(otherwise), items, versioned);
                 }

@@ -1,15 +1,17 @@
-//! What only the GPU needs: a grid that CUDA can launch, several items for each thread, and wide accesses.
+//! What only the GPU needs: a grid that CUDA can launch, several items for each thread, wide accesses, and the cache.
 
 mod coarsen;
 mod flat;
 mod grid;
 mod jam;
 mod merge;
+mod reread;
 mod tile;
 
 pub use flat::MANY_ITEMS;
 use kern_ir::{Form, Kernel, Term};
 pub use merge::merge_accesses;
+pub use reread::favour_rereads;
 
 use crate::Tier;
 

@@ -8,6 +8,7 @@ use super::probes::Trust;
 use super::prover::Kind;
 use super::{NARROW, Ranges};
 use crate::Target;
+use crate::simplify::is_light;
 use crate::writer::size;
 
 /// A loop whose every thread takes the same few turns unrolls, if it then has at most this many statements.
@@ -51,7 +52,7 @@ impl Ranges<'_> {
         if has_short_step && !is_collective && is_innermost(old) && size(&old.body) <= UNROLLED {
             self.versioned_loop(old, turns, plain);
         } else {
-            self.write_loop(old, &turns, plain, 1, old.unroll);
+            self.write_loop(old, &turns, plain, old.unroll);
         }
     }
 
@@ -71,7 +72,7 @@ impl Ranges<'_> {
         }
         let (start, end, last) = (self.value(old.start), self.value(old.end), i128::from(old.inclusive));
         let zero = self.w.int(Scalar::I64, 0);
-        let mut ordered = vec![(zero, start), (start, end)];
+        let mut ordered = vec![(zero, start), (start, self.w.int(Scalar::I64, LIMIT)), (zero, end)];
         ordered.extend(limits.iter().map(|limit| (end, self.compute(&(limit.clone() + -last), Scalar::I64))));
         let condition = ordered.into_iter().fold(self.w.constant(true), |all, (a, b)| {
             let holds = self.w.binary(BinaryOp::Le, a, b);
@@ -87,15 +88,29 @@ impl Ranges<'_> {
             this.equate(&start, &turns.start);
             this.equate(&end, &turns.end);
             limits.into_iter().for_each(|limit| this.prover.assume(limit - &end));
-            this.narrow_loop(old, Turns { start, end, step: turns.step.clone() });
+            this.uneven_loop(old, Turns { start, end, step: turns.step.clone() });
         });
-        let otherwise = self.nested(|this| this.write_loop(old, &turns, plain, 1, Unroll::By(1)));
+        let otherwise = self.nested(|this| this.write_loop(old, &turns, plain, Unroll::By(1)));
         self.w.b.push(Stmt::If { condition, then, otherwise, loc: old.loc });
+    }
+
+    /// Where each thread has its own number of turns, a warp would wait for the runs of every length that are left. So
+    /// all turns go several at once, each under its own condition, which later becomes its loads' predicate.
+    fn uneven_loop(&mut self, old: &For, turns: Turns) {
+        let (at_once, step) = (self.turns_at_once(old), turns.step.constant);
+        if at_once == 1 || !is_light(&old.body) || !self.is_narrow(&(turns.end.clone() + step * at_once)) {
+            return self.narrow_loop(old, turns);
+        }
+        let whole = Turns { step: (step * at_once).into(), ..turns.clone() };
+        self.write_turns(old, &whole, Some(Scalar::I32), Unroll::By(1), |this, _, first| {
+            this.copies(old, &first, step, 1);
+            (1..at_once).for_each(|turn| this.run_if_inside(old, &turns, first.clone() + turn * step, 1));
+        });
     }
 
     fn narrow_loop(&mut self, old: &For, turns: Turns) {
         let Some(step) = turns.step.as_constant().filter(|_| is_innermost(old)) else {
-            return self.write_loop(old, &turns, Some(Scalar::I32), 1, old.unroll);
+            return self.write_loop(old, &turns, Some(Scalar::I32), old.unroll);
         };
         let distance = turns.end.clone() - &turns.start + (step - 1);
         let (least, greatest) = self.prover.range(&distance);
@@ -107,25 +122,33 @@ impl Ranges<'_> {
         let at_once = self.turns_at_once(old).min(1 << most.max(1).ilog2());
         let stride = step * at_once;
         if at_once == 1 || ![stride, -stride].iter().all(|reach| self.is_narrow(&(turns.end.clone() + *reach))) {
-            return self.write_loop(old, &turns, Some(Scalar::I32), 1, old.unroll);
+            return self.write_loop(old, &turns, Some(Scalar::I32), old.unroll);
         }
         let whole = Turns { end: turns.end.clone() + (step - stride), step: stride.into(), ..turns.clone() };
-        self.write_loop(old, &whole, Some(Scalar::I32), at_once, Unroll::By(1));
+        self.write_turns(old, &whole, Some(Scalar::I32), Unroll::By(1), |this, _, first| {
+            this.copies(old, &first, step, at_once)
+        });
         // The turns that are left go in runs of half as many, a quarter as many, and so on.
         let distance = self.prover.extreme(BinaryOp::Max, &distance, &0.into());
         for count in (0..at_once.ilog2()).rev().map(|power| 1 << power) {
             let first = self.prover.floor(&distance, 2 * count * step) * (2 * count * step) + &turns.start;
-            let bound = turns.end.clone() + -((count - 1) * step);
-            let [a, b] = [&first, &bound].map(|form| self.compute(form, Scalar::I32));
-            let condition = self.w.binary(BinaryOp::Lt, a, b);
-            let then = self.nested(|this| {
-                let range = (this.prover.range(&turns.start).0.max(NARROW.0), NARROW.1);
-                let counter = this.counter(a, &turns, range);
-                this.prover.state(bound - &counter + -1);
-                this.copies(old, &counter, step, count);
-            });
-            self.w.b.push(Stmt::If { condition, then, otherwise: Vec::new(), loc: old.loc });
+            self.run_if_inside(old, &turns, first, count);
         }
+    }
+
+    /// So many turns from `first`, if the loop has them all.
+    fn run_if_inside(&mut self, old: &For, turns: &Turns, first: Linear, count: i128) {
+        let step = turns.step.constant;
+        let bound = turns.end.clone() + -((count - 1) * step);
+        let [a, b] = [&first, &bound].map(|form| self.compute(form, Scalar::I32));
+        let condition = self.w.binary(BinaryOp::Lt, a, b);
+        let then = self.nested(|this| {
+            let range = (this.prover.range(&turns.start).0.max(NARROW.0), NARROW.1);
+            let counter = this.counter(a, turns, range);
+            this.prover.state(bound - &counter + -1);
+            this.copies(old, &counter, step, count);
+        });
+        self.w.b.push(Stmt::If { condition, then, otherwise: Vec::new(), loc: old.loc });
     }
 
     /// The atom of a value that a loop's counter takes.
@@ -157,7 +180,7 @@ impl Ranges<'_> {
             _ if self.target == Target::Cpu || !is_plain => 1,
             Unroll::By(turns) => turns as usize,
             _ if bytes == 0 => 1,
-            _ => BYTES_IN_FLIGHT.div_ceil(bytes).min(MOST_AT_ONCE),
+            _ => BYTES_IN_FLIGHT.div_ceil(bytes).next_power_of_two().min(MOST_AT_ONCE),
         };
         1 << wanted.min(UNROLLED / size(&old.body).max(1)).max(1).ilog2()
     }
@@ -175,25 +198,34 @@ impl Ranges<'_> {
     }
 
     /// A loop whose counter has type `plain` and cannot wrap; or, if there is no such type, the loop as it was.
-    fn write_loop(&mut self, old: &For, turns: &Turns, plain: Option<Scalar>, at_once: i128, unroll: Unroll) {
+    fn write_loop(&mut self, old: &For, turns: &Turns, plain: Option<Scalar>, unroll: Unroll) {
+        self.write_turns(old, turns, plain, unroll, |this, counter, form| {
+            this.values[old.counter.index()] = Some(this.w.cast(counter, this.old.type_of(old.counter)));
+            this.forms[old.counter.index()] = Some(form);
+            this.block(&old.body);
+        });
+    }
+
+    /// The same around any body, which `fill` writes from the counter and its form.
+    fn write_turns(
+        &mut self,
+        old: &For,
+        turns: &Turns,
+        plain: Option<Scalar>,
+        unroll: Unroll,
+        fill: impl FnOnce(&mut Self, Value, Linear),
+    ) {
         let Turns { start, end, step } = turns;
         let [first, last, stride] = match plain {
             Some(ty) => [start, end, step].map(|form| self.compute(form, ty)),
             None => [old.start, old.end, old.step].map(|value| self.value(value)),
         };
-        let (counter, own) = (self.w.b.kernel.new_value(self.w.b.type_of(first)), self.old.type_of(old.counter));
+        let counter = self.w.b.kernel.new_value(self.w.b.type_of(first));
         let (least, greatest) = self.w.b.type_of(counter).range();
         let range = (self.prover.range(start).0.max(least), greatest);
         let body = self.nested(|this| {
             let form = this.counter(counter, turns, range);
-            match step.as_constant().filter(|_| at_once > 1) {
-                Some(stride) => this.copies(old, &form, stride / at_once, at_once),
-                None => {
-                    this.values[old.counter.index()] = Some(this.w.cast(counter, own));
-                    this.forms[old.counter.index()] = Some(form);
-                    this.block(&old.body);
-                }
-            }
+            fill(this, counter, form);
         });
         let (inclusive, may_wrap) = if plain.is_some() { (false, false) } else { (old.inclusive, old.may_wrap) };
         self.w.b.push(Stmt::For(For {

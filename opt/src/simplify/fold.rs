@@ -1,7 +1,8 @@
 //! Folds constants, computes equal values once, follows variables, unrolls loops, and turns small `if`s into selects.
 
 use kern_ir::{
-    Access, BinaryOp, Block, Constant, For, Kernel, Label, Loc, Op, Stmt, Storage, UnaryOp, Value, Var, walk,
+    Access, BinaryOp, Block, Check, Constant, For, Kernel, Label, Loc, Op, Scalar, Stmt, Storage, UnaryOp, Value, Var,
+    walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -44,7 +45,7 @@ struct Mark {
 pub enum Extra {
     None,
     Unrolls,
-    /// Loads under a small `if` come out of it, and are allowed only if its condition holds.
+    /// Loads and checks under a small `if` come out of it, and count only if its condition holds.
     PredicatesLoads,
 }
 
@@ -228,6 +229,11 @@ impl Folder<'_> {
             match stmt {
                 Stmt::Set(var, value) => _ = assigned.insert(var, value),
                 Stmt::Let(result, Op::Get(var)) => _ = renamed.insert(result, self.get(var)),
+                Stmt::Let(result, Op::Check(check)) => {
+                    let is_skipped = if holds { self.w.not(condition) } else { condition };
+                    let condition = self.w.binary(BinaryOp::Or, is_skipped, check.condition);
+                    renamed.insert(result, self.w.op(Scalar::Bool, Op::Check(Check { condition, ..check })));
+                }
                 Stmt::Let(result, op) => _ = renamed.insert(result, self.w.op(self.w.b.type_of(result), op)),
                 Stmt::Load { results, access } => {
                     let is_taken = if holds { condition } else { self.w.not(condition) };
@@ -250,6 +256,7 @@ impl Folder<'_> {
                 self.w.b.as_constant(*divisor).filter(|divisor| divisor.ty.is_int()).map(|_| 4)
             }
             Stmt::Let(_, Op::Math(..) | Op::Unary(UnaryOp::Sqrt, _) | Op::AssumeUniform(..)) => None,
+            Stmt::Let(_, Op::Check(_)) => (self.extra == Extra::PredicatesLoads).then_some(4),
             Stmt::Let(_, op) => op.is_pure().then_some(1),
             Stmt::Load { access, .. } => {
                 (self.extra == Extra::PredicatesLoads && self.old.is_read_only(access.buffer)).then_some(4)

@@ -7,11 +7,12 @@ mod locals;
 mod syncs;
 mod unroll;
 
-use kern_ir::{Kernel, Value};
+use kern_ir::{Kernel, Op, Stmt, Value};
 
 use self::fold::Extra;
 
 use crate::verified;
+use crate::writer::size;
 
 /// Folds and unrolls, and moves value arrays into variables, which may let more be folded and unrolled.
 pub fn fully(mut kernel: Kernel) -> Kernel {
@@ -36,6 +37,15 @@ pub fn once(kernel: &Kernel) -> Kernel {
 pub fn predicate_loads(kernel: &Kernel) -> (Kernel, Vec<Value>) {
     let (kernel, values) = fold::run(kernel, Extra::PredicatesLoads);
     (tidy(kernel), values)
+}
+
+/// Whether code only loads and computes a little, so that under an `if` it may become predicated loads.
+pub fn is_light(block: &[Stmt]) -> bool {
+    const STATEMENTS: usize = 80;
+    let mut is_heavy = |stmt: &Stmt| {
+        matches!(stmt, Stmt::Store { .. } | Stmt::For(_) | Stmt::Let(_, Op::Atomic { .. } | Op::Math(..)))
+    };
+    size(block) <= STATEMENTS && !block.iter().any(|stmt| stmt.any(&mut is_heavy))
 }
 
 /// Removes what has no effect.

@@ -79,7 +79,8 @@ impl Trial {
         if let Some(first) = program.diagnostics().iter().find(|diagnostic| diagnostic.is_error()) {
             return Err((first.code.title(), first.render(program.sources(), false)));
         }
-        let Some(ListingKind::Kernel(kernel)) = program.listings().first().map(|listing| &listing.kind) else {
+        let generated = program.listings().iter().find(|listing| listing.name == "generated");
+        let Some(ListingKind::Kernel(kernel)) = generated.map(|listing| &listing.kind) else {
             return Err(("no kernel", String::new()));
         };
         kernel.verify().map_err(|problem| ("invalid IR", problem))?;

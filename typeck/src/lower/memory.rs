@@ -308,7 +308,7 @@ impl Lowering<'_> {
             let count = self.b.constant(i64::from(count));
             let (index, align) =
                 (self.b.binary(BinaryOp::Mul, region.index, count), self.b.kernel.buffer(*buffer).scalar.bytes());
-            Access { buffer: *buffer, index, offset: 0, allowed: region.allowed, align, loc }
+            Access { buffer: *buffer, index, offset: 0, allowed: region.allowed, align, is_last_read: false, loc }
         };
         region.columns.iter().zip(Layout::of(unit).counts).map(access).collect()
     }

@@ -25,6 +25,13 @@ template <class T, class Unsigned> __device__ __forceinline__ T wrapping_abs(T a
     return a < 0 ? (T)((Unsigned)0 - (Unsigned)a) : a;
 }
 
+// The empty `asm` keeps what is cut short from being computed in 16 bits, where CUDA 13.0 takes the `neg` and the `abs`
+// of -32768 for 32768. It costs no instruction.
+__device__ __forceinline__ u16 low_half(u32 a) {
+    asm("" : "+r"(a));
+    return (u16)a;
+}
+
 template <class T> __device__ __forceinline__ T least(T a, T b) { return b < a ? b : a; }
 
 template <class T> __device__ __forceinline__ T greatest(T a, T b) { return a < b ? b : a; }

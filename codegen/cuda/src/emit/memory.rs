@@ -108,12 +108,14 @@ impl Emitter<'_> {
             }
             self.locate(access.loc);
             if let [result] = *results {
-                self.define_if_allowed(result, access, Expr::tight(word.lane, place));
+                let read = if access.is_last_read { format!("__ldcs(&{place})") } else { place };
+                self.define_if_allowed(result, access, Expr::tight(word.lane, read));
                 continue;
             }
             let (ty, name) = (word.c_type(), format!("w{}", results[0].0));
             let read = match word.part {
                 Some(part) => format!("load_word<{ty}, {part}>(&{place})"),
+                None if access.is_last_read => format!("__ldcs((const {ty}*)&{place})"),
                 None => format!("*(const {ty}*)&{place}"),
             };
             // The word is taken apart outside the condition, so that later loads need not wait for this one.

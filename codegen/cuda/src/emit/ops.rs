@@ -69,7 +69,7 @@ impl Emitter<'_> {
             UnaryOp::Not => Expr::tight(word, format!("~{}", bits())),
             UnaryOp::Neg => Expr::infix(word, Expr::int(word, 0), "-", bits()),
             UnaryOp::Abs if ty.is_signed() => {
-                Expr::call(ty, &format!("wrapping_abs<{ty}, {}>", ty.unsigned()), [self.get(a)])
+                Expr::call(signed(word), &format!("wrapping_abs<{}, {word}>", signed(word)), [self.get(a)])
             }
             UnaryOp::CountOnes => Expr::call(I32, &format!("__popc{suffix}"), [bits()]),
             UnaryOp::LeadingZeros => adjusted(leading_zeros(bits()), "-", spare.into()),

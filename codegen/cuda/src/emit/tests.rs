@@ -33,7 +33,15 @@ impl Sample {
         self.stored += 32;
         let index = self.b.define(Scalar::I32, Op::Input(Input::ThreadIdx(0)));
         let allowed = allowed.unwrap_or_else(|| self.b.constant(true));
-        Access { buffer: BufferId(ty as u32), index, offset: self.stored, allowed, align, loc: Loc(0) }
+        Access {
+            buffer: BufferId(ty as u32),
+            index,
+            offset: self.stored,
+            allowed,
+            align,
+            is_last_read: false,
+            loc: Loc(0),
+        }
     }
 
     fn load_many(&mut self, ty: Scalar, count: usize, align: u32, allowed: Option<Value>) -> Vec<Value> {

@@ -33,7 +33,13 @@ impl Expr {
 
     /// C's conversion, unless it has that type already.
     pub fn to(self, ty: Scalar) -> Expr {
-        if self.ty == ty { self } else { Expr::tight(ty, format!("({ty}){self}")) }
+        match ty {
+            _ if self.ty == ty => self,
+            Scalar::I16 | Scalar::U16 if self.ty.is_int() && self.ty.bytes() > 2 => {
+                Expr::call(Scalar::U16, "low_half", [self.to(Scalar::U32)]).to(ty)
+            }
+            _ => Expr::tight(ty, format!("({ty}){self}")),
+        }
     }
 
     /// The same bits in another type of the same size.

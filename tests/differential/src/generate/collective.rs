@@ -165,6 +165,28 @@ impl Generator {
         text
     }
 
+    /// The block's threads go over its own row twice, as a softmax does.
+    pub(super) fn two_sweeps(&mut self) -> String {
+        let (size, ty, source) = (self.block, self.number_type(), self.name("twice"));
+        self.parameter(&source, &format!("{ty}[{} / {size}, n]", self.total()));
+        let (item, mut text) = (format!("{source}[block_idx.y * grid_dim.x + block_idx.x, at]"), String::new());
+        let start = self.random.pick(&["rank", "rank", "rank % 3"]);
+        let step = self.random.pick(&[size, size, 3, 4]);
+        for _ in 0..2 {
+            let own = self.name("v");
+            let joined = match self.random.below(8) {
+                0..3 => format!("{}({own}, {item})", self.random.pick(&["min", "max"])),
+                3..6 => format!("{own} {} {item}", self.random.pick(&["+", "+", "-"])),
+                6 => format!("max(min({own}, {item}), at as {ty})"),
+                _ => format!("{item} - {own}"),
+            };
+            text += &format!("let mut {own} = 1{ty};\n");
+            text += &optional(&format!("for at in {start}..min(n, {step} * 40) step {step} {{ {own} = {joined}; }}\n"));
+            self.declare(&own, Type::Scalar(ty));
+        }
+        text
+    }
+
     fn algorithm(&mut self, is_warp: bool) -> String {
         let all = ["direct", "striped", "vectorize", "transpose", "warp_transpose", "warp_transpose_timesliced"];
         let usable = if is_warp || !self.block.is_multiple_of(32) { 4 } else { 6 };

@@ -116,6 +116,18 @@ impl Generator {
         format!("let {name} = |{param}: {ty}| {body};\n")
     }
 
+    pub(super) fn overloaded_call(&mut self) -> String {
+        const OVERLOADS: &str = "fn stir<T: Num>(x: T) -> T { x + x }\nfn stir<T: Float>(x: T) -> T { x / 3 }\n\
+                                 fn stir(x: i32) -> i32 { !x }\nfn stir(x: bool) -> bool { !x }\n\
+                                 fn stir<T: Scalar, const N: i64>(x: [T; N]) -> [T; N] { [x[N - 1]; N] }\n";
+        self.items.insert(optional(OVERLOADS));
+        let (name, scalar) = (self.name("v"), self.scalar_type());
+        let ty = if self.random.percent(25) { Type::Array(scalar, 3) } else { Type::Scalar(scalar) };
+        let argument = self.value(ty, 1);
+        self.declare(&name, ty);
+        format!("let {name}: {ty} = {argument};\nlet {name} = stir({name});\n")
+    }
+
     /// Calls a function on the same arguments at compile time and, behind a parameter that is 0, at run time.
     pub(super) fn compare_with_constant(&mut self) -> Option<String> {
         let function = self.callee(|function| function.view.is_none() && function.name.starts_with('f'))?;

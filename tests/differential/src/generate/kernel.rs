@@ -26,7 +26,7 @@ const BLOCKS: [[usize; 3]; 16] = [
 
 impl Generator {
     pub(super) fn kernel(mut self) -> String {
-        let (form, start) = if self.random.percent(62) { self.flat() } else { self.blocks() };
+        let (form, mut start) = if self.random.percent(62) { self.flat() } else { self.blocks() };
         let known = |g: &Generator, dim: &str| {
             let index = g.axes.iter().find(|(extent, _)| extent.split(' ').next() == Some(dim));
             (dim.to_owned(), index.map(|(_, index)| index.clone()))
@@ -46,6 +46,12 @@ impl Generator {
             let ty = if let Type::Array(..) = ty { ty } else { Type::Scalar(self.scalar_type()) };
             inputs += &optional(&format!("    {name}: {ty},\n"));
             self.declare(name, ty).uniform = true;
+        }
+        // One kernel in four comes from a generic factory.
+        let captured = self.random.percent(25).then(|| self.scalar_type());
+        if let Some(ty) = captured {
+            start += "let captured: T = CAPTURED[N % 2];\n";
+            self.declare("captured", Type::Scalar(ty)).uniform = true;
         }
         self.declare("c", Type::Scalar(Scalar::I32)).uniform = true;
         for (name, natural) in [("l", true), ("b", false), ("m", true), ("n", true), ("a", true)] {
@@ -71,10 +77,16 @@ impl Generator {
             (self.items.iter().cloned().collect::<String>(), self.params.concat(), self.total());
         let bits = self.digest_bits;
         let attribute = optional(if self.random.percent(6) { "#[unchecked]\n" } else { "" });
-        format!(
-            "{items}{attribute}kernel generated(\n{inputs}    a: i64, b: i64, c: i32, zero: i32,\n    digests: mut u{bits}[{total}],\n{params}) \
+        let (name, generics) = if captured.is_some() { ("made", "<const N: i64>") } else { ("generated", "") };
+        let kernel = format!(
+            "{attribute}kernel {name}{generics}(\n{inputs}    a: i64, b: i64, c: i32, zero: i32,\n    digests: mut u{bits}[{total}],\n{params}) \
              {form} {{\n{start}let mut h = 0u64;\n{body}{}}}\n",
             optional(&(self.store_digest() + "\n")),
+        );
+        let Some(ty) = captured else { return items + &kernel };
+        let (table, number) = (self.list(2, |g| g.literal(ty)), self.random.below(9));
+        format!(
+            "{items}fn make<T: {ty}>(CAPTURED: [T; 2]) -> kernel {{\n{kernel}made::<{number}>\n}}\nkernel generated = make([{table}]);\n"
         )
     }
 

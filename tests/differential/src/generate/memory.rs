@@ -87,6 +87,20 @@ impl Generator {
         ))
     }
 
+    /// A loop whose bounds come from memory, and which may read at the places that it reads.
+    pub(super) fn sparse_row(&mut self) -> Option<String> {
+        let array = self.readable(|array| array.dims.len() == 1 && array.dims[0].0 == "k")?;
+        let (from, count, own) = (self.load(Scalar::I64, 0)?, self.load(Scalar::I64, 0)?, self.name("v"));
+        let (name, ty, step) = (&array.name, array.scalar, self.random.pick(&[1, 1, 2, 8]));
+        let mask = if self.dares() { 8191 } else { 1023 };
+        let at = if self.random.percent(60) { format!("{name}[at] as i64 & {mask}") } else { "at".to_owned() };
+        self.declare(&own, Type::Scalar(ty));
+        Some(format!(
+            "let mut {own} = 0{ty};\n{{ let from = ({from}) as i32 % 1024 & {mask}; let to = from + ({count}) as i32 % 40;\n\
+             for at in from as i64..to as i64 step {step} {{ {own} = {name}[{at}] - {own}; }} }}\n"
+        ))
+    }
+
     /// Binds a row, a slice or another shape of an array.
     pub(super) fn view(&mut self) -> Option<String> {
         let (array, name) = (self.readable(|_| true)?, self.name("view"));

@@ -27,7 +27,7 @@ impl Generator {
             return self.collective();
         }
         if self.scope.together > Together::None && self.scope.loops == 0 && self.random.percent(15) {
-            return self.sweep();
+            return if self.random.percent(70) { self.sweep() } else { self.two_sweeps() };
         }
         let written = match self.random.below(44) {
             0..4 => None,
@@ -43,6 +43,8 @@ impl Generator {
             32 => self.read(),
             42 | 43 => self.related_loads(),
             33 => Some(self.closure()),
+            39 => Some(self.overloaded_call()),
+            40 if self.scope.loops == 0 => self.sparse_row(),
             34 | 35 => self.call_statement(),
             36 if in_kernel => self.compare_with_constant(),
             37 if self.dares() => Some(format!("assert({}, \"at {{}}\", {});\n", self.condition(1), self.index(1))),
