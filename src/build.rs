@@ -11,7 +11,7 @@ use std::sync::Arc;
 use kern_runtime::{Artifact, Backend, Export, Package, c};
 
 use crate::atomic::Staged;
-use crate::compiler::with_deep_stack;
+use crate::runtime::with_deep_stack;
 use crate::source::file_error;
 use crate::{Error, Kernel, Module, Result};
 

@@ -16,7 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use clap::FromArgMatches;
 
-use crate::compiler::with_deep_stack;
+use crate::runtime::with_deep_stack;
 use crate::{Compiler, Error, Result};
 use options::{Cli, Command};
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use kern_frontend::{Files, Modules};
-use kern_runtime::{Backend, Registry};
+use kern_runtime::{Backend, Registry, with_deep_stack};
 use kern_typeck::{Options, Program};
 
 use crate::source::{self, Disk};
@@ -126,24 +126,4 @@ impl Compiler {
         let options = Options { reserved: self.registry.reserved_names(), ..Options::default() };
         Program::check(Modules::load(path, text, include, files), options)
     }
-}
-
-/// Runs `work` on a stack that holds the compiler's deepest walks, whatever the calling thread's size.
-pub(crate) fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    const BYTES: usize = 128 << 20;
-    thread_local!(static IS_DEEP: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
-    if IS_DEEP.get() {
-        return work();
-    }
-    let mut work = Some(work);
-    let done = std::thread::scope(|scope| {
-        let deep = || {
-            IS_DEEP.set(true);
-            work.take().map(|work| work())
-        };
-        let thread = std::thread::Builder::new().stack_size(BYTES).spawn_scoped(scope, deep).ok()?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
-    // Where no thread can be started, the caller's own stack has to do.
-    done.or_else(|| work.map(|work| work())).expect("the work either ran or is still here")
 }

@@ -9,8 +9,8 @@ use kern_ir::Signature;
 use kern_runtime::{Backend, Compiled};
 use kern_typeck::Candidates;
 
-use crate::compiler::with_deep_stack;
 use crate::module::lock;
+use crate::runtime::with_deep_stack;
 use crate::{Error, HostArgument, HostParam, Launch, Module, Result};
 
 /// Remembering stops here, since shapes are part of the question and a long run may see any number of them.

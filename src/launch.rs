@@ -10,7 +10,6 @@ use kern_runtime::{self as runtime, Argument, Compiled, Context, Location, Plan,
 
 use crate::argument::Data;
 use crate::array::{check_len, len_of};
-use crate::compiler::with_deep_stack;
 use crate::{Arg, Array, Device, DeviceArray, Error, Instance, Kernel, Monitor, Result};
 
 /// A launch that is being put together. Arguments go by name, and `out` arrays that are left out are returned.
@@ -165,7 +164,7 @@ impl<'a> Launch<'a> {
                 slot.upload(&device).map_err(|error| about(&param.name, error))?;
             }
         }
-        Ok(Prepared { instance, compiled, device, slots, print, monitor, has_run: false })
+        Ok(Prepared { instance, compiled, device, slots, print, monitor })
     }
 }
 
@@ -276,7 +275,6 @@ pub struct Prepared<'a> {
     slots: Vec<Slot<'a>>,
     print: Option<&'a (dyn Fn(&str) + Sync)>,
     monitor: Option<&'a Monitor>,
-    has_run: bool,
 }
 
 impl Prepared<'_> {
@@ -292,23 +290,18 @@ impl Prepared<'_> {
     /// Runs the kernel once, and waits.
     pub fn run(&mut self) -> Result<()> {
         // SAFETY: The slots own or borrow each array in the device's memory, and `wait` outlasts the work.
-        let launch = || unsafe { self.compiled.launch(&self.plan()?, &self.context()) };
-        // The first launch compiles an entry.
-        let launched = if self.has_run { launch() } else { with_deep_stack(launch) };
-        self.has_run = true;
-        self.wait(launched)
+        self.wait(unsafe { self.compiled.launch(&self.plan()?, &self.context()) })
     }
 
     /// Runs the kernel `runs` times, and gives the time of each on the device.
     pub fn time(&mut self, runs: usize) -> Result<Vec<Duration>> {
         // SAFETY: As in `run`.
-        let times = with_deep_stack(|| unsafe { self.compiled.time(&self.plan()?, &self.context(), runs) });
-        self.wait(times)
+        self.wait(unsafe { self.compiled.time(&self.plan()?, &self.context(), runs) })
     }
 
     /// Describes the code that runs.
     pub fn report(&self) -> Result<Report> {
-        with_deep_stack(|| self.compiled.report(&self.plan()?, &self.context()))
+        self.compiled.report(&self.plan()?, &self.context())
     }
 
     /// Brings the results to the host.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use kern_frontend::{Diagnostic, Sources};
 use kern_typeck::{LookupError, Program};
 
-use crate::compiler::with_deep_stack;
+use crate::runtime::with_deep_stack;
 use crate::{Bundle, Compiler, Error, Instance, Kernel, Result};
 
 /// A compiled file with its imports. Clones are cheap, and share their compiled kernels.

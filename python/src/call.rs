@@ -1,6 +1,7 @@
 //! Reading a Python call: its launch options, its arguments, and the kernel that they choose.
 
 use kern::frontend::nearest;
+use kern::ir::Param;
 use kern::runtime::{Location, Registry};
 use kern::{HostArgument, HostParam, HostType, Instance, Scalar};
 use pyo3::intern;
@@ -12,7 +13,7 @@ use crate::dlpack::View;
 use crate::errors::{about, raise, refuse};
 use crate::framework::{Framework, helpers};
 use crate::kernel::Kernel;
-use crate::numbers::Numbers;
+use crate::numbers::{Number, Numbers};
 use crate::process::{could_be_handle, detach};
 
 /// The keywords of a call that are not the kernel's.
@@ -33,6 +34,8 @@ pub struct Call<'py> {
     pub instance: Instance,
     /// For each of the instance's parameters.
     pub arguments: Vec<Option<Given<'py>>>,
+    /// The parameter of each argument, in the caller's order.
+    pub places: Few<usize>,
     pub options: Options,
     /// The stream that was named, or else the current one of the first array on a GPU.
     pub stream: Option<u64>,
@@ -90,7 +93,19 @@ impl<'py> Call<'py> {
         for (given, &place) in given.into_iter().zip(&places).filter(|(given, _)| !given.object.is_none()) {
             arguments[place] = Some(given);
         }
-        Ok(Call { instance, arguments, options, stream })
+        Ok(Call { instance, arguments, places, options, stream })
+    }
+
+    /// Whether it names no option, and brings each array in a form that a kernel can use.
+    pub fn is_self_contained(&self) -> bool {
+        let is_brought = |(param, given): (&Param, &Option<Given>)| match given {
+            Some(Given { array: Some((_, view)), .. }) => view.is_usable(),
+            Some(Given { object, .. }) => Number::plain(object).is_some(),
+            None => !param.is_out(),
+        };
+        self.options.backend.is_none()
+            && self.options.numbers.is_empty()
+            && self.instance.signature().params.iter().zip(&self.arguments).all(is_brought)
     }
 }
 

@@ -54,6 +54,11 @@ impl Framework {
         Ok(Some(framework))
     }
 
+    /// Whether its arrays show themselves in C, and a launch on them need not wait.
+    pub fn is_direct(&self) -> bool {
+        self.exchange.is_some() && self.asynchronous
+    }
+
     /// Borrows an array for work on `stream`, or on the framework's current one.
     pub fn view(&self, array: &Bound<PyAny>, stream: Option<u64>) -> PyResult<View> {
         let py = array.py();

@@ -9,6 +9,7 @@ use crate::call::Call;
 use crate::errors::raise;
 use crate::module::Module;
 use crate::process::detach;
+use crate::recent::{Outline, Recents};
 
 #[pyclass(subclass, frozen, module = "kern._native")]
 pub struct Kernel {
@@ -17,6 +18,7 @@ pub struct Kernel {
     pub only: Option<Instance>,
     /// Python's name for each parameter of each overload.
     pub keywords: Vec<Vec<String>>,
+    recents: Recents,
 }
 
 impl Kernel {
@@ -49,7 +51,7 @@ impl Kernel {
         let (kernel, only) = detach(py, find).map_err(raise)?;
         let names = |params: &Vec<HostParam>| params.iter().map(|param| keyword_of(py, param, params)).collect();
         let keywords = kernel.parameters().iter().map(names).collect::<PyResult<_>>()?;
-        Ok(Kernel { kernel, only, keywords })
+        Ok(Kernel { kernel, only, keywords, recents: Recents::default() })
     }
 
     #[pyo3(signature = (*args, **kwargs))]
@@ -58,7 +60,15 @@ impl Kernel {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        Call::read(self, args, kwargs)?.launch(args.py(), self.registry())
+        let (py, mut outline) = (args.py(), Outline::default());
+        let is_outlined = outline.read(args, kwargs).is_some();
+        if is_outlined && let Some(result) = self.recents.launch(py, &outline)? {
+            return Ok(result);
+        }
+        let call = Call::read(self, args, kwargs)?;
+        let (result, repeat) = call.launch(py, self.registry(), is_outlined && self.recents.wants(&call))?;
+        repeat.into_iter().for_each(|repeat| self.recents.keep(&outline, &call, repeat));
+        Ok(result)
     }
 
     /// Describes the code that the same call would run, and does not run it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use kern::ir::{Constant, Param, ParamKind};
-use kern::runtime::{Argument, Array, Backend, Compiled, Context, Location, Plan, Registry, Report};
+use kern::runtime::{Argument, Array, Backend, Compiled, Context, Location, Plan, Registry, Repeat, Report};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -43,6 +43,14 @@ pub fn synchronize(py: Python) -> PyResult<()> {
         .try_for_each(|device| wait_for(py, &kern_cuda::Cuda, &[("device", device)]))
 }
 
+/// What a call with these `out` arrays gives.
+pub fn returned<'py>(py: Python<'py>, mut outputs: Few<Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+    match outputs.len() {
+        0 | 1 => Ok(outputs.pop().unwrap_or_else(|| py.None().into_bound(py))),
+        _ => Ok(PyTuple::new(py, outputs)?.into_any()),
+    }
+}
+
 /// A contiguous stand-in for an argument.
 struct Copy<'py> {
     param: usize,
@@ -51,20 +59,23 @@ struct Copy<'py> {
 }
 
 impl<'py> Call<'py> {
-    pub fn launch(&self, py: Python<'py>, registry: &Registry) -> PyResult<Bound<'py, PyAny>> {
+    /// Gives the call's result and, if one is wanted and the back end has it, a way to repeat it.
+    pub fn launch(
+        &self,
+        py: Python<'py>,
+        registry: &Registry,
+        wants_repeat: bool,
+    ) -> PyResult<(Bound<'py, PyAny>, Option<Repeat>)> {
         let run = |compiled: &dyn Compiled, plan: &Plan, context: &Context| {
             // SAFETY: The plan is this kernel's and is complete. The views keep its arrays alive until the launch
             // returns, and after that a framework frees them only in the order of the stream that it is on.
             let launch =
                 |monitor: Option<&kern::Monitor>| unsafe { compiled.launch(plan, &Context { monitor, ..*context }) };
-            if matches!(plan.location(), Some(Location::Device(_))) { launch(None) } else { interruptible(launch) }
+            if matches!(plan.location(), Some(Location::Device(_))) { launch(None) } else { interruptible(launch) }?;
+            if wants_repeat { compiled.repeat(plan, context) } else { Ok(None) }
         };
-        let ((), mut outputs) = self.run(py, registry, run)?;
-        match outputs.len() {
-            0 => Ok(py.None().into_bound(py)),
-            1 => Ok(outputs.remove(0)),
-            _ => Ok(PyTuple::new(py, outputs)?.into_any()),
-        }
+        let (repeat, outputs) = self.run(py, registry, run)?;
+        Ok((returned(py, outputs)?, repeat))
     }
 
     pub fn report(&self, py: Python<'py>, registry: &Registry) -> PyResult<Report> {

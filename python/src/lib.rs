@@ -1,7 +1,8 @@
 //! `kern._native`: the parts of the Python package that must be quick, or that wrap the `kern` library.
 //!
-//! A call goes through `call` (which parameter gets what, and which kernel that chooses) and then `launch`. Arrays are
-//! read through `dlpack`, and all else that differs between frameworks is in Python, behind `framework`.
+//! A call goes through `call` (which parameter gets what, and which kernel that chooses) and then `launch`, unless
+//! it is like a `recent` one. Arrays are read through `dlpack`, and all else that differs between frameworks is in
+//! Python, behind `framework`.
 
 mod call;
 mod dlpack;
@@ -12,11 +13,12 @@ mod launch;
 mod module;
 mod numbers;
 mod process;
+mod recent;
 mod shapes;
 
 use pyo3::prelude::*;
 
-/// A list that is usually short. A launch has a microsecond to spare, which a few allocations would use up.
+/// A list that is usually short. Allocations would be much of a launch's cost.
 type Few<T> = smallvec::SmallVec<[T; 6]>;
 
 #[pymodule(gil_used = true)]

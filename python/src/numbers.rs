@@ -12,7 +12,7 @@ use crate::Few;
 const DEEPEST: usize = 32;
 
 #[derive(Clone, Copy)]
-enum Number {
+pub enum Number {
     Bool(bool),
     Int(i128),
     Float(f64),
@@ -77,24 +77,38 @@ impl Numbers {
                 format!("the shape {:?}", self.shape)
             });
         }
-        self.items.iter().try_for_each(|&item| convert(item, element.scalar).map(|scalar| scalars.push(scalar)))
+        self.items.iter().try_for_each(|&item| item.convert(element.scalar).map(|scalar| scalars.push(scalar)))
     }
 }
 
-fn convert(number: Number, ty: Scalar) -> Result<Constant, String> {
-    let finite = |constant: Constant| Some(constant).filter(|constant| constant.as_float().is_finite());
-    match number {
-        Number::Bool(flag) if ty == Scalar::Bool => Ok(flag.into()),
-        Number::Bool(_) => Err("a `bool`".to_owned()),
-        Number::Int(value) if ty == Scalar::Bool => Err(format!("the integer {value}")),
-        Number::Int(value) => {
-            let fitting = finite(Constant::from_int(ty, value)).filter(|_| ty.is_float() || ty.holds(value));
-            fitting.ok_or_else(|| format!("{value}, which does not fit"))
+impl Number {
+    /// One of Python's own numbers, not of a subclass, with a small number for its type.
+    pub fn plain(object: &Bound<PyAny>) -> Option<(Number, u64)> {
+        if let Ok(float) = object.cast_exact::<PyFloat>() {
+            Some((Number::Float(float.value()), 0))
+        } else if object.is_exact_instance_of::<PyInt>() {
+            Some((Number::Int(object.extract::<i64>().ok()?.into()), 1))
+        } else {
+            Some((Number::Bool(object.cast_exact::<PyBool>().ok()?.is_true()), 2))
         }
-        Number::Float(value) if !ty.is_float() => Err(format!("the float {value:?}")),
-        Number::Float(value) if !value.is_finite() => Ok(Constant::from_float(ty, value)),
-        Number::Float(value) => {
-            finite(Constant::from_float(ty, value)).ok_or_else(|| format!("{value:?}, which does not fit"))
+    }
+
+    /// The error says what was given instead.
+    pub fn convert(self, ty: Scalar) -> Result<Constant, String> {
+        let finite = |constant: Constant| Some(constant).filter(|constant| constant.as_float().is_finite());
+        match self {
+            Number::Bool(flag) if ty == Scalar::Bool => Ok(flag.into()),
+            Number::Bool(_) => Err("a `bool`".to_owned()),
+            Number::Int(value) if ty == Scalar::Bool => Err(format!("the integer {value}")),
+            Number::Int(value) => {
+                let fitting = finite(Constant::from_int(ty, value)).filter(|_| ty.is_float() || ty.holds(value));
+                fitting.ok_or_else(|| format!("{value}, which does not fit"))
+            }
+            Number::Float(value) if !ty.is_float() => Err(format!("the float {value:?}")),
+            Number::Float(value) if !value.is_finite() => Ok(Constant::from_float(ty, value)),
+            Number::Float(value) => {
+                finite(Constant::from_float(ty, value)).ok_or_else(|| format!("{value:?}, which does not fit"))
+            }
         }
     }
 }

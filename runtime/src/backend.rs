@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use kern_ir::{Kernel, SiteId};
 
-use crate::{Context, Error, Export, Package, Plan, Result};
+use crate::{Context, Error, Export, Package, Plan, Repeat, Result};
 
 /// A way to run kernels.
 pub trait Backend: Send + Sync {
@@ -91,6 +91,11 @@ pub trait Compiled: Send + Sync {
             unsafe { self.launch(plan, context) }.map(|()| start.elapsed())
         };
         (0..runs).map(run).collect()
+    }
+
+    /// A quicker way to make launches like this one, if the back end has one.
+    fn repeat(&self, _plan: &Plan, _context: &Context) -> Result<Option<Repeat>> {
+        Ok(None)
     }
 
     /// Describes the code that this launch would run.

@@ -11,6 +11,8 @@ mod export;
 mod fault;
 mod plan;
 mod registry;
+mod repeat;
+mod stack;
 
 pub use backend::{Backend, Compiled, DeviceMemory, LaunchOption, Report};
 pub use context::{Context, Monitor};
@@ -19,5 +21,7 @@ pub use export::{Artifact, Export, ExportedKernel, KernelSymbols, Package};
 pub use fault::{Fault, Mark, Problem, Thread};
 pub use plan::{Argument, Array, Fill, Location, Plan, Terms, shape_text};
 pub use registry::Registry;
+pub use repeat::{Repeat, Requeue};
 /// The JSON in which a back end adds to an export's manifest.
 pub use serde_json as json;
+pub use stack::with_deep_stack;

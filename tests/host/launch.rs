@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use kern::runtime::{Argument, Array, Location, Plan};
+use kern::runtime::{Argument, Array, Location, Plan, Repeat, Requeue};
 use kern::{Compiler, Device, Error, Monitor, Scalar};
 
 use crate::support::{Folder, SAXPY};
@@ -66,6 +66,36 @@ fn a_plan_checks_addresses() {
 }
 
 #[test]
+#[allow(unsafe_code)]
+fn a_repeat_admits_only_what_would_get_the_same_plan() {
+    struct Idle;
+    impl Requeue for Idle {
+        unsafe fn launch(&self, _: &[u64], _: &kern::runtime::Context) -> kern::Result<()> {
+            Ok(())
+        }
+    }
+    let k = kernel("kernel k(a: f32[n], b: f32[n], y: mut f32[n], m: i64, v: i64) threads(m) { y[v] = a[0] + b[0]; }");
+    let (instance, one) = (&k.instances().unwrap()[0], [1i64.into()]);
+    let at = |address| {
+        Argument::Array(Array { address, scalar: Scalar::F32, shape: &[8], writable: true, location: Location::Host })
+    };
+    let (signature, one) = (instance.signature(), Argument::Value(&one));
+    let plan = Plan::new(signature, &[at(64), at(128), at(256), one, one]).unwrap();
+    let repeat = Repeat::new(&plan, &signature.formulas, Box::new(Idle)).unwrap();
+    for (words, is_admitted) in [
+        ([64, 128, 256, 1, 1], true),
+        ([512, 512, 544, 1, 9], true),
+        ([512, 128, 528, 1, 1], false),
+        ([64, 528, 512, 1, 1], false),
+        ([68, 128, 256, 1, 1], false),
+        ([0, 128, 256, 1, 1], false),
+        ([64, 128, 256, 2, 1], false),
+    ] {
+        assert_eq!(repeat.admits(&words), is_admitted, "{words:?}");
+    }
+}
+
+#[test]
 fn an_empty_launch_still_fills_and_a_huge_one_is_refused() {
     let k = kernel("kernel k(l: i64, m: i64, n: i64, y: out vec2[3] = [1.0, 2.0]) threads(l, m, n) { y[0].x = 9.0; }");
     let launch = |l: i64, m: i64, n: i64| k.launch().arg("l", l).arg("m", m).arg("n", n).run();
@@ -121,6 +151,17 @@ fn threads_share_a_kernel() {
                 (0..20).for_each(|_| drop(k.launch().arg("x", &mut x).run().unwrap()));
                 assert_eq!(x, vec![20; len]);
             });
+        }
+    });
+}
+
+#[test]
+fn a_fault_goes_to_the_thread_that_launched() {
+    let k = kernel("kernel k(at: i64, y: out i64[3]) threads(1) { y[at] = 1; }");
+    std::thread::scope(|scope| {
+        for at in 0..8i64 {
+            let k = &k;
+            scope.spawn(move || (0..50).for_each(|_| assert_eq!(k.launch().arg("at", at).run().is_ok(), at < 3)));
         }
     });
 }

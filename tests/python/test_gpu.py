@@ -186,6 +186,43 @@ def test_threads_launch_at_once(m, torch):
         assert list(pool.map(work, range(64))) == [2000 * i for i in range(64)]
 
 
+def test_a_call_like_a_recent_one_is_still_judged(m, torch):
+    pool = torch.arange(4096.0, device="cuda")
+    for a, start, length in [(2.0, 0, 64), (3.0, 64, 64), (0.5, 65, 64), (2, 128, 64), (2.0, 0, 61)] * 3:
+        x, y = pool[start : start + length], torch.ones(length, device="cuda")
+        m.saxpy(a, x, y)
+        assert torch.equal(y, a * x + 1)
+    x, y = pool[:64], torch.zeros(64, device="cuda")
+    for call, words in [
+        (lambda: m.saxpy(2.0, x, pool[32:96]), "overlap"),
+        (lambda: m.saxpy(1e99, x, y), "does not fit"),
+        (lambda: m.saxpy(2.0, x, y.int()), "`y`"),
+        (lambda: m.saxpy(2.0, x, y.view(8, 8)), "`y`"),
+        (lambda: m.saxpy(2.0, x, y.cpu()), "`y`"),
+    ]:
+        with pytest.raises(kern.LaunchError, match=words):
+            call()
+    m.saxpy(2.0, pool[:128:2], y)
+    assert torch.equal(y, 2 * pool[:128:2])
+
+
+def test_a_repeated_call_fills_faults_and_follows_its_stream(torch):
+    count = kern.compile("""
+        kernel k(x: i32[n], by: i64, weight: i32, y: out i32[4] = 0) threads(8) { atomic_add(y[x[tid() + by]], weight); }
+    """).k
+    x, y = torch.arange(16, device="cuda").int() // 4, torch.empty(4, dtype=torch.int32, device="cuda")
+    for by, weight, wanted in [(0, 1, [4, 4, 0, 0]), (0, 2, [8, 8, 0, 0]), (8, 1, [0, 0, 4, 4])] * 2:
+        assert count(x, by, weight, y=y) is y and y.tolist() == wanted
+    assert "16" in fault_of(lambda: count(x, 9, 1, y=y))
+    assert "77" in fault_of(lambda: count(torch.full_like(x, 77), 0, 1, y=y))
+    side = torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(1 << 28)
+        count(x.fill_(3), 0, 1, y=y)
+    side.synchronize()
+    assert y.tolist() == [0, 0, 0, 8]
+
+
 def test_a_forked_child_is_told_why_cuda_is_gone(script):
     source = """
 import os
@@ -224,7 +261,7 @@ OF_FLOATS = [
     "-a",
 ]
 OF_INTS = ["a / d", "a % d", "a / 7", "a % 8", "a << b", "a >> b", "a & !b", "a ^ b", "mul_hi(a, b)", "count_ones(a)"]
-OF_INTS += ["leading_zeros(a)", "trailing_zeros(a)", "reverse_bits(a)", "rotate_left(a, 3)"]
+OF_INTS += ["leading_zeros(a)", "trailing_zeros(a)", "reverse_bits(a)", "rotate_left(a, 3)", "0 - a", "!a + 1"]
 
 
 def edge_bits(scalar):

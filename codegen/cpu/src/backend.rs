@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use kern_ir::{Form, Kernel};
 use kern_opt::{Entry, Settings, Target, Tier};
-use kern_runtime::{Backend, Compiled, Context, Export, LaunchOption, Package, Plan, Report, Result};
+use kern_runtime::{Backend, Compiled, Context, Export, LaunchOption, Package, Plan, Report, Result, with_deep_stack};
 
 use crate::jit::Machine;
 use crate::{export, gangs, launch, pool, target};
@@ -87,7 +87,8 @@ struct LazyEntry {
 
 impl CpuKernel {
     fn entry<'a>(&self, lazy: &'a LazyEntry) -> &'a Entry {
-        lazy.entry.get_or_init(|| roomily(|| kern_opt::entry(&self.kernel, Target::Cpu, lazy.tier, self.settings)))
+        lazy.entry
+            .get_or_init(|| with_deep_stack(|| kern_opt::entry(&self.kernel, Target::Cpu, lazy.tier, self.settings)))
     }
 
     /// The best entry whose guard holds.
@@ -106,7 +107,7 @@ impl CpuKernel {
         };
         let kernel =
             || if short == 0 { entry.kernel.clone() } else { gangs::with_short_extent(entry.kernel.clone(), short) };
-        let machine = lazy.machines[short].get_or_init(|| roomily(|| Machine::compile(kernel())));
+        let machine = lazy.machines[short].get_or_init(|| with_deep_stack(|| Machine::compile(kernel())));
         Ok((entry, machine.as_ref().map_err(Clone::clone)?))
     }
 }
@@ -140,12 +141,4 @@ impl Compiled for CpuKernel {
             ..Report::default()
         })
     }
-}
-
-/// Runs a pass on a stack that the deepest tree fits, whatever thread launches.
-pub fn roomily<T: Send>(pass: impl Fn() -> T + Sync) -> T {
-    std::thread::scope(|scope| match std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, &pass) {
-        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        Err(_) => pass(),
-    })
 }

@@ -5,11 +5,11 @@ use kern_ir::{ParamKind, Signature};
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::c::{self, Launcher};
 use kern_runtime::json::json;
-use kern_runtime::{Artifact, Export, ExportedKernel, KernelSymbols, Package, Result};
+use kern_runtime::{Artifact, Export, ExportedKernel, KernelSymbols, Package, Result, with_deep_stack};
 
 use crate::abi::{self, Layout};
 use crate::target::{Baseline, internal};
-use crate::{backend, compile, launch};
+use crate::{compile, launch};
 
 struct Exporter<'a> {
     export: &'a Export,
@@ -21,7 +21,7 @@ struct Exporter<'a> {
 }
 
 pub fn package(export: &Export, settings: Settings) -> Result<Package> {
-    backend::roomily(|| {
+    with_deep_stack(|| {
         let (prefix, baseline) = (&export.prefix, Baseline::find(export.cpu.as_deref())?);
         let names = cranelift_module::default_libcall_names();
         let module = ObjectModule::new(ObjectBuilder::new(baseline.isa()?, &**prefix, names).map_err(internal)?);

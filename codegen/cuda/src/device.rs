@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use kern_runtime::{Context, Error, Location, Result};
+use kern_runtime::{Context, Error, Location, Result, with_deep_stack};
 use rustc_hash::FxHashMap;
 
 use crate::cache::{self, Cache};
@@ -105,7 +105,7 @@ impl Device {
         if let Some(&function) = functions().get(&key) {
             return Ok(function);
         }
-        let compile = || nvrtc.compile(source, &arch, code, &OPTIONS).map(|output| output.bytes);
+        let compile = || with_deep_stack(|| nvrtc.compile(source, &arch, code, &OPTIONS)).map(|output| output.bytes);
         let bytes = Cache::from_environment().get_or_make(key, compile)?;
         let function = driver::outside_capture(|| Function::load(&bytes, symbol, dynamic_shared_bytes))?;
         functions().insert(key, function);

@@ -1,17 +1,17 @@
 //! Launching: choose the first entry whose guard holds, load it if this is its first time, and queue it.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use kern_ir::{Kernel, ParamKind};
 use kern_opt::{Entry, Settings, Target, Tier};
-use kern_runtime::{Compiled, Context, Error, Plan, Report, Result};
+use kern_runtime::{Compiled, Context, Error, Plan, Repeat, Report, Result, with_deep_stack};
 
 use crate::device::{self, Device};
 use crate::driver::{Attribute, Event, Function, FunctionAttribute, Stream};
+use crate::repeat::{Known, MOST_ARGUMENTS};
 use crate::{emit, mailbox, memory};
 
 /// One entry, optimised. Only its guard is needed until a launch takes it.
@@ -25,7 +25,7 @@ struct Prepared {
 
 impl Prepared {
     fn new(kernel: &Kernel, tier: Tier, settings: Settings) -> Prepared {
-        let entry = kern_opt::entry(kernel, Target::Gpu, tier, settings);
+        let entry = with_deep_stack(|| kern_opt::entry(kernel, Target::Gpu, tier, settings));
         Prepared { entry, emitted: OnceLock::new(), tag: OnceLock::new(), loaded: OnceLock::new() }
     }
 
@@ -34,7 +34,7 @@ impl Prepared {
     }
 
     fn emitted(&self) -> &emit::Function {
-        self.emitted.get_or_init(|| emit::function(&self.entry.kernel, &self.symbol()))
+        self.emitted.get_or_init(|| with_deep_stack(|| emit::function(&self.entry.kernel, &self.symbol())))
     }
 
     fn source(&self) -> String {
@@ -72,20 +72,12 @@ pub struct Launcher {
 struct Arguments {
     words: Vec<u64>,
     starts: Vec<usize>,
-    pointers: Vec<*mut c_void>,
-}
-
-thread_local! {
-    /// The last launch's lists, so that the next allocates none.
-    static SPARE: Cell<Arguments> = Cell::default();
 }
 
 impl Arguments {
     fn of(plan: &Plan) -> Arguments {
         let params = &plan.signature().params;
-        let mut arguments = SPARE.try_with(Cell::take).unwrap_or_default();
-        arguments.words.clear();
-        arguments.starts.clear();
+        let mut arguments = Arguments::default();
         for (index, param) in params.iter().enumerate() {
             if let ParamKind::Array { .. } = param.kind {
                 arguments.push([plan.address(index)]);
@@ -107,11 +99,9 @@ impl Arguments {
     }
 
     /// The address of each, as the driver takes them.
-    fn pointers(&mut self) -> &mut [*mut c_void] {
+    fn pointers(&mut self) -> Vec<*mut c_void> {
         let words = self.words.as_mut_ptr();
-        self.pointers.clear();
-        self.pointers.extend(self.starts.iter().map(|&start| words.wrapping_add(start).cast()));
-        &mut self.pointers
+        self.starts.iter().map(|&start| words.wrapping_add(start).cast()).collect()
     }
 }
 
@@ -139,6 +129,12 @@ impl Launcher {
         Err(Error::usage(format!("the launch of `{}` is too large for a GPU", self.kernel.signature.key)))
     }
 
+    /// What an entry's faults name it by, if it can have any.
+    fn tag(&self, prepared: &Prepared) -> Option<u64> {
+        let new = || mailbox::tag(&prepared.entry.kernel, &self.kernel.signature.form);
+        prepared.emitted().can_fault.then(|| *prepared.tag.get_or_init(new))
+    }
+
     /// Queues the fills and the kernel.
     ///
     /// # Safety
@@ -152,18 +148,15 @@ impl Launcher {
         let (prepared, grid) = self.choose(plan)?;
         let (function, emitted, kernel) = (prepared.function(device)?, prepared.emitted(), &prepared.entry.kernel);
         let mut arguments = Arguments::of(plan);
-        if emitted.can_fault {
-            let tag = *prepared.tag.get_or_init(|| mailbox::tag(kernel, &self.kernel.signature.form));
+        if let Some(tag) = self.tag(prepared) {
             arguments.push(device.mailbox(context)?.argument(tag));
         }
-        let launch = |lines: Option<[u64; 3]>| {
+        let mut launch = |lines: Option<[u64; 3]>| {
             lines.into_iter().for_each(|lines| arguments.push(lines));
             let (block, shared_bytes) = (kernel.signature.form.block(), emitted.dynamic_shared_bytes);
             fill_all()?;
             // SAFETY: The arguments are those that `emit::Function` lists, and the entry's guard holds.
-            let launched = unsafe { function.launch(grid, block, shared_bytes, stream, arguments.pointers()) };
-            let _ = SPARE.try_with(|spare| spare.set(arguments));
-            launched
+            unsafe { function.launch(grid, block, shared_bytes, stream, &mut arguments.pointers()) }
         };
         match emitted.line_words {
             0 => launch(None),
@@ -197,6 +190,27 @@ impl Compiled for Launcher {
         stream.synchronize()?;
         device.earlier_fault(context, stream)?;
         events.windows(2).map(|pair| pair[0].until(&pair[1])).collect()
+    }
+
+    fn repeat(&self, plan: &Plan, context: &Context) -> Result<Option<Repeat>> {
+        if plan.is_empty() || plan.signature().params.len() + plan.dims().len() >= MOST_ARGUMENTS {
+            return Ok(None);
+        }
+        let device = Device::of(context, plan.location())?;
+        let _entered = device.context.enter()?;
+        let (prepared, grid) = self.choose(plan)?;
+        let (signature, emitted) = (&prepared.entry.kernel.signature, prepared.emitted());
+        let known = Known {
+            device,
+            function: prepared.function(device)?,
+            grid,
+            block: signature.form.block(),
+            shared_bytes: emitted.dynamic_shared_bytes,
+            dims: plan.dims().to_vec(),
+            tag: self.tag(prepared),
+            fills: plan.fills().map(|fill| (fill.param, fill.bytes, fill.element.to_vec())).collect(),
+        };
+        Ok(Repeat::new(plan, &signature.formulas, Box::new(known)).filter(|_| emitted.line_words == 0))
     }
 
     fn report(&self, plan: &Plan, context: &Context) -> Result<Report> {

@@ -13,6 +13,7 @@ mod launch;
 mod mailbox;
 mod memory;
 mod nvrtc;
+mod repeat;
 mod search;
 
 use std::sync::Arc;
