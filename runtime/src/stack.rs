@@ -13,6 +13,7 @@ pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let done = std::thread::scope(|scope| {
         let deep = || {
             IS_DEEP.set(true);
+            let _constants_are_exact = crate::PlainFloats::enter();
             work.take().map(|work| work())
         };
         let thread = std::thread::Builder::new().stack_size(BYTES).spawn_scoped(scope, deep).ok()?;

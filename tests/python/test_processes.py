@@ -1,6 +1,7 @@
 """Pickles, threads, signals, `fork`, and other people's workers."""
 
 import pickle
+import platform
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -103,3 +104,31 @@ for i in range(10):
     print(os.wait()[1], end="")
 """
     assert script(source) == "0" * 10
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="sets the mode of x86-64")
+def test_subnormals_stay_in_a_process_that_flushes_them(script, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "flush.c").write_text("void flush(void) { __builtin_ia32_ldmxcsr(0x9fc0); }")
+    source = """
+import ctypes, subprocess
+def load(*files):
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", files[0] + ".so", *files], check=True)
+    return ctypes.CDLL(f"./{files[0]}.so")
+load("flush.c").flush()
+k = kern.compile('''kernel k(x: mut f32[n]) threads(n) {
+    const TINY = bitcast::<f32>(2u32) * 2.0;
+    x[tid()] = x[tid()] * 2.0 + TINY;
+}''').k
+kern.build([k], "out/k", strip_hash=True, backends=["cpu"])
+exported = load("out/k_cpu.c", "out/k_kernels.o").k_cpu_launch
+for launch in [
+    lambda x: k(x, workers=2),
+    lambda x: k(x, backend="sanitize"),
+    lambda x: exported(ctypes.c_void_p(x.ctypes.data), ctypes.c_int64(len(x)), 2),
+]:
+    x = np.full(50_000, 3, "u4").view("f4")
+    launch(x)
+    print(set(x.view("u4").tolist()), (x * 1).view("u4")[0])
+"""
+    assert script(source).splitlines() == ["{10} 0"] * 3

@@ -10,6 +10,8 @@ const WIDEST: usize = 32;
 /// Of 16 registers, a loop needs some to compute in. A few live vectors too many only cost a load each.
 const MOST_CARRIED: usize = 10;
 const MOST_LIVE: usize = 48;
+/// A gang's statements over all its threads. More code than that outgrows the caches, and only takes long to compile.
+const MOST_WORK: usize = 1 << 16;
 /// A flat kernel's rows are too short for gangs below this length.
 pub const SHORT: usize = 16;
 
@@ -57,12 +59,17 @@ pub fn choose(widths: &[usize], Pressure { carried, live }: Pressure) -> usize {
 
 /// The widths that suit the kernel's threads, widest first.
 pub fn widths(kernel: &Kernel) -> Vec<usize> {
-    match (&kernel.signature.form, short_extent(kernel)) {
+    let mut widths = match (&kernel.signature.form, short_extent(kernel)) {
         (Form::Blocks { block, .. }, _) => block_widths(kernel, *block),
         (_, Some(short)) if short <= 2 => vec![16, 8, 4],
         (_, Some(short)) => vec![short * (WIDEST / short).min(4)],
         _ => vec![16, 8, 4],
-    }
+    };
+    let mut statements = 0;
+    walk(&kernel.body, &mut |_| statements += 1);
+    let narrowest = widths[widths.len() - 1];
+    widths.retain(|&width| width == narrowest || width * statements <= MOST_WORK);
+    widths
 }
 
 fn block_widths(kernel: &Kernel, block: [u32; 3]) -> Vec<usize> {

@@ -117,6 +117,7 @@ impl Launch<'_> {
     }
 
     fn work(&self) {
+        let _plain = kern_runtime::PlainFloats::enter();
         let lines = self.machine.layout.frame_bytes.div_ceil(abi::FRAME_ALIGN);
         let mut frame = Vec::new();
         if frame.try_reserve_exact(lines).is_err() {

@@ -40,6 +40,20 @@ static void kern_print(const kern_entry* entry, uint64_t site, const uint64_t* a
     entry->print((uint32_t)site, arguments);
 }
 
+/* Sets how this thread rounds and whether it flushes subnormals, and gives what was set before. */
+static uint64_t kern_float_mode(uint64_t mode) {
+#ifdef __x86_64__
+    uint32_t before, wanted = (uint32_t)mode;
+    __asm__ volatile("stmxcsr %0\n\tldmxcsr %1" : "=m"(before) : "m"(wanted) : "memory");
+#define KERN_PLAIN_FLOATS 0x1f80
+#else
+    uint64_t before;
+    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(before) : "r"(mode) : "memory");
+#define KERN_PLAIN_FLOATS 0
+#endif
+    return before;
+}
+
 /* Takes units in order, so that a block that waits for an earlier one waits for one that has a worker. */
 static void* kern_work(void* argument) {
     kern_worker* worker = (kern_worker*)argument;
@@ -89,11 +103,12 @@ KERN_HELPER int kern_run(const kern_entry* entry, uint64_t* words, int64_t count
         all[i].frame = (uint64_t*)(void*)(frames + i * entry->frame_bytes);
     }
 
-    /* If the system refuses a thread, the others do its part. */
-    uint64_t started = 1;
+    /* New threads inherit the mode. If the system refuses one, the others do its part. */
+    uint64_t started = 1, callers_mode = kern_float_mode(KERN_PLAIN_FLOATS);
     while (started < workers && pthread_create(&all[started].thread, NULL, kern_work, &all[started]) == 0) started++;
     kern_work(&all[0]);
     for (uint64_t i = 1; i < started; i++) pthread_join(all[i].thread, NULL);
+    kern_float_mode(callers_mode);
 
     const uint64_t* record = job.failed;
     int code = !record ? 0

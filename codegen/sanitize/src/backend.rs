@@ -67,6 +67,7 @@ impl Compiled for Interpreted {
             }
         };
         let arrays = self.kernel.signature.params.iter().map(|param| param.is_writable()).enumerate().map(bytes);
+        let _plain = kern_runtime::PlainFloats::enter();
         let launch = Launch { kernel: &self.kernel, code: &self.code, plan, context };
         schedule::run(launch, arrays.collect(), blocks, context.option(SCHEDULE.name).unwrap_or(0))
             .map_err(|stop| report::error(launch, *stop))

@@ -36,13 +36,14 @@ fn recipes(kernel: &Kernel) -> Vec<u64> {
     recipes
 }
 
-/// Calls `visit` on each loop that is in no other.
+/// Calls `visit` on each loop that is in no other, and puts what it gives before the loop. It leaves out `else` arms,
+/// whose loops do not follow those of their `if`.
 fn outer_loops(block: &mut Block, visit: &mut impl FnMut(&mut For) -> Block) {
     for mut stmt in std::mem::take(block) {
         match &mut stmt {
             Stmt::For(counted) => block.extend(visit(counted)),
-            Stmt::Loop { .. } => {}
-            _ => stmt.blocks_mut().for_each(|nested| outer_loops(nested, visit)),
+            Stmt::If { then: nested, .. } | Stmt::Scope { body: nested, .. } => outer_loops(nested, visit),
+            _ => {}
         }
         block.push(stmt);
     }
