@@ -95,6 +95,7 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
         (kernel, reasons) = narrowed.finish(&mut clauses);
         kernel = simplify::tidy(verified(kernel));
         if target == Target::Gpu {
+            gpu::overlap_loads(&mut kernel);
             kernel = verified(gpu::favour_rereads(kernel));
         }
     }

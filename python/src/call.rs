@@ -26,7 +26,7 @@ pub struct Options {
 /// One argument, with the view of it once it is known to be an array that is passed as one.
 pub struct Given<'py> {
     pub object: Bound<'py, PyAny>,
-    keyword: Option<Bound<'py, PyString>>,
+    pub keyword: Option<Bound<'py, PyString>>,
     pub array: Option<(&'static Framework, View)>,
 }
 
@@ -99,7 +99,7 @@ impl<'py> Call<'py> {
     /// Whether it names no option, and brings each array in a form that a kernel can use.
     pub fn is_self_contained(&self) -> bool {
         let is_brought = |(param, given): (&Param, &Option<Given>)| match given {
-            Some(Given { array: Some((_, view)), .. }) => view.is_usable(),
+            Some(Given { array: Some((framework, view)), .. }) => framework.direct().is_some() && view.is_usable(),
             Some(Given { object, .. }) => Number::plain(object).is_some(),
             None => !param.is_out(),
         };

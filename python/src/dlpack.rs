@@ -95,6 +95,31 @@ impl Exchange {
         }
     }
 
+    /// Gives the address and the number of the GPU that an array is on, and tells `describe` all else about it.
+    #[inline]
+    pub fn glance(&self, array: &Bound<PyAny>, mut describe: impl FnMut(u64)) -> Option<(u64, u32)> {
+        let mut tensor = MaybeUninit::uninit();
+        // SAFETY: As in `view`. The shape and the strides are null, or have an item for each axis.
+        unsafe {
+            if self.borrow?(array.as_ptr(), tensor.as_mut_ptr()) != 0 {
+                ffi::PyErr_Clear();
+                return None;
+            }
+            let Tensor { data, device_type: CUDA, device_id, rank, code, bits, lanes: 1, shape, strides, byte_offset } =
+                *tensor.assume_init_ref()
+            else {
+                return None;
+            };
+            describe((rank as u64) << 48 | u64::from(code) << 40 | u64::from(bits) << 32 | u64::from(device_id as u32));
+            for axis in 0..rank as usize {
+                [shape, strides]
+                    .iter()
+                    .for_each(|items| describe(if items.is_null() { 0 } else { *items.add(axis) as u64 }));
+            }
+            Some(((data as u64).wrapping_add(byte_offset), device_id as u32))
+        }
+    }
+
     pub fn current_stream(&self, py: Python, device: u32) -> PyResult<u64> {
         let mut stream = ptr::null_mut();
         // SAFETY: The GIL is held, and the function writes one pointer.

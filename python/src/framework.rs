@@ -54,9 +54,9 @@ impl Framework {
         Ok(Some(framework))
     }
 
-    /// Whether its arrays show themselves in C, and a launch on them need not wait.
-    pub fn is_direct(&self) -> bool {
-        self.exchange.is_some() && self.asynchronous
+    /// Its C functions, if it has them and a launch on its arrays need not wait.
+    pub fn direct(&self) -> Option<&Exchange> {
+        self.exchange.as_ref().filter(|_| self.asynchronous)
     }
 
     /// Borrows an array for work on `stream`, or on the framework's current one.

@@ -9,7 +9,7 @@ use crate::call::Call;
 use crate::errors::raise;
 use crate::module::Module;
 use crate::process::detach;
-use crate::recent::{Outline, Recents};
+use crate::recent::Recents;
 
 #[pyclass(subclass, frozen, module = "kern._native")]
 pub struct Kernel {
@@ -60,14 +60,12 @@ impl Kernel {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, mut outline) = (args.py(), Outline::default());
-        let is_outlined = outline.read(args, kwargs).is_some();
-        if is_outlined && let Some(result) = self.recents.launch(py, &outline)? {
+        if let Some(result) = self.recents.launch(args, kwargs)? {
             return Ok(result);
         }
         let call = Call::read(self, args, kwargs)?;
-        let (result, repeat) = call.launch(py, self.registry(), is_outlined && self.recents.wants(&call))?;
-        repeat.into_iter().for_each(|repeat| self.recents.keep(&outline, &call, repeat));
+        let (result, repeat) = call.launch(args.py(), self.registry(), self.recents.wants(&call))?;
+        repeat.into_iter().for_each(|repeat| self.recents.keep(args, kwargs, &call, repeat));
         Ok(result)
     }
 

@@ -82,14 +82,14 @@ impl Numbers {
 }
 
 impl Number {
-    /// One of Python's own numbers, not of a subclass, with a small number for its type.
-    pub fn plain(object: &Bound<PyAny>) -> Option<(Number, u64)> {
+    /// One of Python's own numbers, not of a subclass.
+    pub fn plain(object: &Bound<PyAny>) -> Option<Number> {
         if let Ok(float) = object.cast_exact::<PyFloat>() {
-            Some((Number::Float(float.value()), 0))
+            Some(Number::Float(float.value()))
         } else if object.is_exact_instance_of::<PyInt>() {
-            Some((Number::Int(object.extract::<i64>().ok()?.into()), 1))
+            Some(Number::Int(object.extract::<i64>().ok()?.into()))
         } else {
-            Some((Number::Bool(object.cast_exact::<PyBool>().ok()?.is_true()), 2))
+            Some(Number::Bool(object.cast_exact::<PyBool>().ok()?.is_true()))
         }
     }
 

@@ -1,15 +1,17 @@
 //! A kernel's recent calls on a GPU. One that is like them skips the lookup, the binding and the plan.
 #![allow(unsafe_code)]
 
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kern::Scalar;
-use kern::runtime::{Context, Location, Repeat};
+use kern::runtime::{Context, Repeat};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use smallvec::SmallVec;
 
-use crate::call::Call;
+use crate::call::{Call, Given};
+use crate::dlpack::Exchange;
 use crate::errors::raise;
 use crate::framework::Framework;
 use crate::launch::returned;
@@ -20,15 +22,22 @@ const KEPT: usize = 8;
 /// Once that many are kept, only one new call in so many replaces the oldest, lest ever new ones pay for it each time.
 const TURNOVER: usize = 16;
 
-/// A call of plain numbers, and of contiguous arrays on a GPU that show themselves without any Python.
+/// A call of plain numbers, and of arrays that are on a GPU and show themselves without any Python.
 #[derive(Default)]
-pub struct Outline<'py> {
-    /// All of it but the numbers and the addresses.
+struct Outline {
+    /// All of it but the numbers and the addresses. A keyword is its address.
     form: SmallVec<[u64; 32]>,
-    /// In the caller's order. The form has the keywords' addresses.
-    arguments: SmallVec<[(Bound<'py, PyAny>, Passed); 8]>,
-    keywords: SmallVec<[Bound<'py, PyAny>; 4]>,
-    first_array: Option<(&'static Framework, u32)>,
+    /// In the caller's order.
+    arguments: SmallVec<[Passed; 8]>,
+    first_array: Option<Array>,
+}
+
+#[derive(Clone, Copy)]
+struct Array {
+    /// The address of its type, which [`Framework`] keeps alive.
+    kind: usize,
+    exchange: &'static Exchange,
+    device: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -43,45 +52,44 @@ struct Recent {
     _keywords: Vec<Py<PyAny>>,
     /// The parameter of each argument, and its type.
     params: Vec<(usize, Scalar)>,
-    /// The arguments that are returned.
-    outputs: Vec<usize>,
+    /// The keywords of the arguments that are returned.
+    outputs: Vec<Py<PyAny>>,
     repeat: Repeat,
 }
 
 #[derive(Default)]
-pub struct Recents(Mutex<(Vec<Arc<Recent>>, usize)>);
+pub struct Recents {
+    kept: Mutex<Vec<Arc<Recent>>>,
+    has_any: AtomicBool,
+    misses: AtomicUsize,
+}
 
-impl<'py> Outline<'py> {
+impl Outline {
     /// Fills in an empty outline, if the call has one.
-    pub fn read(&mut self, args: &Bound<'py, PyTuple>, kwargs: Option<&Bound<'py, PyDict>>) -> Option<()> {
+    fn read(&mut self, args: &Bound<PyTuple>, kwargs: Option<&Bound<PyDict>>) -> Option<()> {
         self.form.push(args.len() as u64);
-        args.iter().try_for_each(|object| self.add(object))?;
+        args.iter_borrowed().try_for_each(|object| self.add(&object))?;
         for (keyword, object) in kwargs.into_iter().flatten() {
             self.form.push(keyword.as_ptr() as u64);
-            self.keywords.push(keyword);
-            self.add(object)?;
+            self.add(&object)?;
         }
         self.first_array.map(drop)
     }
 
-    fn add(&mut self, object: Bound<'py, PyAny>) -> Option<()> {
-        if let Some((number, kind)) = Number::plain(&object) {
-            self.form.push(kind);
-            self.arguments.push((object, Passed::Number(number)));
-            return Some(());
-        }
-        let framework = Framework::of(&object).ok()?.filter(|framework| framework.is_direct())?;
-        let view = framework.view(&object, None).ok().filter(|view| view.strides.is_none())?;
-        let Location::Device(device) = view.location else { return None };
-        self.form.extend([
-            std::ptr::from_ref(framework) as u64,
-            view.scalar as u64,
-            device.into(),
-            view.shape.len() as u64,
-        ]);
-        self.form.extend_from_slice(&view.shape);
-        self.first_array.get_or_insert((framework, device));
-        self.arguments.push((object, Passed::Address(view.address)));
+    fn add(&mut self, object: &Bound<PyAny>) -> Option<()> {
+        let kind = object.get_type_ptr() as usize;
+        self.form.push(kind as u64);
+        let exchange = match self.first_array {
+            Some(first) if first.kind == kind => first.exchange,
+            _ if let Some(number) = Number::plain(object) => {
+                self.arguments.push(Passed::Number(number));
+                return Some(());
+            }
+            _ => Framework::of(object).ok()??.direct()?,
+        };
+        let (address, device) = exchange.glance(object, |word| self.form.push(word))?;
+        self.arguments.push(Passed::Address(address));
+        self.first_array.get_or_insert(Array { kind, exchange, device });
         Some(())
     }
 }
@@ -94,7 +102,7 @@ impl Recent {
         }
         words.clear();
         words.extend_from_slice(self.repeat.words());
-        for (&(param, scalar), (_, passed)) in self.params.iter().zip(&outline.arguments) {
+        for (&(param, scalar), passed) in self.params.iter().zip(&outline.arguments) {
             words[param] = match *passed {
                 Passed::Address(address) => address,
                 Passed::Number(number) if let Ok(constant) = number.convert(scalar) => constant.bits,
@@ -107,41 +115,54 @@ impl Recent {
 
 impl Recents {
     /// No Python runs under this lock, and it is only taken with the GIL, so a fork never finds it held.
-    fn lock(&self) -> MutexGuard<'_, (Vec<Arc<Recent>>, usize)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Vec<Arc<Recent>>> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Launches the call and gives its result, if it is like a recent one.
-    pub fn launch<'py>(&self, py: Python<'py>, outline: &Outline<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let mut words = SmallVec::new();
-        let found = self.lock().0.iter().rfind(|recent| recent.takes(outline, &mut words)).cloned();
-        let (Some(recent), Some((framework, device))) = (found, outline.first_array) else { return Ok(None) };
-        let options = [("stream", framework.current_stream(py, device)?)];
+    pub fn launch<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (py, mut outline, mut words) = (args.py(), Outline::default(), SmallVec::new());
+        if !self.has_any.load(Relaxed) || outline.read(args, kwargs).is_none() {
+            return Ok(None);
+        }
+        let found = self.lock().iter().rfind(|recent| recent.takes(&outline, &mut words)).cloned();
+        let (Some(recent), Some(first)) = (found, outline.first_array) else { return Ok(None) };
+        let options = [("stream", first.exchange.current_stream(py, first.device)?)];
         let context = Context { options: &options, ..Context::default() };
         // SAFETY: The form has the arrays' types, shapes and devices. They live as in any other launch.
         detach(py, || unsafe { recent.repeat.launch(&words, &context) }).map_err(raise)?;
-        returned(py, recent.outputs.iter().map(|&at| outline.arguments[at].0.clone()).collect()).map(Some)
+        let output = |keyword: &Py<PyAny>| kwargs?.get_item(keyword).ok()?;
+        returned(py, recent.outputs.iter().filter_map(output).collect()).map(Some)
     }
 
     /// Whether to keep a call that was like no recent one.
     pub fn wants(&self, call: &Call) -> bool {
-        let (kept, misses) = &mut *self.lock();
-        *misses += 1;
-        call.is_self_contained() && (kept.len() < KEPT || misses.is_multiple_of(TURNOVER))
+        call.is_self_contained()
+            && (self.lock().len() < KEPT || self.misses.fetch_add(1, Relaxed).is_multiple_of(TURNOVER))
     }
 
-    pub fn keep(&self, outline: &Outline, call: &Call, repeat: Repeat) {
+    pub fn keep(&self, args: &Bound<PyTuple>, kwargs: Option<&Bound<PyDict>>, call: &Call, repeat: Repeat) {
+        let mut outline = Outline::default();
+        if outline.read(args, kwargs).is_none() {
+            return;
+        }
+        self.has_any.store(true, Relaxed);
         let declared = &call.instance.signature().params;
-        let outputs = (0..declared.len()).filter(|&param| declared[param].is_out());
+        let keyword = |given: &Option<Given>| Some(given.as_ref()?.keyword.clone()?.into_any().unbind());
+        let outputs = call.arguments.iter().zip(declared).filter(|(_, param)| param.is_out());
         let recent = Recent {
             form: outline.form.to_vec(),
-            _keywords: outline.keywords.iter().map(|keyword| keyword.clone().unbind()).collect(),
+            _keywords: call.arguments.iter().filter_map(keyword).collect(),
             params: call.places.iter().map(|&param| (param, declared[param].element.scalar)).collect(),
-            outputs: outputs.filter_map(|param| call.places.iter().position(|&place| place == param)).collect(),
+            outputs: outputs.filter_map(|(given, _)| keyword(given)).collect(),
             repeat,
         };
         let _oldest = {
-            let kept = &mut self.lock().0;
+            let mut kept = self.lock();
             kept.push(Arc::new(recent));
             (kept.len() > KEPT).then(|| kept.remove(0))
         };

@@ -5,12 +5,14 @@ mod flat;
 mod grid;
 mod jam;
 mod merge;
+mod overlap;
 mod reread;
 mod tile;
 
 pub use flat::MANY_ITEMS;
 use kern_ir::{Form, Kernel, Term};
 pub use merge::merge_accesses;
+pub use overlap::overlap_loads;
 pub use reread::favour_rereads;
 
 use crate::Tier;

@@ -15,7 +15,7 @@ use crate::writer::size;
 const UNROLLED: usize = 600;
 /// A loop that reads global memory takes several turns at once, so that their loads overlap: as many as bring this
 /// many bytes, if it then has at most `UNROLLED` statements.
-const BYTES_IN_FLIGHT: usize = 32;
+const BYTES_IN_FLIGHT: usize = 64;
 const MOST_AT_ONCE: usize = 16;
 
 /// A loop's counter runs from `start`, in steps of `step`, while it is below `end`.
@@ -95,9 +95,10 @@ impl Ranges<'_> {
     }
 
     /// Where each thread has its own number of turns, a warp would wait for the runs of every length that are left. So
-    /// all turns go several at once, each under its own condition, which later becomes its loads' predicate.
+    /// all turns go several at once, each under its own condition, which later becomes its loads' predicate. They are
+    /// fewer, since those past a thread's end are wasted.
     fn uneven_loop(&mut self, old: &For, turns: Turns) {
-        let (at_once, step) = (self.turns_at_once(old), turns.step.constant);
+        let (at_once, step) = (self.turns_at_once(old, BYTES_IN_FLIGHT / 2), turns.step.constant);
         if at_once == 1 || !is_light(&old.body) || !self.is_narrow(&(turns.end.clone() + step * at_once)) {
             return self.narrow_loop(old, turns);
         }
@@ -119,7 +120,7 @@ impl Ranges<'_> {
         if fewest == most && is_short && old.unroll != Unroll::By(1) {
             return self.copies(old, &turns.start, step, most);
         }
-        let at_once = self.turns_at_once(old).min(1 << most.max(1).ilog2());
+        let at_once = self.turns_at_once(old, BYTES_IN_FLIGHT).min(1 << most.max(1).ilog2());
         let stride = step * at_once;
         if at_once == 1 || ![stride, -stride].iter().all(|reach| self.is_narrow(&(turns.end.clone() + *reach))) {
             return self.write_loop(old, &turns, Some(Scalar::I32), old.unroll);
@@ -168,7 +169,7 @@ impl Ranges<'_> {
         counter
     }
 
-    fn turns_at_once(&self, old: &For) -> i128 {
+    fn turns_at_once(&self, old: &For, in_flight: usize) -> i128 {
         let (mut bytes, mut is_plain) = (0, true);
         kern_ir::walk(&old.body, &mut |stmt| match stmt {
             Stmt::Load { results, access } if matches!(self.old.buffer(access.buffer).storage, Storage::Param(_)) => {
@@ -180,7 +181,7 @@ impl Ranges<'_> {
             _ if self.target == Target::Cpu || !is_plain => 1,
             Unroll::By(turns) => turns as usize,
             _ if bytes == 0 => 1,
-            _ => BYTES_IN_FLIGHT.div_ceil(bytes).next_power_of_two().min(MOST_AT_ONCE),
+            _ => in_flight.div_ceil(bytes).next_power_of_two().min(MOST_AT_ONCE),
         };
         1 << wanted.min(UNROLLED / size(&old.body).max(1)).max(1).ilog2()
     }

@@ -26,6 +26,12 @@ pub struct Nesting {
     polled_loops: u32,
 }
 
+impl Nesting {
+    pub fn is_in_loop(&self) -> bool {
+        !self.loops.is_empty()
+    }
+}
+
 struct Scope {
     label: Label,
     sequel: Sequel,

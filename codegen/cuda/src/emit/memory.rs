@@ -99,6 +99,18 @@ impl Emitter<'_> {
         self.define(result, read);
     }
 
+    /// What tells the caches how a parameter is read. NVRTC often fails to see that a plain load is read-only, but in a
+    /// loop only plain loads under conditions share their address.
+    fn load_function(&self, access: &Access) -> Option<&'static str> {
+        let is_param = matches!(self.kernel.buffer(access.buffer).storage, Storage::Param(_));
+        let stays_plain = self.nesting.is_in_loop() && self.permission(access).is_some();
+        match is_param && self.kernel.is_read_only(access.buffer) {
+            true if access.is_last_read => Some("__ldcs"),
+            true if !stays_plain => Some("__ldg"),
+            _ => None,
+        }
+    }
+
     pub(super) fn load(&mut self, results: &[Value], access: &Access) {
         let scalar = self.kernel.buffer(access.buffer).scalar;
         for word in self.words(access, results.len()) {
@@ -108,14 +120,14 @@ impl Emitter<'_> {
             }
             self.locate(access.loc);
             if let [result] = *results {
-                let read = if access.is_last_read { format!("__ldcs(&{place})") } else { place };
+                let read = self.load_function(access).map_or(place.clone(), |function| format!("{function}(&{place})"));
                 self.define_if_allowed(result, access, Expr::tight(word.lane, read));
                 continue;
             }
             let (ty, name) = (word.c_type(), format!("w{}", results[0].0));
             let read = match word.part {
                 Some(part) => format!("load_word<{ty}, {part}>(&{place})"),
-                None if access.is_last_read => format!("__ldcs((const {ty}*)&{place})"),
+                None if let Some(function) = self.load_function(access) => format!("{function}((const {ty}*)&{place})"),
                 None => format!("*(const {ty}*)&{place}"),
             };
             // The word is taken apart outside the condition, so that later loads need not wait for this one.
