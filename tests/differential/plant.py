@@ -35,6 +35,7 @@ BUGS = {
     "gpu/grid": ("opt-gpu-general", "indices[*axis as usize]", "indices[0]"),
     "gpu/jam": ("opt-gpu-fast", "if holds { BinaryOp::And } else { BinaryOp::Or }", "BinaryOp::Or"),
     "gpu/merge": ("opt-gpu-fast", "start.rem_euclid(count) == 0", "true"),
+    "gpu/agreement": ("opt-gpu-fast", "*op != Op::Input(last)", "true"),
     "gpu/overlap": ("opt-gpu-fast", "waits.max(*before)", "waits"),
     "gpu/reread": ("opt-gpu-fast", "!kernel.type_of(*value).is_float()", "true"),
     "ranges/linear": ("opt-cpu-fast", "self.constant.div_euclid(divisor)", "(self.constant + divisor - 1).div_euclid(divisor)"),

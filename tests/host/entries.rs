@@ -99,6 +99,32 @@ fn neighbouring_items_move_in_words() {
     }
 }
 
+#[test]
+fn interleaved_stores_sparse_rows_and_a_warps_row_move_in_words() {
+    let interleaved = "kernel k(x: f32[m, n], y: out bf16[m, 2 * n]) threads(m, n) {
+        let (i, j) = tid();
+        y[i, 2 * j] = x[i, j] as bf16;
+        y[i, 2 * j + 1] = -x[i, j] as bf16;
+    }";
+    let sparse = "kernel k(starts: i32[m], x: f32[_, n], y: out f32[m - 1, n] = 0) threads(m - 1, n) {
+        let (i, j) = tid();
+        for row in starts[i]..starts[i + 1] { y[i, j] += x[row, j]; }
+    }";
+    let by_warps = "use coop;
+    kernel k(x: bf16[8, n], y: out bf16[8, n]) grid(1) block(256) {
+        let warp = coop::this_warp();
+        let first = warp.sum(x[warp.index(), warp.rank()]);
+        for j in warp.rank()..n step 32 { y[warp.index(), j] = x[warp.index(), j] * first; }
+    }";
+    for (source, bytes) in [(interleaved, 16), (sparse, 16), (by_warps, 4)] {
+        let kernel = entry(source, Target::Gpu, Tier::Fast).kernel;
+        assert!(
+            count(&kernel, |stmt| matches!(stmt, Stmt::Store { access, .. } if access.align == bytes)) > 0,
+            "{kernel}"
+        );
+    }
+}
+
 fn rereading(first: &str, row: &str) -> Kernel {
     let source = format!(
         "use coop;

@@ -14,6 +14,8 @@ use crate::nvrtc::{Code, Nvrtc};
 const OLDEST_ARCH: u32 = 70;
 /// Profilers show Kern's source only if the code has its lines.
 const OPTIONS: [&str; 1] = ["--generate-line-info"];
+/// NVRTC is quicker on a thread that it has run on before, and a source of fewer bytes cannot nest deeply.
+const SHALLOW_SOURCE: usize = 16 << 10;
 
 pub struct Device {
     pub number: u32,
@@ -105,7 +107,8 @@ impl Device {
         if let Some(&function) = functions().get(&key) {
             return Ok(function);
         }
-        let compile = || with_deep_stack(|| nvrtc.compile(source, &arch, code, &OPTIONS)).map(|output| output.bytes);
+        let compile = || nvrtc.compile(source, &arch, code, &OPTIONS).map(|output| output.bytes);
+        let compile = || if source.len() < SHALLOW_SOURCE { compile() } else { with_deep_stack(compile) };
         let bytes = Cache::from_environment().get_or_make(key, compile)?;
         let function = driver::outside_capture(|| Function::load(&bytes, symbol, dynamic_shared_bytes))?;
         functions().insert(key, function);

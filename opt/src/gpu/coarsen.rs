@@ -5,7 +5,8 @@
 
 use kern_ir::{BinaryOp, Form, Input, Kernel, Loc, Node, Op, Scalar, ShuffleMode, Stmt, Storage, walk};
 
-use super::jam::{Agreement, jam};
+use super::agreement::Agreement;
+use super::jam::jam;
 use super::tile::{STATEMENTS, Strides, WORD};
 use crate::writer::{Writer, definitions, size};
 

@@ -3,52 +3,18 @@
 //! That is an interleaving which the program allows, and it puts their loads next to each other, where they can overlap
 //! and merge.
 
-use kern_ir::uniformity::Uniformity;
 use kern_ir::{
     BinaryOp, Block, BufferId, Builder, For, Form, Group, Input, Kernel, Label, Op, Scalar, Stmt, Storage, Value, Var,
     walk,
 };
 
+use super::agreement::Agreement;
 use super::tile::Strides;
 use crate::simplify::is_light;
 use crate::writer::{head, size};
 
 /// How many `if`s within each other get a second version, for when all the items agree.
 const VERSIONED: usize = 2;
-
-/// Which values the items of one GPU thread agree on.
-pub struct Agreement {
-    uniformity: Uniformity,
-    group: Group,
-}
-
-impl Agreement {
-    /// In block form, the items are `count` neighbouring ranks.
-    pub fn of(kernel: &Kernel, count: u32) -> Agreement {
-        let group = if matches!(kernel.signature.form, Form::Flat(_)) { Group::Block } else { Group::Warp(count) };
-        Agreement { uniformity: Uniformity::of(kernel), group }
-    }
-
-    pub fn on(&self, value: Value) -> bool {
-        self.uniformity.value(value) >= self.group
-    }
-
-    /// Whether all the items go the same way through a branch or a counted loop.
-    pub fn on_control(&self, stmt: &Stmt) -> bool {
-        let mut agree = matches!(stmt, Stmt::If { .. } | Stmt::For(_));
-        stmt.operands(|operand| agree &= self.on(*operand));
-        agree
-    }
-
-    /// Whether each item starts a loop one after its neighbour, as in `for j in thread_idx.x..n step 256`.
-    pub fn staggers(&self, counted: &For, along: &Strides) -> bool {
-        self.group != Group::Block
-            && along.of(counted.start) == Some(1)
-            && self.on(counted.end)
-            && self.on(counted.step)
-            && !counted.inclusive
-    }
-}
 
 /// The values that depend on memory or on a variable.
 fn from_data(kernel: &Kernel) -> Vec<bool> {
@@ -74,10 +40,11 @@ struct Jam<'a> {
     b: &'a mut Builder,
     old: &'a Kernel,
     items: Vec<Item>,
-    /// The items' order by columns, and the strides from row to row.
-    by_columns: Vec<usize>,
+    /// How many items make a row.
+    width: usize,
+    /// The strides from row to row.
     across: Strides,
-    /// The strides from one thread of a block to the next.
+    /// The strides from one item of a row to the next.
     along: Strides,
     agreement: Agreement,
     from_data: Vec<bool>,
@@ -104,16 +71,15 @@ pub fn jam(b: &mut Builder, old: &Kernel, places: &[Vec<Value>], width: usize) {
     };
     let (items, all, rank) =
         (places.iter().map(item).collect(), (0..places.len()).collect::<Vec<_>>(), places[0].len() as u32);
-    let mut by_columns = all.clone();
-    by_columns.sort_by_key(|item| if rank > 1 { item % width } else { 0 });
+    let (is_flat, agreement) = (matches!(old.signature.form, Form::Flat(_)), Agreement::of(old, width as u32));
     let mut jam = Jam {
         b,
         old,
         items,
-        by_columns,
+        width,
         across: Strides::along(old, Input::Tid(rank.saturating_sub(2))),
-        along: Strides::along(old, Input::ThreadIdx(0)),
-        agreement: Agreement::of(old, width as u32),
+        along: Strides::along(old, if is_flat { Input::Tid(rank - 1) } else { Input::ThreadIdx(0) }),
+        agreement: if is_flat && places.len() == width { agreement.within_a_row(old) } else { agreement },
         from_data: from_data(old),
         labels: vec![Label(0); old.labels as usize],
     };
@@ -136,7 +102,7 @@ impl Jam<'_> {
     }
 
     fn block(&mut self, block: &[Stmt], items: &[usize], versioned: usize) {
-        for stmt in block {
+        for (at, stmt) in block.iter().enumerate() {
             match stmt {
                 Stmt::Sync { .. } | Stmt::Let(_, Op::Shuffle { .. }) => self.collective(stmt),
                 _ if items.len() == 1 || self.agreement.on_control(stmt) => self.stmt(stmt, items, versioned),
@@ -153,8 +119,18 @@ impl Jam<'_> {
                 Stmt::For(counted) if self.agreement.staggers(counted, &self.along) => {
                     self.staggered(stmt, counted, items, versioned)
                 }
-                Stmt::Store { access, .. } if self.across.of(access.index) == Some(1) => {
-                    self.one_by_one(stmt, &self.by_columns.clone())
+                Stmt::Store { access, .. }
+                    if self.items[0].place.len() > 1 && self.across.of(access.index) == Some(1) =>
+                {
+                    let mut by_columns = items.to_vec();
+                    by_columns.sort_by_key(|item| item % self.width);
+                    self.one_by_one(stmt, &by_columns)
+                }
+                // Later stores fill the gaps that this one leaves, and merge with it only if no other row's are between.
+                Stmt::Store { access, values }
+                    if items.len() > self.width && self.along.of(access.index) > Some(values.len() as i64) =>
+                {
+                    return items.chunks(self.width).for_each(|row| self.block(&block[at..], row, versioned));
                 }
                 _ => self.one_by_one(stmt, items),
             }

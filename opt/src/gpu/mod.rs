@@ -1,5 +1,6 @@
 //! What only the GPU needs: a grid that CUDA can launch, several items for each thread, wide accesses, and the cache.
 
+mod agreement;
 mod coarsen;
 mod flat;
 mod grid;

@@ -2,7 +2,7 @@
 
 use kern_ir::{BinaryOp, Input, Kernel, Op, Stmt, Storage, UnaryOp, Value, walk};
 
-use super::jam::Agreement;
+use super::agreement::Agreement;
 use crate::Tier;
 use crate::writer::{definitions, size};
 
@@ -19,7 +19,8 @@ pub struct Tile {
     pub width: i64,
 }
 
-/// How much each value grows when one axis of `tid()` or `thread_idx` grows by 1, where that is a constant. A clamp counts as none.
+/// How much each value grows when one axis of `tid()` or `thread_idx` grows by 1, where that is mostly one constant. It
+/// only guides choices, and proves nothing.
 pub struct Strides(Vec<Option<i64>>);
 
 impl Strides {
@@ -38,7 +39,7 @@ impl Strides {
             let stride = match stmt {
                 Stmt::Let(_, Op::Input(own)) => Some(i64::from(*own == axis)),
                 _ if is_fixed => Some(0),
-                Stmt::Let(_, op) => strides.of_op(op, constant),
+                Stmt::Let(_, op) => strides.of_op(op, axis, constant),
                 Stmt::For(counted) => strides.of(counted.start),
                 _ => None,
             };
@@ -51,13 +52,19 @@ impl Strides {
         self.0[value.index()]
     }
 
-    fn of_op(&self, op: &Op, constant: impl Fn(Value) -> Option<i64>) -> Option<i64> {
+    fn of_op(&self, op: &Op, axis: Input, constant: impl Fn(Value) -> Option<i64>) -> Option<i64> {
         match *op {
             Op::Cast(a) => self.of(a),
             Op::Unary(UnaryOp::Neg | UnaryOp::Not, a) => self.of(a)?.checked_neg(),
             Op::Binary(BinaryOp::Add, a, b) => self.of(a)?.checked_add(self.of(b)?),
             Op::Binary(BinaryOp::Sub, a, b) => self.of(a)?.checked_sub(self.of(b)?),
             Op::Binary(BinaryOp::Mul, a, b) => self.of(a)?.checked_mul(constant(b)?),
+            // Neighbouring threads are mostly in one warp.
+            Op::Binary(op @ (BinaryOp::Div | BinaryOp::Rem), a, b)
+                if axis == Input::ThreadIdx(0) && self.of(a) == Some(1) && constant(b)? % WORD == 0 =>
+            {
+                Some(i64::from(op == BinaryOp::Rem))
+            }
             Op::Binary(BinaryOp::Min | BinaryOp::Max, a, b) | Op::Select(_, a, b) => {
                 Some(self.of(a)?).filter(|a| *a != 0).or(self.of(b))
             }
@@ -77,13 +84,9 @@ impl Tile {
         let rank = kernel.signature.form.extents().len();
         // Items that take their own number of turns cannot share a loop, and would only make fewer threads.
         let agreement = Agreement::of(kernel, 1);
-        let mut is_uneven = false;
-        walk(&kernel.body, &mut |stmt| match stmt {
-            Stmt::Loop { .. } | Stmt::Print { .. } => is_uneven = true,
-            Stmt::For(_) => is_uneven |= !agreement.on_control(stmt),
-            _ => {}
-        });
-        if tier == Tier::General || is_uneven || tier == Tier::Unaligned && has_loops(kernel) {
+        let is_even = agreement.on_every_loop(kernel);
+        let has_even_rows = is_even || agreement.within_a_row(kernel).on_every_loop(kernel);
+        if tier == Tier::General || !has_even_rows || tier == Tier::Unaligned && has_loops(kernel) {
             return Tile::ONE;
         }
         let [along, across] = [1, 2].map(|back| Strides::along(kernel, Input::Tid(rank.saturating_sub(back) as u32)));
@@ -124,7 +127,7 @@ impl Tile {
         };
         let enough = (2 * WORD).checked_div(loaded * width).unwrap_or(WORD);
         let rows = (WORD / least.min(WORD)).min(enough).min(8).max(fewest);
-        let mut tile = Tile { rows: 1 << rows.ilog2(), width };
+        let mut tile = Tile { rows: if is_even { 1 << rows.ilog2() } else { 1 }, width };
         while tile != Tile::ONE && (tile.rows * tile.width) as usize * size(&kernel.body) > STATEMENTS {
             *(if tile.rows > 1 { &mut tile.rows } else { &mut tile.width }) /= 2;
         }

@@ -170,8 +170,8 @@ impl Generator {
         let (size, ty, source) = (self.block, self.number_type(), self.name("twice"));
         self.parameter(&source, &format!("{ty}[{} / {size}, n]", self.total()));
         let (item, mut text) = (format!("{source}[block_idx.y * grid_dim.x + block_idx.x, at]"), String::new());
-        let start = self.random.pick(&["rank", "rank", "rank % 3"]);
-        let step = self.random.pick(&[size, size, 3, 4]);
+        let start = self.random.pick(&["rank", "rank", "rank % 3", "rank % 16"]);
+        let step = self.random.pick(&[size, size, 3, 4, 16]);
         for _ in 0..2 {
             let own = self.name("v");
             let joined = match self.random.below(8) {

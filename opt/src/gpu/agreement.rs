@@ -1,0 +1,70 @@
+//! What the logical threads that one GPU thread runs have in common.
+
+use kern_ir::uniformity::Uniformity;
+use kern_ir::{For, Form, Group, Input, Kernel, Op, Stmt, Value, walk};
+
+use super::tile::Strides;
+
+/// Which values the items of one GPU thread agree on.
+pub struct Agreement {
+    uniformity: Uniformity,
+    group: Group,
+    /// What else they agree on, if they are all in one row of a flat kernel.
+    same_in_row: Vec<bool>,
+}
+
+impl Agreement {
+    /// In block form, the items are `count` neighbouring ranks.
+    pub fn of(kernel: &Kernel, count: u32) -> Agreement {
+        let group = if matches!(kernel.signature.form, Form::Flat(_)) { Group::Block } else { Group::Warp(count) };
+        Agreement { uniformity: Uniformity::of(kernel), group, same_in_row: Vec::new() }
+    }
+
+    /// For items of a flat kernel that differ only along the last axis.
+    pub fn within_a_row(mut self, kernel: &Kernel) -> Agreement {
+        let last = Input::Tid(kernel.signature.form.extents().len() as u32 - 1);
+        self.same_in_row = vec![false; kernel.values.len()];
+        walk(&kernel.body, &mut |stmt| {
+            let mut is_same = match stmt {
+                Stmt::Let(_, op) => *op != Op::Input(last) && (op.is_pure() || matches!(op, Op::Check(_))),
+                Stmt::Load { access, .. } => kernel.is_read_only(access.buffer),
+                _ => matches!(stmt, Stmt::For(_)),
+            };
+            match stmt {
+                Stmt::Let(_, Op::Check(check)) => is_same &= self.on(check.condition),
+                _ => stmt.operands(|operand| is_same &= self.on(*operand)),
+            }
+            stmt.results().iter().for_each(|result| self.same_in_row[result.index()] = is_same);
+        });
+        self
+    }
+
+    /// Whether the items can take every loop together, and nothing else keeps them apart.
+    pub fn on_every_loop(&self, kernel: &Kernel) -> bool {
+        let mut parts = |stmt: &Stmt| match stmt {
+            Stmt::For(_) => !self.on_control(stmt),
+            _ => matches!(stmt, Stmt::Loop { .. } | Stmt::Print { .. }),
+        };
+        !kernel.body.iter().any(|stmt| stmt.any(&mut parts))
+    }
+
+    pub fn on(&self, value: Value) -> bool {
+        self.uniformity.value(value) >= self.group || self.same_in_row.get(value.index()) == Some(&true)
+    }
+
+    /// Whether all the items go the same way through a branch or a counted loop.
+    pub fn on_control(&self, stmt: &Stmt) -> bool {
+        let mut agree = matches!(stmt, Stmt::If { .. } | Stmt::For(_));
+        stmt.operands(|operand| agree &= self.on(*operand));
+        agree
+    }
+
+    /// Whether each item starts a loop one after its neighbour, as in `for j in thread_idx.x..n step 256`.
+    pub fn staggers(&self, counted: &For, along: &Strides) -> bool {
+        self.group != Group::Block
+            && along.of(counted.start) == Some(1)
+            && self.on(counted.end)
+            && self.on(counted.step)
+            && !counted.inclusive
+    }
+}
