@@ -1,6 +1,8 @@
 """What differs between array libraries. The native launcher calls these, and none is imported until it is met."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -128,6 +130,10 @@ class Torch(Adapter):
 
     def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
         return self.torch.empty(shape, dtype=self.dtypes[scalar], device="cpu" if device is None else device)
+
+    def maker(self, array: Array) -> Callable[[], Array]:
+        """A quick way to more arrays like this one, for calls that repeat."""
+        return partial(self.torch.empty, *array.shape or [()], dtype=array.dtype, device=array.device)
 
     def contiguous(self, array: Array) -> Array:
         return array.detach().clone(memory_format=self.torch.contiguous_format)

@@ -1,7 +1,6 @@
 //! Reading a Python call: its launch options, its arguments, and the kernel that they choose.
 
 use kern::frontend::nearest;
-use kern::ir::Param;
 use kern::runtime::{Location, Registry};
 use kern::{HostArgument, HostParam, HostType, Instance, Scalar};
 use pyo3::intern;
@@ -96,16 +95,15 @@ impl<'py> Call<'py> {
         Ok(Call { instance, arguments, places, options, stream })
     }
 
-    /// Whether it names no option, and brings each array in a form that a kernel can use.
-    pub fn is_self_contained(&self) -> bool {
-        let is_brought = |(param, given): (&Param, &Option<Given>)| match given {
-            Some(Given { array: Some((framework, view)), .. }) => framework.direct().is_some() && view.is_usable(),
-            Some(Given { object, .. }) => Number::plain(object).is_some(),
-            None => !param.is_out(),
+    /// Whether it names no option, and has only plain numbers and arrays that a kernel can use as they are.
+    pub fn is_plain(&self) -> bool {
+        let is_plain = |given: &Given| match &given.array {
+            Some((framework, view)) => framework.direct().is_some() && view.is_usable(),
+            None => Number::plain(&given.object).is_some(),
         };
         self.options.backend.is_none()
             && self.options.numbers.is_empty()
-            && self.instance.signature().params.iter().zip(&self.arguments).all(is_brought)
+            && self.arguments.iter().flatten().all(is_plain)
     }
 }
 

@@ -7,6 +7,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::call::Call;
 use crate::errors::raise;
+use crate::launch::returned;
 use crate::module::Module;
 use crate::process::detach;
 use crate::recent::Recents;
@@ -64,9 +65,9 @@ impl Kernel {
             return Ok(result);
         }
         let call = Call::read(self, args, kwargs)?;
-        let (result, repeat) = call.launch(args.py(), self.registry(), self.recents.wants(&call))?;
-        repeat.into_iter().for_each(|repeat| self.recents.keep(args, kwargs, &call, repeat));
-        Ok(result)
+        let (repeat, outputs) = call.launch(args.py(), self.registry(), self.recents.wants(&call))?;
+        repeat.and_then(|repeat| self.recents.keep(args, kwargs, &call, &outputs, repeat));
+        returned(args.py(), outputs)
     }
 
     /// Describes the code that the same call would run, and does not run it.

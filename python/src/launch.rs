@@ -59,13 +59,13 @@ struct Copy<'py> {
 }
 
 impl<'py> Call<'py> {
-    /// Gives the call's result and, if one is wanted and the back end has it, a way to repeat it.
+    /// Gives a way to repeat the call, if one is wanted and the back end has it, and the `out` arrays.
     pub fn launch(
         &self,
         py: Python<'py>,
         registry: &Registry,
         wants_repeat: bool,
-    ) -> PyResult<(Bound<'py, PyAny>, Option<Repeat>)> {
+    ) -> PyResult<(Option<Repeat>, Few<Bound<'py, PyAny>>)> {
         let run = |compiled: &dyn Compiled, plan: &Plan, context: &Context| {
             // SAFETY: The plan is this kernel's and is complete. The views keep its arrays alive until the launch
             // returns, and after that a framework frees them only in the order of the stream that it is on.
@@ -74,8 +74,7 @@ impl<'py> Call<'py> {
             if matches!(plan.location(), Some(Location::Device(_))) { launch(None) } else { interruptible(launch) }?;
             if wants_repeat { compiled.repeat(plan, context) } else { Ok(None) }
         };
-        let (repeat, outputs) = self.run(py, registry, run)?;
-        Ok((returned(py, outputs)?, repeat))
+        self.run(py, registry, run)
     }
 
     pub fn report(&self, py: Python<'py>, registry: &Registry) -> PyResult<Report> {

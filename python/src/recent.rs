@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use smallvec::SmallVec;
 
+use crate::Few;
 use crate::call::{Call, Given};
 use crate::dlpack::Exchange;
 use crate::errors::raise;
@@ -52,9 +53,15 @@ struct Recent {
     _keywords: Vec<Py<PyAny>>,
     /// The parameter of each argument, and its type.
     params: Vec<(usize, Scalar)>,
-    /// The keywords of the arguments that are returned.
-    outputs: Vec<Py<PyAny>>,
+    outputs: Vec<Output>,
     repeat: Repeat,
+}
+
+enum Output {
+    /// The argument with this keyword.
+    Given(Py<PyAny>),
+    /// What `make` gives when it is called, if that has this form.
+    Made { param: usize, make: Py<PyAny>, form: Vec<u64> },
 }
 
 #[derive(Default)]
@@ -76,6 +83,13 @@ impl Outline {
         self.first_array.map(drop)
     }
 
+    /// The form and the address of one array.
+    fn of_array(array: &Bound<PyAny>) -> Option<(SmallVec<[u64; 32]>, u64)> {
+        let mut outline = Outline::default();
+        outline.add(array)?;
+        if let [Passed::Address(address)] = outline.arguments[..] { Some((outline.form, address)) } else { None }
+    }
+
     fn add(&mut self, object: &Bound<PyAny>) -> Option<()> {
         let kind = object.get_type_ptr() as usize;
         self.form.push(kind as u64);
@@ -95,7 +109,7 @@ impl Outline {
 }
 
 impl Recent {
-    /// Whether it can stand for this call, whose words it then has written.
+    /// Whether it is like this call, whose words it then has written, but for those of outputs that are still to make.
     fn takes(&self, outline: &Outline, words: &mut SmallVec<[u64; 16]>) -> bool {
         if *self.form != *outline.form {
             return false;
@@ -109,7 +123,28 @@ impl Recent {
                 Passed::Number(_) => return false,
             };
         }
-        self.repeat.admits(words)
+        self.repeat.resembles(words)
+    }
+
+    /// The call's `out` arrays. It writes the addresses of those that it makes.
+    fn outputs<'py>(
+        &self,
+        py: Python<'py>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+        words: &mut [u64],
+    ) -> Option<Few<Bound<'py, PyAny>>> {
+        let mut outputs = Few::new();
+        for output in &self.outputs {
+            outputs.push(match output {
+                Output::Given(keyword) => kwargs?.get_item(keyword).ok()??,
+                Output::Made { param, make, form } => {
+                    let array = make.bind(py).call0().ok()?;
+                    words[*param] = Outline::of_array(&array).filter(|(own, _)| **own == **form)?.1;
+                    array
+                }
+            });
+        }
+        Some(outputs)
     }
 }
 
@@ -131,40 +166,58 @@ impl Recents {
         }
         let found = self.lock().iter().rfind(|recent| recent.takes(&outline, &mut words)).cloned();
         let (Some(recent), Some(first)) = (found, outline.first_array) else { return Ok(None) };
+        let Some(outputs) = recent.outputs(py, kwargs, &mut words).filter(|_| recent.repeat.admits(&words)) else {
+            return Ok(None);
+        };
         let options = [("stream", first.exchange.current_stream(py, first.device)?)];
         let context = Context { options: &options, ..Context::default() };
         // SAFETY: The form has the arrays' types, shapes and devices. They live as in any other launch.
         detach(py, || unsafe { recent.repeat.launch(&words, &context) }).map_err(raise)?;
-        let output = |keyword: &Py<PyAny>| kwargs?.get_item(keyword).ok()?;
-        returned(py, recent.outputs.iter().filter_map(output).collect()).map(Some)
+        returned(py, outputs).map(Some)
     }
 
     /// Whether to keep a call that was like no recent one.
     pub fn wants(&self, call: &Call) -> bool {
-        call.is_self_contained()
-            && (self.lock().len() < KEPT || self.misses.fetch_add(1, Relaxed).is_multiple_of(TURNOVER))
+        call.is_plain() && (self.lock().len() < KEPT || self.misses.fetch_add(1, Relaxed).is_multiple_of(TURNOVER))
     }
 
-    pub fn keep(&self, args: &Bound<PyTuple>, kwargs: Option<&Bound<PyDict>>, call: &Call, repeat: Repeat) {
+    /// Keeps a call that has just run and given these `outputs`, if it can be.
+    pub fn keep(
+        &self,
+        args: &Bound<PyTuple>,
+        kwargs: Option<&Bound<PyDict>>,
+        call: &Call,
+        outputs: &[Bound<PyAny>],
+        repeat: Repeat,
+    ) -> Option<()> {
         let mut outline = Outline::default();
-        if outline.read(args, kwargs).is_none() {
-            return;
-        }
-        self.has_any.store(true, Relaxed);
+        outline.read(args, kwargs)?;
         let declared = &call.instance.signature().params;
         let keyword = |given: &Option<Given>| Some(given.as_ref()?.keyword.clone()?.into_any().unbind());
-        let outputs = call.arguments.iter().zip(declared).filter(|(_, param)| param.is_out());
+        let output = |(param, array): (usize, &Bound<PyAny>)| {
+            keyword(&call.arguments[param]).map(Output::Given).or_else(|| {
+                let adapter = Framework::of(array).ok()??.adapter.bind(array.py());
+                let make = adapter.call_method1("maker", (array,)).ok()?.unbind();
+                Some(Output::Made { param, make, form: Outline::of_array(array)?.0.to_vec() })
+            })
+        };
         let recent = Recent {
             form: outline.form.to_vec(),
             _keywords: call.arguments.iter().filter_map(keyword).collect(),
             params: call.places.iter().map(|&param| (param, declared[param].element.scalar)).collect(),
-            outputs: outputs.filter_map(|(given, _)| keyword(given)).collect(),
+            outputs: (0..declared.len())
+                .filter(|&param| declared[param].is_out())
+                .zip(outputs)
+                .map(output)
+                .collect::<Option<_>>()?,
             repeat,
         };
+        self.has_any.store(true, Relaxed);
         let _oldest = {
             let mut kept = self.lock();
             kept.push(Arc::new(recent));
             (kept.len() > KEPT).then(|| kept.remove(0))
         };
+        Some(())
     }
 }

@@ -13,6 +13,7 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    #[inline]
     pub fn option(&self, name: &str) -> Option<u64> {
         self.options.iter().find(|(given, _)| *given == name).map(|&(_, value)| value)
     }

@@ -62,7 +62,15 @@ impl Repeat {
         &self.words
     }
 
+    /// Whether these words differ from the first only in bits that may change. Outputs then have the same shapes.
+    #[inline]
+    pub fn resembles(&self, words: &[u64]) -> bool {
+        words.len() == self.words.len()
+            && words.iter().zip(&self.words).zip(&self.fixed).all(|((new, old), fixed)| (new ^ old) & fixed == 0)
+    }
+
     /// Whether a launch with these words, and arrays of the first one's types and shapes, would get the same plan.
+    #[inline]
     pub fn admits(&self, words: &[u64]) -> bool {
         let end = |array: &Extent| words[array.param].saturating_add(array.bytes);
         let apart = |a: &Extent, b: &Extent| {
@@ -71,9 +79,7 @@ impl Repeat {
         let is_clear = |(at, array): (usize, &Extent)| {
             words[array.param] != 0 && self.arrays[..at].iter().all(|other| apart(array, other))
         };
-        words.len() == self.words.len()
-            && words.iter().zip(&self.words).zip(&self.fixed).all(|((new, old), fixed)| (new ^ old) & fixed == 0)
-            && self.arrays.iter().enumerate().all(is_clear)
+        self.resembles(words) && self.arrays.iter().enumerate().all(is_clear)
     }
 
     /// # Safety

@@ -197,6 +197,15 @@ fn what_passes_32_bits_takes_the_general_entry() {
 }
 
 #[test]
+fn a_length_that_is_one_short_is_judged_by_its_array() {
+    let source = "kernel k(starts: i32[m], x: f32[rows, n], y: out f32[m - 1, n] = 0) threads(m - 1, n) {
+        let (i, j) = tid();
+        for row in starts[i]..starts[i + 1] { y[i, j] += x[row, j]; }
+    }";
+    assert_eq!(tier(source, &[1 << 19, 1 << 19, 16], 0, 256), Tier::Fast);
+}
+
+#[test]
 fn a_seed_does_not_decide_the_entry() {
     let source = "kernel k(seed: i64, x: f32[n], y: out f32[n]) threads(n) {
         y[tid()] = x[rem_euclid((seed + tid()) * 0x2545_f491_4f6c_dd1d, n)];

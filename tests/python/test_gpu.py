@@ -223,6 +223,18 @@ def test_a_repeated_call_fills_faults_and_follows_its_stream(torch):
     assert y.tolist() == [0, 0, 0, 8]
 
 
+def test_each_repeated_call_gets_new_outputs_of_its_own_shape(torch):
+    k = kern.compile("""
+        kernel k(x: f32[1], n: i64, y: out f32[n], count: out i32[1] = 0) threads(n) {
+            y[tid()] = x[0];
+            atomic_add(count[0], 1);
+        }
+    """).k
+    lengths = [5, 5, 7, 5, 7, 0, *range(1, 40), 5]
+    results = [k(torch.full((1,), float(at), device="cuda"), n) for at, n in enumerate(lengths)]
+    assert [(y.tolist(), count.item()) for y, count in results] == [([at] * n, n) for at, n in enumerate(lengths)]
+
+
 def test_a_forked_child_is_told_why_cuda_is_gone(script):
     source = """
 import os

@@ -48,11 +48,14 @@ pub fn roles(kernel: &Kernel, definitions: &[Option<&Op>], extents: &[Term]) -> 
     dims.chain(params).enumerate().map(|(number, (symbol, ty))| (symbol, ty, role(number, symbol, ty))).collect()
 }
 
-/// Whether a dimension or extent is the symbol itself, or a count of its tiles.
+/// Whether a dimension or extent is the symbol itself, a count of its tiles, or such a thing as `n - 1`.
 fn is_length_of(formulas: &Formulas, term: Term, symbol: Symbol) -> bool {
     match formulas.node(term) {
         Node::Symbol(own) => own == symbol,
         Node::Cast(inner) | Node::DivCeil(inner, _) => is_length_of(formulas, inner, symbol),
+        Node::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Div, inner, by) => {
+            matches!(formulas.node(by), Node::Const(_)) && is_length_of(formulas, inner, symbol)
+        }
         _ => false,
     }
 }
