@@ -40,7 +40,7 @@ def compile_ms(with_peers: bool) -> dict[str, float]:
 
     contenders = {"Kern": with_kern} | ({"Triton": with_triton} if with_peers else {})
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    for turn in range(4):
+    for turn in range(6):
         for name, first_result in contenders.items():
             z.zero_()
             with (
@@ -64,6 +64,6 @@ def launch_us(with_peers: bool) -> dict[str, float]:
         contenders["Triton"] = lambda: axpy[(1,)](2.0, x, y, z, 1024, B=1024)
     # A default device puts a Python hook on every call of PyTorch's, which would slow the peer.
     torch.set_default_device(None)
-    rounds = [{name: seconds(launch, 2000) for name, launch in contenders.items()} for _ in range(8)]
+    rounds = [{name: seconds(launch, 2000) for name, launch in contenders.items()} for _ in range(26)]
     torch.set_default_device("cuda")
     return {name: statistics.median(taken[name] for taken in rounds[1:]) * 1e6 for name in contenders}

@@ -96,8 +96,8 @@ impl Exchange {
     }
 
     /// Gives the address and the number of the GPU that an array is on, and tells `describe` all else about it.
-    #[inline]
-    pub fn glance(&self, array: &Bound<PyAny>, mut describe: impl FnMut(u64)) -> Option<(u64, u32)> {
+    #[inline(always)]
+    pub fn glance(&self, array: &Bound<PyAny>, mut describe: impl FnMut(u64) -> Option<()>) -> Option<(u64, u32)> {
         let mut tensor = MaybeUninit::uninit();
         // SAFETY: As in `view`. The shape and the strides are null, or have an item for each axis.
         unsafe {
@@ -110,11 +110,13 @@ impl Exchange {
             else {
                 return None;
             };
-            describe((rank as u64) << 48 | u64::from(code) << 40 | u64::from(bits) << 32 | u64::from(device_id as u32));
+            describe(
+                (rank as u64) << 48 | u64::from(code) << 40 | u64::from(bits) << 32 | u64::from(device_id as u32),
+            )?;
             for axis in 0..rank as usize {
-                [shape, strides]
-                    .iter()
-                    .for_each(|items| describe(if items.is_null() { 0 } else { *items.add(axis) as u64 }));
+                let item = |items: *const i64| if items.is_null() { 0 } else { *items.add(axis) as u64 };
+                describe(item(shape))?;
+                describe(item(strides))?;
             }
             Some(((data as u64).wrapping_add(byte_offset), device_id as u32))
         }

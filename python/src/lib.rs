@@ -12,6 +12,7 @@ mod kernel;
 mod launch;
 mod module;
 mod numbers;
+mod outline;
 mod process;
 mod recent;
 mod shapes;

@@ -83,6 +83,7 @@ impl Numbers {
 
 impl Number {
     /// One of Python's own numbers, not of a subclass.
+    #[inline]
     pub fn plain(object: &Bound<PyAny>) -> Option<Number> {
         if let Ok(float) = object.cast_exact::<PyFloat>() {
             Some(Number::Float(float.value()))
@@ -90,6 +91,24 @@ impl Number {
             Some(Number::Int(object.extract::<i64>().ok()?.into()))
         } else {
             Some(Number::Bool(object.cast_exact::<PyBool>().ok()?.is_true()))
+        }
+    }
+
+    /// Those of a [plain](Number::plain) number.
+    pub fn bits(self) -> u64 {
+        match self {
+            Number::Bool(flag) => flag.into(),
+            Number::Int(value) => value as u64,
+            Number::Float(value) => value.to_bits(),
+        }
+    }
+
+    /// The plain number of this kind that has these bits.
+    pub fn with_bits(self, bits: u64) -> Number {
+        match self {
+            Number::Bool(_) => Number::Bool(bits != 0),
+            Number::Int(_) => Number::Int((bits as i64).into()),
+            Number::Float(_) => Number::Float(f64::from_bits(bits)),
         }
     }
 

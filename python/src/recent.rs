@@ -8,51 +8,26 @@ use kern::Scalar;
 use kern::runtime::{Context, Repeat};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use smallvec::SmallVec;
 
-use crate::Few;
 use crate::call::{Call, Given};
-use crate::dlpack::Exchange;
 use crate::errors::raise;
 use crate::framework::Framework;
 use crate::launch::returned;
 use crate::numbers::Number;
+use crate::outline::{MOST, Outline, Words};
 use crate::process::detach;
 
 const KEPT: usize = 8;
 /// Once that many are kept, only one new call in so many replaces the oldest, lest ever new ones pay for it each time.
 const TURNOVER: usize = 16;
 
-/// A call of plain numbers, and of arrays that are on a GPU and show themselves without any Python.
-#[derive(Default)]
-struct Outline {
-    /// All of it but the numbers and the addresses. A keyword is its address.
-    form: SmallVec<[u64; 32]>,
-    /// In the caller's order.
-    arguments: SmallVec<[Passed; 8]>,
-    first_array: Option<Array>,
-}
-
-#[derive(Clone, Copy)]
-struct Array {
-    /// The address of its type, which [`Framework`] keeps alive.
-    kind: usize,
-    exchange: &'static Exchange,
-    device: u32,
-}
-
-#[derive(Clone, Copy)]
-enum Passed {
-    Number(Number),
-    Address(u64),
-}
-
 struct Recent {
     form: Vec<u64>,
     /// While these live, no other string has their addresses.
     _keywords: Vec<Py<PyAny>>,
-    /// The parameter of each argument, and its type.
-    params: Vec<(usize, Scalar)>,
+    words: Words<MOST>,
+    /// The parameter of each argument; and of a number, the first one and the type that it takes.
+    params: Vec<(usize, Option<(Number, Scalar)>)>,
     outputs: Vec<Output>,
     repeat: Repeat,
 }
@@ -71,80 +46,43 @@ pub struct Recents {
     misses: AtomicUsize,
 }
 
-impl Outline {
-    /// Fills in an empty outline, if the call has one.
-    fn read(&mut self, args: &Bound<PyTuple>, kwargs: Option<&Bound<PyDict>>) -> Option<()> {
-        self.form.push(args.len() as u64);
-        args.iter_borrowed().try_for_each(|object| self.add(&object))?;
-        for (keyword, object) in kwargs.into_iter().flatten() {
-            self.form.push(keyword.as_ptr() as u64);
-            self.add(&object)?;
-        }
-        self.first_array.map(drop)
-    }
-
-    /// The form and the address of one array.
-    fn of_array(array: &Bound<PyAny>) -> Option<(SmallVec<[u64; 32]>, u64)> {
-        let mut outline = Outline::default();
-        outline.add(array)?;
-        if let [Passed::Address(address)] = outline.arguments[..] { Some((outline.form, address)) } else { None }
-    }
-
-    fn add(&mut self, object: &Bound<PyAny>) -> Option<()> {
-        let kind = object.get_type_ptr() as usize;
-        self.form.push(kind as u64);
-        let exchange = match self.first_array {
-            Some(first) if first.kind == kind => first.exchange,
-            _ if let Some(number) = Number::plain(object) => {
-                self.arguments.push(Passed::Number(number));
-                return Some(());
-            }
-            _ => Framework::of(object).ok()??.direct()?,
-        };
-        let (address, device) = exchange.glance(object, |word| self.form.push(word))?;
-        self.arguments.push(Passed::Address(address));
-        self.first_array.get_or_insert(Array { kind, exchange, device });
-        Some(())
-    }
-}
-
 impl Recent {
-    /// Whether it is like this call, whose words it then has written, but for those of outputs that are still to make.
-    fn takes(&self, outline: &Outline, words: &mut SmallVec<[u64; 16]>) -> bool {
+    /// Whether a call is like this one. It writes its words, but for the addresses of outputs that are still to make.
+    #[inline(always)]
+    fn words_for(&self, outline: &Outline, words: &mut Words<MOST>) -> bool {
         if *self.form != *outline.form {
             return false;
         }
-        words.clear();
-        words.extend_from_slice(self.repeat.words());
-        for (&(param, scalar), passed) in self.params.iter().zip(&outline.arguments) {
-            words[param] = match *passed {
-                Passed::Address(address) => address,
-                Passed::Number(number) if let Ok(constant) = number.convert(scalar) => constant.bits,
-                Passed::Number(_) => return false,
+        *words = self.words;
+        for (&(param, number), &value) in self.params.iter().zip(&*outline.values) {
+            words[param] = match number.map(|(first, scalar)| first.with_bits(value).convert(scalar)) {
+                None => value,
+                Some(Ok(constant)) => constant.bits,
+                Some(Err(_)) => return false,
             };
         }
         self.repeat.resembles(words)
     }
+}
 
-    /// The call's `out` arrays. It writes the addresses of those that it makes.
-    fn outputs<'py>(
+impl Output {
+    /// It writes the address of an array that it makes.
+    #[inline(always)]
+    fn get<'py>(
         &self,
         py: Python<'py>,
         kwargs: Option<&Bound<'py, PyDict>>,
         words: &mut [u64],
-    ) -> Option<Few<Bound<'py, PyAny>>> {
-        let mut outputs = Few::new();
-        for output in &self.outputs {
-            outputs.push(match output {
-                Output::Given(keyword) => kwargs?.get_item(keyword).ok()??,
-                Output::Made { param, make, form } => {
-                    let array = make.bind(py).call0().ok()?;
-                    words[*param] = Outline::of_array(&array).filter(|(own, _)| **own == **form)?.1;
-                    array
-                }
-            });
+    ) -> Option<Bound<'py, PyAny>> {
+        match self {
+            Output::Given(keyword) => kwargs?.get_item(keyword).ok()?,
+            Output::Made { param, make, form } => {
+                let (array, mut outline) = (make.bind(py).call0().ok()?, Outline::EMPTY);
+                outline.add(&array).filter(|()| *outline.form == **form)?;
+                words[*param] = outline.values[0];
+                Some(array)
+            }
         }
-        Some(outputs)
     }
 }
 
@@ -160,20 +98,27 @@ impl Recents {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let (py, mut outline, mut words) = (args.py(), Outline::default(), SmallVec::new());
-        if !self.has_any.load(Relaxed) || outline.read(args, kwargs).is_none() {
+        if !self.has_any.load(Relaxed) {
             return Ok(None);
         }
-        let found = self.lock().iter().rfind(|recent| recent.takes(&outline, &mut words)).cloned();
-        let (Some(recent), Some(first)) = (found, outline.first_array) else { return Ok(None) };
-        let Some(outputs) = recent.outputs(py, kwargs, &mut words).filter(|_| recent.repeat.admits(&words)) else {
+        let (py, mut outline, mut words) = (args.py(), Outline::EMPTY, Words::EMPTY);
+        let Some(first) = outline.read(args, kwargs) else { return Ok(None) };
+        let Some(recent) = self.lock().iter().rfind(|recent| recent.words_for(&outline, &mut words)).cloned() else {
             return Ok(None);
         };
+        let mut get = |output: &Output| output.get(py, kwargs, &mut words);
+        let result = match &recent.outputs[..] {
+            [only] => get(only),
+            all => all.iter().map(get).collect::<Option<_>>().map(|all| returned(py, all)).transpose()?,
+        };
+        if result.is_none() || !recent.repeat.admits(&words) {
+            return Ok(None);
+        }
         let options = [("stream", first.exchange.current_stream(py, first.device)?)];
         let context = Context { options: &options, ..Context::default() };
         // SAFETY: The form has the arrays' types, shapes and devices. They live as in any other launch.
         detach(py, || unsafe { recent.repeat.launch(&words, &context) }).map_err(raise)?;
-        returned(py, outputs).map(Some)
+        Ok(result)
     }
 
     /// Whether to keep a call that was like no recent one.
@@ -190,21 +135,26 @@ impl Recents {
         outputs: &[Bound<PyAny>],
         repeat: Repeat,
     ) -> Option<()> {
-        let mut outline = Outline::default();
+        let mut outline = Outline::EMPTY;
         outline.read(args, kwargs)?;
         let declared = &call.instance.signature().params;
         let keyword = |given: &Option<Given>| Some(given.as_ref()?.keyword.clone()?.into_any().unbind());
+        let number = |param: usize| {
+            Number::plain(&call.arguments[param].as_ref()?.object).zip(Some(declared[param].element.scalar))
+        };
         let output = |(param, array): (usize, &Bound<PyAny>)| {
             keyword(&call.arguments[param]).map(Output::Given).or_else(|| {
                 let adapter = Framework::of(array).ok()??.adapter.bind(array.py());
                 let make = adapter.call_method1("maker", (array,)).ok()?.unbind();
-                Some(Output::Made { param, make, form: Outline::of_array(array)?.0.to_vec() })
+                let mut outline = Outline::EMPTY;
+                outline.add(array).map(|()| Output::Made { param, make, form: outline.form.to_vec() })
             })
         };
         let recent = Recent {
             form: outline.form.to_vec(),
             _keywords: call.arguments.iter().filter_map(keyword).collect(),
-            params: call.places.iter().map(|&param| (param, declared[param].element.scalar)).collect(),
+            words: Words::of(repeat.words())?,
+            params: call.places.iter().map(|&param| (param, number(param))).collect(),
             outputs: (0..declared.len())
                 .filter(|&param| declared[param].is_out())
                 .zip(outputs)

@@ -36,10 +36,11 @@ impl Requeue for Known {
         self.device.earlier_fault(context, stream)?;
         let faults =
             self.tag.map(|tag| self.device.mailbox(context).map(|mailbox| mailbox.argument(tag))).transpose()?;
-        let arguments =
-            words.iter().map(pointer).chain(self.dims.iter().map(pointer)).chain(faults.iter().map(pointer));
         let mut pointers = [std::ptr::null_mut(); MOST_ARGUMENTS];
-        arguments.enumerate().for_each(|(at, argument)| pointers[at] = argument);
+        let (for_words, rest) = pointers.split_at_mut(words.len());
+        for_words.iter_mut().zip(words).for_each(|(to, word)| *to = pointer(word));
+        rest.iter_mut().zip(&self.dims).for_each(|(to, dim)| *to = pointer(dim));
+        rest[self.dims.len()] = faults.as_ref().map_or(std::ptr::null_mut(), pointer);
         // SAFETY: The caller promises the arrays and the guard, and the driver only reads the arguments.
         unsafe {
             for (param, bytes, element) in &self.fills {
