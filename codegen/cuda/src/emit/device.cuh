@@ -163,6 +163,13 @@ __device__ __forceinline__ u32 bf16_pair(f32 low, f32 high) {
 #endif
 }
 
+// A shift and an `|` will not do. Where the high half is 0, CUDA 13 then gives packed arithmetic garbage in its place.
+__device__ __forceinline__ u32 pack_halves(u16 low, u16 high) {
+    u32 result;
+    asm("mov.b32 %0, {%1, %2};" : "=r"(result) : "h"(low), "h"(high));
+    return result;
+}
+
 __device__ __forceinline__ u32 add_f16x2(u32 a, u32 b) {
     asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
     return a;

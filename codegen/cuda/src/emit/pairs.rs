@@ -85,10 +85,10 @@ impl Emitter<'_> {
         match pair {
             Pair::Halves(halves) => {
                 let bits = halves.map(|half| match half {
-                    Half::Value(value) => self.get(value).to(ty.unsigned()).to(U32),
-                    Half::Const(constant) => Expr::literal(Constant::from_bits(U32, constant.bits)),
+                    Half::Value(value) => self.get(value),
+                    Half::Const(constant) => Expr::literal(constant),
                 });
-                Expr::compound(U32, format!("{} | {} << 16", bits[0], bits[1]))
+                Expr::call(U32, "pack_halves", bits)
             }
             Pair::Computed(op, operands) => {
                 let name = format!("{op:?}_{ty}x2").to_lowercase();
