@@ -83,6 +83,12 @@ impl Usage<'_> {
 impl Emitter<'_> {
     pub(super) fn pair(&self, pair: &Pair, ty: Scalar) -> Expr {
         match pair {
+            // NVRTC sees through this to the word that both came in.
+            &Pair::Halves([Half::Value(low), Half::Value(high)])
+                if self.usage.is_loaded(low) && self.usage.is_loaded(high) =>
+            {
+                Expr::compound(U32, format!("{} | {} << 16", self.get(low).to(U32), self.get(high).to(U32)))
+            }
             Pair::Halves(halves) => {
                 let bits = halves.map(|half| match half {
                     Half::Value(value) => self.get(value),

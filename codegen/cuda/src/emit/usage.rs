@@ -75,6 +75,10 @@ impl<'a> Usage<'a> {
         self.values[value.index()].redone_in.is_some()
     }
 
+    pub fn is_loaded(&self, value: Value) -> bool {
+        matches!(self.values[value.index()].definition, Some(Stmt::Load { .. }))
+    }
+
     pub fn is_modest(&self, value: Value) -> bool {
         self.values[value.index()].modest
     }
