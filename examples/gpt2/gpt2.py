@@ -29,7 +29,8 @@ class GPT2:
         given = {name.removeprefix("transformer."): array for name, array in weights.items()}
 
         def weight(name: str) -> Array:
-            return self.place(given[name].astype(np.float32, copy=False))
+            # A mapped file may leave an array misaligned, and each launch would then copy it.
+            return self.place(np.require(given[name], np.float32, ["C", "A"]))
 
         def norm(name: str) -> tuple[Array, Array]:
             return weight(f"{name}.weight"), weight(f"{name}.bias")
