@@ -39,10 +39,13 @@ pub fn compare(signature: &Signature, wanted: &Outcome, got: &Outcome) -> Result
     Ok(())
 }
 
-/// Of several faults any one may be reported, but one thread fails at one place in one way.
+/// Of several faults any one may be reported, but one thread fails one check in one way.
 fn compare_faults(wanted: &Fault, got: &Fault) -> Result<(), Mismatch> {
     let place = |fault: &Fault| (fault.thread.clone(), fault.marks.first().map(|mark| mark.place.clone()));
-    if place(wanted) == place(got) && (wanted.problem, &wanted.message) != (got.problem, &got.message) {
+    // Each axis of an index has a check at that place, and its message ends in its length.
+    let axis = |fault: &Fault| fault.message.rsplit_once("of length").map(|(_, length)| length.to_owned());
+    let is_one_check = place(wanted) == place(got) && axis(wanted).zip(axis(got)).is_none_or(|(a, b)| a == b);
+    if is_one_check && (wanted.problem, &wanted.message) != (got.problem, &got.message) {
         return Err(("another fault", format!("{got}\nnot {wanted}")));
     }
     Ok(())
