@@ -73,6 +73,76 @@ fn only_bare_writes_of_the_same_bits_are_exempt() {
     }
 }
 
+/// The first block does `first`, and the others wait for it to set `flags[0]` and then do `second`.
+fn handed_over(first: &str, second: &str) -> String {
+    format!(
+        "if coop::this_block().broadcast(if t == 0 {{ atomic_add(flags[1], 1) }} else {{ 0 }}) == 0 {{ {first} }}
+        else if t == 0 {{ while atomic_load(flags[0]) == 0 {{}} {second} }}"
+    )
+}
+
+#[test]
+fn a_write_of_the_same_bits_hides_nothing_before_it() {
+    let release = "atomic_store(flags[0], 1);";
+    for (before, after, expected) in [
+        ("y[0] = 1;", "y[0] = 2; fence(); y[0] = 3;", Some(Race)),
+        ("y[0] = 1;", "y[0] = 2; y[0] = 3; fence(); y[0] = 3;", Some(Race)),
+        ("y[0] = 3;", "y[1] = y[0]; y[0] = 3; fence(); y[0] = 3;", Some(Race)),
+        ("y[1] = y[0];", "y[0] = 0; fence(); y[0] = 3;", Some(Race)),
+        ("", "atomic_store(y[0], 2); atomic_store(y[0], 3);", Some(Race)),
+        ("", "atomic_add(y[0], 3); atomic_store(y[0], 3);", Some(Race)),
+        ("", "atomic_store(y[0], 2); y[0] = 3;", Some(Race)),
+        ("y[0] = 1; y[0] = 2;", "y[0] = 3; fence(); y[0] = 3;", None),
+        ("y[0] += 3;", "y[0] = 3; fence(); y[0] = 3;", None),
+        ("atomic_store(y[0], 2);", "atomic_store(y[0], 3);", None),
+    ] {
+        finds(expected, (2, 1), &handed_over(&format!("{before} {release} {after}"), "y[0] = 3;"));
+    }
+    for last in ["atomic_store(y[0], 3);", "atomic_add(y[0], 1);"] {
+        finds(Some(Race), (2, 1), &handed_over(&format!("{release} y[0] = 2; {last}"), "atomic_store(y[0], 3);"));
+    }
+    // The other block follows just one of two accesses that the write of its bits has followed.
+    for access in ["flags[2 + t] = y[0];", "y[0] = 2;"] {
+        for releaser in 0..2 {
+            let first = format!("{access} if t == {releaser} {{ {release} }} barrier(); y[0] = 3;");
+            finds(Some(Race), (2, 2), &handed_over(&first, "y[0] = 3;"));
+        }
+    }
+}
+
+#[test]
+fn an_unwritten_value_is_a_finding_once_it_is_used() {
+    let functions = "fn set(v: mut i64) { v = 1; }
+        fn set_if(v: mut i64, wanted: bool) { if wanted { v = 1; } }
+        fn set_item(v: mut [i64; 2], at: i64) { v[at] = 1; }
+        fn bump(v: mut i64) { v += 1; }
+        shared pairs: [i64; 2][2];";
+    for (expected, body) in [
+        (None, "set(s[t]); y[t] = s[t];"),
+        (None, "set_if(s[t], t == 0); set_if(s[t], t == 1); y[t] = s[t];"),
+        (None, "set_if(s[t], t == 0); barrier(); y[t] = s[0];"),
+        (None, "set_item(pairs[t], t); y[t] = pairs[t][t];"),
+        (None, "let mut v = s[t]; if t < 2 { v = 1; } y[t] = v;"),
+        (None, "let v = s[t]; barrier(); y[t] = if t < 2 { 1 } else { v };"),
+        (None, "atomic_exchange(s[t], 1); y[t] = s[t];"),
+        (Some(Unwritten), "bump(s[t]);"),
+        (Some(Unwritten), "set_if(s[t], t == 0); y[t] = s[t];"),
+        (Some(Unwritten), "set_if(s[t], t == 0); atomic_add(s[t], 1);"),
+        (Some(Unwritten), "set_item(pairs[t], t); y[t] = pairs[t][1 - t];"),
+        (Some(Unwritten), "let v = s[t]; s[t] = 1; s[t] = v; y[t] = s[t];"),
+        (Some(Unwritten), "let v = s[t]; barrier(); s[t + 2] = v;"),
+        (Some(Unwritten), "let v = [s[t], 1]; y[t] = v[t];"),
+        (Some(Unwritten), "y[t] = atomic_exchange(s[t], 1);"),
+        (Some(Unwritten), "y[s[t]] = 1;"),
+        (Some(Unwritten), "for i in s[t]..2 { y[t] += i; }"),
+        (Some(Unwritten), "print(\"{}\", s[t]);"),
+        (Some(Unwritten), "y[t] = coop::this_block().broadcast(s[t]);"),
+        (Some(Race), "set_if(s[0], t == 2);"),
+    ] {
+        finds(expected, (1, 2), &format!("{functions} {body}"));
+    }
+}
+
 #[test]
 fn atomics_race_with_plain_accesses() {
     finds(None, (3, 4), "atomic_add(y[0], 1); atomic_load(y[0]);");

@@ -9,6 +9,7 @@ use crate::machine::{Launch, Machine, Pause};
 use crate::memory::Region;
 use crate::report::Stop;
 use crate::schedule::Random;
+use crate::taint::Taint;
 use crate::watch::{Moment, Order, level};
 
 pub struct Block<'a> {
@@ -28,6 +29,7 @@ pub struct Block<'a> {
 
 pub struct Thread {
     pub frame: Vec<u64>,
+    pub taint: Taint,
     pub next: Address,
 }
 
@@ -81,7 +83,9 @@ impl<'a> Block<'a> {
         let launch = machine.launch;
         let size = launch.kernel.signature.form.block_size();
         Block {
-            threads: (0..size).map(|rank| Thread { frame: launch.frame(rank), next: 0 }).collect(),
+            threads: (0..size)
+                .map(|rank| Thread { frame: launch.frame(rank), taint: Taint::default(), next: 0 })
+                .collect(),
             shared: machine.memory.shared(),
             order: Order::new(size),
             moves: vec![0; launch.code.loops.len()],
@@ -102,7 +106,7 @@ impl<'a> Block<'a> {
             };
             self.threads.iter_mut().for_each(|thread| thread.frame[slot as usize] = place[axis] as u64);
         }
-        self.threads.iter_mut().for_each(|thread| thread.next = 0);
+        self.threads.iter_mut().for_each(|thread| (thread.taint, thread.next) = (Taint::default(), 0));
         self.shared.iter_mut().for_each(Region::clear);
         self.order.restart(number);
         (self.last_barrier, self.unfinished) = (0, self.threads.len());

@@ -2,7 +2,8 @@
 //!
 //! A kernel is flattened, unoptimised, into `code`. The `schedule` runs blocks; a `block` runs each thread up to its
 //! next collective; the `machine` executes instructions; `memory` shows every access to the `watch`, which knows what
-//! happens before what; and `report` words whatever stopped the launch.
+//! happens before what; `taint` follows what was read from unwritten memory; and `report` words whatever stopped the
+//! launch.
 
 mod backend;
 mod block;
@@ -11,6 +12,7 @@ mod machine;
 mod memory;
 mod report;
 mod schedule;
+mod taint;
 mod watch;
 
 pub use backend::Sanitize;

@@ -1,12 +1,13 @@
 //! Executes one thread's instructions, until it needs its group or lets another block run.
 
-use kern_ir::{Constant, Kernel, SiteId, arith};
+use kern_ir::{AtomicOp, Constant, Kernel, SiteId, arith};
 use kern_runtime::{Context, Plan};
 
 use crate::block::Block;
-use crate::code::{Address, Code, Count, Index, Instruction, TouchKind, signed};
+use crate::code::{Address, Code, Count, Index, Instruction, Slot, TouchKind, signed};
 use crate::memory::{Found, Home, Memory, SCRATCH};
 use crate::report::{Access, Stop};
+use crate::taint::Taint;
 use crate::watch::{Actor, History, Record};
 
 /// After this many turns of a loop in which nothing changed, its thread is waiting.
@@ -30,8 +31,8 @@ pub struct Machine<'a> {
     pub changes: u64,
     /// How many more turns of loops and atomics the running block may take.
     pub fuel: u32,
-    /// The first read of an unwritten element. The run goes on for a while, in case the write that it missed comes
-    /// and shows the better finding: a race.
+    /// The first read of an unwritten element whose value was used. The run goes on for a while, in case the write
+    /// that it missed comes and shows the better finding: a race.
     pub unwritten: Option<Access>,
 }
 
@@ -51,6 +52,7 @@ impl<'a> Machine<'a> {
         let code = self.launch.code;
         let mut slots = std::mem::take(&mut block.threads[rank as usize].frame);
         let frame = slots.as_mut_slice();
+        let mut taint = std::mem::take(&mut block.threads[rank as usize].taint);
         let mut next = block.threads[rank as usize].next;
         macro_rules! slot {
             ($slot:expr) => {
@@ -63,6 +65,9 @@ impl<'a> Machine<'a> {
         let pause = loop {
             let instruction = &code.instructions[next as usize];
             next += 1;
+            if !taint.is_empty() {
+                self.unwritten = self.unwritten.or(taint.step(instruction, frame, code, &self.memory.views));
+            }
             match *instruction {
                 Instruction::Copy { to, from } => slot![to] = slot![from],
                 Instruction::AddIndex { to, a, b } => slot![to] = slot![a].wrapping_add(slot![b]),
@@ -90,13 +95,14 @@ impl<'a> Machine<'a> {
                     (self.launch.context.print)(&self.launch.kernel.site(site).message.render(&arguments));
                 }
                 Instruction::Load { to, index, touch } => {
-                    slot![to] = self.access(block, frame, rank, (index, touch), [0; 2])?
+                    slot![to] = self.access(block, frame, rank, (index, touch), [0; 2], (&mut taint, to))?
                 }
                 Instruction::Store { from, index, touch } => {
-                    self.access(block, frame, rank, (index, touch), [slot![from], 0])?;
+                    self.access(block, frame, rank, (index, touch), [slot![from], 0], (&mut taint, from))?;
                 }
                 Instruction::Atomic { to, index, touch, operands: [a, b] } => {
-                    slot![to] = self.access(block, frame, rank, (index, touch), [slot![a], slot![b]])?;
+                    slot![to] =
+                        self.access(block, frame, rank, (index, touch), [slot![a], slot![b]], (&mut taint, to))?;
                     if self.runs_out() {
                         break Pause::OutOfFuel;
                     }
@@ -140,7 +146,7 @@ impl<'a> Machine<'a> {
             }
         };
         let thread = &mut block.threads[rank as usize];
-        (thread.frame, thread.next) = (slots, next);
+        (thread.frame, thread.taint, thread.next) = (slots, taint, next);
         Ok(pause)
     }
 
@@ -175,7 +181,7 @@ impl<'a> Machine<'a> {
         (message.site, message.arguments.iter().map(extended).collect())
     }
 
-    /// Makes one access, and gives what it read.
+    /// Makes one access, and gives what it read. `value` is the slot that it reads into, or that a store writes from.
     #[inline(always)]
     fn access(
         &mut self,
@@ -184,6 +190,7 @@ impl<'a> Machine<'a> {
         rank: u32,
         (index, touch): (Index, u32),
         operands: [u64; 2],
+        (taint, value): (&mut Taint, Slot),
     ) -> Result<u64, Box<Stop>> {
         let touches = &self.launch.code.touches;
         let this = &touches[touch as usize];
@@ -208,7 +215,7 @@ impl<'a> Machine<'a> {
         let buffer_of = |record: Record| touches[record.touch() as usize].buffer;
         let found = match this.kind {
             TouchKind::Read => region.read((this.buffer, view), at, &actor, buffer_of),
-            TouchKind::Write => region.write(view, at, operands[0], &actor).map(written),
+            TouchKind::Write => region.write(view, at, (operands[0], taint.has(value)), &actor).map(written),
             TouchKind::Atomic(op) => region.atomic(view, at, (op, operands), &mut actor),
         };
         let access = || Access { record: actor.record(), index };
@@ -216,8 +223,10 @@ impl<'a> Machine<'a> {
             let unwritten = self.unwritten.is_some_and(|read| buffer_of(read.record) == this.buffer);
             Box::new(Stop::Race { access: access(), earlier, barrier: block.last_barrier, unwritten })
         })?;
-        if found.unwritten {
-            self.unwritten.get_or_insert_with(access);
+        match this.kind {
+            _ if !found.unwritten => {}
+            TouchKind::Read | TouchKind::Atomic(AtomicOp::Load | AtomicOp::Exchange) => taint.mark(value, access()),
+            _ => _ = self.unwritten.get_or_insert_with(access),
         }
         self.changes += u64::from(found.changed && view.home != SCRATCH);
         Ok(found.bits)

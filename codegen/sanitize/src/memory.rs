@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use kern_ir::{ArrayMode, AtomicOp, BufferId, Constant, Kernel, ParamKind, Scalar, Storage, arith};
+use rustc_hash::FxHashSet;
 
 use crate::code::{Code, Slot};
 use crate::watch::{Actor, Record, Shadow, Space};
@@ -20,6 +21,8 @@ pub struct Region<'a> {
     shadow: Option<Shadow>,
     /// Whether it has no contents until the kernel writes them.
     starts_unwritten: bool,
+    /// The first bytes of the scalars whose last write only put back what was read while they were unwritten.
+    blank: FxHashSet<usize>,
 }
 
 /// Where one buffer lies.
@@ -58,10 +61,9 @@ pub struct Memory<'a> {
 impl<'a> Memory<'a> {
     /// `arrays` has an entry for each parameter.
     pub fn new(kernel: &Kernel, code: &Code, arrays: Vec<Bytes<'a>>) -> Memory<'a> {
-        let params = kernel.signature.params.iter().zip(arrays).map(|(param, bytes)| Region {
-            bytes,
-            shadow: param.is_writable().then(|| Shadow::new(Space::Global)),
-            starts_unwritten: matches!(param.kind, ParamKind::Array { mode: ArrayMode::Out { fill: None }, .. }),
+        let params = kernel.signature.params.iter().zip(arrays).map(|(param, bytes)| {
+            let has_no_fill = matches!(param.kind, ParamKind::Array { mode: ArrayMode::Out { fill: None }, .. });
+            Region::new(bytes, param.is_writable().then_some(Space::Global), has_no_fill)
         });
         let (mut globals, mut shared_sizes) = (params.collect::<Vec<_>>(), vec![0]);
         let scratch = kernel.buffers.iter().filter(|it| matches!(it.storage, Storage::Shared { scratch: true, .. }));
@@ -77,7 +79,7 @@ impl<'a> Memory<'a> {
                 &Storage::Local { len } => view(Home::Frame(first_slot.unwrap_or(0)), len as usize),
                 Storage::Table(items) => {
                     let bytes = items.iter().flat_map(|item| item.bits.to_le_bytes().into_iter().take(size)).collect();
-                    globals.push(Region { bytes: Bytes::ReadOnly(bytes), shadow: None, starts_unwritten: false });
+                    globals.push(Region::new(Bytes::ReadOnly(bytes), None, false));
                     view(Home::Global(globals.len() - 1), items.len())
                 }
                 Storage::Shared { offset, shape, scratch } => {
@@ -96,10 +98,9 @@ impl<'a> Memory<'a> {
 
     /// The regions of one more block.
     pub fn shared(&self) -> Vec<Region<'a>> {
-        let region = |(i, &size)| Region {
-            bytes: Bytes::Shared(vec![0; size]),
-            shadow: Some(Shadow::new(if Home::Shared(i) == SCRATCH { Space::Scratch } else { Space::Shared })),
-            starts_unwritten: true,
+        let region = |(i, &size)| {
+            let space = if Home::Shared(i) == SCRATCH { Space::Scratch } else { Space::Shared };
+            Region::new(Bytes::Shared(vec![0; size]), Some(space), true)
         };
         self.shared_sizes.iter().enumerate().map(region).collect()
     }
@@ -108,8 +109,9 @@ impl<'a> Memory<'a> {
     pub fn left_unwritten(&self, kernel: &Kernel) -> Option<(usize, usize, usize)> {
         kernel.signature.params.iter().zip(&self.globals).enumerate().find_map(|(i, (param, region))| {
             let shadow = region.shadow.as_ref().filter(|_| region.starts_unwritten)?;
-            let cells = 0..region.bytes().len() / param.element.scalar.bytes() as usize;
-            let mut unwritten = cells.filter(|&cell| !shadow.is_written(cell));
+            let size = param.element.scalar.bytes() as usize;
+            let cells = 0..region.bytes().len() / size;
+            let mut unwritten = cells.filter(|&cell| !shadow.is_written(cell) || region.blank.contains(&(cell * size)));
             Some((i, unwritten.next()?, 1 + unwritten.count()))
         })
     }
@@ -137,11 +139,16 @@ impl View {
 }
 
 /// Each access is to a scalar within the view, and fails with an earlier one that it races with.
-impl Region<'_> {
+impl<'a> Region<'a> {
+    fn new(bytes: Bytes<'a>, space: Option<Space>, starts_unwritten: bool) -> Region<'a> {
+        Region { bytes, shadow: space.map(Shadow::new), starts_unwritten, blank: FxHashSet::default() }
+    }
+
     /// Forgets the past, for a new block.
     pub fn clear(&mut self) {
         if !self.bytes().is_empty() {
             self.shadow.iter_mut().for_each(Shadow::clear);
+            self.blank.clear();
         }
     }
 
@@ -185,7 +192,7 @@ impl Region<'_> {
         actor: &Actor,
         buffer_of: impl Fn(Record) -> BufferId,
     ) -> Result<Found, Record> {
-        let mut unwritten = false;
+        let mut unwritten = self.blank.contains(&view.byte(index));
         if let Some(shadow) = &mut self.shadow {
             for cell in view.cells(index) {
                 let write = shadow.read(cell, actor)?;
@@ -195,11 +202,21 @@ impl Region<'_> {
         Ok(Found { bits: self.get(view, index), unwritten: unwritten && self.starts_unwritten, changed: false })
     }
 
-    /// Gives whether the scalar changed.
-    pub fn write(&mut self, view: &View, index: usize, bits: u64, actor: &Actor) -> Result<bool, Record> {
+    /// Gives whether the scalar changed. A write of bits that are `unspecified` leaves it unwritten.
+    pub fn write(
+        &mut self,
+        view: &View,
+        index: usize,
+        (bits, unspecified): (u64, bool),
+        actor: &Actor,
+    ) -> Result<bool, Record> {
         let changed = self.get(view, index) != bits;
+        let was_blank = !self.blank.is_empty() && self.blank.remove(&view.byte(index));
+        if unspecified {
+            self.blank.insert(view.byte(index));
+        }
         if let Some(shadow) = &mut self.shadow {
-            view.cells(index).try_for_each(|cell| shadow.write(cell, !changed, actor))?;
+            view.cells(index).try_for_each(|cell| shadow.write(cell, !(changed || was_blank || unspecified), actor))?;
         }
         self.set(view, index, bits);
         Ok(changed)
@@ -216,7 +233,10 @@ impl Region<'_> {
         let old = self.get(view, index);
         let new = arith::atomic(op, constant(old), &operands.map(constant)).bits;
         let writes = op != AtomicOp::Load && (op != AtomicOp::CompareExchange || old == operands[0]);
-        let mut unwritten = false;
+        let mut unwritten = self.blank.contains(&view.byte(index));
+        if unwritten && writes {
+            self.blank.remove(&view.byte(index));
+        }
         if let Some(shadow) = &mut self.shadow {
             for cell in view.cells(index) {
                 unwritten |= !shadow.atomic(cell, op, writes, new == old, actor)?;

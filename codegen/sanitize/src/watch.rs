@@ -76,49 +76,59 @@ impl Actor<'_> {
         }
         let newest = members.last().copied();
         if members.len() > 1 && members.iter().all(|old| self.is_settled(*old, space)) {
-            set.replace(cell, newest);
+            set.assign(cell, newest.as_slice());
         }
         Ok(newest)
     }
 }
 
 /// The past of one array. Each method fails with the earlier access that the new one races with.
+///
+/// A write usually stands for all that it follows. But a second write of the same bits does not race with it, and may
+/// still race with what came before. So after `y = 1; y = 2` the first write is kept, as `overwritten`.
 pub struct Shadow {
     space: Space,
-    /// Plain reads, and plain writes that were overwritten with other bits: both race with any write.
+    /// Plain reads since the last plain write.
     reads: Records,
-    /// Plain writes, all of the same bits.
+    /// The last plain writes, all of the same bits.
     writes: Records,
+    /// The last plain reads, or plain writes of other bits, that a write has followed. They race with any write.
+    overwritten: Records,
     atomic_reads: Records,
-    atomic_writes: Records,
+    /// Atomic stores of the bits that the cell holds.
+    atomic_stores: Records,
+    /// Atomics that both read and write, and stores of other bits. They race with any plain access.
+    atomic_updates: Records,
     /// What a thread acquires by reading each cell.
     published: FxHashMap<usize, Clock>,
 }
 
 impl Shadow {
     pub fn new(space: Space) -> Shadow {
-        let [reads, writes, atomic_reads, atomic_writes] = Default::default();
-        Shadow { space, reads, writes, atomic_reads, atomic_writes, published: FxHashMap::default() }
+        let [reads, writes, overwritten, atomic_reads, atomic_stores, atomic_updates] = Default::default();
+        let published = FxHashMap::default();
+        Shadow { space, reads, writes, overwritten, atomic_reads, atomic_stores, atomic_updates, published }
     }
 
     pub fn clear(&mut self) {
-        for records in [&mut self.reads, &mut self.writes, &mut self.atomic_reads, &mut self.atomic_writes] {
-            records.clear();
-        }
+        let plain = [&mut self.reads, &mut self.writes, &mut self.overwritten];
+        let atomic = [&mut self.atomic_reads, &mut self.atomic_stores, &mut self.atomic_updates];
+        plain.into_iter().chain(atomic).for_each(Records::clear);
         self.published.clear();
     }
 
     pub fn is_written(&self, cell: usize) -> bool {
-        !self.writes.get(cell).is_empty() || !self.atomic_writes.get(cell).is_empty()
+        [&self.writes, &self.atomic_stores, &self.atomic_updates].iter().any(|set| !set.get(cell).is_empty())
     }
 
     /// Gives a write that the read follows, if the cell has had one.
     #[inline(always)]
     pub fn read(&mut self, cell: usize, actor: &Actor) -> Result<Option<Record>, Record> {
         let plain = actor.check(&mut self.writes, cell, self.space, false)?;
-        let atomic = actor.check(&mut self.atomic_writes, cell, self.space, false)?;
+        let stored = actor.check(&mut self.atomic_stores, cell, self.space, false)?;
+        let updated = actor.check(&mut self.atomic_updates, cell, self.space, false)?;
         actor.join(&mut self.reads, cell, actor.record(), self.space);
-        Ok(plain.or(atomic))
+        Ok(plain.or(stored).or(updated))
     }
 
     /// `same_bits` tells whether the cell already holds what is written.
@@ -127,23 +137,26 @@ impl Shadow {
         let (space, same_bits) = (self.space, same_bits && self.space != Space::Scratch);
         let read = actor.check(&mut self.reads, cell, space, false)?;
         let written = actor.check(&mut self.writes, cell, space, same_bits)?;
+        actor.check(&mut self.overwritten, cell, space, false)?;
         actor.check(&mut self.atomic_reads, cell, space, false)?;
-        actor.check(&mut self.atomic_writes, cell, space, same_bits)?;
+        actor.check(&mut self.atomic_stores, cell, space, same_bits)?;
+        actor.check(&mut self.atomic_updates, cell, space, false)?;
 
-        // A later write of these same bits races only with what this one replaces, so one such access is kept. If
-        // it is this thread's, with no sync between, a mark on the new record does as well and takes no room.
         let new = actor.record();
-        let is_own = |old: &Record| old.moment() == new.moment();
-        let replaced = written.filter(|old| !same_bits || (old.is_exclusive() && is_own(old)));
-        let exclusive = [read, replaced].iter().flatten().any(is_own);
-        let kept = read.or(replaced).filter(|old| !exclusive && !actor.is_settled(*old, space));
-        if read.is_some() || kept.is_some() {
-            self.reads.replace(cell, kept);
-        }
-        if same_bits {
-            actor.join(&mut self.writes, cell, new.exclusive_if(exclusive), space);
+        if same_bits && read.is_none() && !written.is_some_and(Record::is_exclusive) {
+            actor.join(&mut self.writes, cell, new, space);
         } else {
-            self.writes.replace(cell, Some(new.exclusive_if(exclusive)));
+            // The reads have followed every write, so they stand for those too.
+            let last = if read.is_some() { self.reads.get(cell) } else { self.writes.get(cell) };
+            // If one is this thread's, with no sync between, a mark on the new record does as well and takes no room.
+            let exclusive = last.iter().any(|old| old.moment() == new.moment());
+            let is_needed = !exclusive && !last.iter().all(|old| actor.is_settled(*old, space));
+            self.overwritten.assign(cell, if is_needed { last } else { &[] });
+            self.reads.assign(cell, &[]);
+            self.writes.assign(cell, &[new.exclusive_if(exclusive)]);
+        }
+        if !same_bits {
+            self.outdate_stores(cell, actor);
         }
         if !self.published.is_empty() {
             self.published.remove(&cell);
@@ -172,13 +185,33 @@ impl Shadow {
             return Ok(was_written);
         }
         actor.check(&mut self.reads, cell, space, false)?;
-        actor.join(&mut self.atomic_writes, cell, actor.record().exclusive_if(op != AtomicOp::Store), space);
+        actor.check(&mut self.overwritten, cell, space, false)?;
+        if !same_bits {
+            self.overwritten.assign(cell, self.writes.get(cell));
+            self.outdate_stores(cell, actor);
+        }
         if op == AtomicOp::Store {
+            actor.join(&mut self.atomic_stores, cell, actor.record(), space);
             self.published.insert(cell, actor.order.release(actor.rank));
-        } else if !actor.order.fenced(actor.rank).is_empty() {
+            return Ok(was_written);
+        }
+        actor.join(&mut self.atomic_updates, cell, actor.record(), space);
+        if !actor.order.fenced(actor.rank).is_empty() {
             // An update passes on what the cell already carried, as in a C++ release sequence.
             self.published.entry(cell).or_default().join(actor.order.fenced(actor.rank));
         }
         Ok(was_written)
+    }
+
+    /// The cell's bits change, so its atomic stores lose the exception for equal bits.
+    fn outdate_stores(&mut self, cell: usize, actor: &Actor) {
+        for &store in self.atomic_stores.get(cell) {
+            self.atomic_updates.insert(cell, store, |old| match () {
+                _ if store.continues(old) => Standing::Superseded,
+                _ if self.space == Space::Global && actor.history.is_stranded(old.moment()) => Standing::Stranded,
+                _ => Standing::Concurrent,
+            });
+        }
+        self.atomic_stores.assign(cell, &[]);
     }
 }

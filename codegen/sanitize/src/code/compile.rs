@@ -231,7 +231,7 @@ impl Compiler<'_> {
             },
             Op::Fma(a, b, c) => Instruction::Fma { ty, to, a: slot(a), b: slot(b), c: slot(c) },
             Op::Math(function, arguments) => {
-                let [a, b] = self.pair(arguments);
+                let [a, b] = self.pair(arguments, arguments[0]);
                 Instruction::Math { function: *function, ty, to, a, b }
             }
             Op::Cast(a) => Instruction::Cast { from: self.kernel.type_of(*a), ty, to, a: slot(a) },
@@ -240,7 +240,7 @@ impl Compiler<'_> {
             }
             Op::Atomic { op, access, operands } => {
                 let (index, touch) = self.touch(TouchKind::Atomic(*op), access, 0);
-                Instruction::Atomic { to, index, touch, operands: self.pair(operands) }
+                Instruction::Atomic { to, index, touch, operands: self.pair(operands, access.index) }
             }
             Op::Shuffle { mode, value, lane, width, loc } => {
                 let purpose = Purpose::Shuffle { mode: *mode, to, value: slot(value), lane: slot(lane) };
@@ -253,9 +253,9 @@ impl Compiler<'_> {
         }
     }
 
-    /// The slots of up to two values. Any slot stands for one that is missing.
-    fn pair(&self, values: &[Value]) -> [Slot; 2] {
-        [0, 1].map(|i| values.get(i).map_or(0, |&value| self.slot(value)))
+    /// The slots of up to two values. `spare`, which the instruction uses anyway, stands for one that is missing.
+    fn pair(&self, values: &[Value], spare: Value) -> [Slot; 2] {
+        [0, 1].map(|i| self.slot(*values.get(i).unwrap_or(&spare)))
     }
 
     /// Describes the next instruction, which touches scalar `item` of `access`.

@@ -46,6 +46,11 @@ impl Record {
         Record { tag: self.tag | if exclusive { EXCLUSIVE } else { 0 }, ..self }
     }
 
+    /// Whether the thread that made `old` made this one too, and no earlier.
+    pub fn continues(self, old: Record) -> bool {
+        self.thread() == old.thread() && self.time >= old.time
+    }
+
     fn thread(self) -> (u32, u32) {
         (self.block, self.tag % EXCLUSIVE)
     }
@@ -87,8 +92,29 @@ impl Records {
         }
     }
 
-    /// Makes `record` the only member of the set of `cell`, or empties it.
-    pub fn replace(&mut self, cell: usize, record: Option<Record>) {
+    /// Makes `members` the set of `cell`.
+    #[inline(always)]
+    pub fn assign(&mut self, cell: usize, members: &[Record]) {
+        let record = match members {
+            [] if self.get(cell).is_empty() => return,
+            [] => None,
+            [only] => Some(*only),
+            _ => Some(self.new_list(members)),
+        };
+        self.replace(cell, record);
+    }
+
+    /// Gives what a cell holds to point to a list of these members.
+    fn new_list(&mut self, members: &[Record]) -> Record {
+        let list = self.spare_lists.pop().unwrap_or_else(|| {
+            self.lists.push(Vec::new());
+            self.lists.len() as u32 - 1
+        });
+        members.clone_into(&mut self.lists[list as usize]);
+        Record { block: list, time: 0, tag: Record::LIST }
+    }
+
+    fn replace(&mut self, cell: usize, record: Option<Record>) {
         if self.pages.len() <= cell / PAGE {
             self.pages.resize_with(cell / PAGE + 1, || None);
         }
@@ -117,19 +143,14 @@ impl Records {
                 Standing::Superseded => *old = new,
                 Standing::Stranded => {}
                 Standing::Concurrent => {
-                    let list = self.spare_lists.pop().unwrap_or_else(|| {
-                        self.lists.push(Vec::new());
-                        self.lists.len() as u32 - 1
-                    });
-                    self.lists[list as usize].clear();
-                    self.lists[list as usize].extend([*old, new]);
-                    *old = Record { block: list, time: 0, tag: Record::LIST };
+                    let both = [*old, new];
+                    self.assign(cell, &both);
                 }
             }
             return;
         }
         let list = &mut self.lists[old.block as usize];
-        list.pop_if(|last| last.thread() == new.thread());
+        list.pop_if(|last| new.continues(*last));
         if list.len() == list.capacity()
             && let Some(stranded) = prune(list, standing)
         {
