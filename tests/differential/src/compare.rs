@@ -4,6 +4,7 @@ use kern_ir::{Constant, Param, Signature};
 use kern_runtime::{Error, Fault, Problem};
 
 use crate::execute::Outcome;
+use crate::oracle::OUTPUTS;
 
 /// A disagreement: its kind, which stays the same while a program shrinks, and what was seen.
 pub type Mismatch = (&'static str, String);
@@ -37,6 +38,18 @@ pub fn compare(signature: &Signature, wanted: &Outcome, got: &Outcome) -> Result
         return Err(("other lines", format!("printed {:?}, not {:?}", got.printed, wanted.printed)));
     }
     Ok(())
+}
+
+/// `expected` lists the numbers that each of the oracle's outputs must hold. The kind of a mismatch names the output.
+pub fn compare_with_oracle(signature: &Signature, expected: &str, got: &Outcome) -> Result<(), Mismatch> {
+    got.result.as_ref().map_err(|error| ("a false fault", error.to_string()))?;
+    let expected: Vec<_> = expected.split_whitespace().collect();
+    OUTPUTS.into_iter().try_for_each(|name| {
+        let output = got.written.iter().find(|(param, _)| signature.params[*param].name == name);
+        let words = output.ok_or(("no output", name.to_owned()))?.1.as_chunks().0;
+        let got: Vec<_> = words.iter().map(|&bytes| u64::from_le_bytes(bytes).to_string()).collect();
+        if got == expected { Ok(()) } else { Err((name, format!("got {}\nnot {}", got.join(" "), expected.join(" ")))) }
+    })
 }
 
 /// Of several faults any one may be reported, but one thread fails one check in one way.

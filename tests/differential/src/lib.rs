@@ -1,7 +1,7 @@
 //! Tests Kern against itself: a generated program must give the same bits, or fault alike, on every path.
 //!
 //! `generate` writes a program for each seed, a `worker` process puts it on `trial`, and this file shares out the
-//! seeds, shrinks the programs that fail, and sums up.
+//! seeds, shrinks the programs that fail, and sums up. The programs of the `oracle` also come with their results.
 
 mod compare;
 mod coverage;
@@ -11,6 +11,7 @@ mod generate;
 mod interpreted;
 mod launch;
 mod marked;
+mod oracle;
 mod random;
 mod trial;
 mod worker;
@@ -33,13 +34,16 @@ struct Arguments {
     /// The seeds, such as 0..1000
     #[arg(value_parser = range)]
     seeds: Option<Range<u64>>,
+    /// Takes the oracle's programs, whose results are known without the compiler
+    #[arg(long)]
+    oracle: bool,
     /// Tries these saved programs instead, each on its `// launch:` lines
     #[arg(long, num_args = 1..)]
     replay: Vec<PathBuf>,
     /// How many programs are tried at once
     #[arg(long, default_value_t = 1)]
     threads: u64,
-    /// Only the paths that start so: opt, opt-gpu, cpu, cpu-fast, exported, cuda, ...
+    /// Only the paths that start so: opt, opt-gpu, cpu, cpu-fast, exported, cuda, ..., or none
     #[arg(long, value_delimiter = ',')]
     paths: Vec<String>,
     /// Exports one program in so many, since the C compiler is slow
@@ -61,6 +65,12 @@ struct Arguments {
     worker: bool,
 }
 
+impl Arguments {
+    fn program(&self, seed: u64) -> String {
+        if self.oracle { oracle::program(seed) } else { marked::plain(&generate::program(seed)) }
+    }
+}
+
 fn range(text: &str) -> Result<Range<u64>, std::num::ParseIntError> {
     match text.split_once("..") {
         Some((start, end)) => Ok(start.parse()?..end.parse()?),
@@ -80,11 +90,11 @@ struct Summary {
 pub fn run() -> io::Result<ExitCode> {
     let arguments = Arguments::parse();
     if arguments.worker {
-        worker::work(arguments.seeds, arguments.paths, arguments.export_every);
+        worker::work(arguments);
     }
     let seeds = arguments.seeds.clone().unwrap_or_default();
     if arguments.show {
-        seeds.for_each(|seed| println!("{}", marked::plain(&generate::program(seed))));
+        seeds.for_each(|seed| println!("{}", arguments.program(seed)));
         return Ok(ExitCode::SUCCESS);
     }
     let is_asked =
@@ -99,7 +109,9 @@ pub fn run() -> io::Result<ExitCode> {
         println!("SKIPPED: the path `cuda`: {}", why.lines().next().unwrap_or(""));
         paths.retain(|&path| path != "cuda");
     }
-    let options = [format!("--paths={}", paths.join(",")), format!("--export-every={}", arguments.export_every)];
+    let mut options =
+        vec![format!("--paths={}", paths.join(",")), format!("--export-every={}", arguments.export_every)];
+    options.extend(arguments.oracle.then(|| "--oracle".to_owned()));
     let mut all_agree = true;
     for file in &arguments.replay {
         if let Some(Failure { path, kind, detail, launch, .. }) =
@@ -136,7 +148,7 @@ fn try_seeds(arguments: &Arguments, seeds: Range<u64>, options: &[String]) -> io
                 summary.failed.push(failure.seed);
                 summary.pending.push(failure.seed.max(seeds.start) + 1..seeds.end);
                 drop(summary);
-                report(failure, Duration::from_secs(arguments.shrink));
+                report(failure, arguments);
             }
         }
         Ok(())
@@ -149,14 +161,18 @@ fn try_seeds(arguments: &Arguments, seeds: Range<u64>, options: &[String]) -> io
     counts.iter().for_each(|(what, count)| println!("{count:>9} {what}"));
     let all = coverage::all();
     let missed: Vec<_> = all.difference(&reached).collect();
-    println!("reached {} of {} operations and collectives; missed {missed:?}", all.len() - missed.len(), all.len());
+    if !arguments.oracle {
+        println!("reached {} of {} operations and collectives; missed {missed:?}", all.len() - missed.len(), all.len());
+    }
     println!("{} failed in {:.0?}: {failed:?}", failed.len(), start.elapsed());
     Ok(failed.is_empty())
 }
 
 /// Shrinks a failing program, and prints it so that it can be saved and replayed.
-fn report(failure: Failure, time: Duration) {
+fn report(failure: Failure, arguments: &Arguments) {
     let Failure { seed, path, launch, kind, .. } = &failure;
+    // The oracle's programs hold their own launch.
+    let launch = if arguments.oracle { "" } else { launch };
     let again = |source: &str| {
         let told = worker::ask(&[format!("--paths={path}")], &format!("{launch}\n{source}")).ok()?;
         // A program that is refused must stay refused for the same reason.
@@ -165,8 +181,13 @@ fn report(failure: Failure, time: Duration) {
         told.failure.filter(|again| again.path == *path && again.kind == *kind && is_alike(again))
     };
     let (mut source, mut detail) = (String::new(), failure.detail.clone());
-    if !time.is_zero() {
-        source = marked::shrink(generate::program(*seed), Instant::now() + time, |source| again(source).is_some());
+    if arguments.shrink > 0 {
+        let deadline = Instant::now() + Duration::from_secs(arguments.shrink);
+        let still_fails = |source: &str| again(source).is_some();
+        source = match arguments.oracle {
+            true => oracle::shrink(*seed, deadline, still_fails),
+            false => marked::shrink(generate::program(*seed), deadline, still_fails),
+        };
         detail = again(&source).map_or(detail + "\n(it did not happen again)", |again| again.detail);
     }
     println!("==== seed {seed}: {kind} on {path}\n{detail}\n----\n{launch}\n{source}");

@@ -11,14 +11,14 @@ use kern_runtime::{Backend, Compiled, Error, Problem};
 use kern_sanitize::Sanitize;
 use kern_typeck::{ListingKind, Options, Program};
 
-use crate::compare::{Mismatch, compare};
+use crate::compare::{Mismatch, compare, compare_with_oracle};
 use crate::execute::{Outcome, Ready, Setting, execute};
 use crate::exported::Exported;
 use crate::generate::CONSTANTS_DIFFER;
-use crate::launch::{Argument, Launch};
+use crate::launch::{self, Argument, Launch};
 use crate::random::Random;
 use crate::worker::{count, tell};
-use crate::{coverage, interpreted};
+use crate::{coverage, interpreted, oracle};
 
 const OPTIMISED: Settings = Settings { optimise: true, general_only: false };
 const GENERAL: Settings = Settings { optimise: true, general_only: true };
@@ -106,7 +106,16 @@ impl Trial {
         }
     }
 
-    pub fn add(&mut self, launch: Launch) -> Result<(), Mismatch> {
+    /// Adds the launches that the source lists. If it also lists its results, the reference must give those.
+    pub fn add_saved_launches(&mut self, source: &str) -> Result<(), Mismatch> {
+        let lines = |prefix| source.lines().filter_map(move |line| line.strip_prefix(prefix));
+        lines(launch::PREFIX).next().ok_or(("no launch", String::new()))?;
+        lines(launch::PREFIX).try_for_each(|line| self.add(Launch::parse(line)))?;
+        let mut pairs = lines(oracle::PREFIX).zip(&self.cases);
+        pairs.try_for_each(|(line, case)| compare_with_oracle(&self.kernel.signature, line, &case.wanted))
+    }
+
+    fn add(&mut self, launch: Launch) -> Result<(), Mismatch> {
         let case = self.case(launch)?;
         // Without its checks, a kernel that faults may do anything.
         if case.wanted.result.is_ok() || !self.kernel.unchecked {

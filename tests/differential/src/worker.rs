@@ -8,11 +8,11 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use crate::Arguments;
 use crate::compare::Mismatch;
-use crate::launch::{self, Launch};
+use crate::launch;
 use crate::random::Random;
 use crate::trial::{PATHS, Path, Trial};
-use crate::{generate, marked};
 
 /// How long one step may take before it counts as endless.
 const PATIENCE: Duration = Duration::from_secs(40);
@@ -28,23 +28,23 @@ pub fn count(what: &str) {
     tell("count", what);
 }
 
-/// Tries the programs of `seeds`, or else the one on standard input.
-pub fn work(seeds: Option<std::ops::Range<u64>>, paths: Vec<String>, export_every: u64) -> ! {
+/// Tries the programs of the seeds, or else the one on standard input.
+pub fn work(arguments: Arguments) -> ! {
     let trials = move || -> Result<(), Mismatch> {
+        let Arguments { seeds, paths, export_every, .. } = &arguments;
         let chosen = || PATHS.into_iter().filter(|(name, _)| paths.iter().any(|path| path == name));
-        let Some(seeds) = seeds else {
+        let Some(seeds) = seeds.clone() else {
             let source = std::io::read_to_string(std::io::stdin()).map_err(|error| ("no input", error.to_string()))?;
             let mut trial = Trial::new(&source)?;
-            let mut launches = source.lines().filter(|line| line.starts_with(launch::PREFIX)).peekable();
-            launches.peek().ok_or(("no launch", String::new()))?;
-            launches.try_for_each(|line| trial.add(Launch::parse(line)))?;
+            trial.add_saved_launches(&source)?;
             return chosen().try_for_each(|path| trial.compare(path));
         };
         seeds.into_iter().try_for_each(|seed| {
             tell("seed", &seed.to_string());
-            let mut trial = Trial::new(&marked::plain(&generate::program(seed)))?;
-            trial.add_launches(&mut Random(!seed))?;
-            let is_due = |(_, path): &(_, Path)| !matches!(path, Path::Exported) || seed.is_multiple_of(export_every);
+            let source = arguments.program(seed);
+            let mut trial = Trial::new(&source)?;
+            if arguments.oracle { trial.add_saved_launches(&source) } else { trial.add_launches(&mut Random(!seed)) }?;
+            let is_due = |(_, path): &(_, Path)| !matches!(path, Path::Exported) || seed.is_multiple_of(*export_every);
             chosen().filter(is_due).try_for_each(|path| trial.compare(path))?;
             trial.count_launches();
             Ok(())
