@@ -1,12 +1,16 @@
 //! The call around a cursor. It is found among the tokens, so it need not be finished.
 
-use kern_grammar::ast::{Function, GenericKind, Param, TypeKind};
+use kern_frontend::{Imported, Modules};
+use kern_grammar::ast::{Function, Generic, GenericKind, ItemKind, Param, Path, Type, TypeKind};
 use kern_grammar::{FileId, Kind};
 use kern_ir::Scalar;
 use kern_typeck::NameKind;
 
 use crate::analysis::Analysis;
 use crate::declarations::Declaration;
+
+/// Aliases may form a cycle, so only this many are followed.
+const MAX_ALIASES: usize = 32;
 
 pub struct Call<'a> {
     /// The token of the callee's name.
@@ -118,18 +122,26 @@ impl Analysis {
         found
     }
 
-    /// Whether a parameter may take a value of the type so written. Only their outermost shapes are compared.
+    /// Whether a parameter may take a value of the type so written.
     fn may_take(&self, function: &Function, param: &Param, ty: &str) -> bool {
         let ty = ty.trim_start_matches("mut ");
+        let is_memory = ty.ends_with(']')
+            && ty
+                .rfind('[')
+                .is_some_and(|open| open > 0 && !ty[open..].contains(';') && !ty[open..ty.len() - 1].contains(']'));
+        match &param.ty.kind {
+            TypeKind::Memory(..) => is_memory || (&*function.name.text == "len" && ty.starts_with('[')),
+            _ => !is_memory && self.may_be(&param.ty, &function.generics, ty, MAX_ALIASES),
+        }
+    }
+
+    /// Whether a declared type may be the value's type so written. The arguments of generic types are not compared.
+    fn may_be(&self, declared: &Type, generics: &[Generic], ty: &str, aliases_left: usize) -> bool {
         let ty = match ty {
             "{integer}" => "i64",
             "{float}" => "f32",
             _ => ty,
         };
-        let is_memory = ty.ends_with(']')
-            && ty
-                .rfind('[')
-                .is_some_and(|open| open > 0 && !ty[open..].contains(';') && !ty[open..ty.len() - 1].contains(']'));
         let head = ty.split('<').next().unwrap_or(ty);
         let admits = |bound: &str| match (bound, Scalar::from_name(ty)) {
             ("Group", _) => matches!(head, "Block" | "Warp"),
@@ -141,27 +153,55 @@ impl Analysis {
             ("Scalar", Some(_)) => true,
             _ => bound == head,
         };
-        match &param.ty.kind {
-            TypeKind::Memory(..) => is_memory || (&*function.name.text == "len" && ty.starts_with('[')),
-            _ if is_memory => false,
-            TypeKind::Array(..) => ty.starts_with('['),
+        match &declared.kind {
+            TypeKind::Array(item, len) => {
+                let parts = ty.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')?.rsplit_once("; "));
+                let Some((own_item, own_len)) = parts else { return false };
+                let lens = self.source(len.span).parse::<u64>().ok().zip(own_len.parse::<u64>().ok());
+                // The item of a generic body's array may be any type, and a literal may become one.
+                let is_open = own_item.starts_with(['_', '{']) || own_item.starts_with(char::is_uppercase);
+                lens.is_none_or(|(len, own)| len == own)
+                    && (is_open || self.may_be(item, generics, own_item, aliases_left))
+            }
             TypeKind::Tuple(_) => ty.starts_with('('),
             TypeKind::Path(path) => {
-                let last = |path: &kern_grammar::ast::Path| path.segments[path.segments.len() - 1].text.clone();
+                let last = |path: &Path| path.segments[path.segments.len() - 1].text.clone();
                 let name = last(path);
-                match function.generics.iter().find(|generic| generic.name.text == name).map(|generic| &generic.kind) {
-                    Some(GenericKind::Type(bound)) => bound.is_empty() || bound.iter().any(|one| admits(&last(one))),
-                    // An alias could stand for anything.
-                    _ => *name == *head || (self.is_alias(param, &name) && !matches!(head, "Block" | "Warp")),
+                let generic = generics.iter().find(|generic| generic.name.text == name);
+                match (generic.map(|generic| &generic.kind), self.alias(path)) {
+                    (Some(GenericKind::Type(bound)), _) => {
+                        bound.is_empty() || bound.iter().any(|one| admits(&last(one)))
+                    }
+                    (_, Some((generics, target))) => {
+                        aliases_left > 0 && self.may_be(target, generics, ty, aliases_left - 1)
+                    }
+                    _ => *name == *head,
                 }
             }
             _ => false,
         }
     }
 
-    fn is_alias(&self, param: &Param, name: &str) -> bool {
-        let mut items = self.items_of(param.span.file, false, Some(name));
-        items.extend(self.visible_items(Some(name)));
-        items.iter().any(|item| matches!(item.item.kind, kern_grammar::ast::ItemKind::Alias { .. }))
+    /// The generics and the target of the alias that a path names, in the file where it stands.
+    fn alias(&self, path: &Path) -> Option<(&[Generic], &Type)> {
+        let file = path.span.file;
+        let items = match &path.segments[..] {
+            [name] => {
+                [self.items_of(file, false, Some(&name.text)), self.items_of(Modules::PRELUDE, true, Some(&name.text))]
+                    .concat()
+            }
+            [module, name] => {
+                let imports = &self.program.modules().modules[file.0 as usize].imports;
+                let (_, Imported::Module(module)) = imports.iter().find(|(own, _)| own.text == module.text)? else {
+                    return None;
+                };
+                self.items_of(*module, true, Some(&name.text))
+            }
+            _ => return None,
+        };
+        match &items.into_iter().find(|item| item.kind() == NameKind::Type)?.item.kind {
+            ItemKind::Alias { generics, ty, .. } => Some((generics, ty)),
+            _ => None,
+        }
     }
 }

@@ -15,6 +15,7 @@ mod lines;
 mod names;
 mod scope;
 mod server;
+mod spellings;
 mod transport;
 mod uris;
 mod workspace;

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::features::{completion, diagnostics, formatting, hints, hover, navigation, outline, rename};
 use crate::lines::Encoding;
+use crate::spellings::Spellings;
 use crate::transport::Inbox;
 use crate::uris;
 use crate::workspace::Workspace;
@@ -33,10 +34,18 @@ struct Server<'a> {
     /// Whether the editor will tell of changes on disk, if asked to.
     can_watch: bool,
     last_edited: Option<Uri>,
+    spellings: Spellings,
 }
 
 pub fn run(inbox: &Inbox, output: &mut dyn Write, workspace: Workspace) -> io::Result<()> {
-    let mut server = Server { output, workspace, phase: Phase::Starting, can_watch: false, last_edited: None };
+    let mut server = Server {
+        output,
+        workspace,
+        phase: Phase::Starting,
+        can_watch: false,
+        last_edited: None,
+        spellings: Spellings::default(),
+    };
     let mut queue = VecDeque::new();
     loop {
         queue.extend(inbox.try_iter());
@@ -128,7 +137,15 @@ fn capabilities(encoding: Encoding) -> Value {
 
 impl Server<'_> {
     fn send(&mut self, message: impl Into<Message>) -> io::Result<()> {
-        message.into().write(&mut self.output)
+        let mut message = message.into();
+        match &mut message {
+            Message::Request(Request { params, .. }) | Message::Notification(Notification { params, .. }) => {
+                self.spellings.restore(params);
+            }
+            // An answer was restored while it was still a value.
+            Message::Response(_) => {}
+        }
+        message.write(&mut self.output)
     }
 
     fn log(&mut self, message: String) -> io::Result<()> {
@@ -136,7 +153,8 @@ impl Server<'_> {
         self.send(Notification::new(notices::LogMessage::METHOD.into(), params))
     }
 
-    fn respond(&mut self, Request { id, method, params }: Request, is_cancelled: bool) -> io::Result<()> {
+    fn respond(&mut self, Request { id, method, mut params }: Request, is_cancelled: bool) -> io::Result<()> {
+        self.spellings.escape(&mut params);
         let result = match (&self.phase, method.as_str()) {
             (Phase::Starting, requests::Initialize::METHOD) => Ok(self.initialize(&params)),
             (Phase::Starting, _) => Err((ErrorCode::ServerNotInitialized, "`initialize` comes first".into())),
@@ -148,10 +166,14 @@ impl Server<'_> {
             _ if is_cancelled => Err((ErrorCode::RequestCanceled, "cancelled".into())),
             _ => guarded(|| answer(&self.workspace, &method, params)),
         };
-        self.send(match result {
-            Ok(value) => Response::new_ok(id, value),
+        let response = match result {
+            Ok(mut value) => {
+                self.spellings.restore(&mut value);
+                Response::new_ok(id, value)
+            }
             Err((code, message)) => Response::new_err(id, code as i32, message),
-        })
+        };
+        self.send(response)
     }
 
     /// Reads only the few fields that matter, so that no other can make the start fail.
@@ -162,6 +184,8 @@ impl Server<'_> {
             self.workspace.encoding = Encoding::Utf8;
         }
         self.can_watch = client["workspace"]["didChangeWatchedFiles"]["dynamicRegistration"] == true;
+        self.workspace.nests_symbols =
+            client["textDocument"]["documentSymbol"]["hierarchicalDocumentSymbolSupport"] == true;
         let folders = list(&params["workspaceFolders"]).into_iter().map(|folder| folder["uri"].clone());
         let folders = folders.chain([params["rootUri"].clone()]).filter_map(|uri| parameters(uri).ok());
         self.workspace.folders.extend(folders.filter_map(|uri| uris::to_path(&uri)));
@@ -178,7 +202,8 @@ impl Server<'_> {
         })
     }
 
-    fn notice(&mut self, Notification { method, params }: Notification) -> io::Result<()> {
+    fn notice(&mut self, Notification { method, mut params }: Notification) -> io::Result<()> {
+        self.spellings.escape(&mut params);
         match self.apply(&method, params) {
             Ok(reply) => reply.map_or(Ok(()), |reply| self.send(reply)),
             Err((_, reason)) => self.log(format!("{method}: {reason}")),

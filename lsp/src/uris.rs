@@ -20,6 +20,15 @@ pub static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     absolute(&cache).join(format!("stdlib/{:016x}", hasher.finish()))
 });
 
+/// Whether a file is a standard module: one of those copies, or the original in a clone of Kern.
+pub fn is_standard(path: &Path) -> bool {
+    let is_crate = |folder: &Path| {
+        folder.join(kern_stdlib::PRELUDE).with_extension("kern").is_file()
+            && fs::read_to_string(folder.join("Cargo.toml")).is_ok_and(|text| text.contains("name = \"kern-stdlib\""))
+    };
+    path.starts_with(&*LIBRARY) || path.ancestors().skip(1).any(is_crate)
+}
+
 /// Without `.` and `..`, so that one file has one path.
 pub fn absolute(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();

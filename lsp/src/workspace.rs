@@ -20,6 +20,8 @@ const MAX_ENTRIES: usize = 50_000;
 
 pub struct Workspace {
     pub encoding: Encoding,
+    /// Whether the editor takes a file's symbols as a tree.
+    pub nests_symbols: bool,
     pub folders: Vec<PathBuf>,
     pub include: Vec<PathBuf>,
     reserved: Vec<(String, String)>,
@@ -57,7 +59,14 @@ impl Files for Reader<'_> {
 impl Workspace {
     pub fn new(reserved: Vec<(String, String)>, include: Vec<PathBuf>) -> Workspace {
         let include = include.iter().map(|folder| uris::absolute(folder)).collect();
-        Workspace { encoding: Encoding::default(), folders: Vec::new(), include, reserved, documents: BTreeMap::new() }
+        Workspace {
+            encoding: Encoding::default(),
+            nests_symbols: false,
+            folders: Vec::new(),
+            include,
+            reserved,
+            documents: BTreeMap::new(),
+        }
     }
 
     /// An untitled buffer counts as a file in the first folder, and imports from there.
@@ -156,6 +165,13 @@ impl Workspace {
         let file = analysis.program.sources().file(span.file);
         let path = if file.standard { uris::library_copy(file).ok()? } else { file.path.clone() };
         Some(Location::new(self.uri(&path)?, analysis.range(span)))
+    }
+
+    /// The source files directly in a folder, saved or not.
+    pub fn files_in(&self, folder: &Path) -> BTreeSet<PathBuf> {
+        let saved = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_ENTRIES).map(|entry| entry.path());
+        let open = self.documents.keys().filter(|path| path.parent() == Some(folder)).cloned();
+        saved.chain(open).filter(|path| path.extension().is_some_and(|extension| extension == "kern")).collect()
     }
 
     /// The open files, those in the workspace's folders and on the import path, and those beside `near`.

@@ -59,6 +59,9 @@ pub enum Command {
         /// Accepted because editors pass it; there is no other transport
         #[arg(long, hide = true)]
         stdio: bool,
+        /// Accepted likewise; the server ends when its input does
+        #[arg(long = "clientProcessId", hide = true)]
+        client_process_id: Option<String>,
     },
     /// Explain a diagnostic's code, or list the codes
     Explain {

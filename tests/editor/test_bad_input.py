@@ -67,14 +67,20 @@ def asking(number, method, line, character, uri="untitled:a"):
     return framed({"id": number, "method": f"textDocument/{method}", "params": params})
 
 
-def session(program, tmp_path, *parts):
+def session(program, tmp_path, *parts, flags=()):
     """Sends bytes as they are between a proper start and end. Gives the answers by id, and the notifications."""
     start = framed({"id": "start", "method": "initialize", "params": {"capabilities": {}}})
     end = framed({"id": "end", "method": "shutdown"}) + framed({"method": "exit"})
     environment = {**os.environ, "KERN_CACHE_DIR": str(tmp_path)}
     sent = start + b"".join(parts) + end
     done = subprocess.run(
-        [program, "lsp"], check=False, input=sent, capture_output=True, cwd=tmp_path, env=environment, timeout=600
+        [program, "lsp", *flags],
+        check=False,
+        input=sent,
+        capture_output=True,
+        cwd=tmp_path,
+        env=environment,
+        timeout=600,
     )
     assert (done.returncode, done.stderr) == (0, b"")
     messages = [json.loads(body) for body in re.split(rb"Content-Length: \d+\r\n\r\n", done.stdout)[1:]]
@@ -99,6 +105,27 @@ def test_malformed_messages(program, tmp_path):
     assert [answers[1]["error"]["code"], answers[2]["error"]["code"], answers[3]["result"]] == [-32602, -32601, None]
     assert answers[4]["result"]["range"] == {"start": {"line": 0, "character": 14}, "end": {"line": 0, "character": 15}}
     assert sum(notice["method"] == "window/logMessage" for notice in notices) == 4
+
+
+@pytest.mark.parametrize("folder", ["[draft]", "a^b|c", "my 100% café", "{x}%20`y`"])
+def test_a_uri_that_is_not_escaped_is_served_and_spelt_as_it_came(program, tmp_path, folder):
+    (tmp_path / folder.replace("%20", " ")).mkdir()
+    (tmp_path / folder.replace("%20", " ") / "util.kern").write_text("pub const ONE = 1;")
+    uri = f"file://{tmp_path}/{folder}/k.kern"
+    text = "use util::ONE;\nconst A = ONE;\nconst B = A;"
+    requests = [asking("definition", "definition", 2, 10, uri), asking("rename", "rename", 1, 6, uri)]
+    answers, _ = session(program, tmp_path, opening(text, uri), *requests, asking("hover", "hover", 1, 10, uri))
+    assert answers["definition"]["result"]["uri"] == uri
+    assert list(answers["rename"]["result"]["changes"]) == [uri]
+    assert "ONE = 1" in answers["hover"]["result"]["contents"]["value"]
+
+
+@pytest.mark.parametrize("flags", [["--stdio", "--clientProcessId=1"], ["--clientProcessId", "1"]])
+def test_a_plain_editor_passes_its_flags_and_gets_a_flat_list_of_symbols(program, tmp_path, flags):
+    parts = [opening("struct P { x: f32 }\nfn f() {}"), asking(1, "documentSymbol", 0, 0)]
+    symbols = session(program, tmp_path, *parts, flags=flags)[0][1]["result"]
+    assert [(one["name"], one.get("containerName")) for one in symbols] == [("P", None), ("x", "P"), ("f", None)]
+    assert {one["location"]["uri"] for one in symbols} == {"untitled:a"}
 
 
 def test_a_cancelled_request(program, tmp_path):

@@ -1,6 +1,7 @@
 """Each feature of the language server."""
 
 import json
+from pathlib import Path
 
 import pytest
 from lsprotocol import types as lsp
@@ -114,6 +115,66 @@ async def test_quick_fixes(editor):
     actions = await editor.client.text_document_code_action_async(params)
     edits = [edit for action in actions for edit in action.edit.changes[editor.uri("a.kern")]]
     assert editor.edited(editor.uri("a.kern"), edits) == text.replace("threadIdx.x", "thread_idx.x;")
+
+
+async def actions(editor, text, only=None):
+    """The title of each action at the text's first diagnostic, with the text that it makes."""
+    first, *_ = await editor.open("a.kern", text)
+    params = lsp.CodeActionParams(editor.document("a.kern"), first.range, lsp.CodeActionContext([first], only))
+    uri = editor.uri("a.kern")
+    found = await editor.client.text_document_code_action_async(params)
+    return {action.title: editor.edited(uri, action.edit.changes[uri]) for action in found}
+
+
+@pytest.mark.parametrize(
+    ("only", "count"), [(["quickfix"], 1), ([""], 1), (["refactor"], 0), (["source.organizeImports", "quick"], 0)]
+)
+async def test_only_the_kinds_of_action_that_were_asked_for(editor, only, count):
+    assert len(await actions(editor, "use coop;\nconst A = 1;", only)) == count
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("const A = scaled(1.0);", "use util::scaled;\n"),
+        ("const A = THREADS;\r\n", "use util::THREADS;\r\n"),
+        ("fn f(b: Best) -> f32 { b.value }", "use util::Best;\n"),
+        ("fn f(x: f32) -> f32 { x.scaled() }", "use util::scaled;\n"),
+        ("const A = util::THREADS;", "use util;\n"),
+        ("/// Deep.\nconst A = DEPTH;", "use far::DEPTH;\n"),
+        ("kernel k(y: out i64[1]) grid(1) block(32) { y[0] = this_warp().sum(1); }", "use coop::this_warp;\n"),
+    ],
+)
+async def test_an_unknown_name_is_offered_its_import(editor, text, line):
+    editor.save("util.kern", UTIL)
+    editor.save("lib/far.kern", "pub const DEPTH = 3;")
+    editor.save("private.kern", "const THREADS = 1;")
+    editor.save("cycle.kern", "use a;\npub const THREADS = 1;")
+    editor.save("no name.kern", "pub const THREADS = 1;")
+    offered = {title: new for title, new in (await actions(editor, text)).items() if title.startswith("Import")}
+    assert offered == {f"Import it with `{line.strip()}`": line + text}
+    assert await editor.open("a.kern", line + text) == []
+
+
+async def test_a_method_is_offered_only_for_what_its_alias_stands_for(editor):
+    editor.save("shapes.kern", "pub struct P { x: f32 }\npub type Point = P;\npub type Pair = [f32; 2];")
+    head = """
+        use shapes; use shapes::P;
+        type Row<T> = [T; 4]; type Loop = Loop;
+        fn of_point(p: shapes::Point) {} fn of_pair(p: shapes::Pair) {} fn of_vec(v: vec3) {}
+        fn of_row(r: Row<f32>) {} fn of_loop(l: Loop) {}
+    """
+    for ty, wanted in [("P", ["of_point"]), ("vec2", ["of_pair"]), ("vec3", ["of_vec"]), ("vec4", ["of_row"])]:
+        offered = await editor.complete(f"{head} fn f(p: {ty}) {{ p.‸ }}")
+        assert [label for label in offered if label.startswith("of_")] == wanted
+
+
+async def test_the_standard_library_of_a_clone_shows_only_true_errors(editor):
+    for path in sorted((Path(__file__).parents[2] / "stdlib").rglob("*.kern")):
+        assert await editor.open(path.as_uri(), path.read_text()) == [], path
+    [error] = await editor.open(path.as_uri(), path.read_text() + "const A = ;")
+    assert error.code == "E0101"
+    assert await editor.open("stdlib/prelude.kern", "fn f() { intrinsic::sqrt(1.0); }") != []
 
 
 @pytest.mark.parametrize(

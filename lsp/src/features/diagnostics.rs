@@ -1,20 +1,28 @@
 //! The checker's diagnostics, and their fixes.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use kern_frontend::{self as frontend, Code, Imported, Modules};
-use kern_grammar::{FileId, Span};
+use kern_grammar::{FileId, Span, parse_module};
 use lsp_types::*;
 
+use super::imports;
 use crate::analysis::Analysis;
 use crate::uris;
 use crate::workspace::Workspace;
 
 pub fn of_document(workspace: &Workspace, uri: &Uri) -> Vec<Diagnostic> {
-    // A copy of a standard module would be checked as a user's file, which may not call intrinsics.
-    let analysis = workspace.analysis_of(uri).filter(|_| !workspace.path(uri).starts_with(&*uris::LIBRARY));
-    let Some(analysis) = analysis else { return Vec::new() };
-    analysis.program.diagnostics().iter().filter_map(|diagnostic| convert(workspace, &analysis, diagnostic)).collect()
+    let Some(analysis) = workspace.analysis_of(uri) else { return Vec::new() };
+    reported(&analysis).iter().filter_map(|diagnostic| convert(workspace, &analysis, diagnostic)).collect()
+}
+
+/// A standard module is checked as a user's file, which may not call intrinsics, so only its syntax errors hold.
+fn reported(analysis: &Analysis) -> Cow<'_, [frontend::Diagnostic]> {
+    match uris::is_standard(analysis.path(Modules::ROOT)) {
+        true => parse_module(Modules::ROOT, analysis.text()).errors.into_iter().map(Into::into).collect(),
+        false => analysis.program.diagnostics().into(),
+    }
 }
 
 /// An error in an imported file is shown at the call that led to it, or else at the import. Its warnings are not.
@@ -61,15 +69,21 @@ fn import_of(analysis: &Analysis, file: FileId) -> Option<Span> {
 }
 
 pub fn quick_fixes(workspace: &Workspace, params: CodeActionParams) -> Option<Vec<CodeAction>> {
+    // Kinds form a tree, whose root is the empty one.
+    let admits_fixes = |kind: &CodeActionKind| [CodeActionKind::EMPTY, CodeActionKind::QUICKFIX].contains(kind);
+    if params.context.only.is_some_and(|kinds| !kinds.is_empty() && !kinds.iter().any(admits_fixes)) {
+        return Some(Vec::new());
+    }
     let analysis = workspace.analysis_of(&params.text_document.uri)?;
     let mut actions = Vec::new();
-    for diagnostic in analysis.program.diagnostics().iter().filter(|diagnostic| !diagnostic.fixes.is_empty()) {
+    for diagnostic in reported(&analysis).iter() {
         // The cursor need only be on the line, since a missing `;` has no width to be in.
         let lines = params.range.start.line..=params.range.end.line;
         let is_near =
             |shown: &Diagnostic| shown.range.start.line <= *lines.end() && *lines.start() <= shown.range.end.line;
         let Some(shown) = convert(workspace, &analysis, diagnostic).filter(is_near) else { continue };
-        for fix in &diagnostic.fixes {
+        let fixes = [imports::fixes(workspace, &analysis, diagnostic), diagnostic.fixes.clone()].concat();
+        for fix in &fixes {
             let mut changes = HashMap::<Uri, Vec<TextEdit>>::new();
             for edit in fix.edits.iter().filter(|edit| !analysis.is_standard(edit.span.file)) {
                 let Location { uri, range } = workspace.location(&analysis, edit.span)?;
@@ -82,7 +96,7 @@ pub fn quick_fixes(workspace: &Workspace, params: CodeActionParams) -> Option<Ve
                 kind: Some(CodeActionKind::QUICKFIX),
                 diagnostics: Some(vec![shown.clone()]),
                 edit: Some(WorkspaceEdit::new(changes)),
-                is_preferred: Some(diagnostic.fixes.len() == 1),
+                is_preferred: Some(fixes.len() == 1),
                 ..CodeAction::default()
             });
         }

@@ -5,6 +5,7 @@ pub mod diagnostics;
 pub mod formatting;
 pub mod hints;
 pub mod hover;
+mod imports;
 pub mod navigation;
 pub mod outline;
 pub mod rename;

@@ -23,9 +23,26 @@ fn symbol_kind(item: &Item) -> SymbolKind {
     }
 }
 
-pub fn document_symbols(workspace: &Workspace, params: DocumentSymbolParams) -> Option<Vec<DocumentSymbol>> {
-    let analysis = workspace.analysis_of(&params.text_document.uri)?;
-    Some(analysis.syntax(Modules::ROOT).items.iter().filter_map(|item| item_symbol(&analysis, item)).collect())
+pub fn document_symbols(workspace: &Workspace, params: DocumentSymbolParams) -> Option<DocumentSymbolResponse> {
+    let uri = &params.text_document.uri;
+    let analysis = workspace.analysis_of(uri)?;
+    let tree = analysis.syntax(Modules::ROOT).items.iter().filter_map(|item| item_symbol(&analysis, item)).collect();
+    Some(match workspace.nests_symbols {
+        true => DocumentSymbolResponse::Nested(tree),
+        false => DocumentSymbolResponse::Flat(flattened(tree, uri, None)),
+    })
+}
+
+fn flattened(tree: Vec<DocumentSymbol>, uri: &Uri, container: Option<&str>) -> Vec<SymbolInformation> {
+    let mut symbols = Vec::new();
+    for DocumentSymbol { name, kind, range, children, .. } in tree {
+        let inner = flattened(children.unwrap_or_default(), uri, Some(&name));
+        let (location, container_name) = (Location::new(uri.clone(), range), container.map(str::to_owned));
+        #[allow(deprecated, reason = "the field has no default")]
+        symbols.push(SymbolInformation { name, kind, tags: None, deprecated: None, location, container_name });
+        symbols.extend(inner);
+    }
+    symbols
 }
 
 fn item_symbol(analysis: &Analysis, item: &Item) -> Option<DocumentSymbol> {
