@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use codespan_reporting::diagnostic as report;
 use codespan_reporting::files::{self, Error};
-use codespan_reporting::term::{self, termcolor::Buffer};
 use kern_grammar::{FileId, Span};
 use serde_json::{Map, Value, json};
 
@@ -31,11 +30,8 @@ impl Diagnostic {
             .with_message(&self.message)
             .with_labels([label(report::LabelStyle::Primary, &self.primary)].into_iter().chain(related).collect())
             .with_notes(self.advice().map(|line| format!("help: {line}")).collect());
-        let mut buffer = if colour { Buffer::ansi() } else { Buffer::no_color() };
-        match term::emit_to_write_style(&mut buffer, &term::Config::default(), sources, &report) {
-            Ok(()) => String::from_utf8_lossy(buffer.as_slice()).into_owned(),
-            Err(_) => format!("{}[{}]: {}\n\n", self.severity().name(), self.code.id(), self.message),
-        }
+        kern_report::render(sources, report, colour)
+            .unwrap_or_else(|_| format!("{}[{}]: {}\n\n", self.severity().name(), self.code.id(), self.message))
     }
 
     /// The lines of help, with those of the fixes first.

@@ -4,7 +4,6 @@ use std::fmt;
 
 use codespan_reporting::diagnostic::{Diagnostic, Label};
 use codespan_reporting::files::SimpleFiles;
-use codespan_reporting::term::{self, termcolor::Buffer};
 use kern_ir::{FaultKind, Kernel, Loc, Place, SiteId, Source};
 
 /// A failed check, or a sanitizer's finding. It prints with the source lines that it names.
@@ -133,9 +132,8 @@ impl Fault {
         }
         let headline = format!("{} in `{}`: {}", self.problem.name(), self.kernel, self.message);
         let diagnostic = Diagnostic::error().with_message(&headline).with_labels(labels).with_notes(self.notes.clone());
-        let mut buffer = if colour { Buffer::ansi() } else { Buffer::no_color() };
-        match term::emit_to_write_style(&mut buffer, &term::Config::default(), &files, &diagnostic) {
-            Ok(()) => String::from_utf8_lossy(buffer.as_slice()).trim_end().to_owned(),
+        match kern_report::render(&files, diagnostic, colour) {
+            Ok(text) => text.trim_end().to_owned(),
             Err(_) => format!("error: {headline}"),
         }
     }

@@ -175,8 +175,9 @@ impl Measurement {
         let rows: Vec<_> = facts.filter_map(|(name, value)| Some([format!("  {name}"), value?])).collect();
         let check = |(file, line, column, kind, reason): &Check| {
             let source = kernel.sources.iter().find(|source| source.path == *file);
-            let text = source.and_then(|source| source.text.lines().nth(*line as usize - 1)).unwrap_or("").trim();
-            format!("    {file}:{line}:{column}: {kind}: {reason}\n        {text}\n")
+            let text = source.and_then(|source| source.text.lines().nth(*line as usize - 1)).unwrap_or("");
+            let text = kern_report::quote(text, *column as usize);
+            format!("    {file}:{line}:{column}: {kind}: {reason}\n        {}\n", text.trim())
         };
         columns(&rows) + &checks.keys().map(check).collect::<String>()
     }

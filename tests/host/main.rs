@@ -10,6 +10,7 @@ mod entries;
 mod formulas;
 mod hash;
 mod launch;
+mod messages;
 mod nvrtc;
 mod run;
 mod support;
