@@ -1,5 +1,7 @@
 //! Files that appear whole or not at all.
 
+pub(crate) mod lock;
+
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};

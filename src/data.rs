@@ -22,7 +22,6 @@ mod value;
 pub(crate) use display::{json_value, number_text, write_json};
 pub use file::{DataFile, Format, save};
 pub use table::DecimalMark;
-pub(crate) use table::is_utf16;
 pub use value::{ReadOptions, Value};
 
 use std::io;

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 /// Reading stops here, so that a device or a wrong file cannot fill the memory.
 const MAX_BYTES: u64 = 64 << 20;
 
+pub(crate) const ZERO_BYTES: &str = "it has zero bytes, so it is UTF-16, UTF-32 or not text; save it as UTF-8";
+
 /// All the text of a module, from which [`crate::Compiler::rebuild`] makes it again on a machine without its files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Bundle {
@@ -52,8 +54,9 @@ pub(crate) fn read(from: impl Read) -> io::Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(invalid(format!("it is past the limit of {} MiB for a source file", MAX_BYTES >> 20)));
     }
-    if crate::data::is_utf16(&bytes) {
-        return Err(invalid("it is UTF-16, and Kern source is UTF-8; save it as UTF-8".to_owned()));
+    // A string may hold a zero byte, but no program starts with one.
+    if bytes.iter().take(4).any(|&byte| byte == 0) {
+        return Err(invalid(ZERO_BYTES.to_owned()));
     }
     // With such line ends, the first comment would swallow the whole file.
     if !bytes.contains(&b'\n') && bytes.trim_ascii_end().contains(&b'\r') {

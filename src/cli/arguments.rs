@@ -126,10 +126,12 @@ impl Call {
             let (key, names) = (&signature.key, absent.join(", "));
             return Err(Error::usage(format!("`{key}` needs {names}, as `NAME=VALUE`\n  kernel {signature}")));
         }
+        let given: Vec<_> = params.iter().zip(&values).map(|(&i, (_, value))| (&signature.params[i], value)).collect();
+        let of_rank_zero: Vec<_> = given.iter().map(|(param, _)| takes_rank_zero(param, &given)).collect();
         let mut arguments = Vec::new();
-        for ((name, value), param) in values.into_iter().zip(params) {
+        for (((name, value), param), rank_zero) in values.into_iter().zip(params).zip(of_rank_zero) {
             let array = terminal::with_progress(&format!("making `{name}`"), |_| {
-                typed(signature, &signature.params[param], value)
+                typed(signature, &signature.params[param], value, rank_zero)
             })?;
             arguments.push((name, array));
         }
@@ -179,8 +181,18 @@ pub fn save(results: &Outputs, destinations: &[(String, DataFile)]) -> Result<()
     if arrays.is_empty() { Ok(()) } else { terminal::with_progress("writing", |_| crate::data::save(&arrays)) }
 }
 
+/// Arrays of one `..n` share a shape. A file's rank of 0 is kept, if each of the others can be one number too.
+fn takes_rank_zero(param: &Param, given: &[(&Param, &Value)]) -> bool {
+    let term = |param: &Param| match param.kind {
+        ParamKind::Array { shape: Shape::AnyRank(term), .. } => Some(term),
+        _ => None,
+    };
+    let peers = || given.iter().filter(|(other, _)| term(param).is_some() && term(other) == term(param));
+    peers().any(|(_, value)| value.has_rank_zero()) && peers().all(|(_, value)| value.shapes().contains(&Vec::new()))
+}
+
 /// The value in the parameter's type, and in the one of its shapes that suits the parameter best.
-fn typed(signature: &Signature, param: &Param, value: Value) -> Result<Array> {
+fn typed(signature: &Signature, param: &Param, value: Value, rank_zero: bool) -> Result<Array> {
     let (name, ty, wanted) = (&param.name, signature.type_text(param), param.element.scalar);
     let scalar = match (value.host_type(), &param.kind, value.mismatch(wanted)) {
         (_, _, None) => wanted,
@@ -205,6 +217,7 @@ fn typed(signature: &Signature, param: &Param, value: Value) -> Result<Array> {
     };
     let empty: Vec<_> = pattern.iter().map(|len| len.unwrap_or(0)).collect();
     let shape = match shapes.iter().filter(has_rank).find(fits).or(shapes.iter().find(has_rank)) {
+        _ if rank_zero => &Vec::new(),
         _ if value.is_empty_list() && empty.contains(&0) => &empty,
         Some(shape) => shape,
         None if pattern.len() == 1 && value.may_have_decimal_commas() => {

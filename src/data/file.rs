@@ -9,7 +9,7 @@ use kern_runtime::shape_text;
 
 use super::value::Contents;
 use super::{ReadOptions, archive, npy, picture, table};
-use crate::atomic::{self, Staged};
+use crate::atomic::{self, Staged, lock};
 use crate::source::file_error;
 use crate::{Array, Error, Result};
 
@@ -73,7 +73,9 @@ impl Format {
             Format::Safetensors => archive::read_safetensors(from, tensor, options.name).map(Contents::Binary),
             Format::Png => picture::read(from).map(Contents::Picture),
             _ if other.is_some() => Err(io::ErrorKind::InvalidData.into()),
-            Format::Csv | Format::Tsv | Format::Txt => table::read(from, options).map(Contents::Table),
+            Format::Csv | Format::Tsv | Format::Txt => {
+                table::read(from, options).map(|(numbers, doubts)| Contents::Table(numbers, doubts))
+            }
         };
         contents.map_err(|error| match other {
             Some(kind) => {
@@ -152,10 +154,13 @@ impl DataFile {
 
 /// Writes each named array to its file. All the files appear, whole, or none does.
 ///
-/// Arrays for one archive go into it together. Where a tensor is named, the archive's other tensors stay.
+/// Arrays for one archive go into it together. Where a tensor is named, the archive's other tensors stay, also
+/// those that another process saves meanwhile.
 pub fn save(arrays: &[(&str, &DataFile, &Array)]) -> Result<()> {
     DataFile::check_destinations(&arrays.iter().map(|&(name, file, _)| (name, file)).collect::<Vec<_>>())?;
     let places: Vec<_> = arrays.iter().map(|(_, file, _)| atomic::identity(&file.path)).collect();
+    let archives = arrays.iter().map(|(_, file, _)| file).filter(|file| file.format.is_archive());
+    let _locks = lock::all(archives.map(|file| &*file.path))?;
     let mut staged = Staged::default();
     for (i, &(_, file, array)) in arrays.iter().enumerate().filter(|&(i, _)| !places[..i].contains(&places[i])) {
         let together = || arrays.iter().zip(&places).filter(|&(_, place)| *place == places[i]).map(|(entry, _)| entry);

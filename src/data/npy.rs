@@ -37,6 +37,21 @@ pub(super) fn read(mut from: impl Read) -> io::Result<Array> {
     if header.order() == Order::Fortran && header.shape().len() > 1 { from_column_major(&array) } else { Ok(array) }
 }
 
+/// Refuses what is not numbers by the letter of its type, since the header's parser does not know all of those.
+fn check_kind(header: &str) -> io::Result<()> {
+    let descr = header.split_once("'descr': '").and_then(|(_, rest)| rest.split('\'').next()).unwrap_or("");
+    let kind = match descr.trim_start_matches(['<', '>', '|', '=']).chars().next() {
+        Some('O') => "Python objects",
+        Some('M' | 'm') => "dates or times",
+        Some('S' | 'U') => "text",
+        _ => return Ok(()),
+    };
+    let descr = super::literal::excerpt(descr);
+    Err(invalid(format!(
+        "it holds {kind} (NumPy's type `{descr}`), not numbers; convert it with `astype` before saving"
+    )))
+}
+
 /// The bytes before the data, once they are known not to overflow the header parser's stack, time or arithmetic.
 fn header_bytes(from: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -69,6 +84,7 @@ fn header_bytes(from: &mut impl Read) -> io::Result<Vec<u8>> {
         }
     }
     let text = String::from_utf8_lossy(text);
+    check_kind(&text)?;
     let words = text.split([',', '(', ')', '[', ']', ':', '{', '}']).map(str::trim);
     let numbers = words.filter(|word| word.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-'));
     match numbers.map(|number| number.parse().ok()).collect::<Option<Vec<u64>>>() {

@@ -1,10 +1,11 @@
 //! Tables of numbers, as spreadsheets and scripts save them.
 //!
-//! The separator, the encoding, the decimal mark and the rows above the numbers are found from the contents. Where
-//! two readings would give different numbers, the file is refused.
+//! The separator, the decimal mark and the rows above the numbers are found from the contents. Where two readings
+//! would give different numbers, the file is refused.
 
 mod cell;
-mod encoding;
+mod heading;
+mod separator;
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
@@ -12,65 +13,82 @@ use std::ops::Range;
 use super::literal::{Literal, Literals, excerpt};
 use super::{ReadOptions, as_io, invalid, number_text};
 use crate::Array;
+use crate::source::ZERO_BYTES;
 pub use cell::DecimalMark;
-pub(crate) use encoding::is_utf16;
+use heading::Heading;
 
-pub(super) fn read(mut from: impl Read, options: &ReadOptions) -> io::Result<Literals> {
+/// The numbers, and warnings about what may have been misread.
+pub(super) fn read(mut from: impl Read, options: &ReadOptions) -> io::Result<(Literals, Vec<String>)> {
     let mut bytes = Vec::new();
     from.read_to_end(&mut bytes)?;
-    let mut text = encoding::decode(bytes)?;
+    let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    if text.contains('\0') {
+        return Err(invalid(ZERO_BYTES));
+    }
+    // DOS ended a text file with Ctrl-Z.
+    let text = text.trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n");
+    drop(bytes);
+    // What could not be read does no harm in a heading or a comment.
+    let unread = is_damaged.then(|| text.lines().position(|line| line.contains('\u{fffd}'))).flatten();
+    parse(text, options).map_err(|error| match unread {
+        Some(index) => invalid(format!("{error}\n  line {} is not {}; save it as UTF-8", index + 1, encoding.name())),
+        None => error,
+    })
+}
+
+fn parse(mut text: String, options: &ReadOptions) -> io::Result<(Literals, Vec<String>)> {
     if let Some(line) = text.lines().position(|line| line == "\"\"") {
         return Err(invalid(format!("line {} is an empty cell; write `nan` for a missing number", line + 1)));
     }
-    let separator = take_declared_separator(&mut text).or_else(|| separator(&text, options.decimal));
+    let separator = match separator::take_declared(&mut text) {
+        None => separator::find(&text, options.decimal)?,
+        declared => declared,
+    };
     let table = Table { text: &text, separator };
     let layout = table.layout(options)?;
-    let mut items = Vec::new();
-    let mut rows = 0;
+    let (mut items, mut rows, mut empty) = (Vec::new(), 0, Vec::new());
+    let mut blank = Vec::new();
     table.rows(|line, cells| {
-        if line < layout.first_line {
-            return Ok(());
-        }
-        rows += 1;
-        items.try_reserve(layout.columns.len()).map_err(|_| invalid("there is not enough memory for its numbers"))?;
-        for column in layout.columns.clone() {
-            items.push(layout.number(line, column, cells, separator)?);
+        match cells {
+            _ if line < layout.top => {}
+            // Among a lone column's numbers, a blank line is an empty cell.
+            [] => blank.extend((rows > 0 || layout.has_heading).then_some(line)),
+            _ if filled(cells).is_empty() => empty.push(line),
+            _ => {
+                empty.extend(blank.drain(..).filter(|_| layout.columns.len() == 1));
+                rows += 1;
+                let room = items.try_reserve(layout.columns.len());
+                room.map_err(|_| invalid("there is not enough memory for its numbers"))?;
+                for column in layout.columns.clone() {
+                    items.push(layout.number(line, column, cells, separator)?);
+                }
+            }
         }
         Ok(())
     })?;
-    Ok(Literals { shape: vec![rows, layout.columns.len() as u64], items })
+    let doubts = [empty_rows(empty), numbered_columns(&items, &layout)].into_iter().flatten().collect();
+    Ok((Literals { shape: vec![rows, layout.columns.len() as u64], items }, doubts))
 }
 
-/// Excel's own first line, `sep=;`.
-fn take_declared_separator(text: &mut String) -> Option<u8> {
-    let first = text.split('\n').next()?;
-    let &[separator] = first.trim_matches('"').strip_prefix("sep=")?.as_bytes() else { return None };
-    text.replace_range(..first.len(), "");
-    Some(separator)
+/// A spreadsheet's empty row looks like pandas' row of NaN.
+fn empty_rows(mut lines: Vec<u64>) -> Option<String> {
+    lines.sort_unstable();
+    let shown = lines.iter().take(5).map(u64::to_string).collect::<Vec<_>>().join(", ");
+    let which = match lines.len() {
+        0 => return None,
+        1 => format!("row on line {shown}"),
+        2..=5 => format!("rows on lines {shown}"),
+        count => format!("rows on lines {shown} and {} more", count - 5),
+    };
+    Some(format!("skipped the empty {which}; write `nan` for a missing number"))
 }
 
-/// The separator that the lines of numbers show; `None` is any run of spaces.
-fn separator(text: &str, decimal: Option<DecimalMark>) -> Option<u8> {
-    let unquoted =
-        |line: &str| line.split('#').next().unwrap_or("").split('"').step_by(2).collect::<Vec<_>>().join("0");
-    let is_numbers = |line: &String| {
-        let mut words = line.split(|c: char| !c.is_alphabetic()).filter(|word| word.len() > 1);
-        !line.trim().is_empty() && words.all(|word| Literal::parse(word).is_some())
-    };
-    let sample: Vec<_> = text.lines().rev().take(1000).map(unquoted).collect();
-    let numbers: Vec<_> = sample.iter().filter(|line| is_numbers(line)).collect();
-    let lines =
-        if numbers.is_empty() { sample.iter().filter(|line| !line.trim().is_empty()).collect() } else { numbers };
-    let shows = |separator: u8| match separator {
-        // Tabs that are on some lines only, or beside a comma, just pad.
-        b'\t' => lines.iter().all(|line| line.contains('\t') && !line.contains(",\t") && !line.contains("\t,")),
-        _ => lines.iter().any(|line| line.contains(separator as char)),
-    };
-    let candidates: &[u8] = if decimal == Some(DecimalMark::Comma) { b";|\t" } else { b";|\t," };
-    // Without a separator, tabs stand in for one, so that quotes are still understood.
-    let is_quoted = text.lines().rev().take(1000).any(|line| line.trim_start().starts_with('"'))
-        && lines.iter().all(|line| !line.trim().contains(' '));
-    candidates.iter().copied().find(|&separator| shows(separator)).or(is_quoted.then_some(b'\t'))
+/// pandas numbers the columns that have no names.
+fn numbered_columns(items: &[Literal], layout: &Layout) -> Option<String> {
+    let (first, rest) = items.split_at(layout.columns.len().min(items.len()));
+    let counts = first.len() > 1 && first.iter().zip(0..).all(|(&item, number)| item == Literal::Int(number));
+    (counts && !layout.has_heading && rest.iter().any(|item| matches!(item, Literal::Float(_))))
+        .then(|| "its first row counts from 0 and is read as data; if it is a header, start it with `#`".to_owned())
 }
 
 struct Table<'a> {
@@ -80,22 +98,30 @@ struct Table<'a> {
 
 /// Where a table's numbers are, and how they are spelt.
 struct Layout {
-    first_line: u64,
+    /// The first line below the heading.
+    top: u64,
+    has_heading: bool,
     columns: Range<usize>,
     decimal: DecimalMark,
 }
 
 impl Table<'_> {
-    /// Calls `visit` with the line and the trimmed cells of each row that is not empty or a comment.
+    /// Calls `visit` with the line and the trimmed cells of each row that is not a comment. A blank line has none.
     fn rows(&self, mut visit: impl FnMut(u64, &[&str]) -> io::Result<()>) -> io::Result<()> {
-        let mut visit = |line, cells: &[&str]| {
-            let is_fence = matches!(cells, [only] if only.starts_with("```"));
-            if is_fence || cells.iter().all(|cell| cell.is_empty()) { Ok(()) } else { visit(line, cells) }
+        let mut visit = |line, cells: &[&str]| match cells {
+            [only] if only.starts_with("```") => Ok(()),
+            [""] => visit(line, &[]),
+            _ => visit(line, cells),
         };
         let Some(separator) = self.separator else {
             for (line, text) in (1..).zip(self.text.lines()) {
                 let cells = text.split([' ', '\t']).filter(|cell| !cell.is_empty()).map(cell::trim);
-                visit(line, &cells.take_while(|cell| !cell::is_comment(cell)).collect::<Vec<_>>())?;
+                let cells: Vec<_> = cells.take_while(|cell| !cell::is_comment(cell)).collect();
+                match &cells[..] {
+                    [] if text.contains('#') => {}
+                    [] if !text.is_empty() => visit(line, &["", ""])?,
+                    cells => visit(line, cells)?,
+                }
             }
             return Ok(());
         };
@@ -107,9 +133,12 @@ impl Table<'_> {
             // The reader's own count starts a record at the empty lines before it.
             let bytes = self.text.as_bytes();
             let start = record.position().map_or(counted, |position| position.byte() as usize).min(bytes.len());
-            let start = start + bytes[start..].iter().take_while(|&&byte| byte == b'\n').count();
             line += bytes[counted..start].iter().filter(|&&byte| byte == b'\n').count() as u64;
             counted = start;
+            while bytes.get(counted) == Some(&b'\n') {
+                visit(line, &[])?;
+                (line, counted) = (line + 1, counted + 1);
+            }
             let cells: Vec<_> = record.iter().map(cell::trim).collect();
             // A spreadsheet shows a number that is too wide for its column as `####`.
             let is_hidden =
@@ -123,17 +152,23 @@ impl Table<'_> {
 
     fn layout(&self, options: &ReadOptions) -> io::Result<Layout> {
         let (mut first_line, mut heading) = (None, None::<Heading>);
-        let (mut start, mut end, mut widest, mut rows, mut last_line) = (usize::MAX, 0, 0, 0, 0);
+        let (mut start, mut end, mut widest, mut rows) = (usize::MAX, 0, 0, 0);
         let mut evidence = cell::Evidence::default();
+        // Whether the rows' first cells count from 0, and from 1.
+        let mut counts = [true; 2];
         self.rows(|line, cells| {
+            let filled = filled(cells);
+            if filled.is_empty() {
+                return Ok(());
+            }
             if first_line.is_none() && cell::is_heading(cells, self.separator.is_none()) {
-                heading = Some(Heading { line, text: cells.join(" ").trim().to_owned(), columns: filled(cells) });
+                heading = Some(Heading::new(line, cells, heading.take()));
                 return Ok(());
             }
             first_line.get_or_insert(line);
-            let filled = filled(cells);
             (start, end, widest) = (start.min(filled.start), end.max(filled.end), widest.max(cells.len()));
-            (rows, last_line) = (rows + 1, line);
+            counts = [0, 1].map(|from| counts[from] && cells[filled.start].parse() == Ok(from + rows));
+            rows += 1;
             cells.iter().for_each(|cell| evidence.see(line, cell));
             Ok(())
         })?;
@@ -143,22 +178,21 @@ impl Table<'_> {
             let Some(first_line) = first_line else {
                 return Err(invalid(format!("it has no row of numbers; line {line} is `{}`", excerpt(text))));
             };
-            if first_line == line + 1 {
+            (options.note)(&format!("skipped the heading on line {line}, `{}`", excerpt(text)));
+            if heading.has_index(&columns, counts.contains(&true), self.text.starts_with('"'))? {
+                columns.start += 1;
+                (options.note)(&format!("skipped column {}, an index: it has no name, and counts the rows", start + 1));
+            } else if first_line == line + 1 {
                 heading.check(&columns, self.separator == Some(b',') && options.decimal.is_none())?;
             }
             // A column with a name and no numbers is missing, and not just a margin.
             if heading.columns.len() > 1 && heading.columns.end <= widest {
                 columns = columns.start.min(heading.columns.start)..end.max(heading.columns.end);
             }
-            (options.note)(&format!("skipped the heading on line {line}, `{}`", excerpt(text)));
-        }
-        let first_line = first_line.unwrap_or(0);
-        let top = heading.map_or(first_line, |heading| heading.line + 1);
-        if columns.len() == 1 && last_line + 1 - top > rows {
-            (options.note)("skipped the empty rows among its numbers; write `nan` for a missing number");
         }
         let decimal = options.decimal.map_or_else(|| evidence.decide(self.separator == Some(b';')), Ok)?;
-        Ok(Layout { first_line, columns, decimal })
+        let (top, has_heading) = heading.map_or((0, false), |heading| (heading.line + 1, true));
+        Ok(Layout { top, has_heading, columns, decimal })
     }
 }
 
@@ -168,36 +202,14 @@ fn filled(cells: &[&str]) -> Range<usize> {
     cells.iter().position(is_filled).unwrap_or(0)..cells.iter().rposition(is_filled).map_or(0, |last| last + 1)
 }
 
-/// The last row of words above the numbers.
-struct Heading {
-    line: u64,
-    text: String,
-    columns: Range<usize>,
-}
-
-impl Heading {
-    /// Refuses a heading that casts doubt on the numbers right under it.
-    fn check(&self, data: &Range<usize>, commas_are_unsure: bool) -> io::Result<()> {
-        let (line, text) = (self.line, excerpt(&self.text));
-        if data.len() == 1 && self.text.split(' ').any(|word| cell::number(word, DecimalMark::Point).is_some()) {
-            return Err(invalid(format!(
-                "line {line}, `{text}`, may be a title or a damaged number; start a title with `#`"
-            )));
-        }
-        if commas_are_unsure && data.len() == 2 && self.columns.len() == 1 && !self.text.contains(' ') {
-            return Err(invalid(format!(
-                "`{text}` on line {line} names one column, and commas make two; pass `--decimal comma` if they are \
-                 decimal marks, or else `--decimal point`"
-            )));
-        }
-        Ok(())
-    }
-}
-
 impl Layout {
     fn number(&self, line: u64, column: usize, cells: &[&str], separator: Option<u8>) -> io::Result<Literal> {
         let place = || format!("line {line}, column {}", column + 1);
         match cells.get(column).copied() {
+            Some("") if column == 0 && !self.has_heading && cells.get(1) == Some(&"0") => Err(invalid(format!(
+                "{} is empty; write `nan` for a missing number, or save the table without its index and header",
+                place()
+            ))),
             Some("") => Err(invalid(format!("{} is empty; write `nan` for a missing number", place()))),
             Some(cell) => cell::number(cell, self.decimal)
                 .ok_or_else(|| invalid(format!("{} is `{}`, which is not a number", place(), excerpt(cell)))),

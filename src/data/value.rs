@@ -42,7 +42,8 @@ pub struct Value {
 #[derive(Clone, Debug)]
 pub(super) enum Contents {
     Text(Literals),
-    Table(Literals),
+    /// With warnings about what may have been misread.
+    Table(Literals, Vec<String>),
     Generated(Generator, Vec<u64>),
     Binary(Array),
     Picture(Picture),
@@ -81,7 +82,7 @@ impl Value {
     pub fn host_type(&self) -> HostType {
         match (self.prefix, &self.contents) {
             (Some(ty), _) => HostType::Exact(ty),
-            (None, Contents::Text(literals) | Contents::Table(literals)) => literals.host_type(),
+            (None, Contents::Text(literals) | Contents::Table(literals, _)) => literals.host_type(),
             (None, Contents::Generated(..)) => HostType::Generated,
             (None, Contents::Binary(array)) => HostType::Exact(array.scalar()),
             (None, Contents::Picture(_)) => HostType::Exact(Scalar::U8),
@@ -96,7 +97,7 @@ impl Value {
         match &self.contents {
             Contents::Text(Literals { shape, .. }) if shape.is_empty() => (0..=6).map(|rank| vec![1; rank]).collect(),
             Contents::Text(Literals { shape, .. }) if shape[..] == [0] => (1..=6).map(|rank| vec![0; rank]).collect(),
-            Contents::Table(Literals { shape, items }) => match items.len() as u64 {
+            Contents::Table(Literals { shape, items }, _) => match items.len() as u64 {
                 1 => vec![vec![1], vec![1, 1], vec![]],
                 len if shape.contains(&1) || len == 0 => vec![vec![len], shape.clone()],
                 _ => vec![shape.clone()],
@@ -108,11 +109,16 @@ impl Value {
         }
     }
 
+    /// Whether it is a binary file's array of rank 0.
+    pub(crate) fn has_rank_zero(&self) -> bool {
+        matches!(&self.contents, Contents::Binary(array) if array.shape().is_empty())
+    }
+
     /// Whether it is `[]` or an empty table, which take any shape without elements.
     pub fn is_empty_list(&self) -> bool {
         match &self.contents {
             Contents::Text(literals) => literals.shape == [0],
-            Contents::Table(literals) => literals.items.is_empty(),
+            Contents::Table(literals, _) => literals.items.is_empty(),
             _ => false,
         }
     }
@@ -120,7 +126,7 @@ impl Value {
     /// Whether this is a table of two columns that could be one column with decimal commas.
     pub fn may_have_decimal_commas(&self) -> bool {
         let is_pairs = |table: &Literals| table.shape[1] == 2 && table.host_type() == HostType::IntLiteral;
-        matches!(&self.contents, Contents::Table(table) if is_pairs(table))
+        matches!(&self.contents, Contents::Table(table, _) if is_pairs(table))
     }
 
     /// The error if a parameter of the type `wanted` cannot take this value, with the prefix that would convert it.
@@ -129,18 +135,20 @@ impl Value {
         let is_deep_picture = matches!(&self.contents, Contents::Picture(picture) if picture.is_deep());
         match &self.contents {
             _ if own == wanted || (is_deep_picture && self.prefix.is_none() && wanted == Scalar::U16) => None,
-            Contents::Text(_) | Contents::Table(_) if self.prefix.is_none() => Some(format!("got `{own}`")),
+            Contents::Text(_) | Contents::Table(..) if self.prefix.is_none() => Some(format!("got `{own}`")),
             _ => Some(format!("got `{own}`; write `{wanted}:{}` to convert it", excerpt(&self.text))),
         }
     }
 
-    /// The array of this type, in one of its [shapes](Value::shapes). `warn` is told if a conversion loses values.
+    /// The array of this type, in one of its [shapes](Value::shapes). `warn` is told if values may have been lost.
     pub fn into_array(self, ty: Scalar, shape: &[u64], warn: &dyn Fn(&str)) -> Result<Array> {
         let stored = match self.contents {
             Contents::Text(literals) => {
                 return literals.to_array(ty, ty == Scalar::Bool && self.prefix.is_some())?.reshape(shape);
             }
-            Contents::Table(literals) => {
+            Contents::Table(literals, doubts) => {
+                let file = if self.text.is_empty() { String::new() } else { format!("`{}`: ", self.text) };
+                doubts.iter().for_each(|doubt| warn(&format!("{file}{doubt}")));
                 let in_file = |error| Error::usage(format!("in `{}`, {error}", self.text));
                 return literals.to_array(ty, true).map_err(in_file)?.reshape(shape);
             }

@@ -1,6 +1,7 @@
 """Each file format against the library that defines it, in both directions."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -14,6 +15,7 @@ TYPES += ["float16", "float32", "float64"]
 
 SOURCE = """
 kernel copy<T: Scalar>(x: T[..n], y: out T[..n]) threads(n) { y[tid()] = x[tid()]; }
+kernel add(x: f32[..n], y: mut f32[..n]) threads(n) { y[tid()] += x[tid()]; }
 kernel grey(x: mut u8[h, w]) threads(h) { x[tid(), 0] += 0; }
 kernel rgb(x: mut [u8; 3][h, w]) threads(h) { x[tid(), 0] += 0; }
 kernel two(a: out i32[2] = 7, b: out f64[1] = 0.5) threads(0) {}
@@ -63,7 +65,16 @@ def test_npy_of_any_version_and_odd_shape(run, shape, version):
     with open("a.npy", "wb") as file:
         np.lib.format.write_array(file, x, version)
     run("copy", "x=a.npy", "-o", "y=b.npy")
-    assert_same(np.load("b.npy"), x.reshape(shape or (1,)))
+    assert_same(np.load("b.npy"), x)
+
+
+@pytest.mark.parametrize("extension", ["npy", "npz", "safetensors"])
+def test_rank_zero_is_kept_unless_another_array_has_a_dimension(run, extension):
+    np.save("a.npy", np.float32(2.5))
+    run("copy", "x=a.npy", "-o", f"y=b.{extension}")
+    assert json.loads(run("copy", f"x=b.{extension}", "--json").stdout) == {"y": 2.5}
+    assert json.loads(run("add", f"x=b.{extension}", "y=1", "--json").stdout) == {"y": 3.5}
+    assert json.loads(run("add", f"x=b.{extension}", "y=ones:1", "--json").stdout) == {"y": [3.5]}
 
 
 def test_bf16_is_read_as_jax_saves_it_and_written_as_f32(run):
@@ -129,12 +140,26 @@ def test_naming_a_tensor_keeps_the_others(run):
     assert safe_open("m.safetensors", "np").metadata() == {"format": "pt"}
 
 
+@pytest.mark.parametrize("name, load", [("m.npz", np.load), ("m.safetensors", load_file)])
+def test_parallel_jobs_keep_each_others_tensors(run, tmp_path, name, load):
+    def job(number):
+        first, second = (name, f"other.{name}")[:: 1 if number % 2 else -1]
+        run("two", "-o", f"a={first}:t{number}", "-o", f"b={second}:t{number}")
+
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(job, range(12)))
+    assert sorted(load(name)) == sorted(load(f"other.{name}")) == sorted(f"t{number}" for number in range(12))
+    assert not list(tmp_path.glob(".*"))
+
+
 @pytest.mark.parametrize(
     "array, words",
     [
         (np.zeros(2, complex), "<c16"),
         (np.zeros(2, "i4,f4"), "fields"),
-        (np.array([None]), "|O"),
+        (np.array([None]), "Python objects"),
+        (np.zeros(2, "M8[10s]"), "dates"),
+        (np.zeros(2, "m8"), "times"),
         (np.array(["a"]), "<U1"),
     ],
 )

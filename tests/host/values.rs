@@ -91,10 +91,15 @@ fn a_table_is_the_same_however_it_was_saved() {
         "# saved by NumPy\n1.2345e+03   -2.0E+00\n  2.5e-01\t4e3 # last\n",
         "Run of 2024\n1234.5 -2\n.25 +4000\n",
         ", 1234.5, \"-2\",,\n, 0.25, 4000,,\n",
+        ",a,b\n0,1234.5,-2\n1,0.25,4000\n",
+        "Results,,\nUnnamed: 0,a,b\n0,1234.5,-2\n1,0.25,4000\n",
+        "\ta\tb\n0\t1234.5\t-2\n1\t0.25\t4000\n",
+        "\"\";\"a\";\"b\"\n\"1\";1234,5;-2\n\"2\";0,25;4000\n",
+        "ratio,length\n,mm\n1234.5,-2\n0.25,4000\n",
     ];
     let encoded = [
         utf16(u16::to_le_bytes, &format!("\u{feff}{clean}")),
-        utf16(u16::to_be_bytes, clean),
+        utf16(u16::to_be_bytes, &format!("\u{feff}{clean}")),
         [b"gr\xf6\xdfe,b\n", clean.as_bytes()].concat(),
     ];
     assert_eq!(table(clean, None).unwrap(), "[[1234.5, -2.0], [ 0.25, 4000.0]]");
@@ -127,6 +132,16 @@ fn an_unclear_table_is_refused_with_its_line() {
         ("size\n1\n\"\"\n3\n", "line 3 is an empty cell"),
         ("size\n1,5\n3,25\n", "--decimal comma"),
         ("a,b\n1,\n2,\n", "line 2, column 2 is empty"),
+        (",a,b\n3,1.5,2\n7,2.5,3\n", "column 1 has no name on line 1"),
+        (",,a\n0,0,2\n1,0,3\n", "column 1 has no name on line 1"),
+        (",0,1\n0,1.5,2\n1,2.5,3\n", "without its index and header"),
+        (" a b\n0 1.5 2\n1 2.5 3\n", "line 1, `a b`, is one name short"),
+        ("\"x\"\n\"1\" 1.5\n\"2\" 2.5\n", "one name short"),
+        ("a b\n101,5 250,5\n303,5 450,5\n", "line 2 has a space in `5 250`"),
+        ("1,5  -2,5\n", "--decimal comma"),
+        ("1\u{a0}234,5\n2\u{a0}345,5\n", "--decimal comma"),
+        ("101 250\t5\n303 450\t5\n", "`101 250` on line 1 may be one number or several"),
+        ("1\0,\x002\0", "UTF-16"),
         ("", "it is empty"),
         ("a,b\n", "no row of numbers"),
         ("PK\x03\x04", "zip archive"),
@@ -136,6 +151,34 @@ fn an_unclear_table_is_refused_with_its_line() {
     }
     assert_eq!(table("1,234;5\n", Some(DecimalMark::Point)).unwrap(), "[1234.0, 5.0]");
     assert_eq!(table("1,234\n5\n", Some(DecimalMark::Comma)).unwrap(), "[1.234, 5.0]");
+    assert_eq!(table("101,5 250,5\n", Some(DecimalMark::Comma)).unwrap(), "[101.5, 250.5]");
+    assert_eq!(table("101,5 250,5\n", Some(DecimalMark::Point)).unwrap(), "[101.0, 5250.0, 5.0]");
+    for (bytes, words) in [(&b"1;2\n1\xa0234;5\n"[..], "line 2 is not UTF-8"), (b"\xff\xfe1\x002", "is not UTF-16")] {
+        let error = table(bytes, None).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}
+
+#[test]
+fn a_row_that_may_be_misread_gets_a_warning() {
+    for (text, words) in [
+        ("1,2\n5,6\n,\n3,4\n", "row on line 3;"),
+        ("a;b\n;\n\n1;2\n\"\";\"\"\n", "rows on lines 2, 5;"),
+        ("1\t2\n\t\n3\t4\n", "row on line 2;"),
+        ("1 2\n \n3 4\n", "row on line 2;"),
+        ("a\n\n1\n# no row\n\n2\n\n", "rows on lines 2, 5;"),
+        ("\"1\"\n\n\"2\"\n", "row on line 2;"),
+        ("0,1\n1.5,2.5\n", "if it is a header"),
+        ("Title,\n,\na,b\n1,2\n\n3,4\n\n", ""),
+        ("\n1\n2\n\n", ""),
+        ("0,1\n2,3\n", ""),
+    ] {
+        let value = Value::from_bytes(Format::Csv, text.as_bytes(), &ReadOptions::default()).unwrap();
+        let (shape, said) = (value.shapes().remove(0), std::cell::RefCell::new(String::new()));
+        value.into_array(Scalar::F64, &shape, &|warning| said.borrow_mut().push_str(warning)).unwrap();
+        let said = said.take();
+        assert!(said.contains(words) && said.is_empty() == words.is_empty(), "{text:?}: {said}");
+    }
 }
 
 #[test]

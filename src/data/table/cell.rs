@@ -12,8 +12,9 @@ pub enum DecimalMark {
     Comma,
 }
 
-/// What groups thousands and is never a decimal mark.
-const SPACES: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+/// These and apostrophes group thousands, and are never decimal marks.
+pub(super) const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\u{2009}'];
+const APOSTROPHES: [char; 2] = ['\'', '’'];
 const SIGNS: [char; 3] = ['+', '-', '−'];
 
 pub(super) fn trim(cell: &str) -> &str {
@@ -56,7 +57,7 @@ pub(super) fn number(cell: &str, decimal: DecimalMark) -> Option<Literal> {
     let unsigned = cell.strip_prefix(SIGNS).unwrap_or(cell);
     let sign = if cell.starts_with(['-', '−']) { "-" } else { "" };
     let (whole, rest) = unsigned.split_at(unsigned.find([mark, 'e', 'E']).unwrap_or(unsigned.len()));
-    let groups: Vec<_> = whole.split(|c| c == other || SPACES.contains(&c)).collect();
+    let groups: Vec<_> = whole.split(|c| c == other || SPACES.contains(&c) || APOSTROPHES.contains(&c)).collect();
     if (groups.len() > 1 && !is_grouped(&groups)) || rest.contains(other) || unsigned.starts_with(SIGNS) {
         return None;
     }
