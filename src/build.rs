@@ -1,5 +1,6 @@
 //! Exporting kernels as plain C and CUDA.
 
+mod depfile;
 mod header;
 mod manifest;
 mod symbols;
@@ -10,10 +11,11 @@ use std::sync::Arc;
 
 use kern_runtime::{Artifact, Backend, Export, Package, c};
 
-use crate::atomic::Staged;
+use crate::atomic::{self, Staged};
 use crate::runtime::with_deep_stack;
 use crate::source::file_error;
 use crate::{Error, Kernel, Module, Result};
+use symbols::Naming;
 
 /// The further file that needs no back end.
 const IR: &str = "ir";
@@ -39,7 +41,7 @@ pub struct Build {
     module: Module,
     kernels: Vec<Kernel>,
     backends: Vec<String>,
-    strip_hash: bool,
+    naming: Naming,
     export: Export,
 }
 
@@ -57,7 +59,7 @@ impl Build {
     pub fn new(module: &Module) -> Build {
         let stem = module.path().file_stem().unwrap_or_default().to_string_lossy();
         let export = Export { prefix: c::identifier(&stem), ..Export::default() };
-        Build { module: module.clone(), kernels: Vec::new(), backends: Vec::new(), strip_hash: false, export }
+        Build { module: module.clone(), kernels: Vec::new(), backends: Vec::new(), naming: Naming::default(), export }
     }
 
     /// Exports this kernel, and then only those that are named. It may come from another module.
@@ -80,7 +82,13 @@ impl Build {
 
     /// Whether symbols start with `KEY` instead of `KEY_HASH`.
     pub fn strip_hash(mut self, strip: bool) -> Build {
-        self.strip_hash = strip;
+        self.naming.strip_hash = strip;
+        self
+    }
+
+    /// Starts every symbol with this text, so that libraries can use the same names. The files keep theirs.
+    pub fn symbol_prefix(mut self, prefix: &str) -> Build {
+        self.naming.prefix = prefix.to_owned();
         self
     }
 
@@ -110,10 +118,13 @@ impl Build {
     fn generate_here(&self) -> Result<Built> {
         self.module.refuse_errors()?;
         let backends = self.backends()?;
-        let (kernels, warnings) = symbols::choose(&self.module, &self.kernels, self.strip_hash)?;
+        let (kernels, mut warnings) = symbols::choose(&self.module, &self.kernels, &self.naming)?;
         let export = Export { kernels, ..self.export.clone() };
         let package = |backend: &Arc<dyn Backend>| Ok((backend.name().to_owned(), backend.export(&export)?));
         let packages: Vec<(String, Package)> = backends.iter().map(package).collect::<Result<_>>()?;
+
+        let remarks = backends.iter().flat_map(|backend| backend.export_warnings(&export));
+        warnings.extend(remarks.map(|remark| format!("warning: {remark}\n")));
 
         let prefix = export.prefix.clone();
         let text =
@@ -177,14 +188,22 @@ impl Built {
         &self.inputs
     }
 
-    /// The rendered warnings about kernels that were left out, if there are any.
+    /// The rendered warnings, such as of kernels that were left out, if there are any.
     pub fn warnings(&self) -> &str {
         &self.warnings
     }
 
     /// Writes all the files into `folder`, or none, and gives their paths. It replaces only an earlier build.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
-        let folder = folder.as_ref();
+        self.write_all(folder.as_ref(), None)
+    }
+
+    /// Also writes a rule for Make or Ninja, which says that the files depend on the [inputs](Built::inputs).
+    pub fn write_with_depfile(&self, folder: impl AsRef<Path>, depfile: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        self.write_all(folder.as_ref(), Some(depfile.as_ref()))
+    }
+
+    fn write_all(&self, folder: &Path, depfile: Option<&Path>) -> Result<Vec<PathBuf>> {
         let made_here = |extension: &str, mark: &str| {
             let text = std::fs::read(folder.join(format!("{}.{extension}", self.prefix))).unwrap_or_default();
             String::from_utf8_lossy(&text[..text.len().min(256)]).contains(mark)
@@ -207,6 +226,15 @@ impl Built {
         let mut staged = Staged::default();
         for (file, path) in self.files.iter().zip(&paths) {
             staged.add(path, |writer| writer.write_all(&file.bytes))?;
+        }
+        if let Some(depfile) = depfile {
+            if self.inputs.iter().chain(&paths).any(|path| atomic::identity(path) == atomic::identity(depfile)) {
+                let path = depfile.display();
+                return Err(Error::usage(format!("the depfile would replace `{path}`, a file of this build")));
+            }
+            let parent = depfile.parent().unwrap_or(folder);
+            std::fs::create_dir_all(parent).map_err(|error| file_error("create", parent, &error))?;
+            staged.add(depfile, |writer| writer.write_all(&depfile::text(&paths, &self.inputs)?))?;
         }
         staged.commit().map(|()| paths)
     }

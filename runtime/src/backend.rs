@@ -45,6 +45,11 @@ pub trait Backend: Send + Sync {
         &[]
     }
 
+    /// What the user should know about this export, though it can be made.
+    fn export_warnings(&self, _export: &Export) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Makes the files that run these kernels without Kern. It writes nothing, and need not be available.
     fn export(&self, _export: &Export) -> Result<Package> {
         Err(Error::usage(format!("the back end `{}` cannot export kernels", self.name())))

@@ -1,14 +1,17 @@
 //! The C that the exporting back ends share. All of it is ASCII, and compiles as C11 and as C++.
 //!
-//! A back end's source file is [`support`], and then for each kernel its [`fault_function`] and its [`Launcher`].
+//! A back end's source file is [`support`] or [`module_support`], and then for each kernel its [`fault_function`] and
+//! its [`Launcher`].
 
 mod launcher;
 mod messages;
+mod module;
 mod terms;
 mod text;
 
 pub use launcher::Launcher;
 pub use messages::{fault_function, print_function};
+pub use module::{module_support, shared_function};
 pub use text::{comment, identifier, scalar_type, string};
 
 /// The start of a source file: standard headers, the helpers of `support.h`, and `PREFIX_BACKEND_last_error`.
@@ -17,7 +20,11 @@ pub use text::{comment, identifier, scalar_type, string};
 /// `return kern_fail(code, format, ...)`. No name that ends in `_launch` or `_kernel` is taken.
 pub fn support(prefix: &str, backend: &str) -> String {
     let getter = format!("KERN_API const char* {prefix}_{backend}_last_error(void) {{ return kern_error; }}");
-    format!("{}\n{getter}\n", include_str!("c/support.h").replace('\r', ""))
+    format!("{}\n{getter}\n", helpers())
+}
+
+fn helpers() -> String {
+    include_str!("c/support.h").replace('\r', "")
 }
 
 /// The header's declaration of what [`support`] defines.

@@ -7,7 +7,7 @@ use kern_ir::Kernel;
 /// The kernels of one build. Their bases differ.
 #[derive(Clone, Debug, Default)]
 pub struct Export {
-    /// A C identifier that starts the module's own symbols and the names of its files.
+    /// A C identifier that starts the names of the files, and names [the module](Export::module_symbol).
     pub prefix: String,
     pub kernels: Vec<ExportedKernel>,
     /// The further files that were asked for, of any back end.
@@ -21,13 +21,39 @@ pub struct Export {
 #[derive(Clone, Debug)]
 pub struct ExportedKernel {
     pub kernel: Arc<Kernel>,
-    /// `KEY_HASH`, or `KEY` when hashes are stripped.
+    /// `KEY_HASH`, or `KEY` when hashes are stripped, after the build's symbol prefix.
     pub base: String,
 }
 
 impl Export {
     pub fn wants(&self, emit: &str) -> bool {
         self.emit.iter().any(|asked| asked == emit)
+    }
+
+    /// What every symbol of the build starts with. It is empty unless the user gave one.
+    pub fn symbol_prefix(&self) -> &str {
+        self.kernels.first().map_or("", |first| first.split_base().0)
+    }
+
+    /// The start of the module's own symbols, without the `_` that follows it. The symbol prefix is not said twice.
+    pub fn module_symbol(&self) -> String {
+        let (start, prefix) = (self.symbol_prefix(), &self.prefix);
+        if format!("{prefix}_").starts_with(start) { prefix.clone() } else { format!("{start}{prefix}") }
+    }
+}
+
+impl ExportedKernel {
+    /// Whether its symbols have its hash. Another module then has the same symbols only for the same kernel.
+    pub fn is_hashed(&self) -> bool {
+        self.split_base().1
+    }
+
+    fn split_base(&self) -> (&str, bool) {
+        let key = &self.kernel.signature.key;
+        match self.base.strip_suffix(&format!("{key}_{}", self.kernel.hash())) {
+            Some(start) => (start, true),
+            None => (self.base.strip_suffix(key).unwrap_or(""), false),
+        }
     }
 }
 

@@ -10,6 +10,13 @@ use kern_typeck::ListingKind;
 
 use crate::{Error, Kernel, Module, Result};
 
+/// How a kernel's key and hash become the start of its symbols.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Naming {
+    pub prefix: String,
+    pub strip_hash: bool,
+}
+
 struct Wanted<'a> {
     module: &'a Module,
     ir: Arc<kern_ir::Kernel>,
@@ -18,7 +25,14 @@ struct Wanted<'a> {
 }
 
 /// The named kernels, or else all concrete ones, each once; and the rendered warnings.
-pub(super) fn choose(module: &Module, named: &[Kernel], strip_hash: bool) -> Result<(Vec<ExportedKernel>, String)> {
+pub(super) fn choose(module: &Module, named: &[Kernel], naming: &Naming) -> Result<(Vec<ExportedKernel>, String)> {
+    let &Naming { ref prefix, strip_hash } = naming;
+    let is_word = prefix.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_word || prefix.starts_with(|c: char| c.is_ascii_digit()) {
+        return Err(Error::usage(format!(
+            "the symbol prefix `{prefix}` cannot start a C identifier; use ASCII letters, `_`, and digits after the first"
+        )));
+    }
     let mut wanted = Vec::new();
     let mut want = |module, ir: &Arc<kern_ir::Kernel>, span| {
         wanted.push(Wanted { module, ir: ir.clone(), span, digest: ir.digest() })
@@ -63,7 +77,7 @@ pub(super) fn choose(module: &Module, named: &[Kernel], strip_hash: bool) -> Res
             Some(first) if first.digest == kernel.digest => {}
             Some(first) => errors += &kernel.module.render(&[collision(&base, first, kernel, strip_hash)]),
             None => {
-                exported.push(ExportedKernel { kernel: kernel.ir.clone(), base: base.clone() });
+                exported.push(ExportedKernel { kernel: kernel.ir.clone(), base: format!("{prefix}{base}") });
                 owners.insert(base, kernel);
             }
         }

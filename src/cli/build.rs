@@ -16,8 +16,12 @@ pub fn build(compiler: &Compiler, options: &options::Build) -> Result<()> {
     build = options.archs.iter().fold(build, |build, arch| build.arch(arch));
     build = options.cpu.iter().fold(build, |build, cpu| build.cpu(cpu));
     build = options.prefix.iter().fold(build, |build, prefix| build.prefix(prefix));
+    build = options.symbol_prefix.iter().fold(build, |build, prefix| build.symbol_prefix(prefix));
     let built = terminal::with_progress("compiling", |_| build.generate())?;
     terminal::say(built.warnings());
-    let paths = built.write(&options.output)?;
+    let paths = match &options.depfile {
+        Some(depfile) => built.write_with_depfile(&options.output, depfile)?,
+        None => built.write(&options.output)?,
+    };
     terminal::print(|out| paths.iter().try_for_each(|path| writeln!(out, "{}", path.display())))
 }

@@ -167,6 +167,12 @@ pub struct Build {
     /// The start of the files' names and of the module's own symbols [default: the file's stem]
     #[arg(long, value_name = "NAME")]
     pub prefix: Option<String>,
+    /// Start every symbol with this text, such as cloth_
+    #[arg(long, value_name = "TEXT")]
+    pub symbol_prefix: Option<String>,
+    /// Write a rule for Make or Ninja with every source file that was read
+    #[arg(long, value_name = "FILE")]
+    pub depfile: Option<PathBuf>,
 }
 
 fn ratio(text: &str) -> Result<f64, &'static str> {

@@ -141,3 +141,20 @@ fn a_small_launch_runs_on_the_calling_thread() {
     assert_eq!(workers(1000), 1);
     assert_eq!(workers(1 << 22), std::thread::available_parallelism().unwrap().get());
 }
+
+#[test]
+fn large_values_need_no_large_stack_of_the_caller() {
+    let kernel = kernel(
+        "type M = [[f32; 64]; 64];
+        kernel k(x: M[n], y: out M[n]) threads(n) {
+            let mut s = [[0.0; 64]; 64];
+            for i in 0..=tid() { if i % 2 == 0 { s += x[i]; } }
+            y[tid()] = s;
+        }",
+    );
+    let (x, device) = (vec![1f32; 3 * 4096], device("cpu", 1));
+    let launch = || kernel.launch().on(&device).shaped("x", &x, &[3, 64, 64]).run().unwrap();
+    let small = std::thread::Builder::new().stack_size(128 << 10);
+    let outputs = std::thread::scope(|scope| small.spawn_scoped(scope, launch).unwrap().join().unwrap());
+    assert_eq!(outputs["y"].as_slice::<f32>().unwrap(), [vec![1.0; 2 * 4096], vec![2.0; 4096]].concat());
+}

@@ -1,6 +1,6 @@
 """Exported C and CUDA against `kern run`: the same bits, faults and refusals, with no Kern at run time.
 
-The CUDA half needs nvcc and a GPU.
+The CUDA half needs nvcc and a GPU. Exports for aarch64 run under qemu.
 """
 
 import ctypes
@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ CASES = Path(__file__).parent / "cases.kern"
 EXAMPLE = Path(__file__).parent.parent.parent / "examples/c"
 STRICT = ["-Wall", "-Wextra", "-Werror"]
 CC = os.environ.get("CC", "cc")
+ARM_CC = "aarch64-linux-gnu-gcc"
 
 random = np.random.default_rng(5)
 
@@ -89,27 +89,23 @@ CALLS
 """
 
 
-def sh(*words, cwd):
-    done = subprocess.run(list(map(str, words)), cwd=cwd, check=False, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 def raw(array, param):
     bits = (array.view(np.uint32) >> 16).astype(np.uint16) if param["scalar"] == "bf16" else array
     return bits.tobytes()
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def backend(request, cli):
-    available = {one["name"]: one["available"] for one in json.loads(cli("backends", "--json").stdout)}
-    if request.param == "cuda" and not (available["cuda"] and shutil.which("nvcc")):
-        pytest.skip("needs nvcc and a GPU")
-    return request.param
-
-
-def test_a_c_program_does_as_kern_run_does(cli, backend, tmp_path):
+def test_a_c_program_does_as_kern_run_does(cli, sh, backend, tmp_path):
     cli("build", CASES, "--backend", backend)
+    compare_with_kern_run(cli, sh, backend, tmp_path, [CC], [])
+
+
+@pytest.mark.skipif(not shutil.which(ARM_CC) or not shutil.which("qemu-aarch64"), reason=f"needs {ARM_CC} and qemu")
+def test_an_export_for_aarch64_does_so_too(cli, sh, tmp_path):
+    cli("build", CASES, "--backend", "cpu", "--cpu", "aarch64")
+    compare_with_kern_run(cli, sh, "cpu", tmp_path, [ARM_CC, "-static"], ["qemu-aarch64"])
+
+
+def compare_with_kern_run(cli, sh, backend, tmp_path, compiler, emulator):
     kernels = {kernel["key"]: kernel for kernel in json.loads((tmp_path / "cases.json").read_text())["kernels"]}
     source, runs, results = "", [], {}
     for number, (key, values, dims, code) in enumerate(CALLS):
@@ -137,10 +133,10 @@ def test_a_c_program_does_as_kern_run_does(cli, backend, tmp_path):
     main = "main.cu" if backend == "cuda" else "main.c"
     (tmp_path / main).write_text(DRIVER.replace("CALLS", source))
     if backend == "cuda":
-        sh("nvcc", "-arch=native", "-Werror", "all-warnings", main, "cases.cu", "-o", "main", cwd=tmp_path)
+        sh("nvcc", "-arch=native", "-Werror", "all-warnings", main, "cases.cu", "-o", "main")
     else:
-        sh(CC, *STRICT, main, "cases_cpu.c", "cases_kernels.o", "-lm", "-lpthread", "-o", "main", cwd=tmp_path)
-    reports = sh("./main", cwd=tmp_path).split("\f")[:-1]
+        sh(*compiler, *STRICT, main, "cases_cpu.c", "cases_kernels.o", "-lm", "-lpthread", "-o", "main")
+    reports = sh(*emulator, "./main").split("\f")[:-1]
 
     assert len(reports) == len(CALLS)
     for (key, _, _, code), run, report in zip(CALLS, runs, reports):
@@ -156,10 +152,10 @@ def test_a_c_program_does_as_kern_run_does(cli, backend, tmp_path):
         assert (tmp_path / name).read_bytes() == result, CALLS[int(name.split("-")[0])][0]
 
 
-def test_a_shared_library_is_loaded_by_name(cli, tmp_path):
+def test_a_shared_library_is_loaded_by_name(cli, sh, tmp_path):
     cli("build", CASES, "--strip-hash", "--backend", "cpu")
     files = ["cases_cpu.c", "cases_kernels.o", "-lm", "-lpthread"]
-    sh(CC, *STRICT, "-std=c11", "-O2", "-shared", "-fPIC", *files, "-o", "libcases.so", cwd=tmp_path)
+    sh(CC, *STRICT, "-std=c11", "-O2", "-shared", "-fPIC", *files, "-o", "libcases.so")
     library = ctypes.CDLL(str(tmp_path / "libcases.so"))
     library.cases_cpu_last_error.restype = ctypes.c_char_p
     launch = library.saxpy_cpu_launch
@@ -185,7 +181,7 @@ def test_a_shared_library_is_loaded_by_name(cli, tmp_path):
     assert launch(1.0, None, None, 0, 0) == 0
 
 
-def test_two_modules_link_into_one_program(cli, backend, tmp_path):
+def test_two_modules_link_into_one_program(cli, sh, backend, tmp_path):
     for stem, factor in [("one", 2), ("2 more", 3)]:
         (tmp_path / f"{stem}.kern").write_text(f"kernel scale(x: mut f32[n]) threads(n) {{ x[tid()] *= {factor}; }}")
         cli("build", f"{stem}.kern", "--backend", backend)
@@ -195,36 +191,36 @@ def test_two_modules_link_into_one_program(cli, backend, tmp_path):
     if backend == "cuda":
         body = f"float* x; cudaMallocManaged(&x, 4); *x = 1; return {launches} || one_cuda_synchronize(0) || *x != 6;"
         (tmp_path / "main.cu").write_text(f"{head}int main() {{ {body} }}\n")
-        sh("nvcc", "-arch=native", "main.cu", "one.cu", "_2_more.cu", "-o", "main", cwd=tmp_path)
+        sh("nvcc", "-arch=native", "main.cu", "one.cu", "_2_more.cu", "-o", "main")
     else:
         (tmp_path / "main.c").write_text(
             f"{head}int main(void) {{ float x[] = {{1}}; return {launches} || *x != 6; }}\n"
         )
         files = ["one_cpu.c", "one_kernels.o", "_2_more_cpu.c", "_2_more_kernels.o"]
-        sh(CC, *STRICT, "main.c", *files, "-lm", "-lpthread", "-o", "main", cwd=tmp_path)
-    sh("./main", cwd=tmp_path)
+        sh(CC, *STRICT, "main.c", *files, "-lm", "-lpthread", "-o", "main")
+    sh("./main")
 
 
 @pytest.mark.parametrize(
     "compiler, language, standard", [(CC, "c", "c99"), (CC, "c", "gnu17"), ("c++", "c++", "c++11")]
 )
-def test_the_header_is_valid_after_system_headers(cli, tmp_path, compiler, language, standard):
+def test_the_header_is_valid_after_system_headers(cli, sh, tmp_path, compiler, language, standard):
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")
     cli("build", CASES)
     assert '100% "quoted" ошибка.' in (tmp_path / "cases.h").read_text()
     (tmp_path / "use.c").write_text('#include <errno.h>\n#include <stdio.h>\n#include <math.h>\n#include "cases.h"\n')
-    sh(compiler, "-x", language, f"-std={standard}", *STRICT, "-pedantic", "-fsyntax-only", "use.c", cwd=tmp_path)
+    sh(compiler, "-x", language, f"-std={standard}", *STRICT, "-pedantic", "-fsyntax-only", "use.c")
 
 
-def test_the_cmake_example(program, backend, tmp_path):
+def test_the_cmake_example(program, sh, backend):
     if not shutil.which("cmake") or not (shutil.which("make") or shutil.which("ninja")):
         pytest.skip("needs cmake, and make or ninja")
     flags = [] if shutil.which("make") else ["-GNinja"]
     flags += [] if backend == "cuda" else ["-DCMAKE_CUDA_COMPILER=NOTFOUND"]
-    sh("cmake", "-S", EXAMPLE, "-B", ".", f"-DKERN={program}", *flags, cwd=tmp_path)
-    sh("cmake", "--build", ".", cwd=tmp_path)
-    cpu, caught, gpu = sh("./demo", cwd=tmp_path).splitlines()
+    sh("cmake", "-S", EXAMPLE, "-B", ".", f"-DKERN={program}", *flags)
+    sh("cmake", "--build", ".")
+    cpu, caught, gpu = sh("./demo").splitlines()
     assert cpu == "cpu: 6 12 18 24"
     assert caught.startswith("caught: scale.kern:14:") and "7" in caught
     assert gpu == ("gpu: 6 12 18 24" if backend == "cuda" else "gpu: built without CUDA")

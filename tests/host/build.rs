@@ -74,6 +74,11 @@ fn a_failed_build_leaves_the_last_good_one() {
         ("--emit ptx --backend cpu", 2, "`cuda`"),
         ("--backend sanitize", 2, "cannot export"),
         ("--cpu z80", 2, "z80"),
+        ("--symbol-prefix my-lib", 2, "C identifier"),
+        ("--symbol-prefix 3d_", 2, "C identifier"),
+        ("--depfile ./util.kern", 2, "would replace"),
+        ("--depfile out/scale.h", 2, "would replace"),
+        ("--depfile out", 2, "folder"),
     ] {
         folder.refuses(&format!("build scale.kern -o out {flags}"), code, &[says]);
         assert!(folder.files("out") == good, "{flags}");
@@ -114,4 +119,37 @@ fn a_path_is_only_text() {
     assert!(done.out.starts_with(&format!("{name}:1:")), "{}", done.out);
     folder.write(name, "?");
     assert_eq!(folder.sh(&format!("kern check '{name}' --json")).exits(1).json()["file"], name);
+}
+
+#[test]
+fn avx512_is_neither_used_nor_demanded() {
+    let folder = Folder::with(&[("saxpy.kern", SAXPY)]);
+    assert_eq!(folder.kern("build saxpy.kern -o v3 --cpu x86-64-v3").err, "");
+    assert!(folder.kern("build saxpy.kern -o v4 --cpu x86-64-v4").err.contains("warning: Kern uses no AVX-512"));
+    folder.sh("cmp v3/saxpy_kernels.o v4/saxpy_kernels.o && ! grep avx512 v4/saxpy_cpu.c").exits(0);
+}
+
+#[test]
+fn more_shared_memory_than_the_gpu_has_draws_a_warning() {
+    let source = |items: u32| {
+        format!(
+            "kernel k(at: i64, y: out f32[1]) grid(1) block(1) {{
+                shared s: f32[{items}];
+                s[at] = 1.0;
+                barrier();
+                y[0] = s[0];
+            }}"
+        )
+    };
+    let folder = Folder::with(&[("huge.kern", &source(1 << 18)), ("large.kern", &source(1 << 15))]);
+    for (words, says) in [
+        ("huge.kern", "1048576 bytes of shared memory, but the largest GPU gives"),
+        ("huge.kern --arch sm_90", "but sm_90 gives a block at most 232448"),
+        ("large.kern --arch sm_86 --arch sm_90", "but sm_86 gives a block at most 101376"),
+        ("large.kern --arch sm_80", ""),
+        ("huge.kern --backend cpu", ""),
+    ] {
+        let said = folder.kern(&format!("build {words}")).err;
+        assert!(said.contains(says) && said.lines().count() == usize::from(!says.is_empty()), "{words}: {said}");
+    }
 }

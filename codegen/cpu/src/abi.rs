@@ -41,6 +41,8 @@ pub fn parameter_words(signature: &Signature) -> Vec<usize> {
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
     pub frame_bytes: usize,
+    /// What its code spills to the thread's stack.
+    pub stack_bytes: usize,
     /// How many threads run together.
     pub width: usize,
     /// How many of a flat kernel's last extents make a row; none for blocks.

@@ -65,6 +65,10 @@ impl Backend for Cpu {
         &["clif"]
     }
 
+    fn export_warnings(&self, export: &Export) -> Vec<String> {
+        export::warnings(export)
+    }
+
     fn export(&self, export: &Export) -> Result<Package> {
         export::package(export, self.settings)
     }

@@ -46,5 +46,7 @@ pub fn define(module: &mut dyn Module, name: &str, mut kernel: Kernel) -> Result
     let (mut context, layout, _) = if width == widths[0] { widest } else { write(width)? };
     let id = module.declare_function(name, Linkage::Hidden, &context.func.signature).map_err(internal)?;
     module.define_function(id, &mut context).map_err(internal)?;
+    let stack = context.compiled_code().and_then(|code| code.buffer.frame_layout());
+    let layout = Layout { stack_bytes: stack.map_or(0, |stack| stack.frame_to_fp_offset as usize), ..layout };
     Ok(Defined { id, layout, context })
 }

@@ -37,14 +37,30 @@ macro_rules! c_library {
 }
 
 c_library! {
-    exp exp2 expm1 log log2 log10 log1p pow sin cos tan asin acos atan atan2 sinh cosh tanh erf hypot fmod fma
-    expm1f log1pf powf sinf cosf tanf asinf acosf atanf atan2f sinhf coshf hypotf fmodf fmaf sched_yield
+    exp exp2 expm1 log log2 log10 log1p pow sin cos tan asin acos atan atan2 sinh cosh tanh erf fmod fma
+    expm1f log1pf powf sinf cosf tanf asinf acosf atanf atan2f sinhf coshf fmodf fmaf
+}
+
+// Microsoft's C library has no symbols of these names, so Rust's library finds what they mean on each system.
+extern "C" fn hypot(x: f64, y: f64) -> f64 {
+    x.hypot(y)
+}
+
+extern "C" fn hypotf(x: f32, y: f32) -> f32 {
+    x.hypot(y)
+}
+
+extern "C" fn sched_yield() -> i32 {
+    std::thread::yield_now();
+    0
 }
 
 impl Machine {
     pub fn compile(kernel: Kernel) -> Result<Machine> {
         let mut builder = JITBuilder::with_isa(target::native()?, cranelift_module::default_libcall_names());
         builder.symbols(C_LIBRARY.iter().map(|&(name, function)| (name, function as *const u8)));
+        builder.symbol("hypot", hypot as *const u8).symbol("hypotf", hypotf as *const u8);
+        builder.symbol("sched_yield", sched_yield as *const u8);
         let mut module = JITModule::new(builder);
         let defined = compile::define(&mut module, "entry", kernel)?;
         module.finalize_definitions().map_err(target::internal)?;

@@ -22,6 +22,10 @@ pub const GREATEST_BITE: u64 = 2_000_000;
 /// Within those limits it takes this part of its share of what is left, so that the workers end together.
 pub const BITES_PER_SHARE: u64 = 8;
 pub const MOST_WORKERS: u64 = 1024;
+/// The caller's stack may be as small as 128 KiB, so code that needs more of it than this runs on other threads.
+pub const CALLERS_STACK: usize = 32 << 10;
+/// What such a thread has besides, for the C library and for printing.
+const SPARE_STACK: usize = 2 << 20;
 /// How often a launch that may not end by itself is looked at for a cancel.
 const WATCH: Duration = Duration::from_millis(20);
 
@@ -47,7 +51,8 @@ pub unsafe fn run(machine: &Machine, kernel: &Kernel, plan: &Plan, context: &Con
     let launch = Launch { machine, kernel, context, words, units, workers, next: 0.into(), failure: OnceLock::new() };
     launch.words[abi::PRINT].store(print as extern "C" fn(&Launch, u64, *const u64) as usize as u64, Relaxed);
     launch.words[abi::PRINT_CONTEXT].store(std::ptr::from_ref(&launch) as u64, Relaxed);
-    launch.watched(|| if workers == 1 { launch.work() } else { pool::share(workers as usize - 1, &|| launch.work()) });
+    let work = || if workers == 1 { launch.work() } else { pool::share(workers as usize - 1, &|| launch.work()) };
+    launch.watched(|| launch.with_stack(work));
     launch.failure.into_inner().map_or(Ok(()), Err)
 }
 
@@ -94,6 +99,19 @@ impl Launch<'_> {
     fn stop(&self, error: Error) {
         self.failure.get_or_init(|| error);
         self.words[abi::STOP].store(1, Relaxed);
+    }
+
+    /// Calls `run` on a stack that has room for the code.
+    fn with_stack(&self, run: impl FnOnce() + Send) {
+        let bytes = self.machine.layout.stack_bytes;
+        if bytes <= CALLERS_STACK {
+            return run();
+        }
+        std::thread::scope(|scope| {
+            if std::thread::Builder::new().stack_size(bytes + SPARE_STACK).spawn_scoped(scope, run).is_err() {
+                self.stop(Error::usage(format!("cannot start a thread with the {bytes} bytes of stack that it needs")));
+            }
+        });
     }
 
     /// Passes a cancel on to code that is in a long loop, while `run` runs.

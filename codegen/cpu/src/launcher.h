@@ -1,12 +1,11 @@
 #include <pthread.h>
-#include <unistd.h>
 
 /* An entry runs the units of work `first` to `end`, and gives 1 after a fault, whose record starts its frame. */
 typedef int32_t kern_code(uint64_t* words, uint64_t* frame, uint64_t first, uint64_t end);
 
 typedef struct {
     kern_code* code;
-    uint64_t frame_bytes;
+    uint64_t frame_bytes, stack_bytes;
     /* How many of a row's threads make one unit. */
     uint64_t width;
     /* Roughly the instructions in a unit, unless it polls: then it has a loop that nothing bounds. */
@@ -78,14 +77,27 @@ static void* kern_work(void* argument) {
     }
 }
 
+/* Starts a worker's thread, with the usual stack and what the entry needs besides. */
+static bool kern_start(kern_worker* worker) {
+    pthread_attr_t attributes;
+    size_t usual = 0;
+    if (pthread_attr_init(&attributes)) return false;
+    pthread_attr_getstacksize(&attributes, &usual);
+    /* Some systems take only whole pages, and the largest are 64 KiB. */
+    const size_t bytes = (usual + worker->job->entry->stack_bytes + 0xffff) & ~(size_t)0xffff;
+    const bool started = pthread_attr_setstacksize(&attributes, bytes) == 0 &&
+                         pthread_create(&worker->thread, &attributes, kern_work, worker) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
 /* Runs `count` threads in rows of `row`, or as many blocks, each a row of 1. */
 KERN_HELPER int kern_run(const kern_entry* entry, uint64_t* words, int64_t count, int64_t row, int wanted) {
     uint64_t units = (uint64_t)(count / row) * (((uint64_t)row + entry->width - 1) / entry->width);
     uint64_t workers = (uint64_t)wanted;
     if (wanted == 0) {
         bool is_small = !entry->polls && units < KERN_SMALL_LAUNCH / entry->cost;
-        long cores = is_small ? 1 : sysconf(_SC_NPROCESSORS_ONLN);
-        workers = cores < 1 ? 1 : (uint64_t)cores;
+        workers = is_small ? 1 : kern_cores();
     }
     if (workers > KERN_MOST_WORKERS) workers = KERN_MOST_WORKERS;
     if (workers > units) workers = units;
@@ -103,12 +115,18 @@ KERN_HELPER int kern_run(const kern_entry* entry, uint64_t* words, int64_t count
         all[i].frame = (uint64_t*)(void*)(frames + i * entry->frame_bytes);
     }
 
+    /* The caller is the first worker, unless its stack may be too small. */
+    const uint64_t here = entry->stack_bytes <= KERN_CALLERS_STACK;
     /* New threads inherit the mode. If the system refuses one, the others do its part. */
-    uint64_t started = 1, callers_mode = kern_float_mode(KERN_PLAIN_FLOATS);
-    while (started < workers && pthread_create(&all[started].thread, NULL, kern_work, &all[started]) == 0) started++;
-    kern_work(&all[0]);
-    for (uint64_t i = 1; i < started; i++) pthread_join(all[i].thread, NULL);
+    uint64_t started = here, callers_mode = kern_float_mode(KERN_PLAIN_FLOATS);
+    while (started < workers && kern_start(&all[started])) started++;
+    if (here) kern_work(&all[0]);
+    for (uint64_t i = here; i < started; i++) pthread_join(all[i].thread, NULL);
     kern_float_mode(callers_mode);
+    if (!started) {
+        free(all);
+        return kern_fail(2, "cannot start a thread with the %zu bytes of stack that it needs", (size_t)entry->stack_bytes);
+    }
 
     const uint64_t* record = job.failed;
     int code = !record ? 0

@@ -8,20 +8,22 @@ use kern_runtime::{Error, Result};
 pub struct Baseline {
     pub name: &'static str,
     architecture: &'static str,
+    /// The baseline whose code it gets.
+    pub code: &'static str,
     /// What `__builtin_cpu_supports` must find.
     pub features: &'static [&'static str],
 }
 
 const V2: &[&str] = &["sse4.2", "popcnt"];
 const V3: &[&str] = &["sse4.2", "popcnt", "avx2", "fma", "bmi", "bmi2"];
-const V4: &[&str] = &["sse4.2", "popcnt", "avx2", "fma", "bmi", "bmi2", "avx512f", "avx512dq", "avx512vl"];
 
 /// The first of each architecture is its default.
 const BASELINES: [Baseline; 4] = [
-    Baseline { name: "x86-64-v3", architecture: "x86_64", features: V3 },
-    Baseline { name: "x86-64-v2", architecture: "x86_64", features: V2 },
-    Baseline { name: "x86-64-v4", architecture: "x86_64", features: V4 },
-    Baseline { name: "aarch64", architecture: "aarch64", features: &[] },
+    Baseline { name: "x86-64-v3", architecture: "x86_64", code: "x86-64-v3", features: V3 },
+    Baseline { name: "x86-64-v2", architecture: "x86_64", code: "x86-64-v2", features: V2 },
+    // Cranelift's vectors have 128 bits, so AVX-512 would only shut processors out.
+    Baseline { name: "x86-64-v4", architecture: "x86_64", code: "x86-64-v3", features: V3 },
+    Baseline { name: "aarch64", architecture: "aarch64", code: "aarch64", features: &[] },
 ];
 
 impl Baseline {
@@ -41,15 +43,28 @@ impl Baseline {
 
     /// For an object file of this operating system.
     pub fn isa(&self) -> Result<OwnedTargetIsa> {
-        let system = if cfg!(target_os = "macos") { "apple-darwin" } else { "unknown-linux-gnu" };
+        let system = object_system(std::env::consts::OS)?;
         let mut builder = isa::lookup_by_name(&format!("{}-{system}", self.architecture)).map_err(internal)?;
         if !self.features.is_empty() {
-            builder.enable(self.name).map_err(internal)?;
+            builder.enable(self.code).map_err(internal)?;
         }
         if self.features.contains(&"avx2") {
             builder.enable("has_avx").map_err(internal)?;
         }
         builder.finish(flags(true)?).map_err(internal)
+    }
+}
+
+/// The end of the target triple, which chooses Mach-O or ELF.
+fn object_system(os: &str) -> Result<&'static str> {
+    match os {
+        "macos" => Ok("apple-darwin"),
+        "windows" => Err(Error::Unavailable(
+            "the back end `cpu` cannot export on Windows, since its launchers need POSIX threads; \
+             build under WSL, or pass `--backend cuda`"
+                .to_owned(),
+        )),
+        _ => Ok("unknown-linux-gnu"),
     }
 }
 
@@ -90,4 +105,10 @@ fn flags(is_for_object: bool) -> Result<settings::Flags> {
 
 pub fn internal(error: impl std::fmt::Debug) -> Error {
     Error::Internal(format!("Cranelift failed: {error:?}"))
+}
+
+#[test]
+fn windows_gets_an_error_and_not_another_system_s_object() {
+    assert_eq!(object_system("windows").unwrap_err().exit_code(), 4);
+    assert_ne!(object_system("macos").unwrap(), object_system("linux").unwrap());
 }

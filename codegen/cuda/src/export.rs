@@ -11,6 +11,9 @@ use crate::nvrtc::{Code, Nvrtc};
 /// Without `--arch`: PTX that every GPU of CUDA 13 can finish, and a cubin for Hopper.
 const OUTPUTS: [(&str, Code, &str); 2] = [("ptx", Code::Ptx, "sm_75"), ("cubin", Code::Cubin, "sm_90")];
 
+/// The most shared memory that any GPU gives a block, in KiB.
+const MOST_SHARED_KIB: u32 = 227;
+
 struct Exported {
     entry: Entry,
     symbol: String,
@@ -21,12 +24,13 @@ struct Exported {
 
 pub fn package(export: &Export) -> Result<Package> {
     let prefix = &export.prefix;
-    let namespace = format!("{prefix}_cuda_entries");
+    let module = export.module_symbol();
+    let namespace = format!("{module}_cuda_entries");
     let (mut entries, mut kernels, mut launchers) = (Vec::new(), Vec::new(), String::new());
-    for ExportedKernel { kernel, base } in &export.kernels {
+    for exported @ ExportedKernel { kernel, base } in &export.kernels {
         emit::check_limits(kernel)?;
-        let own = entries_of(kernel, base, entries.len());
-        let launcher = launcher(kernel, base, &own, &namespace);
+        let own = entries_of(exported, entries.len());
+        let launcher = launcher(kernel, base, &own, &namespace).weak(exported.is_hashed());
         let general = &own[own.len() - 1];
         kernels.push(KernelSymbols {
             declarations: launcher.declaration(),
@@ -48,19 +52,47 @@ pub fn package(export: &Export) -> Result<Package> {
     );
     let mut files = compiled(export, &source)?;
     source += &format!("#line {} \"{file}\"\n\n#ifndef __CUDACC_RTC__\n", source.lines().count() + 2);
-    source += &format!("{}{launchers}\n{}#endif\n", host_support(prefix, &entries), module_functions(prefix, &entries));
+    source += &format!("{}{launchers}\n{}#endif\n", host_support(export, &entries), module_functions(export, &entries));
     files.insert(0, Artifact { name: file, bytes: source.into_bytes() });
 
     let declarations = format!(
         "/* Waits for a stream, and returns 3 if a kernel of this module has faulted on the current device. */\n\
-         int {prefix}_cuda_synchronize(void* stream);\n{}",
-        c::last_error_declaration(prefix, "cuda")
+         int {module}_cuda_synchronize(void* stream);\n{}",
+        c::last_error_declaration(&module, "cuda")
     );
     Ok(Package { files, declarations, kernels })
 }
 
+/// Names each kernel that an architecture of the build cannot launch. The module's other kernels still run there.
+pub fn warnings(export: &Export) -> Vec<String> {
+    let limits: Vec<_> = match &export.archs[..] {
+        [] => vec![("the largest GPU", MOST_SHARED_KIB)],
+        archs => archs.iter().map(|arch| (&**arch, shared_kib(arch))).collect(),
+    };
+    let mut warnings = Vec::new();
+    for ExportedKernel { kernel, .. } in &export.kernels {
+        let (key, needed) = (&kernel.signature.key, kernel.shared_bytes());
+        warnings.extend(limits.iter().filter(|(_, kib)| needed > kib << 10).map(|(gpu, kib)| {
+            let most = kib << 10;
+            format!("`{key}` needs {needed} bytes of shared memory, but {gpu} gives a block at most {most}")
+        }));
+    }
+    warnings
+}
+
+/// The shared memory that a block may ask for.
+fn shared_kib(arch: &str) -> u32 {
+    match arch.trim_matches(|c: char| !c.is_ascii_digit()) {
+        "75" => 64,
+        "70" | "72" => 96,
+        "86" | "89" | "120" | "121" => 99,
+        "80" | "87" => 163,
+        _ => MOST_SHARED_KIB,
+    }
+}
+
 /// The entries that some launch could take, and last the general one.
-fn entries_of(kernel: &Kernel, base: &str, first_tag: usize) -> Vec<Exported> {
+fn entries_of(exported @ ExportedKernel { kernel, base }: &ExportedKernel, first_tag: usize) -> Vec<Exported> {
     let settings = Settings::from_environment();
     let mut entries: Vec<Exported> = Vec::new();
     for &tier in Tier::order(Target::Gpu, settings) {
@@ -72,7 +104,11 @@ fn entries_of(kernel: &Kernel, base: &str, first_tag: usize) -> Vec<Exported> {
             _ => format!("{base}_cuda_kernel_{}", tier.name()),
         };
         let entry = kern_opt::entry(kernel, Target::Gpu, tier, settings);
-        let function = emit::function(&entry.kernel, &symbol);
+        let mut function = emit::function(&entry.kernel, &symbol);
+        if exported.is_hashed() {
+            // nvcc gives each entry a symbol on the host too.
+            function.text.insert_str(0, &format!("#ifndef __CUDACC_RTC__\n#pragma weak {symbol}\n#endif\n"));
+        }
         entries.push(Exported { entry, symbol, function, tag: first_tag + entries.len() });
     }
     entries
@@ -147,17 +183,24 @@ fn launch_if_guarded(launcher: &mut c::Launcher, exported: &Exported, mut argume
     ));
 }
 
-fn host_support(prefix: &str, entries: &[Exported]) -> String {
+fn host_support(export: &Export, entries: &[Exported]) -> String {
     let ring_words = entries.iter().map(|exported| exported.function.line_words).fold(RING_WORDS, usize::max);
     format!(
         "{}\n#define KERN_REPORT_THREAD {REPORT_THREAD}\n#define KERN_REPORT_ARGUMENTS {REPORT_ARGUMENTS}\n\
          #define KERN_REPORT_WORDS {REPORT_WORDS}\n#define KERN_RING_WORDS {ring_words}\n\n{}",
-        c::support(prefix, "cuda"),
+        c::module_support(export, "cuda"),
         include_str!("host.cuh").replace('\r', "")
     )
 }
 
-fn module_functions(prefix: &str, entries: &[Exported]) -> String {
+fn module_functions(export: &Export, entries: &[Exported]) -> String {
+    let (module, mut shared, mut asked) = (export.module_symbol(), String::new(), String::new());
+    // A launcher that the linker took from another module leaves its faults there.
+    for ExportedKernel { base, .. } in export.kernels.iter().filter(|exported| exported.is_hashed()) {
+        let prototype = format!("int {base}_cuda_take_fault(void* stream)");
+        shared += &c::shared_function(&prototype, "kern_take_fault((cudaStream_t)stream)");
+        asked += &format!("    KERN_TRY({base}_cuda_take_fault(stream));\n");
+    }
     let case =
         |&Exported { tag, .. }| format!("    if (tag == {tag}) return kern_fault_{tag}(site, arguments, thread);\n");
     let cases: String = entries.iter().filter(|exported| exported.function.can_fault).map(case).collect();
@@ -167,9 +210,9 @@ fn module_functions(prefix: &str, entries: &[Exported]) -> String {
     return kern_fail(3, \"something on the GPU wrote over the record of faults\");
 }}
 
-KERN_API int {prefix}_cuda_synchronize(void* stream) {{
+{shared}KERN_API int {module}_cuda_synchronize(void* stream) {{
     KERN_CUDA(cudaStreamSynchronize((cudaStream_t)stream));
-    return kern_take_fault((cudaStream_t)stream);
+{asked}    return kern_take_fault((cudaStream_t)stream);
 }}
 "
     )

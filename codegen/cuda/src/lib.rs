@@ -61,6 +61,10 @@ impl Backend for Cuda {
         &["ptx", "cubin"]
     }
 
+    fn export_warnings(&self, export: &Export) -> Vec<String> {
+        export::warnings(export)
+    }
+
     fn export(&self, export: &Export) -> Result<Package> {
         export::package(export)
     }

@@ -22,6 +22,7 @@ pub struct Launcher<'a> {
     signature: &'a Signature,
     symbol: String,
     option: String,
+    is_weak: bool,
     code: String,
     /// The terms that are in scope.
     defined: Vec<Term>,
@@ -31,12 +32,19 @@ impl<'a> Launcher<'a> {
     /// `option` declares the last parameter, as in `int workers`.
     pub fn new(signature: &'a Signature, symbol: &str, option: &str) -> Launcher<'a> {
         let (symbol, option) = (symbol.to_owned(), option.to_owned());
-        let mut launcher = Launcher { signature, symbol, option, code: String::new(), defined: Vec::new() };
+        let mut launcher =
+            Launcher { signature, symbol, option, is_weak: false, code: String::new(), defined: Vec::new() };
         launcher.open();
         launcher.check_requires();
         launcher.check_arrays();
         launcher.check_extents();
         launcher
+    }
+
+    /// Whether another module may define it too. See [`module_support`](super::module_support).
+    pub fn weak(mut self, is_weak: bool) -> Launcher<'a> {
+        self.is_weak = is_weak;
+        self
     }
 
     /// The line for the header.
@@ -100,7 +108,7 @@ impl<'a> Launcher<'a> {
 
     /// The whole definition.
     pub fn finish(self) -> String {
-        self.code + "}\n"
+        format!("KERN_API {}{}}}\n", if self.is_weak { "KERN_WEAK " } else { "" }, self.code)
     }
 
     fn prototype(&self, names: impl IntoIterator<Item = String>) -> String {
@@ -118,7 +126,7 @@ impl<'a> Launcher<'a> {
     fn open(&mut self) {
         let Signature { params, dims, .. } = self.signature;
         let names = (0..params.len()).map(|i| format!("p{i}")).chain((0..dims.len()).map(|i| format!("d{i}")));
-        self.code = format!("KERN_API {} {{\n", self.prototype(names));
+        self.code = format!("{} {{\n", self.prototype(names));
         for (i, name) in dims.iter().enumerate() {
             let message = format!("the dimension `{name}` of `{}` is negative: ", self.signature.key);
             self.refuse(&format!("d{i} < 0"), &message, &[("", format!("d{i}"))]);

@@ -27,7 +27,7 @@ pub fn fault_function(kernel: &Kernel, name: &str) -> String {
     kern_text text = {{kern_error, 0, sizeof kern_error - 160}};
 {cases}    text.size = sizeof kern_error;
     kern_say(&text, \", in thread \");
-{thread}    return 3;
+{thread}    return kern_failed(3);
 }}
 "
     )

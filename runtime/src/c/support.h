@@ -13,6 +13,7 @@
 #define KERN_THREAD_LOCAL _Thread_local
 #endif
 #define KERN_HELPER __attribute__((unused)) static
+#define KERN_WEAK __attribute__((weak))
 
 /* Text in a buffer of a fixed size. What does not fit is dropped. */
 typedef struct {
@@ -77,13 +78,40 @@ KERN_HELPER void kern_say_tuple(kern_text* text, const int64_t* items, int count
 
 static KERN_THREAD_LOCAL char kern_error[4096];
 
+/* Modules that may share a launcher number their failures together, so that each can tell which was its last. */
+typedef struct {
+    uint64_t order;
+    const char* text;
+} kern_failure;
+
+static KERN_THREAD_LOCAL uint64_t kern_error_order;
+#ifdef KERN_FAILURES
+KERN_WEAK KERN_THREAD_LOCAL uint64_t KERN_FAILURES;
+#else
+#define KERN_FAILURES kern_error_order
+#endif
+
+/* Notes that `kern_error` is new, and gives the code back. */
+KERN_HELPER int kern_failed(int code) {
+    const uint64_t order = ++KERN_FAILURES;
+    kern_error_order = order;
+    return code;
+}
+
+KERN_HELPER kern_failure kern_own_failure(void) {
+    const kern_failure own = {kern_error_order, kern_error};
+    return own;
+}
+
+KERN_HELPER kern_failure kern_later(kern_failure a, kern_failure b) { return b.order > a.order ? b : a; }
+
 /* Keeps the message for `last_error`, and gives the code back. */
 __attribute__((format(printf, 2, 3))) KERN_HELPER int kern_fail(int code, const char* format, ...) {
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(kern_error, sizeof kern_error, format, arguments);
     va_end(arguments);
-    return code;
+    return kern_failed(code);
 }
 
 /* A launcher's arithmetic never wraps: a result outside its type is KERN_NONE, and so is all that depends on it. */

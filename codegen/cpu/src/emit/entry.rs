@@ -70,7 +70,10 @@ pub fn emit(kernel: Kernel, width: usize, module: &mut dyn Module) -> (Function,
                 Form::Flat(_) => 1 + usize::from(gangs::short_extent(&kernel).is_some()),
                 Form::Blocks { .. } => 0,
             };
-            return (emitter.code.func, Layout { frame_bytes, width, row_extents, polls: emitter.polls, cost });
+            return (
+                emitter.code.func,
+                Layout { frame_bytes, stack_bytes: 0, width, row_extents, polls: emitter.polls, cost },
+            );
         }
         saved = Saved::default();
         saved.is_last_try = tries >= PATIENCE;

@@ -1,0 +1,35 @@
+//! Modules that export the same kernel, and are linked into one program.
+//!
+//! A hashed kernel's symbols are weak, so the linker keeps one module's, all from the same module. Its failures are
+//! noted in that module, and the others ask for them through a function that is kept along with the launcher.
+
+use super::helpers;
+use crate::Export;
+
+/// As [`support`](super::support), for a back end whose hashed launchers are [weak](super::Launcher::weak).
+pub fn module_support(export: &Export, backend: &str) -> String {
+    let (mut shared, mut asked) = (String::new(), String::new());
+    for exported in export.kernels.iter().filter(|exported| exported.is_hashed()) {
+        let name = format!("{}_{backend}_failure", exported.base);
+        shared += &shared_function(&format!("kern_failure {name}(void)"), "kern_own_failure()");
+        asked += &format!("    last = kern_later(last, {name}());\n");
+    }
+    let counter = match shared.is_empty() {
+        true => String::new(),
+        false => format!("#define KERN_FAILURES {}kern_failures\n", export.symbol_prefix()),
+    };
+    format!(
+        "{counter}{}\n{shared}KERN_API const char* {}_{backend}_last_error(void) {{
+    kern_failure last = kern_own_failure();
+{asked}    return last.text;
+}}
+",
+        helpers(),
+        export.module_symbol(),
+    )
+}
+
+/// Defines a function that is kept along with a weak launcher, and so reaches the module that the launcher is from.
+pub fn shared_function(prototype: &str, result: &str) -> String {
+    format!("KERN_API KERN_WEAK {prototype} {{ return {result}; }}\n")
+}
