@@ -12,6 +12,9 @@ mod hash;
 mod launch;
 mod messages;
 mod nvrtc;
+#[allow(unsafe_code, clippy::err_expect)]
+#[path = "../released/project/backend.rs"]
+mod released;
 mod run;
 mod support;
 #[cfg(target_os = "linux")]
