@@ -116,3 +116,10 @@ fn the_readme_lists_every_page() {
         names.filter(|name| name.starts_with("docs/") && !readme.contains(&format!("]({name}"))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
+
+#[test]
+fn the_page_for_registries_has_no_link_into_the_clone() {
+    let read = |name: &str| std::fs::read_to_string(Path::new(ROOT).join(name)).unwrap();
+    assert!(["Cargo.toml", "pyproject.toml"].iter().all(|name| read(name).contains("readme = \"PACKAGE.md\"")));
+    assert!(read("PACKAGE.md").split("](").skip(1).all(|target| target.starts_with("https://")));
+}
