@@ -72,7 +72,7 @@ struct Lowering<'c> {
     places: Vec<ir::Place>,
     locs: FxHashMap<(Span, Option<Loc>), Loc>,
     shared: SharedLayout,
-    tables: FxHashMap<Value, Rc<[BufferId]>>,
+    tables: FxHashMap<(Value, Type), Rc<[BufferId]>>,
     /// Where each value that may differ between threads comes from, and what it is.
     origins: FxHashMap<ir::Value, (Loc, divergence::Origin)>,
     /// For each argument that the library requires to be uniform, its parameter's name and the place that asks.

@@ -176,17 +176,18 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// A constant array in read-only memory.
+    /// A constant array in read-only memory. Its type decides its columns, so equal numbers alone share nothing.
     fn table(&mut self, table: Value, array: &Expr) -> Region {
-        let columns = match self.tables.get(&table) {
+        let key = (table, array.ty.clone());
+        let columns = match self.tables.get(&key) {
             Some(columns) => columns.clone(),
             None => {
                 let (layout, name) = (super::memory::Layout::of(&array.ty), self.name_of(array));
-                let columns = layout.scalars.iter().zip(layout.split(table.scalars()));
+                let columns = layout.scalars.iter().zip(layout.split(key.0.scalars()));
                 let columns: Rc<[_]> = columns
                     .map(|(scalar, items)| self.buffer(&name, *scalar, ir::Storage::Table(items.into())))
                     .collect();
-                self.tables.insert(table, columns.clone());
+                self.tables.insert(key, columns.clone());
                 columns
             }
         };
