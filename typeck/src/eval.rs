@@ -75,6 +75,15 @@ pub struct Evaluator {
 /// A local, and the fields and items that lead from it to a part.
 struct Path(LocalId, Vec<usize>);
 
+impl Path {
+    fn read(&self, frame: &Frame) -> Outcome {
+        match frame.get(self.0).ok_or(Stop::Failed)? {
+            Value::Unknown => Err(Stop::Unknown),
+            whole => self.1.iter().try_fold(whole, |value, step| item(value, *step)).cloned(),
+        }
+    }
+}
+
 impl Evaluator {
     pub fn new(steps: u64, must_finish: bool) -> Evaluator {
         Evaluator { steps, must_finish, trace: Vec::new() }
@@ -121,6 +130,8 @@ impl Evaluator {
                 equal(&self.eval(&pair[0], frame)?, &self.eval(&pair[1], frame)?).into()
             }
             ExprKind::Field(base, field) => item(&self.eval(base, frame)?, *field)?.clone(),
+            // An index may change the variable, which is read after it.
+            ExprKind::Index(_) if expr.root().is_some() => self.path(expr, frame)?.read(frame)?,
             ExprKind::Index(pair) => {
                 let array = self.eval(&pair[0], frame)?;
                 item(&array, self.index(pair, frame)?)?.clone()
@@ -261,15 +272,14 @@ impl Evaluator {
         let mut written_back = Vec::new();
         for (at, argument) in arguments {
             let param = routine.params.get(*at).ok_or(Stop::Failed)?;
-            let value = if param.written_back {
-                let path = self.path(argument, frame)?;
-                let value = self.place(&path, frame)?.clone();
-                written_back.push((path, param.local));
-                value
+            if param.written_back {
+                written_back.push((self.path(argument, frame)?, param.local));
             } else {
-                self.eval(argument, frame)?
-            };
-            callee.set(param.local, value);
+                callee.set(param.local, self.eval(argument, frame)?);
+            }
+        }
+        for (path, local) in &written_back {
+            callee.set(*local, path.read(frame)?);
         }
         let result = self.run(routine, &mut callee, span)?;
         for (path, local) in written_back {

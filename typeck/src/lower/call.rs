@@ -46,23 +46,25 @@ impl Lowering<'_> {
         })
     }
 
-    /// Passes the arguments, runs the callee, and copies its `mut` parameters back.
+    /// Passes the arguments, runs the callee, and copies its `mut` parameters back. Those are copied in last, since a
+    /// later argument may change them.
     fn enter(&mut self, mut callee: Frame, arguments: &[(usize, Expr)], frame: &mut Frame) -> Lowered {
         let mut written_back = Vec::new();
         for (at, argument) in arguments {
             let param = *callee.routine.params.get(*at).ok_or(Halt::Failed(Vec::new()))?;
-            let value = if param.written_back {
-                let place = self.place(argument, frame)?;
-                let value = self.read(&place, &argument.ty, argument.span, frame)?;
-                written_back.push((place, param.local, argument));
-                value
+            if param.written_back {
+                written_back.push((self.place(argument, frame)?, param.local, argument));
             } else {
-                self.expr(argument, frame)?
-            };
-            self.bind(param.local, value, &argument.ty, param.written_back, argument.span, &mut callee)?;
+                let value = self.expr(argument, frame)?;
+                self.bind(param.local, value, &argument.ty, false, argument.span, &mut callee)?;
+            }
             if callee.routine.prelude_name.is_none() {
                 callee.origins.insert(param.local, self.origin_of(argument, frame));
             }
+        }
+        for (place, local, argument) in &written_back {
+            let value = self.read(place, &argument.ty, argument.span, frame)?;
+            self.bind(*local, value, &argument.ty, true, argument.span, &mut callee)?;
         }
         let result = self.run(&mut callee)?;
         for (place, local, argument) in written_back {
