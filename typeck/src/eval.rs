@@ -32,7 +32,7 @@ const ITEM_STEPS: u64 = 2;
 type Outcome<T = Value> = Result<T, Stop>;
 
 /// The values of a routine's locals.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Frame(Vec<Option<Value>>);
 
 impl Frame {

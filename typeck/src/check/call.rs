@@ -15,6 +15,7 @@ use super::overload_set::OverloadSet;
 use super::scope::{Binding, Meaning};
 use super::type_expr::Explicit;
 use crate::NameKind;
+use crate::eval::Frame;
 use crate::tree::{Expr, ExprKind};
 use crate::types::{Bound, Type};
 
@@ -25,6 +26,10 @@ pub struct Arg<'a> {
     /// What the argument means, if it is a bare name.
     pub binding: Option<Binding>,
     pub state: State,
+    /// In a running factory, the place that a checked argument was read from.
+    pub place: Option<Expr>,
+    /// In a running factory, the variables as an argument that is not yet checked found them.
+    frame: Option<Frame>,
 }
 
 pub enum State {
@@ -117,7 +122,7 @@ impl Body<'_> {
         let name = last_name(path);
         let mut first = self.argument(None, receiver);
         if matches!(first.state, State::Late) {
-            first.state = State::Checked(self.expr(receiver, &Type::Unknown));
+            first.state = State::Checked(self.deferred(&first, &Type::Unknown));
         }
         let (ty, home) = (first.ty().clone(), self.home_of(first.ty()));
         self.note_members(&ty, name.span);
@@ -160,6 +165,7 @@ impl Body<'_> {
     fn argument<'a>(&mut self, name: Option<&'a ast::Name>, syntax: &'a ast::Expr) -> Arg<'a> {
         let path = if let ast::ExprKind::Path(path) = &syntax.kind { Some(path) } else { None };
         let binding = path.and_then(|path| self.binding(path));
+        let mut place = None;
         let state = if let Some(binding @ Binding { meaning: Meaning::Absent, .. }) = &binding {
             self.mark_used(binding.span);
             self.note_binding(syntax.span, binding);
@@ -173,9 +179,26 @@ impl Body<'_> {
         {
             State::Late
         } else {
-            State::Checked(self.expr(syntax, &Type::Unknown))
+            let checked = self.place(syntax, &Type::Unknown);
+            match self.read_in_factory(&checked) {
+                Some(value) => {
+                    place = Some(checked);
+                    State::Checked(value)
+                }
+                None => State::Checked(checked),
+            }
         };
-        Arg { name, syntax, binding, state }
+        let frame = if matches!(state, State::Late | State::Function(_)) { self.defer_in_factory(syntax) } else { None };
+        Arg { name, syntax, binding, state, place, frame }
+    }
+
+    /// Checks an argument that had to wait for its context.
+    pub(super) fn deferred(&mut self, arg: &Arg, hint: &Type) -> Expr {
+        let Some(frame) = arg.frame.clone() else { return self.expr(arg.syntax, hint) };
+        let present = std::mem::replace(&mut self.frame, frame);
+        let checked = self.expr(arg.syntax, hint);
+        self.frame = present;
+        checked
     }
 
     /// An argument's expression, checked now if it has not been.
@@ -183,7 +206,7 @@ impl Body<'_> {
         match arg.state {
             State::Checked(expr) => expr,
             State::Absent => self.fail(absent(arg.syntax.span, self.text(arg.syntax.span))),
-            State::Late | State::Function(_) => self.expr(arg.syntax, hint),
+            State::Late | State::Function(_) => self.deferred(&arg, hint),
         }
     }
 
@@ -240,7 +263,7 @@ impl Body<'_> {
                     Some(self.substitute(&signature.params[fit.positions[at]].ty, &fit.solution, call.span))
                 });
                 let hint = wanted.next().filter(|first| wanted.all(|other| other == *first));
-                call.args[at].state = State::Checked(self.expr(call.args[at].syntax, &hint.unwrap_or(Type::Unknown)));
+                call.args[at].state = State::Checked(self.deferred(&call.args[at], &hint.unwrap_or(Type::Unknown)));
             }
         }
     }

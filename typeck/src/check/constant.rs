@@ -28,7 +28,7 @@ impl Body<'_> {
         if let Some(value) = expr.value() {
             return Some(value.clone());
         }
-        if matches!(self.mode, Mode::FactoryRun { .. }) {
+        if self.is_running_factory() {
             return Some(self.require_constant(expr, "a factory's code"));
         }
         if !expr.constant {

@@ -5,7 +5,7 @@ use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Scalar, Unroll};
 
 use super::convert::describe;
-use super::{Body, Mode};
+use super::Body;
 use crate::tree::{Builtin, Expr, ExprKind, For, Pattern};
 use crate::types::Type;
 use crate::value::Value;
@@ -42,7 +42,7 @@ impl Body<'_> {
                 self.skip(then.span);
                 otherwise.map_or(Expr::unit(span), |otherwise| self.expr(otherwise, hint))
             }
-            (None, _) if matches!(self.mode, Mode::FactoryRun { .. }) => self.abandon_factory(span),
+            (None, _) if self.is_running_factory() => self.abandon_factory(span),
             (None, None) => {
                 let mut then = self.block(then, hint);
                 leaves = then.ty == Type::Never;
@@ -115,7 +115,7 @@ impl Body<'_> {
     ) -> Expr {
         self.unroll(attributes);
         let ty = if condition.is_some() { Type::unit() } else { hint.clone() };
-        if matches!(self.mode, Mode::FactoryRun { .. }) {
+        if self.is_running_factory() {
             let mut result = ty.clone();
             let value = self.run_loop(span, |this| {
                 let holds = condition.map(|condition| this.expect(condition, &Type::BOOL));
@@ -209,7 +209,7 @@ impl Body<'_> {
             this.scope.reset(mark);
             (counter_pattern, Expr::block(item.into_iter().chain([body]).collect(), span))
         };
-        if matches!(self.mode, Mode::FactoryRun { .. }) {
+        if self.is_running_factory() {
             let Some(mut counters) = self.factory_counters(&counted) else { return self.abandon_factory(span) };
             self.run_loop(span, |this| counters.next().map(|counter| turn(this, Some(counter))).is_some());
             return Expr::unit(span);

@@ -30,6 +30,12 @@ impl Body<'_> {
     /// Checks an expression. `hint` is the type that its context wants, if that is known; the result need not have it,
     /// and may be untyped.
     pub fn expr(&mut self, expr: &ast::Expr, hint: &Type) -> Expr {
+        let checked = self.place(expr, hint);
+        self.read_in_factory(&checked).unwrap_or(checked)
+    }
+
+    /// Checks an expression that may name a place, and does not read it yet.
+    pub(super) fn place(&mut self, expr: &ast::Expr, hint: &Type) -> Expr {
         let span = expr.span;
         let checked = match &expr.kind {
             Syntax::Int(digits, suffix) => self.int_literal(*digits, false, suffix.as_deref(), span),
@@ -39,7 +45,7 @@ impl Body<'_> {
             Syntax::Bool(value) => Expr::bool(Some(*value), span),
             Syntax::Str(text) => Expr::known(Value::Str(text.clone()), Type::Str, span),
             Syntax::Path(path) => self.path(path, hint),
-            Syntax::Paren(inner) => Expr { span, ..self.expr(inner, hint) },
+            Syntax::Paren(inner) => Expr { span, ..self.place(inner, hint) },
             Syntax::Tuple(items) => self.tuple(items, hint, span),
             Syntax::Array(items) => self.array(items, hint, span),
             Syntax::Repeat(item, len) => {
@@ -75,7 +81,7 @@ impl Body<'_> {
                 Expr::error(span)
             }
         };
-        if self.wants_index(span) && !checked.ty.is_silent() && !matches!(self.mode, super::Mode::FactoryRun { .. }) {
+        if self.wants_index(span) && !checked.ty.is_silent() && !self.is_running_factory() {
             self.checker.index.types.push((span, checked.ty.to_string()));
         }
         checked

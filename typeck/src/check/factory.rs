@@ -2,13 +2,16 @@
 //!
 //! A factory's locals are constants that its own types may use, so it cannot be checked first and run afterwards.
 //! Each statement is run as soon as it is checked, and a loop's body is checked anew for each turn.
+//!
+//! The checker asks for the values of some operands and not of others. So that this cannot reorder anything, each
+//! read and each change of a `mut` variable happens when it is checked, and what is left of an expression is pure.
 
 use kern_frontend::{Code, Diagnostic};
-use kern_grammar::Span;
+use kern_grammar::{Span, ast};
 
 use super::instance::InstanceKey;
 use super::{Body, Finding, KernelValue, Mode};
-use crate::eval::{Evaluator, Stop};
+use crate::eval::{Evaluator, Frame, Stop};
 use crate::tree::{Expr, ExprKind, For};
 use crate::types::Type;
 use crate::value::{Shared, Value};
@@ -44,7 +47,7 @@ impl Body<'_> {
         let (findings, mode) = (body.take_findings(), body.mode);
         drop(body);
         self.checker.running_factories.pop();
-        if matches!(self.mode, Mode::FactoryRun { .. }) {
+        if self.is_running_factory() {
             self.mode = mode;
         }
         let Some(Value::Kernel(kernel)) = result else { return (failed, findings) };
@@ -52,13 +55,44 @@ impl Body<'_> {
         (Expr::known(Value::Kernel(Shared::new(kernel)), Type::Kernel, span), findings)
     }
 
+    pub(super) fn is_running_factory(&self) -> bool {
+        matches!(self.mode, Mode::FactoryRun { .. })
+    }
+
     /// In a running factory, runs a checked statement and gives its value. Elsewhere it gives the statement back.
     pub(super) fn run_in_factory(&mut self, expr: Expr) -> Expr {
-        if !matches!(self.mode, Mode::FactoryRun { .. }) || self.flow.is_some() || !self.spend(expr.span) {
+        if !self.is_running_factory() || self.flow.is_some() || !self.spend(expr.span) {
             return expr;
         }
-        match if self.errors > 0 { Err(Stop::Failed) } else { self.evaluate(&expr, "a factory's code") } {
-            Ok(value) => Expr::known(value, expr.ty, expr.span),
+        self.run_now(&expr)
+    }
+
+    /// In a running factory, the present value of a place that may change.
+    pub(super) fn read_in_factory(&mut self, place: &Expr) -> Option<Expr> {
+        let may_change = self.is_running_factory() && place.root().is_some_and(|root| self.locals[root.0].mutable);
+        (may_change && self.flow.is_none()).then(|| self.run_now(place))
+    }
+
+    /// In a running factory, runs a call that changes its arguments.
+    pub(super) fn call_in_factory(&mut self, call: Expr) -> Expr {
+        if self.is_running_factory() && self.flow.is_none() { self.run_now(&call) } else { call }
+    }
+
+    /// For an argument that is checked after those that follow it: gives the variables as it finds them, and leaves
+    /// them as it will.
+    pub(super) fn defer_in_factory(&mut self, argument: &ast::Expr) -> Option<Frame> {
+        let before = self.is_running_factory().then(|| self.frame.clone())?;
+        // The others are closures, names and literals, which change nothing.
+        if matches!(argument.kind, ast::ExprKind::Struct(..)) && self.flow.is_none() && self.spend(argument.span) {
+            self.rehearse(argument, &Type::Unknown);
+            self.flow.take_if(|stop| matches!(stop, Stop::Failed));
+        }
+        Some(before)
+    }
+
+    fn run_now(&mut self, expr: &Expr) -> Expr {
+        match if self.errors > 0 { Err(Stop::Failed) } else { self.evaluate(expr, "a factory's code") } {
+            Ok(value) => Expr::known(value, expr.ty.clone(), expr.span),
             Err(stop) => {
                 self.flow = Some(stop);
                 Expr::new(ExprKind::Error, Type::Never, expr.span)

@@ -164,7 +164,8 @@ impl Body<'_> {
             let param = &signature.params[at];
             sources[at] = Some((arg.syntax.span, arg.param()));
             self.note_argument(&arg, &param.name);
-            let State::Checked(mut expr) = arg.state else { continue };
+            let State::Checked(value) = arg.state else { continue };
+            let mut expr = arg.place.filter(|_| param.written_back && !param.is_const).unwrap_or(value);
             let mut wanted = self.substitute(&param.ty, &fit.solution, span);
             if let (Some(shape), Type::Array(..)) = (&shape, &expr.ty) {
                 wanted = shape.with_leaf(wanted);
@@ -243,7 +244,9 @@ impl Body<'_> {
             return failed(instance.result.clone());
         }
         let ty = shape.as_ref().map_or(instance.result.clone(), |shape| shape.with_leaf(instance.result.clone()));
-        Expr::new(ExprKind::Call { routine: instance.routine.clone(), arguments, itemwise: shape.is_some() }, ty, span)
+        let (routine, itemwise) = (instance.routine.clone(), shape.is_some());
+        let call = Expr::new(ExprKind::Call { routine, arguments, itemwise }, ty, span);
+        if signature.params.iter().any(|param| param.written_back) { self.call_in_factory(call) } else { call }
     }
 
     /// Checks the closures among the arguments, and settles the generics that were still open.
@@ -253,7 +256,7 @@ impl Body<'_> {
             if matches!(arg.state, State::Function(_)) {
                 let pattern = &signature.params[at].ty;
                 let wanted = self.substitute(pattern, &fit.solution, call.span);
-                let function = self.expr(arg.syntax, &wanted);
+                let function = self.deferred(arg, &wanted);
                 fit.inference.learn(pattern, &function.ty, true);
                 let learnt = fit.inference.solve(true);
                 fit.solution.iter_mut().zip(learnt).for_each(|(known, learnt)| *known = known.take().or(learnt));

@@ -341,6 +341,15 @@ impl Body<'_> {
         self.fail(Diagnostic::new(code, span, message))
     }
 
+    /// The type that an expression would have in this context. Nothing is reported of it.
+    fn rehearse(&mut self, expr: &ast::Expr, hint: &Type) -> Type {
+        let (findings, reported) = (self.take_findings(), std::mem::take(&mut self.reported));
+        let (errors, indexes) = (self.errors, std::mem::take(&mut self.indexes));
+        let ty = self.expr(expr, hint).ty;
+        (self.findings, self.reported, self.errors, self.indexes) = (findings, reported, errors, indexes);
+        ty
+    }
+
     pub fn take_findings(&mut self) -> Vec<Finding> {
         std::mem::take(&mut self.findings)
     }

@@ -7,6 +7,7 @@ use kern_grammar::{FileId, Span, ast};
 
 use super::convert::describe;
 use super::message::count;
+use super::scope::Meaning;
 use super::{Body, Mode};
 use crate::NameKind;
 use crate::tree::{Builtin, Expr, ExprKind, Operator};
@@ -21,6 +22,13 @@ pub fn field_names(ty: &Type) -> Vec<String> {
             ["x", "y", "z", "w"].into_iter().take(len.known().unwrap_or(4) as usize).map(String::from).collect()
         }
         _ => Vec::new(),
+    }
+}
+
+fn field_position(ty: &Type, name: &ast::Name) -> Option<usize> {
+    match ty {
+        Type::Struct(record) => record.fields.iter().position(|field| field.name.text == name.text),
+        _ => field_names(ty).iter().position(|field| *field == *name.text),
     }
 }
 
@@ -73,18 +81,16 @@ impl Body<'_> {
     }
 
     pub(super) fn field(&mut self, base: &ast::Expr, name: &ast::Name, span: Span) -> Expr {
-        let base = self.expr(base, &Type::Unknown);
+        let base = self.place(base, &Type::Unknown);
         self.note_members(&base.ty, name.span);
         self.field_of(base, name, span)
     }
 
     pub(super) fn field_of(&mut self, base: Expr, name: &ast::Name, span: Span) -> Expr {
-        let at = match &base.ty {
-            Type::Unknown | Type::Never => return base,
-            Type::Struct(record) => record.fields.iter().position(|field| field.name.text == name.text),
-            ty => field_names(ty).iter().position(|field| *field == *name.text),
-        };
-        let Some(at) = at else { return self.unknown_field(&base.ty, name) };
+        if base.ty.is_silent() {
+            return base;
+        }
+        let Some(at) = field_position(&base.ty, name) else { return self.unknown_field(&base.ty, name) };
         match &base.ty {
             Type::Array(..) => return self.item_of(base, Expr::int(at as i64, name.span), span),
             Type::Struct(record) => self.note_field(name.span, &record.fields[at]),
@@ -110,7 +116,7 @@ impl Body<'_> {
     }
 
     pub(super) fn index(&mut self, base: &ast::Expr, indices: &[ast::Index], span: Span) -> Expr {
-        let mut expr = self.expr(base, &Type::Unknown);
+        let mut expr = self.place(base, &Type::Unknown);
         if let Some(memory) = expr.ty.memory().filter(|memory| indices.len() > memory.dims.len()) {
             let rank = count(memory.dims.len(), "dimension");
             let error =
@@ -296,6 +302,25 @@ impl Body<'_> {
         error.map(|error| self.report(error)).is_none()
     }
 
+    /// The type of a variable or a part of one, without a look at its indices.
+    fn place_type(&self, place: &ast::Expr) -> Type {
+        let part = |base: &ast::Expr, field: Option<&ast::Name>| match self.place_type(base) {
+            Type::Array(item, _) => Some(Type::clone(&item)),
+            whole => field_position(&whole, field?).map(|at| whole.fields()[at].clone()),
+        };
+        let ty = match &place.kind {
+            ast::ExprKind::Paren(inner) => Some(self.place_type(inner)),
+            ast::ExprKind::Field(base, name) => part(base, Some(name)),
+            ast::ExprKind::Index(base, _) => part(base, None),
+            ast::ExprKind::Path(path) => self.binding(path).and_then(|binding| match binding.meaning {
+                Meaning::Local(local) => Some(self.locals[local.0].ty.clone()),
+                _ => None,
+            }),
+            _ => None,
+        };
+        ty.unwrap_or(Type::Unknown)
+    }
+
     pub(super) fn assign(
         &mut self,
         target: &ast::Expr,
@@ -303,8 +328,10 @@ impl Body<'_> {
         value: &ast::Expr,
         span: Span,
     ) -> Expr {
+        // The right side runs first, and a running factory runs what it checks.
+        let early = self.is_running_factory().then(|| self.expr(value, &self.place_type(target)));
         let (syntax, first_finding) = (target, self.findings.len());
-        let target = self.expr(syntax, &Type::Unknown);
+        let target = self.place(syntax, &Type::Unknown);
         // In Python, assigning a name declares it.
         if let ([unknown], Some(name), None) =
             (&mut self.findings[first_finding..], super::names::bare_name(syntax), op)
@@ -316,7 +343,7 @@ impl Body<'_> {
             target.root().into_iter().for_each(|local| self.mark_touched(self.locals[local.0].name.span));
         }
         let mut target = self.no_view(target, "assigned");
-        let value = self.expr(value, &target.ty);
+        let value = early.unwrap_or_else(|| self.expr(value, &target.ty));
         if !self.require_writable(&target, "assigned") {
             return Expr { ty: Type::unit(), ..Expr::error(span) };
         }

@@ -45,7 +45,7 @@ impl Body<'_> {
             None => Expr { ty: end, ..Expr::unit(Span { start: block.span.end.saturating_sub(1), ..block.span }) },
         };
         self.scope.reset(mark);
-        if matches!(self.mode, Mode::FactoryRun { .. }) || exprs.is_empty() && tail.value().is_some() {
+        if self.is_running_factory() || exprs.is_empty() && tail.value().is_some() {
             return tail;
         }
         exprs.push(tail);
@@ -255,7 +255,7 @@ impl Body<'_> {
                         error.help("move it to the top level, or into a factory: a `fn` that returns `kernel`"),
                     );
                     self.skip(item.span);
-                } else if !matches!(self.mode, Mode::FactoryRun { .. }) {
+                } else if !self.is_running_factory() {
                     let findings = self.checker.define(&def);
                     findings.into_iter().for_each(|finding| self.report(finding));
                 }
