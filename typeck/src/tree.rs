@@ -263,6 +263,22 @@ impl Expr {
         if let ExprKind::Const(value) = &self.kind { Some(value) } else { None }
     }
 
+    /// The expressions directly within it, in the order in which they run. A callee's body is not among them.
+    pub fn children(&self) -> Vec<&Expr> {
+        use ExprKind::*;
+        match &self.kind {
+            Error | Const(_) | Local(_) | Closure(_) | Continue => Vec::new(),
+            Items(items) | Call { arguments: items, .. } => items.iter().map(|(_, item)| item).collect(),
+            Invoke(callee, arguments) => [&**callee].into_iter().chain(arguments.iter().map(|(_, it)| it)).collect(),
+            Repeat(inner) | Field(inner, _) | Loop(inner) | Break(inner) | Return(inner) | Let(_, inner) => vec![inner],
+            Apply(_, items) | Pending(_, items) | Builtin(_, items) | Block(items) => items.iter().collect(),
+            Equal(pair) | Index(pair) => pair.iter().collect(),
+            If(parts) => parts.iter().collect(),
+            For(counted) => vec![&counted.start, &counted.end, &counted.step, &counted.body],
+            Assign { target, operands, .. } => operands.iter().chain([&**target]).collect(),
+        }
+    }
+
     /// What this is a field, item, slice or other view of.
     pub fn base(&self) -> Option<&Expr> {
         match &self.kind {

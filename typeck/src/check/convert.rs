@@ -1,32 +1,14 @@
-//! Implicit conversions, `as`, and giving untyped expressions their type.
+//! Implicit conversions and `as`.
 
 use kern_frontend::{Code, Diagnostic, Edit, Fix};
 use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Scalar};
 
 use super::Body;
-use crate::tree::{Expr, ExprKind, Operation, Operator};
-use crate::types::{Len, Type};
+use super::literal::{computes, shifts_complement, wide_type};
+use crate::tree::{Expr, ExprKind, Operation};
+use crate::types::Type;
 use crate::value::Value;
-
-/// The type of item `at` of an array or tuple.
-fn item_type(ty: &Type, at: usize) -> &Type {
-    match ty {
-        Type::Array(item, _) => item,
-        Type::Tuple(items) => items.get(at).unwrap_or(&Type::Unknown),
-        _ => &Type::Unknown,
-    }
-}
-
-/// `to`, with the lengths that only `from` knows.
-fn with_lengths(to: &Type, from: &Type) -> Type {
-    match (to, from) {
-        (Type::Array(to, len), Type::Array(from, known)) => {
-            Type::array(with_lengths(to, from), if *len == Len::Unknown { *known } else { *len })
-        }
-        _ => to.clone(),
-    }
-}
 
 /// How a message names a type: untyped ones as what they are.
 pub fn describe(ty: &Type) -> String {
@@ -162,103 +144,6 @@ impl Body<'_> {
         error
     }
 
-    /// Pushes a type down to the literals in an expression.
-    fn settle(&mut self, expr: Expr, to: &Type) -> Expr {
-        let Expr { kind, ty, span, .. } = expr;
-        let to = with_lengths(to, &ty);
-        let kind = match kind {
-            ExprKind::Const(value) => ExprKind::Const(self.settle_value(&value, &to, span)),
-            ExprKind::Items(items) => {
-                let items = items.into_iter().map(|(at, item)| (at, self.coerce(item, item_type(&to, at))));
-                return super::expr::fold_items(items.collect(), to.clone(), span);
-            }
-            ExprKind::Repeat(item) => ExprKind::Repeat(Box::new(self.coerce(*item, item_type(&to, 0)))),
-            ExprKind::Block(mut exprs) => {
-                let last = exprs.pop().map(|last| self.coerce(last, &to));
-                ExprKind::Block(exprs.into_iter().chain(last).collect())
-            }
-            ExprKind::If(parts) => {
-                let [condition, then, otherwise] = *parts;
-                ExprKind::If(Box::new([condition, self.coerce(then, &to), self.coerce(otherwise, &to)]))
-            }
-            ExprKind::Index(pair) => {
-                let [table, index] = *pair;
-                ExprKind::Index(Box::new([self.coerce(table, &Type::array(to.clone(), Len::Unknown)), index]))
-            }
-            ExprKind::Field(tuple, at) => {
-                let fields = tuple.ty.fields().into_iter().enumerate();
-                let whole =
-                    Type::Tuple(fields.map(|(i, ty)| if i == at { to.clone() } else { ty.defaulted() }).collect());
-                ExprKind::Field(Box::new(self.coerce(*tuple, &whole)), at)
-            }
-            ExprKind::Pending(operator, operands) if !to.is_untyped() => {
-                let is_shift = matches!(operator, Operator::Binary(ast::BinaryOp::Shl | ast::BinaryOp::Shr));
-                let mut settled = Vec::new();
-                for (at, operand) in operands.into_iter().enumerate() {
-                    let ty =
-                        if is_shift && at == 1 { operand.ty.clone() } else { operand.ty.with_leaf(to.leaf().clone()) };
-                    settled.push(self.coerce(operand, &ty));
-                }
-                return self.operate(operator, settled, span);
-            }
-            other => other,
-        };
-        Expr::new(kind, to, span)
-    }
-
-    fn settle_value(&mut self, value: &Value, to: &Type, span: Span) -> Value {
-        match (value, to) {
-            (Value::Items(items), Type::Array(..) | Type::Tuple(_)) => {
-                let items = items.iter().enumerate().map(|(at, item)| self.settle_value(item, item_type(to, at), span));
-                let items: Vec<_> = items.collect();
-                if items.iter().any(Value::is_unknown) { Value::Unknown } else { items.into_iter().collect() }
-            }
-            (Value::Int { value, truncated }, _) if to.is_float() => {
-                if *truncated {
-                    let warning = Diagnostic::new(
-                        Code::IntegerDivision,
-                        span,
-                        "this divides integers, and is then used as a float",
-                    )
-                    .here(format!("the remainder is dropped, which leaves {value}"))
-                    .help("write one operand as a float, as in `1.0 / 2`");
-                    self.report(warning);
-                }
-                match to.scalar() {
-                    Some(scalar) => self.finite(Constant::from_int(scalar, *value), *value as f64, span),
-                    None => Value::Float((*value as f64).to_bits()),
-                }
-            }
-            (Value::Int { value, .. }, Type::Scalar(scalar)) if scalar.holds(*value) => {
-                Constant::from_int(*scalar, *value).into()
-            }
-            (Value::Int { value, .. }, Type::Scalar(scalar)) => {
-                let (least, greatest) = scalar.range();
-                let error = Diagnostic::new(Code::LiteralRange, span, format!("{value} does not fit in `{scalar}`"));
-                self.report(error.here(format!("`{scalar}` holds {least} to {greatest}")));
-                Value::Unknown
-            }
-            (Value::Float(bits), Type::Scalar(scalar)) => {
-                self.finite(Constant::from_float(*scalar, f64::from_bits(*bits)), f64::from_bits(*bits), span)
-            }
-            (_, Type::Unknown) => Value::Unknown,
-            _ => value.clone(),
-        }
-    }
-
-    fn finite(&mut self, rounded: Constant, exact: f64, span: Span) -> Value {
-        if rounded.as_float().is_infinite() && exact.is_finite() {
-            let ty = rounded.ty;
-            let error = Diagnostic::new(Code::LiteralRange, span, format!("{exact:e} is too large for `{ty}`"));
-            self.report(
-                error
-                    .here("this would round to infinity")
-                    .help(format!("write `{ty}::INFINITY` or `{ty}::MAX` if you mean that")),
-            );
-        }
-        rounded.into()
-    }
-
     /// Converts each scalar of a typed expression.
     pub(super) fn cast_leaves(&mut self, expr: Expr, to: Scalar) -> Expr {
         let (ty, span) = (expr.ty.with_leaf(to.into()), expr.span);
@@ -303,13 +188,14 @@ impl Body<'_> {
             });
             return Expr::known(converted.unwrap_or(Value::Unknown), to, span);
         }
-        // Literals that are not one constant yet go straight to the target where they can, to be rounded once.
-        let direct = match from {
-            Type::Int => scalar.is_int() && (expr.constant || scalar == Scalar::U64),
-            Type::Float => scalar.is_float(),
-            _ => false,
+        // A choice among floats goes straight to the target, to be rounded once.
+        let operand_type = match from {
+            Type::Float if scalar.is_float() && !computes(&expr) => to,
+            Type::Int if scalar.is_int() && shifts_complement(&expr) => to,
+            Type::Int | Type::Float => expr.ty.with_leaf(wide_type(&expr, scalar).into()),
+            _ => expr.ty.clone(),
         };
-        let expr = if direct { self.coerce(expr, &to) } else { self.settle_default(expr) };
+        let expr = self.coerce(expr, &operand_type);
         // A block keeps a converted product from counting as a direct operand.
         Expr::block(vec![self.cast_leaves(expr, scalar)], span)
     }

@@ -22,6 +22,7 @@ mod intrinsic;
 mod items;
 mod kernel;
 mod lints;
+mod literal;
 mod message;
 mod names;
 mod operator;

@@ -1,0 +1,173 @@
+//! Giving untyped expressions their type.
+//!
+//! Literals combine exactly, as `i128` or `f64`, and only the result is converted. Where a run-time index or `if`
+//! chooses among literals, the kernel computes in 64 bits, so that it gets what a constant choice would have got.
+
+use kern_frontend::{Code, Diagnostic};
+use kern_grammar::{Span, ast};
+use kern_ir::{Constant, Scalar};
+
+use super::Body;
+use crate::tree::{Expr, ExprKind, Operator};
+use crate::types::{Len, Type};
+use crate::value::Value;
+
+/// The type of item `at` of an array or tuple.
+fn item_type(ty: &Type, at: usize) -> &Type {
+    match ty {
+        Type::Array(item, _) => item,
+        Type::Tuple(items) => items.get(at).unwrap_or(&Type::Unknown),
+        _ => &Type::Unknown,
+    }
+}
+
+/// `to`, with the lengths that only `from` knows.
+fn with_lengths(to: &Type, from: &Type) -> Type {
+    match (to, from) {
+        (Type::Array(to, len), Type::Array(from, known)) => {
+            Type::array(with_lengths(to, from), if *len == Len::Unknown { *known } else { *len })
+        }
+        _ => to.clone(),
+    }
+}
+
+/// Whether `test` holds for an untyped expression or for one of the untyped parts that its value is made from.
+fn any_untyped(expr: &Expr, test: &impl Fn(&Expr) -> bool) -> bool {
+    expr.ty.is_untyped() && (test(expr) || expr.children().into_iter().any(|part| any_untyped(part, test)))
+}
+
+fn any_integer(value: &Value, test: &impl Fn(i128) -> bool) -> bool {
+    value.as_int().is_some_and(test) || value.items().is_some_and(|items| items.iter().any(|it| any_integer(it, test)))
+}
+
+/// The 64-bit type in which an untyped expression is computed on its way to `target`.
+pub fn wide_type(expr: &Expr, target: Scalar) -> Scalar {
+    let has_literal = |test: fn(i128) -> bool| {
+        any_untyped(expr, &|part| part.value().is_some_and(|value| any_integer(value, &test)))
+    };
+    let subtracts = |part: &Expr| {
+        use {ast::BinaryOp::Sub, ast::UnaryOp::Neg};
+        matches!(part.kind, ExprKind::Pending(Operator::Binary(Sub) | Operator::Unary(Neg), _))
+    };
+    let may_be_negative = || has_literal(|value| value < 0) || any_untyped(expr, &subtracts);
+    if *expr.ty.leaf() == Type::Float {
+        Scalar::F64
+    } else if has_literal(|value| value > i64::MAX.into()) || target == Scalar::U64 && !may_be_negative() {
+        Scalar::U64
+    } else {
+        Scalar::I64
+    }
+}
+
+/// Whether the upper bits of some `!x` come down into the result, as in `!0 >> 1`, which means nothing without a width.
+pub fn shifts_complement(expr: &Expr) -> bool {
+    use ast::BinaryOp::{Div, Rem, Shr};
+    any_untyped(expr, &|part| {
+        matches!(&part.kind, ExprKind::Pending(Operator::Binary(Shr | Div | Rem), operands)
+            if matches!(operands[0].kind, ExprKind::Pending(Operator::Unary(ast::UnaryOp::Not), _)))
+    })
+}
+
+/// Whether an untyped expression does more than choose among literals.
+pub fn computes(expr: &Expr) -> bool {
+    any_untyped(expr, &|part| matches!(part.kind, ExprKind::Pending(Operator::Binary(_), _)))
+}
+
+impl Body<'_> {
+    /// Pushes a type down to the literals in an expression.
+    pub(super) fn settle(&mut self, expr: Expr, to: &Type) -> Expr {
+        let Expr { kind, ty, span, .. } = expr;
+        let to = with_lengths(to, &ty);
+        let kind = match kind {
+            ExprKind::Const(value) => ExprKind::Const(self.settle_value(&value, &to, span)),
+            ExprKind::Items(items) => {
+                let items = items.into_iter().map(|(at, item)| (at, self.coerce(item, item_type(&to, at))));
+                return super::expr::fold_items(items.collect(), to.clone(), span);
+            }
+            ExprKind::Repeat(item) => ExprKind::Repeat(Box::new(self.coerce(*item, item_type(&to, 0)))),
+            ExprKind::Block(mut exprs) => {
+                let last = exprs.pop().map(|last| self.coerce(last, &to));
+                ExprKind::Block(exprs.into_iter().chain(last).collect())
+            }
+            ExprKind::If(parts) => {
+                let [condition, then, otherwise] = *parts;
+                ExprKind::If(Box::new([condition, self.coerce(then, &to), self.coerce(otherwise, &to)]))
+            }
+            ExprKind::Index(pair) => {
+                let [table, index] = *pair;
+                ExprKind::Index(Box::new([self.coerce(table, &Type::array(to.clone(), Len::Unknown)), index]))
+            }
+            ExprKind::Field(tuple, at) => {
+                let fields = tuple.ty.fields().into_iter().enumerate();
+                let whole =
+                    Type::Tuple(fields.map(|(i, ty)| if i == at { to.clone() } else { ty.defaulted() }).collect());
+                ExprKind::Field(Box::new(self.coerce(*tuple, &whole)), at)
+            }
+            ExprKind::Pending(operator, operands) if !to.is_untyped() => {
+                let is_shift = matches!(operator, Operator::Binary(ast::BinaryOp::Shl | ast::BinaryOp::Shr));
+                let mut settled = Vec::new();
+                for (at, operand) in operands.into_iter().enumerate() {
+                    let ty =
+                        if is_shift && at == 1 { operand.ty.clone() } else { operand.ty.with_leaf(to.leaf().clone()) };
+                    settled.push(self.coerce(operand, &ty));
+                }
+                return self.operate(operator, settled, span);
+            }
+            other => other,
+        };
+        Expr::new(kind, to, span)
+    }
+
+    fn settle_value(&mut self, value: &Value, to: &Type, span: Span) -> Value {
+        match (value, to) {
+            (Value::Items(items), Type::Array(..) | Type::Tuple(_)) => {
+                let items = items.iter().enumerate().map(|(at, item)| self.settle_value(item, item_type(to, at), span));
+                let items: Vec<_> = items.collect();
+                if items.iter().any(Value::is_unknown) { Value::Unknown } else { items.into_iter().collect() }
+            }
+            (Value::Int { value, truncated }, _) if to.is_float() => {
+                if *truncated {
+                    let warning = Diagnostic::new(
+                        Code::IntegerDivision,
+                        span,
+                        "this divides integers, and is then used as a float",
+                    )
+                    .here(format!("the remainder is dropped, which leaves {value}"))
+                    .help("write one operand as a float, as in `1.0 / 2`");
+                    self.report(warning);
+                }
+                match to.scalar() {
+                    Some(scalar) => self.finite(Constant::from_int(scalar, *value), *value as f64, span),
+                    None => Value::Float((*value as f64).to_bits()),
+                }
+            }
+            (Value::Int { value, .. }, Type::Scalar(scalar)) if scalar.holds(*value) => {
+                Constant::from_int(*scalar, *value).into()
+            }
+            (Value::Int { value, .. }, Type::Scalar(scalar)) => {
+                let (least, greatest) = scalar.range();
+                let error = Diagnostic::new(Code::LiteralRange, span, format!("{value} does not fit in `{scalar}`"));
+                self.report(error.here(format!("`{scalar}` holds {least} to {greatest}")));
+                Value::Unknown
+            }
+            (Value::Float(bits), Type::Scalar(scalar)) => {
+                self.finite(Constant::from_float(*scalar, f64::from_bits(*bits)), f64::from_bits(*bits), span)
+            }
+            (_, Type::Unknown) => Value::Unknown,
+            _ => value.clone(),
+        }
+    }
+
+    fn finite(&mut self, rounded: Constant, exact: f64, span: Span) -> Value {
+        if rounded.as_float().is_infinite() && exact.is_finite() {
+            let ty = rounded.ty;
+            let error = Diagnostic::new(Code::LiteralRange, span, format!("{exact:e} is too large for `{ty}`"));
+            self.report(
+                error
+                    .here("this would round to infinity")
+                    .help(format!("write `{ty}::INFINITY` or `{ty}::MAX` if you mean that")),
+            );
+        }
+        rounded.into()
+    }
+}
