@@ -73,6 +73,17 @@ pub fn computes(expr: &Expr) -> bool {
     any_untyped(expr, &|part| matches!(part.kind, ExprKind::Pending(Operator::Binary(_), _)))
 }
 
+/// Whether an operator has no value until its width is known, whatever is constant: `!x`, or `1 << n` with a typed `n`.
+fn needs_width(expr: &Expr) -> bool {
+    let ExprKind::Pending(operator, operands) = &expr.kind else { return false };
+    *operator == Operator::Unary(ast::UnaryOp::Not) || operands.iter().any(|operand| !operand.ty.is_untyped())
+}
+
+fn integer_division(span: Span) -> Diagnostic {
+    Diagnostic::new(Code::IntegerDivision, span, "this divides integers, and is then used as a float")
+        .help("write one operand as a float, as in `1.0 / 2`")
+}
+
 impl Body<'_> {
     /// Pushes a type down to the literals in an expression.
     pub(super) fn settle(&mut self, expr: Expr, to: &Type) -> Expr {
@@ -103,19 +114,52 @@ impl Body<'_> {
                     Type::Tuple(fields.map(|(i, ty)| if i == at { to.clone() } else { ty.defaulted() }).collect());
                 ExprKind::Field(Box::new(self.coerce(*tuple, &whole)), at)
             }
-            ExprKind::Pending(operator, operands) if !to.is_untyped() => {
-                let is_shift = matches!(operator, Operator::Binary(ast::BinaryOp::Shl | ast::BinaryOp::Shr));
-                let mut settled = Vec::new();
-                for (at, operand) in operands.into_iter().enumerate() {
-                    let ty =
-                        if is_shift && at == 1 { operand.ty.clone() } else { operand.ty.with_leaf(to.leaf().clone()) };
-                    settled.push(self.coerce(operand, &ty));
-                }
-                return self.operate(operator, settled, span);
+            ExprKind::Pending(operator, operands) if let Some(target) = to.leaf().scalar() => {
+                return self.settle_operator(operator, operands, &ty, target, span);
             }
             other => other,
         };
         Expr::new(kind, to, span)
+    }
+
+    /// Gives an operator on untyped operands, of type `ty` so far, the scalar type `target`.
+    fn settle_operator(&mut self, operator: Operator, operands: Vec<Expr>, ty: &Type, target: Scalar, span: Span) -> Expr {
+        use ast::BinaryOp::{Div, Rem, Shl, Shr};
+        // An integer expression that met a float literal has that type, but is still made of integers.
+        let is_integer = *operands[0].ty.leaf() == Type::Int;
+        let own_type = if is_integer { ty.with_leaf(Type::Int) } else { ty.clone() };
+        let whole = Expr::new(ExprKind::Pending(operator, operands), own_type, span);
+        let is_exact_in_target = match operator {
+            _ if is_integer && target.is_float() => false,
+            Operator::Binary(_) if !is_integer => false,
+            Operator::Binary(Div | Rem | Shl | Shr) => any_untyped(&whole, &needs_width),
+            // These wrap to the same bits in any width.
+            _ => true,
+        };
+        let wide = if is_exact_in_target { target } else { wide_type(&whole, target) };
+        if is_integer && target.is_float() {
+            if any_untyped(&whole, &|part| matches!(part.kind, ExprKind::Pending(Operator::Binary(Div), _))) {
+                self.report(integer_division(span).here("the remainder is dropped"));
+            }
+        } else if wide != target {
+            // The literals must still fit the type that they are written for.
+            self.apply_in(whole.clone(), target);
+        }
+        let result = self.apply_in(whole, wide);
+        // A block keeps a product from being fused with the sum around it, as constants are not.
+        Expr::block(vec![self.cast_leaves(result, target)], span)
+    }
+
+    /// Applies a pending operator in this type.
+    fn apply_in(&mut self, pending: Expr, scalar: Scalar) -> Expr {
+        let ExprKind::Pending(operator, operands) = pending.kind else { return pending };
+        let is_shift = matches!(operator, Operator::Binary(ast::BinaryOp::Shl | ast::BinaryOp::Shr));
+        let mut settled = Vec::new();
+        for (at, operand) in operands.into_iter().enumerate() {
+            let ty = if is_shift && at == 1 { operand.ty.clone() } else { operand.ty.with_leaf(scalar.into()) };
+            settled.push(self.coerce(operand, &ty));
+        }
+        self.operate(operator, settled, pending.span)
     }
 
     fn settle_value(&mut self, value: &Value, to: &Type, span: Span) -> Value {
@@ -127,14 +171,7 @@ impl Body<'_> {
             }
             (Value::Int { value, truncated }, _) if to.is_float() => {
                 if *truncated {
-                    let warning = Diagnostic::new(
-                        Code::IntegerDivision,
-                        span,
-                        "this divides integers, and is then used as a float",
-                    )
-                    .here(format!("the remainder is dropped, which leaves {value}"))
-                    .help("write one operand as a float, as in `1.0 / 2`");
-                    self.report(warning);
+                    self.report(integer_division(span).here(format!("the remainder is dropped, which leaves {value}")));
                 }
                 match to.scalar() {
                     Some(scalar) => self.finite(Constant::from_int(scalar, *value), *value as f64, span),

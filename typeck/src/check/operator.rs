@@ -303,7 +303,12 @@ impl Body<'_> {
     fn compare(&mut self, op: Op, left: Expr, right: Expr, span: Span) -> Expr {
         let Some(ty) = left.ty.meet(&right.ty) else { return self.unlike(op, &left, &right, span) };
         let folds = matches!(ty, Type::Int | Type::Float) && left.value().is_some() && right.value().is_some();
-        let ty = if folds { ty } else { ty.defaulted() };
+        let ty = match ty {
+            _ if folds => ty,
+            // As precise as a comparison of constants.
+            Type::Float => Scalar::F64.into(),
+            _ => ty.defaulted(),
+        };
         let mut operands = [left, right].map(|operand| self.coerce(operand, &ty));
         if folds {
             let [left, right] = operands;
