@@ -163,6 +163,10 @@ impl Evaluator {
                 let captures = captures.collect::<Option<_>>().ok_or(Stop::RunTime(expr.span))?;
                 Value::Function(Shared::new(Function { closure: closure.clone(), captures }))
             }
+            ExprKind::Discard(inner) => match self.eval(inner, frame) {
+                Err(Stop::RunTime(_) | Stop::Unknown) if expr.constant => Value::unit(),
+                outcome => outcome.map(|_| Value::unit())?,
+            },
             ExprKind::Block(exprs) => exprs.iter().try_fold(Value::Unknown, |_, expr| self.eval(expr, frame))?,
             ExprKind::If(parts) => {
                 let taken = if self.eval(&parts[0], frame)?.as_bool() == Some(true) { 1 } else { 2 };

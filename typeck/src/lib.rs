@@ -5,6 +5,7 @@
 //! [`limits`] allows, so a caller runs them on a large stack.
 
 mod check;
+mod effects;
 mod eval;
 mod index;
 pub mod limits;

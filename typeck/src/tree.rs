@@ -2,7 +2,7 @@
 //!
 //! Names, overloads and conversions are resolved, and `while`, `&&` and `for v in x` are spelt out.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kern_grammar::{Span, ast};
 use kern_ir::{AtomicOp, BinaryOp, Input, MathFn, Message, Scalar, ShuffleMode, UnaryOp, Unroll};
@@ -28,6 +28,8 @@ pub struct Routine {
     pub lacks_type: bool,
     /// Its name, if it is a function of the prelude.
     pub prelude_name: Option<Arc<str>>,
+    /// Whether it may write memory, print or wait for other threads, once that has been asked.
+    pub reaches_outside: OnceLock<bool>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +85,8 @@ pub enum ExprKind {
     /// A call of a function value.
     Invoke(Box<Expr>, Vec<(usize, Expr)>),
     Closure(Arc<Closure>),
+    /// Runs an expression whose value is not needed. Unless it has effects, it may be left out where it cannot run.
+    Discard(Box<Expr>),
     /// Its value is that of the last expression.
     Block(Vec<Expr>),
     If(Box<[Expr; 3]>),
@@ -214,6 +218,7 @@ impl Expr {
             ExprKind::Builtin(Builtin::Format(_), items) => all(items),
             ExprKind::Equal(pair) | ExprKind::Index(pair) => all(&pair[..]),
             ExprKind::If(parts) => all(&parts[..]),
+            ExprKind::Discard(inner) => !inner.has_effects(),
             ExprKind::Closure(closure) => closure.captures.is_empty(),
             _ => false,
         };
@@ -270,7 +275,8 @@ impl Expr {
             Error | Const(_) | Local(_) | Closure(_) | Continue => Vec::new(),
             Items(items) | Call { arguments: items, .. } => items.iter().map(|(_, item)| item).collect(),
             Invoke(callee, arguments) => [&**callee].into_iter().chain(arguments.iter().map(|(_, it)| it)).collect(),
-            Repeat(inner) | Field(inner, _) | Loop(inner) | Break(inner) | Return(inner) | Let(_, inner) => vec![inner],
+            Repeat(inner) | Field(inner, _) | Discard(inner) | Let(_, inner) => vec![inner],
+            Loop(inner) | Break(inner) | Return(inner) => vec![inner],
             Apply(_, items) | Pending(_, items) | Builtin(_, items) | Block(items) => items.iter().collect(),
             Equal(pair) | Index(pair) => pair.iter().collect(),
             If(parts) => parts.iter().collect(),

@@ -225,11 +225,37 @@ impl Body<'_> {
     pub(super) fn len_of(&mut self, array: Expr, otherwise: &str) -> Expr {
         let span = array.span;
         match &array.ty {
-            Type::Array(_, len) => Expr::known(len.known().map_or(Value::Unknown, Value::from), Type::I64, span),
+            Type::Array(_, len) => {
+                let len = Expr::known(len.known().map_or(Value::Unknown, Value::from), Type::I64, span);
+                if matches!(array.kind, ExprKind::Local(_) | ExprKind::Const(_)) {
+                    return len;
+                }
+                Expr::block(vec![self.discard(array), len], span)
+            }
             Type::Memory(_) => Expr::builtin(Builtin::Dim(0), vec![array], Type::I64, span),
-            Type::Unknown | Type::Never => Expr::error(span),
+            Type::Never => array,
+            Type::Unknown => Expr::error(span),
             ty => self.error(Code::Mismatch, span, format!("{otherwise}, not {}", describe(ty))),
         }
+    }
+
+    /// What must still run of an expression whose value is not needed.
+    fn discard(&mut self, expr: Expr) -> Expr {
+        let (span, is_literal) = (expr.span, expr.ty.is_untyped() && !expr.has_effects());
+        // Literals need not fit any type.
+        if is_literal {
+            return Expr::unit(span);
+        }
+        Expr::new(ExprKind::Discard(Box::new(self.settle_default(expr))), Type::unit(), span)
+    }
+
+    /// If one of these operands does not finish: those before it, and then that one.
+    pub(super) fn diverging(&mut self, mut operands: Vec<Expr>, span: Span) -> Option<Expr> {
+        operands.truncate(operands.iter().position(|operand| operand.ty == Type::Never)? + 1);
+        let last = operands.pop()?;
+        let mut exprs: Vec<_> = operands.into_iter().map(|operand| self.discard(operand)).collect();
+        exprs.push(last);
+        Some(Expr::block(exprs, span))
     }
 
     fn range(&mut self, start: &ast::Expr, end: &ast::Expr, inclusive: bool, step: Option<&ast::Expr>) -> For {

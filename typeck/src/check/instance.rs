@@ -1,6 +1,6 @@
 //! Instances of functions: checking each once, and passing what was found in it on to its callers.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kern_frontend::{Code, Diagnostic, Modules};
 use kern_grammar::{Span, ast};
@@ -148,7 +148,8 @@ impl Body<'_> {
         let first = params.first().map_or(0, |param| param.local.0);
         let indexed = self.indexed.iter().copied().filter(|local| local.0 >= first).collect();
         let lacks_type = self.locals[first..].iter().any(|local| local.ty.parts().unknown);
-        Routine { params, body, indexed, failed: self.errors > errors, lacks_type, prelude_name: None }
+        let (failed, reaches_outside) = (self.errors > errors, OnceLock::new());
+        Routine { params, body, indexed, failed, lacks_type, prelude_name: None, reaches_outside }
     }
 
     /// Finishes a call whose callee is chosen. With a `shape`, it is called for each item of arrays of that shape.
@@ -209,11 +210,8 @@ impl Body<'_> {
         let lacks_type =
             key.generics.iter().any(|generic| matches!(generic, Argument::Type(ty) if ty.leaf().is_silent()));
         if self.errors > errors || lacks_type || arguments.iter().any(|(_, argument)| argument.ty.is_silent()) {
-            return arguments
-                .into_iter()
-                .map(|(_, argument)| argument)
-                .find(|argument| argument.ty == Type::Never)
-                .unwrap_or_else(|| failed(declared));
+            let arguments = arguments.into_iter().map(|(_, argument)| argument).collect();
+            return self.diverging(arguments, span).unwrap_or_else(|| failed(declared));
         }
         if signature.def.is_factory() {
             if key.has_unknown_constants() || self.mode == Mode::FactoryDefinition {

@@ -153,10 +153,7 @@ impl Body<'_> {
         if operands.iter().any(|operand| operand.ty.is_silent()) {
             let compares = matches!(operator, Operator::Binary(op) if is_comparison(op));
             let ty = if compares { Type::BOOL } else { Type::Unknown };
-            return operands
-                .into_iter()
-                .find(|operand| operand.ty == Type::Never)
-                .unwrap_or(Expr { ty, ..Expr::error(span) });
+            return self.diverging(operands, span).unwrap_or(Expr { ty, ..Expr::error(span) });
         }
         match (operator, operands.pop(), operands.pop()) {
             (Operator::Unary(op), Some(operand), _) => self.apply_unary(op, operand, span),

@@ -372,6 +372,7 @@ impl Lowering<'_> {
             ExprKind::Call { routine, arguments, itemwise } => self.call(routine, arguments, *itemwise, expr, frame),
             ExprKind::Invoke(callee, arguments) => self.invoke(callee, arguments, expr, frame),
             ExprKind::Closure(closure) => self.closure(closure, span, frame),
+            ExprKind::Discard(inner) => self.place(inner, frame).map(|_| Val::unit()),
             ExprKind::Block(exprs) => exprs.iter().try_fold(Val::unit(), |_, expr| self.expr(expr, frame)),
             ExprKind::If(parts) => self.conditional(parts, expr, frame),
             ExprKind::Loop(body) => self.repeat(body, expr, frame),
