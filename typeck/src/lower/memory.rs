@@ -240,7 +240,12 @@ impl Lowering<'_> {
         let [start, last] = [shown[0], shown[1]].map(|bound| self.b.cast(bound, Scalar::I64));
         let extra = self.b.constant(i64::from(inclusive));
         let end = self.b.binary(BinaryOp::Add, last, extra);
-        let ordered = [(zero, start), (start, end), (end, len)].map(|(a, b)| self.b.binary(BinaryOp::Le, a, b));
+        let mut pairs = vec![(zero, start), (start, end), (end, len)];
+        // `0..=-1` is empty, but the greatest `u64` has those bits too.
+        if inclusive && self.b.type_of(shown[1]) == Scalar::U64 {
+            pairs.push((zero, last));
+        }
+        let ordered: Vec<_> = pairs.into_iter().map(|(a, b)| self.b.binary(BinaryOp::Le, a, b)).collect();
         let (inside, stride) = (self.all_of(ordered), self.product(&view.dims[1..]));
         let distance = self.b.binary(BinaryOp::Mul, start, stride);
         let dots = if inclusive { "..=" } else { ".." };
