@@ -197,7 +197,11 @@ impl fmt::Display for Element {
 
 /// A value as Kern source, each float with the fewest digits that give its bits back.
 fn value_text(shape: &[u32], scalars: &[Constant]) -> String {
+    let is_odd_nan = |scalar: &Constant| {
+        scalar.ty.is_float() && scalar.as_float().is_nan() && *scalar != Constant::from_float(scalar.ty, f64::NAN)
+    };
     match (shape, scalars) {
+        ([], [nan]) if is_odd_nan(nan) => format!("bitcast::<{}>({:#x}u{})", nan.ty, nan.bits, nan.ty.bits()),
         ([], [scalar]) if scalar.ty == Scalar::F64 => format!("{:?}", scalar.as_float()),
         ([], [scalar]) if scalar.ty.is_float() => format!("{:?}", scalar.as_float() as f32),
         ([], [scalar]) => scalar.to_string(),
