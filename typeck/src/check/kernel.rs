@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use kern_frontend::{Code, Diagnostic};
+use kern_grammar::visit::Node;
 use kern_grammar::{Span, ast};
 use kern_ir::{self as ir, ArrayMode, Constant, Element, Form, ParamKind, Scalar, Shape};
 
 use super::formula::Terms;
 use super::header::{GenericKind, Header, Signature, is_any_rank};
 use super::instance::Slot;
-use super::lints::words;
-use super::names::last_name;
+use super::names::{bare_name, last_name};
 use super::{Body, Checker, Def, Finding, Launch};
 use crate::tree::{Expr, Routine};
 use crate::types::{Argument, Bound, Type};
@@ -91,6 +91,28 @@ fn element(ty: &Type) -> Option<Element> {
         rest = item;
     }
     Some(Element { scalar: rest.scalar()?, shape })
+}
+
+/// The names within the dimensions of a kernel's arrays, in the order of the text.
+fn dimension_mentions(function: &ast::Function) -> Vec<ast::Name> {
+    fn collect(node: Node, names: &mut Vec<ast::Name>) {
+        match node {
+            Node::Expr(expr) if let Some(name) = bare_name(expr) => names.push(name.clone()),
+            _ => node.children().into_iter().for_each(|child| collect(child, names)),
+        }
+    }
+    let mut names = Vec::new();
+    for param in &function.params {
+        let ast::TypeKind::Memory(_, dims) = &param.ty.kind else { continue };
+        for dim in dims {
+            match dim {
+                ast::Dim::Expr(expr) => collect(Node::Expr(expr), &mut names),
+                ast::Dim::AnyRank(name) => names.push(name.clone()),
+                ast::Dim::Any(_) => {}
+            }
+        }
+    }
+    names
 }
 
 impl Checker {
@@ -273,22 +295,9 @@ impl Body<'_> {
     ) -> Option<ir::Signature> {
         let mut terms = Terms { dims: header.dims.clone(), ..Terms::default() };
         // A dimension may be named before the array that declares it.
-        let appearance = |name: &ast::Name| {
-            let mut params = function.params.iter().enumerate();
-            let found = params.find_map(|(at, param)| {
-                let dims =
-                    Span { start: param.ty.span.start + self.text(param.ty.span).rfind('[')? as u32, ..param.ty.span };
-                let text = self.text(dims);
-                let word = words(text).find(|word| *word == &*name.text && &*name.text != "_");
-                word.map(|word| (at, dims.start as usize + (word.as_ptr() as usize - text.as_ptr() as usize))).or(param
-                    .ty
-                    .span
-                    .contains(name.span)
-                    .then_some((at, name.span.start as usize)))
-            });
-            found.unwrap_or_default()
-        };
-        terms.dims.sort_by_cached_key(|dim| appearance(&self.locals[dim.0].name));
+        let mentions = dimension_mentions(function);
+        let first_mention = |name: &ast::Name| mentions.iter().find(|it| it.text == name.text).unwrap_or(name).span;
+        terms.dims.sort_by_cached_key(|dim| first_mention(&self.locals[dim.0].name));
         let dims: Vec<_> = terms.dims.iter().map(|dim| self.locals[dim.0].name.clone()).collect();
         self.lint_dimensions(function, &dims);
         function.params.iter().map(|param| &param.name).chain(&dims).for_each(|name| self.reject_reserved(name));
