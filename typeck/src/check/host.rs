@@ -44,12 +44,7 @@ impl Checker {
     fn root_kernels(&mut self) -> Vec<KernelValue> {
         let defs = self.scope(Modules::ROOT).defs.clone();
         let mut body = self.body_in(Modules::ROOT);
-        let value = |def| match body.constant_or_kernel(def) {
-            Some(Value::Kernel(kernel)) => KernelValue::clone(&kernel).into(),
-            Some(_) => None,
-            None => Some(KernelValue::of(def, Vec::new())),
-        };
-        defs.iter().filter(|def| def.is_kernel()).filter_map(value).collect()
+        defs.iter().filter(|def| def.is_kernel()).filter_map(|def| body.constant_or_kernel(def, def.span())).collect()
     }
 
     /// A concrete kernel's IR, under its key.
@@ -114,25 +109,13 @@ impl Checker {
             let (signature, doc) = (kernel.signature.to_string(), kernel.signature.doc.clone());
             listings.push(Listing { name: name.to_owned(), kind: ListingKind::Kernel(kernel), signature, doc, span });
         }
-        let factories = self
-            .scope(Modules::ROOT)
-            .defs
-            .iter()
-            .filter(|def| def.is_factory())
-            .map(|def| (def.clone(), ListingKind::Factory));
-        let others: Vec<_> =
-            generic.into_iter().map(|value| (value.def, ListingKind::Generic)).chain(factories).collect();
+        let factories: Vec<_> = self.scope(Modules::ROOT).defs.iter().filter(|def| def.is_factory()).cloned().collect();
+        let factories = factories.iter().map(|def| (def, (def.name(), def.span()), ListingKind::Factory));
         let mut body = self.body_in(Modules::ROOT);
-        for (def, kind) in others {
-            let signature =
-                body.signature(&def, def.span()).map_or(String::new(), |signature| body.header_text(&signature));
-            listings.push(Listing {
-                name: def.name().to_owned(),
-                kind,
-                signature,
-                doc: def.item.doc.clone(),
-                span: def.span(),
-            });
+        for (def, (name, span), kind) in generic.iter().map(|it| (&it.def, it.name(), ListingKind::Generic)).chain(factories) {
+            let header = body.signature(def, span).map_or(String::new(), |signature| body.header_text(&signature));
+            let signature = header.replacen(def.name(), name, 1);
+            listings.push(Listing { name: name.to_owned(), kind, signature, doc: def.item.doc.clone(), span });
         }
         listings
     }
@@ -190,7 +173,7 @@ impl Checker {
             let name = &from.text;
             return Err(LookupError::Refused(format!(
                 "`{name}` is generic; give all its generic arguments, as in '{}::<f32>'",
-                from.values[0].def.name()
+                from.values[0].name().0
             )));
         }
         concrete.into_iter().map(|value| Ok((self.keyed(value)?, value.name().1))).collect()
@@ -217,11 +200,6 @@ impl Checker {
 }
 
 impl Body<'_> {
-    /// The value of a binding; a declared kernel has none.
-    fn constant_or_kernel(&mut self, def: &crate::value::Shared<super::Def>) -> Option<Value> {
-        def.function().is_none().then(|| self.constant_item(def, def.span()).value().cloned().unwrap_or(Value::Unknown))
-    }
-
     fn host_expression(&mut self, syntax: &ast::Expr) -> Vec<KernelValue> {
         if let ast::ExprKind::Path(path) = &syntax.kind
             && let [name] = path.segments.as_slice()
@@ -280,7 +258,7 @@ impl Body<'_> {
             let offers = Self::host_offers(&signature, arguments);
             let reason = match self.fit(&signature, value.arguments.clone(), &offers, &Type::Unknown, true) {
                 Ok(fit) => match fit.inference.problem(&fit.solution, Span::default()) {
-                    Some(open) => format!("{}; spell it out, as in '{}::<..>'", open.message, value.def.name()),
+                    Some(open) => format!("{}; spell it out, as in '{}::<..>'", open.message, value.name().0),
                     None => {
                         values.push(KernelValue {
                             arguments: fit.solution.iter().flatten().cloned().collect(),

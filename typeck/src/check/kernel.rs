@@ -157,27 +157,42 @@ impl Checker {
 }
 
 impl Body<'_> {
+    /// The kernel that a declaration or a binding stands for. A binding with errors has none.
+    pub(super) fn constant_or_kernel(&mut self, def: &Shared<Def>, span: Span) -> Option<KernelValue> {
+        if def.function().is_some() {
+            return Some(KernelValue::of(def, Vec::new()));
+        }
+        match self.constant_item(def, span).value()? {
+            Value::Kernel(bound) => Some(KernelValue::clone(bound)),
+            _ => None,
+        }
+    }
+
     /// The kernels that a path may mean, among those of its name.
     pub(super) fn kernel_values(&mut self, defs: &[Shared<Def>], path: &ast::Path) -> Vec<KernelValue> {
         let explicit = self.explicit_generics(&path.generics);
         let (mut values, mut errors) = (Vec::new(), Vec::new());
         for def in defs {
-            if def.function().is_none() {
-                if !explicit.is_empty() {
-                    errors.push(Diagnostic::new(
-                        Code::Arguments,
-                        path.span,
-                        format!("`{}` takes no generic arguments", def.name()),
-                    ));
-                } else if let Some(Value::Kernel(bound)) = self.constant_item(def, path.span).value() {
-                    values.push(KernelValue::clone(bound));
+            let value = match self.constant_or_kernel(def, path.span) {
+                Some(value) if explicit.is_empty() => value,
+                Some(value) if value.arguments.is_empty() && (def.function().is_some() || !value.is_concrete()) => {
+                    let Some(signature) = self.signature(&value.def, path.span) else { continue };
+                    match self.leading_generics(&signature, &explicit, path.span) {
+                        Ok(arguments) => KernelValue { arguments, ..value },
+                        Err(error) => {
+                            errors.push(*error);
+                            continue;
+                        }
+                    }
                 }
-            } else if let Some(signature) = self.signature(def, path.span) {
-                match self.leading_generics(&signature, &explicit, path.span) {
-                    Ok(arguments) => values.push(KernelValue::of(def, arguments)),
-                    Err(error) => errors.push(*error),
+                Some(_) => {
+                    let message = format!("`{}` takes no generic arguments", def.name());
+                    errors.push(Diagnostic::new(Code::Arguments, path.span, message));
+                    continue;
                 }
-            }
+                None => continue,
+            };
+            values.push(value);
         }
         errors.into_iter().take(usize::from(values.is_empty())).for_each(|error| self.report(error));
         self.note(last_name(path).span, values.first().map(|value| value.name().1), NameKind::Kernel, None);
@@ -235,22 +250,12 @@ impl Body<'_> {
         if !top_level {
             kernel.binding = kernel.binding.filter(|_| key.is_none());
             kernel.renamed = key.or(kernel.renamed);
-        } else if kernel.is_concrete() {
-            kernel.binding = Some((name.clone(), key));
-            let compiled = self.checker.compile(&kernel.def, &kernel.arguments);
-            self.inherit(&compiled.findings, &kernel.def, &[], value.span);
         } else {
-            let generic = kernel.def.name();
-            let error = Diagnostic::new(
-                Code::CannotInfer,
-                value.span,
-                format!("`{generic}` is generic, and a binding needs one instance of it"),
-            );
-            return self.fail(
-                error
-                    .label(kernel.def.span(), "declared here")
-                    .help(format!("give all its generic arguments: `{generic}::<..>`")),
-            );
+            kernel.binding = Some((name.clone(), key));
+            if kernel.is_concrete() {
+                let compiled = self.checker.compile(&kernel.def, &kernel.arguments);
+                self.inherit(&compiled.findings, &kernel.def, &[], value.span);
+            }
         }
         Expr::known(Value::Kernel(Shared::new(kernel)), Type::Kernel, expr.span)
     }
