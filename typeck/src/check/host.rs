@@ -10,7 +10,7 @@ use super::header::{ParamPattern, Signature};
 use super::message::quoted;
 use super::overload::{Misfit, Offer, Supply, best};
 use super::{Body, Checker, KernelValue};
-use crate::types::{Argument, Len, Memory, Type};
+use crate::types::{Argument, Len, Memory, Type, commas};
 use crate::value::Value;
 use crate::{Candidates, HostArgument, HostParam, HostType, Listing, ListingKind, LookupError};
 
@@ -250,6 +250,17 @@ impl Body<'_> {
         arguments.iter().map(offer).collect()
     }
 
+    /// Why an array does not fit its parameter, if its rank is the reason.
+    fn wrong_rank(&self, signature: &Signature, argument: &HostArgument) -> Option<String> {
+        let at = signature.params.iter().position(|param| *param.name.text == argument.name && !param.any_rank)?;
+        let memory = signature.params[at].ty.memory()?;
+        let (wanted, given) = (memory.dims.len() + element_rank(&memory.element), argument.shape.len());
+        let declared = self.spelt(signature.def.function()?.params[at].ty.span);
+        let (name, shape) = (&argument.name, commas(&argument.shape));
+        (given.max(1) != wanted)
+            .then(|| format!("`{name}` must be `{declared}`, but got the shape ({shape}), of rank {given} and not {wanted}"))
+    }
+
     /// The best of the candidates for these arguments, with their generics inferred.
     fn choose(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Vec<KernelValue>, String> {
         let (mut fits, mut values, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
@@ -268,6 +279,9 @@ impl Body<'_> {
                         continue;
                     }
                 },
+                Err(Misfit::Type { argument, .. }) if let Some(reason) = self.wrong_rank(&signature, &arguments[argument]) => {
+                    reason
+                }
                 Err(misfit) => {
                     let advice = host_advice(&misfit, arguments);
                     let error = self.explain(misfit, &signature, &offers, Span::default());

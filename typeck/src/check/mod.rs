@@ -322,6 +322,11 @@ impl Body<'_> {
         self.checker.modules.sources.text(span)
     }
 
+    /// Source text for a message: on one line, without comments, and with single spaces.
+    fn spelt(&self, span: Span) -> String {
+        kern_grammar::one_line(self.text(span))
+    }
+
     fn report(&mut self, finding: impl Into<Finding>) {
         let finding = finding.into();
         self.errors += usize::from(finding.diagnostic.is_error());

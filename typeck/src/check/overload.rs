@@ -265,8 +265,7 @@ impl Body<'_> {
     pub(super) fn header_text(&self, signature: &Signature) -> String {
         let def = &signature.def;
         let span = def.function().map_or(def.span(), |function| Span { end: function.body.span.start, ..def.span() });
-        let words: Vec<_> = self.text(span).split_whitespace().collect();
-        words.join(" ").replace("( ", "(").replace(", )", ")")
+        self.spelt(span)
     }
 
     pub(super) fn explain(&self, misfit: Misfit, signature: &Signature, offers: &[Offer], span: Span) -> Diagnostic {
@@ -315,8 +314,8 @@ impl Body<'_> {
                     "a function".to_owned()
                 };
                 let position = positions(signature, offers).map_or(0, |positions| positions[argument]);
-                let declared = def.function().map_or("_", |function| self.text(function.params[position].ty.span));
-                let wanted = if wanted.parts().unknown { declared.to_owned() } else { wanted.to_string() };
+                let declared = def.function().map_or("_".into(), |function| self.spelt(function.params[position].ty.span));
+                let wanted = if wanted.parts().unknown { declared } else { wanted.to_string() };
                 let message =
                     format!("`{callee}` takes `{wanted}` for `{}`, but is given {found}", params[position].name.text);
                 Diagnostic::new(Code::Mismatch, offers[argument].span, message)
