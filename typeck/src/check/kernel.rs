@@ -76,7 +76,7 @@ impl KernelValue {
         let named = self.binding.as_ref().and_then(|(_, key)| key.as_ref()).or(self.renamed.as_ref()).or(declared);
         match (named, &self.binding, &self.factory) {
             (Some(key), ..) => key.clone(),
-            (None, None, Some(factory)) if self.def.is_nested => format!("{factory}__{}", self.def.name()),
+            (None, None, Some(factory)) if self.def.block.is_some() => format!("{factory}__{}", self.def.name()),
             _ => self.name().0.to_owned(),
         }
     }

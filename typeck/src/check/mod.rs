@@ -61,7 +61,8 @@ pub struct Def {
     pub item: Arc<ast::Item>,
     pub module: FileId,
     environment: Scope,
-    is_nested: bool,
+    /// The block that it stands in, if it is not at the top level.
+    block: Option<Span>,
 }
 
 /// A generic item with its generics' values.

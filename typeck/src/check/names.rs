@@ -176,7 +176,14 @@ impl Body<'_> {
         let nested = self.scope.bindings(name).filter(|_| matches!(qualifier, Qualifier::None));
         let nested =
             nested.filter_map(|binding| if let Meaning::Item(def) = &binding.meaning { Some(def) } else { None });
-        let mut defs: Vec<_> = nested.take(1).cloned().collect();
+        let mut defs: Vec<Shared<Def>> = Vec::new();
+        // The functions of one block overload, and hide all others.
+        for def in nested {
+            if defs.first().is_some_and(|first| !first.is_function() || !def.is_function() || first.block != def.block) {
+                break;
+            }
+            defs.push(def.clone());
+        }
         if defs.first().is_none_or(|def| def.is_kernel()) {
             for entry in self.entries(qualifier, name, false) {
                 defs.push(entry.def()?.clone());

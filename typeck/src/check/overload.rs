@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kern_frontend::{Code, Diagnostic, Modules, nearest};
 use kern_grammar::{Span, ast};
 
-use super::Body;
+use super::{Body, Def};
 use super::convert::describe;
 use super::header::{GenericKind, ParamPattern, Signature};
 use super::infer::{Inference, Solution};
@@ -202,6 +202,11 @@ pub fn best(fits: &[Fit]) -> Vec<usize> {
         let is_narrowest = |a: &usize| rest.iter().all(|b| a == b || accepts_all(&fits[*b], &fits[*a]));
         let narrowest: Vec<_> = rest.iter().copied().filter(is_narrowest).collect();
         rest = if narrowest.is_empty() { rest } else { narrowest };
+    }
+    // In a body, a function hides an earlier one that it ties with, as a `let` would.
+    let is_nested = |def: &Def| def.block.is_some() && def.is_function();
+    if rest.iter().all(|at| is_nested(&fits[*at].signature.def)) {
+        rest.truncate(1);
     }
     let is_own = |at: &usize| fits[*at].signature.def.module != Modules::PRELUDE;
     if rest.iter().any(is_own) {

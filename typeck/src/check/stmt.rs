@@ -23,7 +23,7 @@ impl Body<'_> {
         for stmt in &block.stmts {
             self.lint_unreachable(exit.take(), stmt.span);
             let constant_ifs = self.constant_ifs;
-            let expr = self.stmt(stmt);
+            let expr = self.stmt(stmt, block.span);
             if expr.ty == Type::Never && end != Type::Never {
                 end = Type::Never;
                 exit = Some(stmt.span).filter(|_| constant_ifs == self.constant_ifs);
@@ -81,7 +81,7 @@ impl Body<'_> {
         Expr { ty: ty.clone(), ..self.fail(error) }
     }
 
-    fn stmt(&mut self, stmt: &ast::Stmt) -> Expr {
+    fn stmt(&mut self, stmt: &ast::Stmt, block: Span) -> Expr {
         match &stmt.kind {
             ast::StmtKind::Let { pattern, ty, value } => self.let_stmt(pattern, ty.as_ref(), value),
             ast::StmtKind::Shared { attributes, name, ty } => self.shared(attributes, name, ty, stmt.span),
@@ -93,7 +93,7 @@ impl Body<'_> {
                 checked
             }
             ast::StmtKind::Item(item) => {
-                self.nested_item(item);
+                self.nested_item(item, block);
                 Expr::unit(stmt.span)
             }
             ast::StmtKind::Error => {
@@ -215,7 +215,7 @@ impl Body<'_> {
     }
 
     /// An item among statements. It is visible from there on, and sees the constants before it.
-    fn nested_item(&mut self, item: &Arc<ast::Item>) {
+    fn nested_item(&mut self, item: &Arc<ast::Item>, block: Span) {
         self.check_item_attributes(item);
         let Some(name) = item.name() else {
             if matches!(item.kind, ast::ItemKind::Use(_)) {
@@ -243,7 +243,7 @@ impl Body<'_> {
                     item: item.clone(),
                     module: self.module,
                     environment: self.snapshot(),
-                    is_nested: true,
+                    block: Some(block),
                 });
                 if def.is_kernel() && self.mode == Mode::Function {
                     let error = Diagnostic::new(
