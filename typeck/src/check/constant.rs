@@ -3,24 +3,15 @@
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
-use super::{Body, Checker, Def, Mode};
+use super::{Body, Def, Mode};
 use crate::eval::{Evaluator, Stop};
 use crate::limits;
 use crate::tree::Expr;
 use crate::types::Type;
 use crate::value::{Shared, Value};
 
-/// What may be spent on finding out whether code that could also run in the kernel is a constant.
-pub const TRIAL_STEPS: u64 = limits::STEPS / 25;
 /// A constant of up to this many scalars does not count towards [`limits::CONSTANT_SCALARS`].
 const SMALL_CONSTANT: u64 = 16;
-
-impl Checker {
-    /// What the next trial may spend. It is little once many have been in vain, so that checking stays quick.
-    fn trial_steps(&self) -> u64 {
-        self.futile_steps.clamp(TRIAL_STEPS / 200, TRIAL_STEPS).min(self.steps)
-    }
-}
 
 impl Body<'_> {
     /// The value of an expression if it is a constant, which may be an unknown one.
@@ -34,12 +25,13 @@ impl Body<'_> {
         if !expr.constant {
             return None;
         }
-        let steps = self.checker.trial_steps();
+        let steps = self.checker.budget.trial_steps(self.failed_trials);
         match Evaluator::new(steps, false).eval(expr, &mut self.frame) {
             Ok(value) => Some(value),
             Err(Stop::Unknown | Stop::Failed) => Some(Value::Unknown),
             Err(Stop::OutOfSteps) => {
-                self.checker.futile_steps = self.checker.futile_steps.saturating_sub(steps);
+                self.failed_trials += 1;
+                self.checker.budget.count_failed_trial(steps);
                 None
             }
             Err(_) => None,
@@ -56,7 +48,7 @@ impl Body<'_> {
 
     /// Runs an expression, and reports why if that fails. A `break`, `continue` or `return` is handed on.
     pub(super) fn evaluate(&mut self, expr: &Expr, what: &str) -> Result<Value, Stop> {
-        let steps = if let Mode::FactoryRun { steps } = self.mode { steps } else { self.checker.steps };
+        let steps = if let Mode::FactoryRun { steps } = self.mode { steps } else { self.checker.budget.steps };
         let mut evaluator = Evaluator::new(steps, true);
         let outcome = evaluator.eval(expr, &mut self.frame);
         if let Mode::FactoryRun { steps } = &mut self.mode {
@@ -96,8 +88,7 @@ impl Body<'_> {
     }
 
     pub(super) fn out_of_steps(&mut self, span: Span) -> Diagnostic {
-        // The program is wrong by now, so the rest of it need not take as long.
-        self.checker.steps = limits::STEPS / 500;
+        self.checker.budget.shorten_evaluations();
         Diagnostic::new(
             Code::StepLimit,
             span,
@@ -119,12 +110,9 @@ impl Body<'_> {
         let expr = self.settle_default(expr);
         let ty = if expr.ty.memory().is_some() { Type::Unknown } else { expr.ty.clone() };
         // Small constants are bounded by the text, and one that only names another shares its memory.
-        if ty.size() > SMALL_CONSTANT && expr.value().is_none() {
-            self.checker.constant_scalars += ty.size();
-            if self.checker.constant_scalars > limits::CONSTANT_SCALARS {
-                let message = format!("the program's constants pass the limit of {} scalars", limits::CONSTANT_SCALARS);
-                return Expr { ty, ..self.error(Code::Limit, expr.span, message) };
-            }
+        if ty.size() > SMALL_CONSTANT && expr.value().is_none() && !self.checker.budget.admits_constant(ty.size()) {
+            let message = format!("the program's constants pass the limit of {} scalars", limits::CONSTANT_SCALARS);
+            return Expr { ty, ..self.error(Code::Limit, expr.span, message) };
         }
         match self.evaluate(&expr, "the value of a `const`") {
             Ok(value) => Expr::known(value, ty, expr.span),

@@ -31,8 +31,8 @@ impl Body<'_> {
             ));
             return (failed, Vec::new());
         }
-        let (Some(function), true) = (key.def.function(), self.may_descend(span)) else { return (failed, Vec::new()) };
-        let steps = if let Mode::FactoryRun { steps } = self.mode { steps } else { self.checker.steps };
+        let (Some(function), true) = (key.def.function(), self.may_nest(span)) else { return (failed, Vec::new()) };
+        let steps = if let Mode::FactoryRun { steps } = self.mode { steps } else { self.checker.budget.steps };
         self.checker.running_factories.push(key.clone());
         let mut body = self.checker.body_of(&key.def, &key.generics);
         body.mode = Mode::FactoryRun { steps };

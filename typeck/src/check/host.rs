@@ -121,6 +121,7 @@ impl Checker {
     }
 
     pub fn find(&mut self, text: &str) -> Result<Candidates, LookupError> {
+        self.renew_budget();
         let text = text.trim();
         let values =
             if super::key_error(text).is_none() { self.find_named(text)? } else { self.find_expression(text)? };
@@ -168,6 +169,7 @@ impl Checker {
     }
 
     pub fn concrete(&mut self, from: &Candidates) -> Result<Vec<(Arc<Kernel>, Span)>, LookupError> {
+        self.renew_budget();
         let concrete: Vec<_> = from.values.iter().filter(|value| value.is_concrete()).collect();
         if concrete.is_empty() {
             let name = &from.text;
@@ -180,6 +182,7 @@ impl Checker {
     }
 
     pub fn select(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Arc<Kernel>, LookupError> {
+        self.renew_budget();
         if let [only] = from.values.as_slice()
             && only.is_concrete()
         {

@@ -238,7 +238,7 @@ impl Body<'_> {
                 );
             }
         }
-        if self.errors > errors || instance.height >= crate::limits::CALL_DEPTH && !self.may_descend(span) {
+        if self.errors > errors || instance.height >= crate::limits::CALL_DEPTH && !self.may_nest(span) {
             return failed(instance.result.clone());
         }
         let ty = shape.as_ref().map_or(instance.result.clone(), |shape| shape.with_leaf(instance.result.clone()));

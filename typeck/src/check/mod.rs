@@ -4,6 +4,7 @@
 //! [`Body`] checks one function, kernel or constant, with its generics bound. There is one way to do that: a generic
 //! item is checked where it is defined by binding its generics to each type they admit, and to unknown constants.
 
+mod budget;
 mod builtin;
 mod call;
 mod closure;
@@ -35,14 +36,15 @@ mod type_expr;
 
 use std::sync::Arc;
 
+pub use budget::TRIAL_STEPS;
 pub use builtin::{BUILTINS, BuiltinFunction};
 pub use closure::ClosureSource;
-pub use constant::TRIAL_STEPS;
 use kern_frontend::{Code, Diagnostic, Modules};
 use kern_grammar::{FileId, Span, ast};
 pub use kernel::{CompiledKernel, KernelInstance, KernelValue, key_error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::budget::Budget;
 use self::control::LoopState;
 use self::header::Signature;
 use self::instance::{Duty, Instance, InstanceKey};
@@ -83,12 +85,9 @@ pub struct Checker {
     running_factories: Vec<InstanceKey>,
     /// How many bodies are being checked, each for the one before.
     depth: usize,
-    /// What one evaluation may spend.
-    steps: u64,
-    /// What the program may still spend on trials that run out of steps.
-    futile_steps: u64,
-    /// The scalars in all constants so far.
-    constant_scalars: u64,
+    budget: Budget,
+    /// Whether the host has asked for a kernel yet.
+    has_served: bool,
     usages: FxHashMap<Span, Usage>,
     findings: Vec<Finding>,
     has_errors: bool,
@@ -146,6 +145,8 @@ pub struct Body<'c> {
     closures: Vec<OpenClosure>,
     /// How many `if`s on constants have been met.
     constant_ifs: usize,
+    /// How many expressions took too long to tell whether they are constants.
+    failed_trials: u32,
     /// Whether this is a branch of an `if` on an unknown constant, or comes after one that leaves.
     undecided: bool,
     /// The longest chain of calls that starts here.
@@ -226,9 +227,8 @@ impl Checker {
             kernels: FxHashMap::default(),
             running_factories: Vec::new(),
             depth: 0,
-            steps: limits::STEPS,
-            futile_steps: limits::STEPS,
-            constant_scalars: 0,
+            budget: Budget::default(),
+            has_served: false,
             usages: FxHashMap::default(),
             index: Index::default(),
             indexed_names: FxHashMap::default(),
@@ -286,6 +286,7 @@ impl Checker {
             loops: Vec::new(),
             closures: Vec::new(),
             constant_ifs: 0,
+            failed_trials: 0,
             undecided: false,
             height: 0,
             allows_unused: false,
@@ -367,16 +368,24 @@ impl Body<'_> {
         self.checker.publish(findings);
     }
 
-    /// Whether this may ask for another body to be checked; if not, it says so.
+    /// Whether this may ask for another body to be checked and kept; if not, it says so.
     fn may_descend(&mut self, span: Span) -> bool {
-        let message = if self.checker.depth.max(self.height) >= limits::CALL_DEPTH {
-            format!("calls and definitions are nested past the limit of {}", limits::CALL_DEPTH)
-        } else if self.checker.instances.len() + self.checker.types.len() >= limits::INSTANCES {
-            format!("the program passes the limit of {} instances of functions and types", limits::INSTANCES)
-        } else {
-            return true;
-        };
-        self.error(Code::Limit, span, message);
-        false
+        let made = self.checker.instances.len() + self.checker.types.len();
+        if !self.checker.budget.admits_instances(made) {
+            let message = format!("the program passes the limit of {} instances of functions and types", limits::INSTANCES);
+            self.error(Code::Limit, span, message);
+            return false;
+        }
+        self.may_nest(span)
+    }
+
+    /// Whether calls may go one deeper; if not, it says so.
+    fn may_nest(&mut self, span: Span) -> bool {
+        let is_shallow = self.checker.depth.max(self.height) < limits::CALL_DEPTH;
+        if !is_shallow {
+            let message = format!("calls and definitions are nested past the limit of {}", limits::CALL_DEPTH);
+            self.error(Code::Limit, span, message);
+        }
+        is_shallow
     }
 }
