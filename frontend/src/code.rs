@@ -3,6 +3,7 @@
 macro_rules! codes {
     ($($variant:ident = $id:literal $title:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
         pub enum Code { $(#[doc = $title] $variant,)* }
 
         impl Code {
@@ -90,6 +91,10 @@ codes! {
     NoInstance = "W0009" "Generic kernel is not exported",
     SameKey = "W0010" "Kernels share a name",
     NoEffect = "W0011" "Statement has no effect",
+    Underflow = "W0012" "Literal becomes zero",
+    RoundedLiteral = "W0013" "Literal is rounded before it is widened",
+    Race = "W0014" "Threads update one element at once",
+    UncheckedName = "W0015" "Unknown name in a branch that is not taken",
 }
 
 impl Code {

@@ -126,8 +126,8 @@ impl Checker {
         let (key, instance) = (body.key_attribute(&def.item), body.kernel_instance(def));
         let (mut findings, tentative) = (body.take_findings(), body.tentative);
         drop(body);
-        let lowered = instance.map(|instance| lower::kernel(self, &instance, tentative));
-        let kernel = lowered.and_then(|lowered| lowered.map_err(|errors| findings.extend(errors)).ok());
+        let (kernel, found) = instance.map(|instance| lower::kernel(self, &instance, tentative)).unwrap_or_default();
+        findings.extend(found);
         let compiled = Arc::new(CompiledKernel { kernel: kernel.map(Arc::new), key, findings });
         self.kernels.insert(applied, compiled.clone());
         compiled

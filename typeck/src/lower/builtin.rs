@@ -6,6 +6,7 @@ use kern_ir::{BinaryOp, FaultKind, Group, Input, Message, Op, Scalar, Stmt};
 
 use super::divergence::Origin;
 use super::memory::{Region, View};
+use super::operators::Operator;
 use super::place::{Place, assemble};
 use super::{Frame, Halt, Lowered, Lowering, Val};
 use crate::tree::{Builtin, Expr, ExprKind};
@@ -192,6 +193,10 @@ impl Lowering<'_> {
             Builtin::RequireUniform(Some((param, name))) => {
                 let (call, loc) = (loc, frame.origins.get(param).copied().unwrap_or(loc));
                 self.controls.entry(loc).or_insert_with(|| (name.clone(), call));
+                if let Type::Function(ty) = &arguments[1].ty {
+                    let (function, ty, group) = (values[1].clone(), ty.clone(), group_of(&arguments[0])?);
+                    self.operators.push(Operator { function, ty, group, loc, call });
+                }
                 let values = if matches!(values[1], Val::Static(_)) { Vec::new() } else { self.scalars(&values[1]) };
                 Stmt::RequireUniform { group: group_of(&arguments[0])?, values, loc }
             }

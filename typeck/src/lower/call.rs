@@ -8,7 +8,7 @@ use kern_grammar::Span;
 use super::place::Place;
 use super::{Frame, Halt, Lowered, Lowering, Val};
 use crate::limits;
-use crate::tree::{Closure, Expr, ExprKind, Operation, Routine};
+use crate::tree::{Closure, Expr, ExprKind, LocalId, Operation, Routine};
 use crate::value::Value;
 
 impl Lowering<'_> {
@@ -104,7 +104,16 @@ impl Lowering<'_> {
         call: &Expr,
         frame: &mut Frame,
     ) -> Lowered {
-        let (mut closure, captures) = match self.expr(function, frame)? {
+        let function = self.expr(function, frame)?;
+        let (closure, captures) = self.open_function(function)?;
+        let mut callee = self.callee(&closure.routine, call, false, frame)?;
+        callee.locals.extend(captures);
+        self.enter(callee, arguments, frame)
+    }
+
+    /// The code of a function value, and the locals that it starts with.
+    pub(super) fn open_function(&mut self, function: Val) -> Lowered<(Arc<Closure>, Vec<(LocalId, Place)>)> {
+        let (mut closure, captures) = match function {
             Val::Function(closure, captures) => (closure, captures),
             Val::Static(Value::Function(function)) => {
                 (function.closure.clone(), function.captures.iter().cloned().map(Val::Static).collect())
@@ -120,8 +129,7 @@ impl Lowering<'_> {
                 (_, findings) => return Err(Halt::Failed(findings)),
             }
         }
-        let mut callee = self.callee(&closure.routine, call, false, frame)?;
-        callee.locals.extend(closure.captures.iter().copied().zip(captures.iter().cloned().map(Place::Value)));
-        self.enter(callee, arguments, frame)
+        let locals = closure.captures.iter().copied().zip(captures.iter().cloned().map(Place::Value)).collect();
+        Ok((closure, locals))
     }
 }

@@ -1,9 +1,9 @@
 //! The errors of the uniformity proof.
 
-use kern_frontend::{Code, Diagnostic};
-use kern_grammar::{FileId, Span};
+use kern_frontend::{Code, Diagnostic, Modules};
+use kern_grammar::Span;
 use kern_ir::uniformity::{Uniformity, Violation};
-use kern_ir::{Group, Kernel, Loc, Place};
+use kern_ir::{Group, Kernel, Loc};
 use rustc_hash::FxHashSet;
 
 use super::{Lowering, Val};
@@ -17,15 +17,6 @@ pub enum Origin {
     Load,
     Atomic,
     Collective,
-}
-
-pub fn span_of(place: &Place) -> Span {
-    Span { file: FileId(place.file), start: place.start, end: place.end }
-}
-
-/// The place in the kernel's own body through which `loc` is reached.
-fn outermost(kernel: &Kernel, loc: Loc) -> Span {
-    span_of(kernel.calls(loc).last().unwrap_or(&kernel.places[0]))
 }
 
 impl Lowering<'_> {
@@ -47,26 +38,29 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn prove_uniformity(&mut self, kernel: &Kernel) -> Vec<Finding> {
-        let uniformity = Uniformity::of(kernel);
+    /// The place in the kernel's own body through which `loc` is reached.
+    fn outermost(&self, loc: Loc) -> Span {
+        self.spans(loc).last().unwrap_or(self.name)
+    }
+
+    pub(super) fn prove_uniformity(&mut self, kernel: &Kernel, uniformity: &Uniformity) -> Vec<Finding> {
         for (span, scalars) in &self.uses {
             let group = scalars.iter().map(|scalar| uniformity.value(*scalar)).min();
             self.checker.index.uniformity.push((*span, group.unwrap_or(Group::Block)));
         }
+        let mut violations: Vec<_> = uniformity.violations().collect();
+        violations.iter_mut().for_each(|violation| self.blame_call(violation));
+        violations.extend(self.varying_operators(kernel));
         // One call holds many duties, and fails them all for one reason. The library's own follow from the user's.
         let (mut calls, mut arguments) = (FxHashSet::default(), FxHashSet::default());
         let is_news = |violation: &Violation| {
-            let mut places = kernel.calls(violation.loc);
-            let is_argument =
-                !violation.is_control && places.next().is_some_and(|place| !kernel.source(place).standard);
-            let place = outermost(kernel, violation.loc);
+            let is_users = self.spans(violation.loc).next().is_some_and(|span| !self.checker.is_standard(span.file));
+            let (is_argument, place) = (!violation.is_control && is_users, self.outermost(violation.loc));
             let follows = calls.iter().any(|call: &Span| call.contains(place))
                 || !is_argument && arguments.iter().any(|argument| place.contains(*argument));
             !follows && if is_argument { &mut arguments } else { &mut calls }.insert(place)
         };
-        let mut violations: Vec<_> = uniformity.violations().collect();
-        violations.iter_mut().for_each(|violation| self.blame_call(violation));
-        violations.into_iter().filter(is_news).map(|violation| self.explain(kernel, &violation).into()).collect()
+        violations.into_iter().filter(is_news).map(|violation| self.explain(&violation).into()).collect()
     }
 
     /// A group that does not reach a collective together is to blame at the call, not at its argument.
@@ -76,17 +70,18 @@ impl Lowering<'_> {
         }
     }
 
-    fn explain(&self, kernel: &Kernel, violation: &Violation) -> Diagnostic {
-        let user = |loc: Loc| span_of(kernel.user_place(loc));
-        let text = |span: Span| self.checker.modules.sources.text(span);
-        let (primary, inner) = (outermost(kernel, violation.loc), user(violation.loc));
+    fn explain(&self, violation: &Violation) -> Diagnostic {
+        let user = |loc: Loc| self.user_place(loc);
+        let (primary, inner) = (self.outermost(violation.loc), user(violation.loc));
         let group = match violation.group {
             Group::Block => "block".to_owned(),
             Group::Warp(32) => "warp".to_owned(),
             Group::Warp(width) => format!("group of {width}"),
         };
         let mut error = if violation.is_control {
-            let what = if text(inner).starts_with("barrier") { "barrier" } else { "collective" };
+            // The prelude has nothing else that a group must reach together.
+            let is_barrier = self.spans(violation.loc).next().is_some_and(|span| span.file == Modules::PRELUDE);
+            let what = if is_barrier { "barrier" } else { "collective" };
             let error = Diagnostic::new(
                 Code::Divergent,
                 primary,

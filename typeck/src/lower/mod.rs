@@ -7,20 +7,25 @@ mod call;
 mod control;
 mod divergence;
 mod memory;
+mod operators;
 mod place;
+mod races;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use kern_frontend::{Code, Diagnostic};
-use kern_grammar::Span;
+use kern_grammar::{FileId, Span};
+use kern_ir::uniformity::Uniformity;
 use kern_ir::{
     self as ir, BufferId, Builder, Check, FaultKind, Input, Loc, Message, Op, ParamKind, Scalar, Storage, Var,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::control::Target;
 use self::memory::{Region, SharedLayout, View};
+use self::operators::Operator;
 use self::place::Place;
 use crate::check::{Checker, Finding, KernelInstance, Launch, TRIAL_STEPS};
 use crate::eval::{self, Evaluator};
@@ -69,6 +74,8 @@ struct Lowering<'c> {
     checker: &'c mut Checker,
     b: Builder,
     launch: Launch,
+    /// The kernel's name in its declaration.
+    name: Span,
     places: Vec<ir::Place>,
     locs: FxHashMap<(Span, Option<Loc>), Loc>,
     shared: SharedLayout,
@@ -77,6 +84,10 @@ struct Lowering<'c> {
     origins: FxHashMap<ir::Value, (Loc, divergence::Origin)>,
     /// For each argument that the library requires to be uniform, its parameter's name and the place that asks.
     controls: FxHashMap<Loc, (Arc<str>, Loc)>,
+    /// The functions that a group must agree on.
+    operators: Vec<Operator>,
+    /// The targets of `+=` and its kin.
+    updates: FxHashSet<Loc>,
     /// For the editor: each use of a variable, and its scalars.
     uses: Vec<(Span, Vec<ir::Value>)>,
     /// What may still be spent on evaluating calls whose arguments are constants.
@@ -121,19 +132,22 @@ impl<'r> Frame<'r> {
 }
 
 /// Lowers a kernel and proves its uniformity. If it is `tentative`, an unknown constant is no error.
-pub fn kernel(checker: &mut Checker, instance: &KernelInstance, tentative: bool) -> Result<ir::Kernel, Vec<Finding>> {
+pub fn kernel(checker: &mut Checker, instance: &KernelInstance, tentative: bool) -> (Option<ir::Kernel>, Vec<Finding>) {
     let kernel =
         ir::Kernel { signature: instance.signature.clone(), unchecked: instance.unchecked, ..Default::default() };
     let mut lowering = Lowering {
         checker,
         b: Builder::new(kernel),
         launch: instance.launch,
+        name: instance.name,
         places: Vec::new(),
         locs: FxHashMap::default(),
         shared: SharedLayout::default(),
         tables: FxHashMap::default(),
         origins: FxHashMap::default(),
         controls: FxHashMap::default(),
+        operators: Vec::new(),
+        updates: FxHashSet::default(),
         uses: Vec::new(),
         trial_steps: TRIAL_STEPS,
     };
@@ -144,9 +158,9 @@ pub fn kernel(checker: &mut Checker, instance: &KernelInstance, tentative: bool)
                 instance.name,
                 "this kernel depends on a constant whose value is not known",
             );
-            Err(vec![error.help("a `const` or a factory's own code cannot use the shape of a block").into()])
+            (None, vec![error.help("a `const` or a factory's own code cannot use the shape of a block").into()])
         }
-        Err(Halt::Failed(findings)) => Err(findings),
+        Err(Halt::Failed(findings)) => (None, findings),
         _ => lowering.finish(),
     }
 }
@@ -174,20 +188,48 @@ impl Lowering<'_> {
         self.run(&mut frame)
     }
 
-    fn finish(mut self) -> Result<ir::Kernel, Vec<Finding>> {
+    fn finish(mut self) -> (Option<ir::Kernel>, Vec<Finding>) {
         self.shared.finish(&mut self.b.kernel);
-        let source = |file: &kern_frontend::File| ir::Source {
-            path: file.path.display().to_string(),
-            portable_path: file.portable_path.clone(),
-            text: file.text.clone(),
-            standard: file.standard,
-        };
-        let mut kernel = std::mem::replace(&mut self.b, Builder::new(ir::Kernel::default())).finish();
-        kernel.sources = Arc::new(self.checker.modules.sources.files().iter().map(source).collect());
-        kernel.places = Arc::new(std::mem::take(&mut self.places));
+        let mut kernel = self.take_kernel();
         debug_assert_eq!(kernel.verify(), Ok(()), "{kernel}");
-        let errors = if self.launch == Launch::Flat { Vec::new() } else { self.prove_uniformity(&kernel) };
-        if errors.is_empty() { Ok(kernel) } else { Err(errors) }
+        let warnings = self.certain_races(&kernel);
+        if self.launch != Launch::Flat {
+            let uniformity = Uniformity::of(&kernel);
+            let errors = self.prove_uniformity(&kernel, &uniformity);
+            if !errors.is_empty() {
+                return (None, errors);
+            }
+            kernel = uniformity.count_iterations(&kernel).unwrap_or(kernel);
+        }
+        (Some(kernel), warnings)
+    }
+
+    /// Ends the builder's kernel. It gets the places so far, and only the files that those lie in: each expression
+    /// that the host has ever asked for is a file.
+    fn take_kernel(&mut self) -> ir::Kernel {
+        let files: BTreeSet<_> = self.places.iter().map(|place| place.file).collect();
+        let files = Vec::from_iter(files);
+        let source = |id: &u32| {
+            let file = self.checker.modules.sources.file(FileId(*id));
+            let (path, portable_path) = (file.path.display().to_string(), file.portable_path.clone());
+            ir::Source { path, portable_path, text: file.text.clone(), standard: file.standard }
+        };
+        let renumbered =
+            |place: &ir::Place| ir::Place { file: files.partition_point(|id| *id < place.file) as u32, ..place.clone() };
+        let kernel = std::mem::replace(&mut self.b, Builder::new(ir::Kernel::default())).finish();
+        let (sources, places) = (files.iter().map(source).collect(), self.places.iter().map(renumbered).collect());
+        ir::Kernel { sources: Arc::new(sources), places: Arc::new(places), ..kernel }
+    }
+
+    /// The span of `loc`, and then of each call that led to it.
+    fn spans(&self, loc: Loc) -> impl Iterator<Item = Span> {
+        let places = std::iter::successors(Some(&self.places[loc.index()]), |it| Some(&self.places[it.caller?.index()]));
+        places.map(|place| Span { file: FileId(place.file), start: place.start, end: place.end })
+    }
+
+    /// The innermost place on the way to `loc` that the user wrote.
+    fn user_place(&self, loc: Loc) -> Span {
+        self.spans(loc).find(|span| !self.checker.is_standard(span.file)).unwrap_or(self.name)
     }
 
     fn loc(&mut self, span: Span, frame: &Frame) -> Loc {
@@ -207,8 +249,7 @@ impl Lowering<'_> {
 
     /// The innermost place on the way to `span` that the user wrote.
     fn user_span(&self, span: Span, frame: &Frame) -> Span {
-        let calls = std::iter::successors(frame.call, |loc| self.places[loc.index()].caller);
-        let mut spans = [span].into_iter().chain(calls.map(|loc| divergence::span_of(&self.places[loc.index()])));
+        let mut spans = [span].into_iter().chain(frame.call.into_iter().flat_map(|call| self.spans(call)));
         spans.find(|span| !self.checker.is_standard(span.file)).unwrap_or(span)
     }
 
@@ -311,7 +352,7 @@ impl Lowering<'_> {
         if self.b.kernel.values.len() > limits::KERNEL_VALUES || self.places.len() > limits::KERNEL_VALUES {
             let message =
                 format!("with its calls inlined, this kernel passes the limit of {} operations", limits::KERNEL_VALUES);
-            return Err(Diagnostic::new(Code::Limit, divergence::span_of(&self.places[0]), message).into());
+            return Err(Diagnostic::new(Code::Limit, self.name, message).into());
         }
         let is_worth_folding = matches!(expr.kind, ExprKind::Call { .. } | ExprKind::Repeat(_) | ExprKind::Equal(_))
             || expr.ty == Type::Str;
@@ -388,6 +429,10 @@ impl Lowering<'_> {
                 let value = match update {
                     Some(Operation::Join) => return Err(self.only_at_compile_time(&target.ty, span, frame)),
                     Some(operation) => {
+                        if target.bases().any(|base| base.ty.memory().is_some()) {
+                            let loc = self.loc(target.span, frame);
+                            self.updates.insert(loc);
+                        }
                         operands.insert(0, self.read(&place, &target.ty, target.span, frame)?);
                         self.apply(*operation, &operands, span, frame)?
                     }
