@@ -30,6 +30,23 @@ pub fn lex(file: FileId, text: &str) -> Lexed {
     scanner.lexed
 }
 
+/// A piece of source as a message quotes it: on one line, without comments, and with single spaces.
+pub fn one_line(text: &str) -> String {
+    let (mut line, mut last) = (String::new(), None::<Token>);
+    for token in lex(FileId::default(), text).tokens {
+        if let Some(last) = last.filter(|last| last.span.end < token.span.start) {
+            match (last.kind, token.kind) {
+                (Kind::Comma, Kind::CloseParen | Kind::CloseBracket) => _ = line.pop(),
+                (Kind::OpenParen | Kind::OpenBracket, _) | (_, Kind::CloseParen | Kind::CloseBracket | Kind::Comma) => {}
+                _ => line.push(' '),
+            }
+        }
+        line += &text[token.span.start as usize..token.span.end as usize];
+        last = Some(token);
+    }
+    line
+}
+
 struct Scanner<'text> {
     file: FileId,
     lexer: Lexer<'text, Kind>,
@@ -116,6 +133,7 @@ impl Scanner<'_> {
             // Recovery knows this one as C's `!`.
             '~' => return Kind::Unknown,
             '@' if starts_line => return self.foreign_line(),
+            '\'' if let Some(length) = self.label_length() => return self.label(length),
             '\'' if let Some(end) = self.lexer.remainder().find(['\'', '\n'])
                 && let Some(content) = self.lexer.remainder()[..=end].strip_suffix('\'') =>
             {
@@ -137,6 +155,27 @@ impl Scanner<'_> {
             self.report(SyntaxError::syntax(span, format!("unexpected character {shown}")));
         }
         Kind::Unknown
+    }
+
+    /// After a `'`, the length of the rest of Rust's `'outer:` before a loop, or of its `'outer` after an exit.
+    fn label_length(&self) -> Option<usize> {
+        let rest = self.lexer.remainder();
+        let (name, after) = rest.split_at(word_length(rest));
+        let follows_exit = self.lexed.tokens.last().is_some_and(|last| matches!(last.kind, Kind::Break | Kind::Continue));
+        let starts_loop = |text: &str| matches!(&text[..word_length(text)], "for" | "while" | "loop");
+        match after.strip_prefix(':') {
+            _ if name.is_empty() => None,
+            Some(after) if starts_loop(after.trim_start()) => Some(name.len() + 1),
+            _ => (follows_exit && !after.starts_with('\'')).then_some(name.len()),
+        }
+    }
+
+    /// Reports a label, and passes over it as a comment.
+    fn label(&mut self, length: usize) -> Kind {
+        self.lexer.bump(length);
+        let help = "to leave several loops, put them in a function and `return`, or set a flag";
+        self.report(SyntaxError::foreign(self.span(), "Kern has no loop labels").help(help));
+        Kind::Comment
     }
 
     /// Reports a line of C's preprocessor, or a Python comment or decorator, and passes over it as a comment.

@@ -22,7 +22,7 @@ lalrpop_util::lalrpop_mod!(
 );
 
 pub use error::{ErrorKind, Suggestion, SyntaxError};
-pub use lexer::{Lexed, lex};
+pub use lexer::{Lexed, lex, one_line};
 pub use parser::{Parsed, parse_expression, parse_module};
 pub use span::{FileId, Span};
 pub use token::{KEYWORDS, Kind, RESERVED_WORDS, Token};

@@ -12,7 +12,7 @@ use super::overload::flattened;
 use super::place::{memory_of, with_dims};
 use super::type_expr::Explicit;
 use super::{Body, Launch};
-use crate::limits;
+use crate::{NameKind, limits};
 use crate::tree::{Builtin, Expr};
 use crate::types::{Len, Type};
 use crate::value::Value;
@@ -209,11 +209,15 @@ impl Body<'_> {
                 place.span,
                 format!("`{name}` takes one scalar in a writable memory array"),
             );
-            return self.fail(
-                error
-                    .here(format!("this is {}", describe(&place.ty)))
-                    .help(format!("name the element: `{name}(counts[i], ..)`")),
-            );
+            let root = place.root().map(|local| &self.locals[local.0]);
+            let help = match root.filter(|root| root.role == NameKind::Parameter && root.mutable) {
+                Some(param) => format!(
+                    "`{}` is a copy, since `mut` copies a value in and back; pass the array and the index instead",
+                    param.name.text
+                ),
+                None => format!("name the element: `{name}(counts[i], ..)`"),
+            };
+            return self.fail(error.here(format!("this is {}", describe(&place.ty))).help(help));
         }
         let (true, Some(scalar)) = (self.require_writable(&place, "changed atomically"), place.ty.scalar()) else {
             return Expr::error(span);

@@ -125,16 +125,18 @@ impl Body<'_> {
     /// Adds the fix that converts `expr` with `as`, where that would work.
     pub(super) fn suggest_cast(&self, mut error: Diagnostic, expr: &Expr, to: &Type) -> Diagnostic {
         let converts = expr.ty.leaf().scalar().is_some() && to.leaf().scalar().is_some_and(|to| to != Scalar::Bool);
-        if converts && expr.ty.with_leaf(to.leaf().clone()) == *to {
-            let text = self.text(expr.span);
-            let bare = binds_tighter_than_as(text);
+        if let Some(fix) = self.declare_wider(expr, to) {
+            error.fixes.push(fix);
+        } else if converts && expr.ty != *to && expr.ty.with_leaf(to.leaf().clone()) == *to {
+            let text = self.spelt(expr.span);
+            let bare = binds_tighter_than_as(&text);
             let at = |offset| Span { start: offset, end: offset, ..expr.span };
             let mut edits =
                 vec![Edit { span: at(expr.span.end), text: format!("{} as {to}", if bare { "" } else { ")" }) }];
             if !bare {
                 edits.insert(0, Edit { span: at(expr.span.start), text: "(".into() });
             }
-            let message = match (text.len() <= 30 && !text.contains('\n'), bare) {
+            let message = match (text.len() <= 30, bare) {
                 (true, true) => format!("convert it: `{text} as {to}`"),
                 (true, false) => format!("convert it: `({text}) as {to}`"),
                 (false, _) => format!("convert it with `as {to}`"),
@@ -188,6 +190,7 @@ impl Body<'_> {
             });
             return Expr::known(converted.unwrap_or(Value::Unknown), to, span);
         }
+        self.lint_widened_literal(value, &expr, &to);
         // A choice among floats goes straight to the target, to be rounded once.
         let operand_type = match from {
             Type::Float if scalar.is_float() && !computes(&expr) => to,

@@ -278,6 +278,7 @@ impl Body<'_> {
         };
         self.locals[at].ty = ty.clone();
         self.locals[at].mutable = is_mut && ty.memory().is_none();
+        self.locals[at].mut_position = ty.memory().map(|_| param.ty.span.before());
         self.locals[at].spelling = vector_spelling(&param.ty);
         let meaning = match constant {
             _ if *slot == Slot::Absent => Meaning::Absent,

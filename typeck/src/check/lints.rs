@@ -159,7 +159,7 @@ impl Body<'_> {
     pub(super) fn lint_no_effect(&mut self, syntax: &ast::Expr, checked: &Expr) {
         use ast::ExprKind::*;
         let warning = Diagnostic::new(Code::NoEffect, syntax.span, "this statement has no effect");
-        let text = self.text(syntax.span);
+        let text = self.spelt(syntax.span);
         let warning = match &syntax.kind {
             _ if checked.ty.is_silent() || self.errors > 0 => return,
             Path(_) if matches!(checked.ty, crate::types::Type::Function(_)) => {
@@ -168,7 +168,7 @@ impl Body<'_> {
             // `ready && publish()` is an `if` in all but name.
             Binary(ast::BinaryOp::And | ast::BinaryOp::Or, ..) => return,
             Binary(ast::BinaryOp::Eq, ..) => warning.help("`==` compares; to assign, write `=`"),
-            Unary(..) if text.starts_with("--") => warning.help("`--` negates twice; to count down, write `-= 1`"),
+            Unary(ast::UnaryOp::Neg, inner) if matches!(inner.kind, Unary(ast::UnaryOp::Neg, _)) => warning.help("`--` negates twice; to count down, write `-= 1`"),
             Path(_) | Binary(..) | Unary(..) | Cast(..) | Int(..) | Float(..) | Str(_) => {
                 warning.help("its value is dropped: assign it, or remove the statement")
             }

@@ -3,7 +3,7 @@
 //! Literals combine exactly, as `i128` or `f64`, and only the result is converted. Where a run-time index or `if`
 //! chooses among literals, the kernel computes in 64 bits, so that it gets what a constant choice would have got.
 
-use kern_frontend::{Code, Diagnostic};
+use kern_frontend::{Code, Diagnostic, Edit, Fix};
 use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Scalar};
 
@@ -195,6 +195,47 @@ impl Body<'_> {
         }
     }
 
+    /// Whether an expression is an `f32` for want of a context, and would have had more digits as an `f64`.
+    pub(super) fn is_rounded_literal(&mut self, syntax: &ast::Expr, checked: &Expr) -> bool {
+        fn is_exact(value: &Value) -> bool {
+            match value {
+                Value::Float(bits) => f64::from(f64::from_bits(*bits) as f32).to_bits() == *bits,
+                _ => value.items().unwrap_or(&[]).iter().all(is_exact),
+            }
+        }
+        let wide = checked.ty.with_leaf(Scalar::F64.into());
+        match checked.ty.leaf() {
+            Type::Float => !checked.value().is_some_and(is_exact),
+            Type::Scalar(Scalar::F32) => self.takes_any_type(syntax) && self.rehearse(syntax, &wide) == wide,
+            _ => false,
+        }
+    }
+
+    /// The fix that gives a variable all its digits, if `expr` is one that holds a rounded literal.
+    pub(super) fn declare_wider(&self, expr: &Expr, to: &Type) -> Option<Fix> {
+        let local = &self.locals[expr.root()?.0];
+        let ty = local.ty.with_leaf(Scalar::F64.into());
+        (local.is_rounded_literal && to.leaf() == ty.leaf()).then(|| Fix {
+            message: format!("keep all its digits: `let {}: {ty} = ..`", local.name.text),
+            edits: vec![Edit { span: local.name.span.after(), text: format!(": {ty}") }],
+        })
+    }
+
+    /// Warns of `syntax as to`, where its literals have already been rounded to `f32`.
+    pub(super) fn lint_widened_literal(&mut self, syntax: &ast::Expr, expr: &Expr, to: &Type) {
+        if to.leaf().scalar() != Some(Scalar::F64) || expr.ty.is_untyped() {
+            return;
+        }
+        let mut warning = Diagnostic::new(Code::RoundedLiteral, expr.span, "this is rounded to `f32` before it is widened")
+            .here("a float literal with no context is an `f32`");
+        if let Some(fix) = self.declare_wider(expr, to) {
+            warning.fixes.push(fix);
+            self.report(warning);
+        } else if self.is_rounded_literal(syntax, expr) {
+            self.report(warning.help("remove the `as`, or write the literal with the suffix `f64`"));
+        }
+    }
+
     fn finite(&mut self, rounded: Constant, exact: f64, span: Span) -> Value {
         if rounded.as_float().is_infinite() && exact.is_finite() {
             let ty = rounded.ty;
@@ -204,6 +245,10 @@ impl Body<'_> {
                     .here("this would round to infinity")
                     .help(format!("write `{ty}::INFINITY` or `{ty}::MAX` if you mean that")),
             );
+        } else if rounded.as_float() == 0.0 && exact != 0.0 {
+            let (ty, least) = (rounded.ty, Constant::from_bits(rounded.ty, 1).as_float());
+            let warning = Diagnostic::new(Code::Underflow, span, format!("{exact:e} rounds to zero in `{ty}`"));
+            self.report(warning.help(format!("the least `{ty}` is about {least:.0e}; compute in a wider type")));
         }
         rounded.into()
     }

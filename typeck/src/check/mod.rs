@@ -151,6 +151,8 @@ pub struct Body<'c> {
     undecided: bool,
     /// The longest chain of calls that starts here.
     height: usize,
+    /// The target of the `+=` or its kin whose operator is being checked.
+    updated: Option<Span>,
     allows_unused: bool,
     /// Whether the editor's index hears of this body.
     indexes: bool,
@@ -289,6 +291,7 @@ impl Checker {
             failed_trials: 0,
             undecided: false,
             height: 0,
+            updated: None,
             allows_unused: false,
             indexes: true,
             findings: Vec::new(),

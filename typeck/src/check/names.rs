@@ -324,6 +324,8 @@ impl Body<'_> {
             return self.fail(self.checker.not_exported(*module, name));
         }
         let text = &*name.text;
+        // A method's name cannot take a module's before it.
+        let imported = if home.is_none() { self.in_imported_module(text) } else { None };
         let own = self.checker.scope(self.module).values.keys().map(|name| &**name);
         let exported =
             [Modules::PRELUDE].into_iter().chain(home).flat_map(|module| self.checker.exported_names(module));
@@ -339,6 +341,9 @@ impl Body<'_> {
                 name.span,
                 kern,
             ),
+            None if let Some(path) = imported => {
+                error.fix(format!("did you mean `{path}`?"), name.span, path)
+            }
             None if let Some(help) = advice(text, what) => error.help(help),
             None if self.checker.scope(self.module).modules.contains_key(text) => {
                 error.help(format!("`{text}` is a module, whose items are named with `::`, as in `{text}::name`"))
@@ -354,6 +359,17 @@ impl Body<'_> {
         let meant = near.and_then(|near| self.scope.value(near)).map(|binding| binding.span);
         meant.into_iter().for_each(|span| self.mark_touched(span));
         self.fail(error)
+    }
+
+    /// Such as `linalg::det`, if a module that this one imports exports the name.
+    fn in_imported_module(&mut self, name: &str) -> Option<String> {
+        let exports = |file: &FileId| self.checker.exports(*file, name, false).next().is_some();
+        let modules = self.checker.scope(self.module).modules.iter();
+        let (module, (_, import)) =
+            modules.filter(|(_, (file, _))| file.iter().any(exports)).min_by_key(|(_, (_, import))| *import)?;
+        let (path, import) = (format!("{module}::{name}"), *import);
+        self.mark_used(import);
+        Some(path)
     }
 
     /// `T::MAX` and its kin.

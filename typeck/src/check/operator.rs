@@ -243,10 +243,11 @@ impl Body<'_> {
         // The fix converts toward the float, or else toward the wider of the two.
         let weight = |expr: &Expr| (expr.ty.leaf().is_float(), expr.ty.leaf().scalar().map_or(0, Scalar::bits));
         let (from, to) = if weight(left) < weight(right) { (left, right) } else { (right, left) };
-        let is_update = !is_comparison(op) && self.text(left.span.after().to(right.span.before())).contains('=');
         // The target of `+=` is a place, which cannot be converted.
-        error = if is_update && from.span == left.span {
-            let (target, ty) = (self.text(left.span), to.ty.leaf().defaulted());
+        error = if common_shape(&left.ty, &right.ty).is_none() {
+            error.help(format!("`{}` works item by item, on arrays of one shape; `dot` sums products", op.symbol()))
+        } else if self.updated == Some(from.span) {
+            let (target, ty) = (self.spelt(left.span), to.ty.leaf().defaulted());
             error.help(format!("`{target}` keeps the type that it was declared with; declare it as `{ty}`"))
         } else {
             self.suggest_cast(error, from, &from.ty.with_leaf(to.ty.leaf().defaulted()))

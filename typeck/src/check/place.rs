@@ -260,11 +260,9 @@ impl Body<'_> {
             Some(memory) if memory.writable => None,
             Some(_) => {
                 let error = error("it is a read-only array").label(declared, "declared here");
-                let colon = Span { end: declared.end + 2, ..declared.after() };
-                let is_parameter = local.role == NameKind::Parameter && self.text(colon) == ": ";
-                Some(if is_parameter {
+                Some(if let (Some(at), NameKind::Parameter) = (local.mut_position, local.role) {
                     error
-                        .fix(format!("declare it `{name}: mut ..`"), colon.after(), "mut ")
+                        .fix(format!("declare it `{name}: mut ..`"), at, "mut ")
                         .help("a kernel's array that is only written can be `out`, and the launch then allocates it")
                 } else {
                     error.help("a view is only as writable as its source: declare that parameter `mut` or `out`")
@@ -274,11 +272,7 @@ impl Body<'_> {
                 Some(error("the closure has only a copy").label(declared, "declared outside the closure"))
             }
             None if local.mutable => None,
-            None if local.role == NameKind::Variable
-                && self.text(Span { end: declared.start, start: declared.start.saturating_sub(4), ..declared })
-                    != "for " =>
-            {
-                let at = Span { end: declared.start, ..declared };
+            None if let Some(at) = local.mut_position => {
                 Some(error("it is not `mut`").label(declared, "declared here").fix(
                     format!("declare it `mut {name}`"),
                     at,
@@ -353,7 +347,9 @@ impl Body<'_> {
             Some(op) => {
                 let current = Expr::known(Value::Unknown, target.ty.clone(), target.span);
                 let found = value.clone();
+                self.updated = Some(target.span);
                 let result = self.operate(Operator::Binary(op), vec![current, value], span);
+                self.updated = None;
                 match result.kind {
                     ExprKind::Apply(operation, mut operands) if result.ty.fits(&target.ty) => {
                         (Some(operation), operands.split_off(1))

@@ -56,6 +56,10 @@ pub struct Local {
     pub mutable: bool,
     pub role: NameKind,
     pub spelling: VectorSpelling,
+    /// It has no annotation, so the literal that it holds was rounded to `f32`.
+    pub is_rounded_literal: bool,
+    /// Where `mut` can be inserted, for a `let` or an array parameter.
+    pub mut_position: Option<Span>,
 }
 
 /// A closure whose body is being checked.
@@ -146,7 +150,8 @@ impl Body<'_> {
     /// A local that no name leads to yet.
     pub(super) fn new_local(&mut self, name: &ast::Name, ty: Type, role: NameKind) -> LocalId {
         let local = LocalId(self.locals.len());
-        self.locals.push(Local { name: name.clone(), ty, mutable: false, role, spelling: None });
+        let (name, spelling, mut_position) = (name.clone(), None, None);
+        self.locals.push(Local { name, ty, mutable: false, role, spelling, is_rounded_literal: false, mut_position });
         if self.mode != Mode::Function {
             self.frame.set(local, Value::Unknown);
         }

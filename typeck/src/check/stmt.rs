@@ -104,9 +104,14 @@ impl Body<'_> {
     }
 
     fn let_stmt(&mut self, pattern: &ast::Pattern, annotation: Option<&ast::Type>, value: &ast::Expr) -> Expr {
+        let mut is_rounded_literal = false;
         let (mut value, mut ty) = match annotation.map(|ty| self.resolve_type(ty)) {
             Some(ty) => (self.expect(value, &ty), ty),
-            None => (self.typed(value), Type::Unknown),
+            None => {
+                let checked = self.expr(value, &Type::Unknown);
+                is_rounded_literal = self.is_rounded_literal(value, &checked);
+                (self.settle_default(checked), Type::Unknown)
+            }
         };
         if self.checker.modules.is_doubtful(pattern.span()) {
             (value, ty) = (Expr::error(value.span), Type::Unknown);
@@ -132,9 +137,12 @@ impl Body<'_> {
             }
         }
         let spelling = annotation.map_or(self.spelling(&value).filter(|_| ty.memory().is_some()), vector_spelling);
+        let first_local = self.locals.len();
         let pattern = self.pattern(pattern, &ty);
-        if let Pattern::Local { local, .. } = pattern {
+        self.locals[first_local..].iter_mut().for_each(|local| local.mut_position = Some(local.name.span.before()));
+        if let Pattern::Local { local, mutable } = pattern {
             self.locals[local.0].spelling = spelling;
+            self.locals[local.0].is_rounded_literal = is_rounded_literal && !mutable;
         }
         let diverges = value.ty == Type::Never;
         Expr { ty: if diverges { Type::Never } else { Type::unit() }, ..Expr::bind(pattern, value) }
