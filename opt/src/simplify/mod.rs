@@ -4,6 +4,7 @@ mod dead;
 mod exits;
 mod fold;
 mod locals;
+mod reroll;
 mod syncs;
 mod unroll;
 
@@ -20,6 +21,7 @@ pub fn fully(mut kernel: Kernel) -> Kernel {
     for round in 1..=ROUNDS {
         exits::untangle(&mut kernel);
         kernel = verified(fold::run(&kernel, Extra::Unrolls).0);
+        reroll::long_stores(&mut kernel);
         dead::remove(&mut kernel);
         if !locals::promote(&mut kernel, round > 1) && round > 1 {
             break;

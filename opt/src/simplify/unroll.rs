@@ -1,6 +1,6 @@
 //! Which loops are worth unrolling.
 
-use kern_ir::{Constant, For, Kernel, Op, Stmt, Storage, Unroll, Value, Var, arith, walk};
+use kern_ir::{Constant, For, Kernel, MathFn, Op, Stmt, Storage, Unroll, Value, Var, arith, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::writer::definitions;
@@ -14,6 +14,18 @@ const INDEXING_TURNS: i128 = 128;
 const PLAIN_TURNS: i128 = 16;
 /// No loop unrolls once the kernel has this many values.
 const KERNEL_VALUES: usize = 200_000;
+
+/// What a variable weighs at each exit that it is live across.
+const EXIT_COPY: i128 = 4;
+
+/// Roughly how many instructions CUDA's library spells a function with.
+fn math_weight(function: MathFn) -> i128 {
+    match function {
+        MathFn::Sin | MathFn::Cos | MathFn::Tan | MathFn::Pow => 200,
+        _ if function == MathFn::FastDiv || function.exact() != function => 0,
+        _ => 60,
+    }
+}
 
 pub struct Unroller<'k> {
     kernel: &'k Kernel,
@@ -64,11 +76,28 @@ impl<'k> Unroller<'k> {
         found
     }
 
+    /// What one turn costs a back end's compiler beyond its statements: library code that is inlined, and for each way
+    /// out of the loop, a copy of each item of the arrays that unrolling turns into variables.
+    fn hidden_weight(&self, counted: &For) -> i128 {
+        let (mut weight, mut exits, mut scopes, mut arrays) = (0, 0, FxHashSet::default(), FxHashMap::default());
+        walk(&counted.body, &mut |stmt| match stmt {
+            Stmt::Let(_, Op::Math(function, _)) => weight += math_weight(*function),
+            Stmt::Scope { label, .. } => _ = scopes.insert(*label),
+            Stmt::Exit { label, .. } => exits += i128::from(!scopes.contains(label)),
+            Stmt::Store { access, .. } if let Storage::Local { len } = self.kernel.buffer(access.buffer).storage => {
+                arrays.insert(access.buffer, i128::from(len));
+            }
+            _ => {}
+        });
+        weight + exits * arrays.values().sum::<i128>() * EXIT_COPY
+    }
+
     /// Whether to unroll a loop of constant `turns`, in a kernel that has `written` values so far.
     pub fn unrolls(&self, counted: &For, turns: i128, written: usize) -> bool {
         let size = turns.saturating_mul(self.weight(&counted.body).max(1));
         let has_loops = || counted.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::Loop { .. })));
         written < KERNEL_VALUES
+            && turns.saturating_mul(self.hidden_weight(counted)) <= ASKED
             && match counted.unroll {
                 Unroll::Fully => size <= ASKED,
                 Unroll::By(most) => turns <= most.into() && size <= ASKED,
