@@ -4,7 +4,9 @@
 //! uniform as the least uniform of its inputs, so a path from a barrier back to what varies is the explanation.
 
 mod by_rank;
+mod facts;
 mod graph;
+mod iterations;
 
 use rustc_hash::FxHashMap;
 
@@ -24,6 +26,8 @@ pub struct Uniformity {
     values: Vec<NodeId>,
     /// The control of each loop's turns, by the statement's address.
     loops: FxHashMap<usize, NodeId>,
+    /// The number of iterations of each counted loop that has one for all threads, by its counter.
+    iterations: FxHashMap<Value, i64>,
     duties: Vec<Duty>,
 }
 

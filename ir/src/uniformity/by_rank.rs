@@ -25,7 +25,7 @@ pub struct Tables {
 }
 
 /// The widest aligned runs of ranks within which `values` do not change.
-fn width(values: &[Constant]) -> Width {
+fn width<T: PartialEq>(values: &[T]) -> Width {
     let changes = (1..values.len()).filter(|&rank| values[rank] != values[rank - 1]);
     changes.map(|rank| 1 << rank.trailing_zeros()).min().unwrap_or(BLOCK)
 }
@@ -52,10 +52,46 @@ impl Tables {
         if let [only] = self.table(id).values.as_slice() { Some(*only) } else { None }
     }
 
-    /// The width of a comparison `table < limit`, for any limit that is a multiple of `2^zeros`.
-    pub fn width_below(&self, id: TableId, zeros: u32) -> Width {
-        let coarse = |value: &Constant| Constant::from_int(Scalar::I64, value.as_int() >> zeros.min(64));
-        width(&self.table(id).values.iter().map(coarse).collect::<Vec<_>>())
+    /// The width of what is left without the lowest `bits`.
+    pub fn width_above(&self, id: TableId, bits: u32) -> Width {
+        width(&self.table(id).values.iter().map(|value| value.as_int() >> bits.min(64)).collect::<Vec<_>>())
+    }
+
+    /// Whether every value is from 0 up to `limit`.
+    pub fn is_within(&self, id: TableId, limit: i128) -> bool {
+        self.table(id).values.iter().all(|value| (0..=limit).contains(&value.as_int()))
+    }
+
+    /// The width of the number of iterations of a counted loop, and the first thread's number.
+    pub fn iterations(&self, [start, end, step]: [TableId; 3], inclusive: bool) -> (Width, i128) {
+        let count = |rank| {
+            let distance = self.at(end, rank).as_int() - self.at(start, rank).as_int() + i128::from(inclusive);
+            let step = i128::from(self.at(step, rank).cast(Scalar::U64).bits).max(1);
+            (distance.max(0) + step - 1) / step
+        };
+        let ranks = if [start, end, step].iter().all(|id| self.constant(*id).is_some()) { 1 } else { self.threads() };
+        (width(&(0..ranks).map(count).collect::<Vec<_>>()), count(0))
+    }
+
+    fn threads(&self) -> u32 {
+        self.block.iter().product()
+    }
+
+    fn at(&self, id: TableId, rank: u32) -> Constant {
+        let values = &self.table(id).values;
+        *values.get(rank as usize).unwrap_or(&values[0])
+    }
+
+    pub fn of_constant(&mut self, constant: Constant) -> TableId {
+        self.intern(constant.ty, Op::Const(constant), None)
+    }
+
+    pub fn binary(&mut self, ty: Scalar, op: BinaryOp, a: TableId, b: TableId) -> TableId {
+        self.intern(ty, Op::Binary(op, Value(a.0), Value(b.0)), None)
+    }
+
+    pub fn cast(&mut self, ty: Scalar, a: TableId) -> TableId {
+        self.intern(ty, Op::Cast(Value(a.0)), None)
     }
 
     /// The table of `result = op`, if its operands have tables.
@@ -80,16 +116,17 @@ impl Tables {
             Some(table) => *value = Value(table.0),
             None => complete = false,
         });
-        if !complete {
-            return None;
-        }
-        let key = (ty, key);
+        complete.then(|| self.intern(ty, key, matches!(op, Op::Input(_)).then_some(result)))
+    }
+
+    /// The table of an operation whose operands are tables.
+    fn intern(&mut self, ty: Scalar, op: Op, mut origin: Option<Value>) -> TableId {
+        let key = (ty, op);
         if let Some(known) = self.known.get(&key) {
-            return Some(*known);
+            return *known;
         }
-        let mut origin = matches!(op, Op::Input(_)).then_some(result);
         key.1.operands(|table| origin = origin.or(self.tables[table.index()].origin));
-        let count = if origin.is_some() { self.block.iter().product() } else { 1 };
+        let count = if origin.is_some() { self.threads() } else { 1 };
         let mut values: Vec<_> = (0..count).map(|rank| self.compute(ty, &key.1, rank)).collect();
         let width = width(&values);
         if width == BLOCK {
@@ -98,14 +135,11 @@ impl Tables {
         self.tables.push(Table { values, width, origin: origin.filter(|_| width < BLOCK) });
         let id = TableId(self.tables.len() as u32 - 1);
         self.known.insert(key, id);
-        Some(id)
+        id
     }
 
     fn compute(&self, ty: Scalar, op: &Op, rank: u32) -> Constant {
-        let at = |table: &Value| {
-            let values = &self.tables[table.index()].values;
-            *values.get(rank as usize).unwrap_or(&values[0])
-        };
+        let at = |table: &Value| self.at(TableId(table.0), rank);
         match op {
             Op::Const(constant) => *constant,
             Op::Input(Input::ThreadIdx(axis)) => {
@@ -120,16 +154,4 @@ impl Tables {
             _ => Constant::zero(ty),
         }
     }
-}
-
-/// How many low bits of `a op b` are sure to be zero, given that of each operand and `b` if it is a constant.
-pub fn low_zeros(op: BinaryOp, a: u32, b: u32, count: Option<Constant>) -> u32 {
-    match op {
-        BinaryOp::Add | BinaryOp::Sub | BinaryOp::Min | BinaryOp::Max => a.min(b),
-        BinaryOp::Mul => a + b,
-        BinaryOp::And => a.max(b),
-        BinaryOp::Shl => a + count.map_or(0, |count| (count.bits % u64::from(count.ty.bits())) as u32),
-        _ => 0,
-    }
-    .min(64)
 }

@@ -2,14 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::by_rank::{TableId, Tables, low_zeros};
-use super::{BLOCK, Duty, Uniformity, Width, width_of};
-use crate::{Access, BinaryOp, Group, Input, Kernel, Label, Loc, Op, Stmt, Storage, Value, walk};
+use super::by_rank::Tables;
+use super::facts::Fact;
+use super::{BLOCK, Duty, Uniformity, Width};
+use crate::{Access, Group, Kernel, Label, Loc, Stmt, Storage, Value, walk};
 
 pub type NodeId = u32;
 
 /// The node of all that is the same throughout the block.
-const UNIFORM: NodeId = 0;
+pub const UNIFORM: NodeId = 0;
 
 /// The items of a thread's array are judged one by one up to this many, and else as a whole.
 const SEPARATE_ITEMS: u32 = 64;
@@ -37,14 +38,14 @@ pub struct Graph {
 }
 
 impl Graph {
-    fn add(&mut self, width: Width, tag: Tag, inputs: impl IntoIterator<Item = NodeId>) -> NodeId {
+    pub fn add(&mut self, width: Width, tag: Tag, inputs: impl IntoIterator<Item = NodeId>) -> NodeId {
         let node = self.nodes.len() as NodeId;
         self.nodes.push(Node { width, tag, cause: None });
         self.edges.extend(inputs.into_iter().filter(|&input| input != UNIFORM).map(|input| (input, node)));
         node
     }
 
-    fn join(&mut self, inputs: impl IntoIterator<Item = NodeId>) -> NodeId {
+    pub fn join(&mut self, inputs: impl IntoIterator<Item = NodeId>) -> NodeId {
         let mut inputs: Vec<_> = inputs.into_iter().filter(|&input| input != UNIFORM).collect();
         inputs.dedup();
         if inputs.len() > 1 { self.add(BLOCK, Tag::None, inputs) } else { inputs.pop().unwrap_or(UNIFORM) }
@@ -81,21 +82,6 @@ impl Graph {
     }
 }
 
-/// What is known of a value, or of what a variable holds.
-#[derive(Clone, Copy, PartialEq)]
-struct Fact {
-    node: NodeId,
-    table: Option<TableId>,
-    /// How many of its low bits are zero.
-    zeros: u32,
-}
-
-impl From<NodeId> for Fact {
-    fn from(node: NodeId) -> Fact {
-        Fact { node, table: None, zeros: 0 }
-    }
-}
-
 /// The cells that were assigned on one way through some statements, and what they then hold.
 type Changes = FxHashMap<usize, Fact>;
 
@@ -106,18 +92,18 @@ struct OpenScope {
     exits: Vec<Changes>,
 }
 
-struct Builder<'k> {
-    kernel: &'k Kernel,
-    result: Uniformity,
-    tables: Tables,
-    values: Vec<Fact>,
+pub struct Builder<'k> {
+    pub kernel: &'k Kernel,
+    pub result: Uniformity,
+    pub tables: Tables,
+    pub values: Vec<Fact>,
     /// The variables, and then the items of each local buffer.
-    cells: Vec<Fact>,
+    pub cells: Vec<Fact>,
     buffer_cells: Vec<std::ops::Range<usize>>,
     /// Each assignment's cell and what it held before, so that a branch can be undone.
     trail: Vec<(usize, Fact)>,
     scopes: Vec<OpenScope>,
-    control: NodeId,
+    pub control: NodeId,
     /// The exits whose scopes have not ended: each one's depth in `scopes`, and its control.
     exits: Vec<(usize, NodeId)>,
 }
@@ -137,9 +123,10 @@ pub fn build(kernel: &Kernel) -> Uniformity {
     });
     let (buffer_cells, form) = (buffer_cells.collect(), &kernel.signature.form);
     let block = if matches!(form, crate::Form::Flat(_)) { BLOCK } else { form.block_size().next_power_of_two() };
+    let (loops, iterations) = Default::default();
     let mut builder = Builder {
         kernel,
-        result: Uniformity { graph, block, values: Vec::new(), loops: FxHashMap::default(), duties: Vec::new() },
+        result: Uniformity { graph, block, values: Vec::new(), loops, iterations, duties: Vec::new() },
         tables: Tables::new(form.block()),
         values: vec![UNIFORM.into(); kernel.values.len()],
         cells: vec![UNIFORM.into(); cells],
@@ -154,11 +141,11 @@ pub fn build(kernel: &Kernel) -> Uniformity {
 }
 
 impl Builder<'_> {
-    fn graph(&mut self) -> &mut Graph {
+    pub fn graph(&mut self) -> &mut Graph {
         &mut self.result.graph
     }
 
-    fn node(&self, value: Value) -> NodeId {
+    pub fn node(&self, value: Value) -> NodeId {
         self.values[value.index()].node
     }
 
@@ -216,7 +203,7 @@ impl Builder<'_> {
         self.control
     }
 
-    fn require(&mut self, node: NodeId, group: Group, loc: Loc, is_control: bool) {
+    pub fn require(&mut self, node: NodeId, group: Group, loc: Loc, is_control: bool) {
         if node != UNIFORM {
             self.result.duties.push(Duty { node, group, loc, is_control });
         }
@@ -259,9 +246,8 @@ impl Builder<'_> {
                 goes_on = false;
             }
             Stmt::For(counted) => {
-                let [start, end, step] = [counted.start, counted.end, counted.step].map(|value| self.node(value));
-                self.values[counted.counter.index()] = self.graph().join([start, step]).into();
-                let decision = self.graph().add(BLOCK, Tag::Branch(counted.loc, true), [start, end, step]);
+                let goes_on = self.counted(counted);
+                let decision = self.graph().add(BLOCK, Tag::Branch(counted.loc, true), [goes_on]);
                 self.repeat(stmt, &counted.body, decision);
             }
             Stmt::Scope { label, body } => {
@@ -353,50 +339,4 @@ impl Builder<'_> {
         };
     }
 
-    fn source(&mut self, value: Value, width: Width) -> Fact {
-        if width >= BLOCK { UNIFORM } else { self.graph().add(width, Tag::Origin(value), []) }.into()
-    }
-
-    fn op(&mut self, result: Value, op: &Op) -> Fact {
-        if let Some(table) =
-            self.tables.of(result, self.kernel.type_of(result), op, |value| self.values[value.index()].table)
-        {
-            let zeros = self.tables.constant(table).map_or(0, |constant| constant.bits.trailing_zeros());
-            let source = self.source(self.tables.origin(table).unwrap_or(result), self.tables.width(table));
-            return Fact { table: Some(table), zeros, ..source };
-        }
-        let fact = |value: &Value| self.values[value.index()];
-        let mut zeros = 0;
-        match op {
-            Op::Get(var) => return self.cells[var.index()],
-            Op::Input(Input::Tid(_)) | Op::Atomic { .. } => return self.source(result, 1),
-            Op::Shuffle { width, loc, .. } | Op::Ballot { width, loc, .. } => {
-                self.require(self.control, Group::Warp(*width), *loc, true);
-                return self.source(result, if matches!(op, Op::Ballot { .. }) { *width } else { 1 });
-            }
-            Op::AssumeUniform(group, _) => return self.source(result, width_of(*group)),
-            Op::Check(check) => return fact(&check.condition),
-            Op::Binary(op, a, b) => {
-                let (a, b) = (fact(a), fact(b));
-                // A comparison with a multiple of some width splits the threads only at such a multiple.
-                let split = match (op, a.table, b.table) {
-                    (BinaryOp::Lt, Some(table), None) => Some((table, b)),
-                    (BinaryOp::Le, None, Some(table)) => Some((table, a)),
-                    _ => None,
-                };
-                if let Some((table, limit)) = split.filter(|(_, limit)| limit.zeros > 0) {
-                    let rank = self.source(
-                        self.tables.origin(table).unwrap_or(result),
-                        self.tables.width_below(table, limit.zeros),
-                    );
-                    return self.graph().join([rank.node, limit.node]).into();
-                }
-                zeros = low_zeros(*op, a.zeros, b.zeros, b.table.and_then(|table| self.tables.constant(table)));
-            }
-            _ => {}
-        }
-        let mut inputs = Vec::new();
-        op.operands(|value| inputs.push(self.node(*value)));
-        Fact { zeros, ..self.graph().join(inputs).into() }
-    }
 }
