@@ -37,7 +37,8 @@ pub fn one_line(text: &str) -> String {
         if let Some(last) = last.filter(|last| last.span.end < token.span.start) {
             match (last.kind, token.kind) {
                 (Kind::Comma, Kind::CloseParen | Kind::CloseBracket) => _ = line.pop(),
-                (Kind::OpenParen | Kind::OpenBracket, _) | (_, Kind::CloseParen | Kind::CloseBracket | Kind::Comma) => {}
+                (Kind::OpenParen | Kind::OpenBracket, _) | (_, Kind::CloseParen | Kind::CloseBracket | Kind::Comma) => {
+                }
                 _ => line.push(' '),
             }
         }
@@ -161,7 +162,8 @@ impl Scanner<'_> {
     fn label_length(&self) -> Option<usize> {
         let rest = self.lexer.remainder();
         let (name, after) = rest.split_at(word_length(rest));
-        let follows_exit = self.lexed.tokens.last().is_some_and(|last| matches!(last.kind, Kind::Break | Kind::Continue));
+        let follows_exit =
+            self.lexed.tokens.last().is_some_and(|last| matches!(last.kind, Kind::Break | Kind::Continue));
         let starts_loop = |text: &str| matches!(&text[..word_length(text)], "for" | "while" | "loop");
         match after.strip_prefix(':') {
             _ if name.is_empty() => None,

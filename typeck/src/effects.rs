@@ -15,7 +15,9 @@ impl Expr {
     fn changes_state(&self) -> bool {
         match &self.kind {
             ExprKind::Call { routine, .. } => routine.params.iter().any(|param| param.written_back),
-            kind => matches!(kind, ExprKind::Assign { .. } | ExprKind::Break(_) | ExprKind::Continue | ExprKind::Return(_)),
+            kind => {
+                matches!(kind, ExprKind::Assign { .. } | ExprKind::Break(_) | ExprKind::Continue | ExprKind::Return(_))
+            }
         }
     }
 

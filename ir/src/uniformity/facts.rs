@@ -78,7 +78,8 @@ impl Builder<'_> {
 
     fn of_table(&mut self, table: TableId, ty: Scalar) -> Fact {
         let zeros = self.tables.constant(table).map_or(0, |constant| constant.bits.trailing_zeros());
-        let (node, is_count) = (self.node_by_rank(table, self.tables.width(table)), self.tables.is_within(table, SMALL));
+        let (node, is_count) =
+            (self.node_by_rank(table, self.tables.width(table)), self.tables.is_within(table, SMALL));
         Fact { node, table: Some(table), zeros, sum: None, is_count: is_count && ty == Scalar::I64 }
     }
 
@@ -125,7 +126,9 @@ impl Builder<'_> {
             }
             Op::AssumeUniform(group, _) => self.source(result, width_of(*group)),
             Op::Check(check) => self.fact(check.condition),
-            Op::Binary(op, a, b) if self.kernel.type_of(*a).is_int() => self.binary(*op, self.fact(*a), self.fact(*b), ty),
+            Op::Binary(op, a, b) if self.kernel.type_of(*a).is_int() => {
+                self.binary(*op, self.fact(*a), self.fact(*b), ty)
+            }
             Op::Cast(a) if ty.is_int() && !self.kernel.type_of(*a).is_float() => {
                 self.cast(self.fact(*a), self.kernel.type_of(*a), ty)
             }
@@ -203,7 +206,9 @@ impl Builder<'_> {
         self.values[counted.counter.index()] = counter;
         if let (Some(start), Some(end), Some(step)) = (start.table, end.table, step.table) {
             let (width, count) = self.tables.iterations([start, end, step], counted.inclusive);
-            self.result.iterations.extend(i64::try_from(count).ok().filter(|_| width == BLOCK).map(|n| (counted.counter, n)));
+            self.result
+                .iterations
+                .extend(i64::try_from(count).ok().filter(|_| width == BLOCK).map(|n| (counted.counter, n)));
             let varying = [start, end, step].into_iter().find(|table| self.tables.origin(*table).is_some());
             return varying.map_or(UNIFORM, |table| self.node_by_rank(table, width));
         }

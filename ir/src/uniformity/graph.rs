@@ -338,5 +338,4 @@ impl Builder<'_> {
             self.source(result, 1)
         };
     }
-
 }

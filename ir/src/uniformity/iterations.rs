@@ -40,7 +40,9 @@ impl Uniformity {
                 *nested = b.close();
             }
             let stmt = match stmt {
-                Stmt::For(counted) if counters.contains(&counted.counter) => Stmt::For(self.count_from_zero(b, counted)),
+                Stmt::For(counted) if counters.contains(&counted.counter) => {
+                    Stmt::For(self.count_from_zero(b, counted))
+                }
                 other => other,
             };
             b.push(stmt);

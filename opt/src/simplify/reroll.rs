@@ -62,7 +62,8 @@ fn rewrite(b: &mut Builder, block: Block) {
 }
 
 fn source(b: &mut Builder, values: &[Value], to: &Access, fresh: &[(Vec<Value>, Access)]) -> Option<Source> {
-    let repeats = |period: &usize| values.len().is_multiple_of(*period) && values[*period..] == values[..values.len() - period];
+    let repeats =
+        |period: &usize| values.len().is_multiple_of(*period) && values[*period..] == values[..values.len() - period];
     if let Some(period) = (1..=LONGEST_PERIOD).find(repeats) {
         return Some(Source::Repeat(period));
     }

@@ -12,10 +12,10 @@ use super::overload::flattened;
 use super::place::{memory_of, with_dims};
 use super::type_expr::Explicit;
 use super::{Body, Launch};
-use crate::{NameKind, limits};
 use crate::tree::{Builtin, Expr};
 use crate::types::{Len, Type};
 use crate::value::Value;
+use crate::{NameKind, limits};
 
 /// One of the compiler's own functions, as the reference and the editor show it.
 pub struct BuiltinFunction {

@@ -188,7 +188,8 @@ impl Body<'_> {
                 None => State::Checked(checked),
             }
         };
-        let frame = if matches!(state, State::Late | State::Function(_)) { self.defer_in_factory(syntax) } else { None };
+        let frame =
+            if matches!(state, State::Late | State::Function(_)) { self.defer_in_factory(syntax) } else { None };
         Arg { name, syntax, binding, state, place, frame }
     }
 

@@ -4,8 +4,8 @@ use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Scalar, Unroll};
 
-use super::convert::describe;
 use super::Body;
+use super::convert::describe;
 use crate::tree::{Builtin, Expr, ExprKind, For, Pattern};
 use crate::types::Type;
 use crate::value::Value;

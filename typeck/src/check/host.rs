@@ -112,7 +112,9 @@ impl Checker {
         let factories: Vec<_> = self.scope(Modules::ROOT).defs.iter().filter(|def| def.is_factory()).cloned().collect();
         let factories = factories.iter().map(|def| (def, (def.name(), def.span()), ListingKind::Factory));
         let mut body = self.body_in(Modules::ROOT);
-        for (def, (name, span), kind) in generic.iter().map(|it| (&it.def, it.name(), ListingKind::Generic)).chain(factories) {
+        for (def, (name, span), kind) in
+            generic.iter().map(|it| (&it.def, it.name(), ListingKind::Generic)).chain(factories)
+        {
             let header = body.signature(def, span).map_or(String::new(), |signature| body.header_text(&signature));
             let signature = header.replacen(def.name(), name, 1);
             listings.push(Listing { name: name.to_owned(), kind, signature, doc: def.item.doc.clone(), span });
@@ -260,8 +262,9 @@ impl Body<'_> {
         let (wanted, given) = (memory.dims.len() + element_rank(&memory.element), argument.shape.len());
         let declared = self.spelt(signature.def.function()?.params[at].ty.span);
         let (name, shape) = (&argument.name, commas(&argument.shape));
-        (given.max(1) != wanted)
-            .then(|| format!("`{name}` must be `{declared}`, but got the shape ({shape}), of rank {given} and not {wanted}"))
+        (given.max(1) != wanted).then(|| {
+            format!("`{name}` must be `{declared}`, but got the shape ({shape}), of rank {given} and not {wanted}")
+        })
     }
 
     /// The best of the candidates for these arguments, with their generics inferred.
@@ -282,7 +285,9 @@ impl Body<'_> {
                         continue;
                     }
                 },
-                Err(Misfit::Type { argument, .. }) if let Some(reason) = self.wrong_rank(&signature, &arguments[argument]) => {
+                Err(Misfit::Type { argument, .. })
+                    if let Some(reason) = self.wrong_rank(&signature, &arguments[argument]) =>
+                {
                     reason
                 }
                 Err(misfit) => {

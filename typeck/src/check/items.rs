@@ -120,8 +120,7 @@ impl Checker {
 
     fn collect_item(&mut self, file: FileId, item: &Arc<ast::Item>) {
         let Some(name) = item.name() else { return };
-        let def =
-            Shared::new(Def { item: item.clone(), module: file, environment: Default::default(), block: None });
+        let def = Shared::new(Def { item: item.clone(), module: file, environment: Default::default(), block: None });
         let entry = |target| Entry { target, public: item.public, import: None };
         if matches!(item.kind, ast::ItemKind::Error(_)) {
             let failed = Entry { public: true, ..entry(Target::Error) };

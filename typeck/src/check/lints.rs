@@ -168,7 +168,9 @@ impl Body<'_> {
             // `ready && publish()` is an `if` in all but name.
             Binary(ast::BinaryOp::And | ast::BinaryOp::Or, ..) => return,
             Binary(ast::BinaryOp::Eq, ..) => warning.help("`==` compares; to assign, write `=`"),
-            Unary(ast::UnaryOp::Neg, inner) if matches!(inner.kind, Unary(ast::UnaryOp::Neg, _)) => warning.help("`--` negates twice; to count down, write `-= 1`"),
+            Unary(ast::UnaryOp::Neg, inner) if matches!(inner.kind, Unary(ast::UnaryOp::Neg, _)) => {
+                warning.help("`--` negates twice; to count down, write `-= 1`")
+            }
             Path(_) | Binary(..) | Unary(..) | Cast(..) | Int(..) | Float(..) | Str(_) => {
                 warning.help("its value is dropped: assign it, or remove the statement")
             }

@@ -42,9 +42,8 @@ fn any_integer(value: &Value, test: &impl Fn(i128) -> bool) -> bool {
 
 /// The 64-bit type in which an untyped expression is computed on its way to `target`.
 pub fn wide_type(expr: &Expr, target: Scalar) -> Scalar {
-    let has_literal = |test: fn(i128) -> bool| {
-        any_untyped(expr, &|part| part.value().is_some_and(|value| any_integer(value, &test)))
-    };
+    let has_literal =
+        |test: fn(i128) -> bool| any_untyped(expr, &|part| part.value().is_some_and(|value| any_integer(value, &test)));
     let subtracts = |part: &Expr| {
         use {ast::BinaryOp::Sub, ast::UnaryOp::Neg};
         matches!(part.kind, ExprKind::Pending(Operator::Binary(Sub) | Operator::Unary(Neg), _))
@@ -123,7 +122,14 @@ impl Body<'_> {
     }
 
     /// Gives an operator on untyped operands, of type `ty` so far, the scalar type `target`.
-    fn settle_operator(&mut self, operator: Operator, operands: Vec<Expr>, ty: &Type, target: Scalar, span: Span) -> Expr {
+    fn settle_operator(
+        &mut self,
+        operator: Operator,
+        operands: Vec<Expr>,
+        ty: &Type,
+        target: Scalar,
+        span: Span,
+    ) -> Expr {
         use ast::BinaryOp::{Div, Rem, Shl, Shr};
         // An integer expression that met a float literal has that type, but is still made of integers.
         let is_integer = *operands[0].ty.leaf() == Type::Int;
@@ -226,8 +232,9 @@ impl Body<'_> {
         if to.leaf().scalar() != Some(Scalar::F64) || expr.ty.is_untyped() {
             return;
         }
-        let mut warning = Diagnostic::new(Code::RoundedLiteral, expr.span, "this is rounded to `f32` before it is widened")
-            .here("a float literal with no context is an `f32`");
+        let mut warning =
+            Diagnostic::new(Code::RoundedLiteral, expr.span, "this is rounded to `f32` before it is widened")
+                .here("a float literal with no context is an `f32`");
         if let Some(fix) = self.declare_wider(expr, to) {
             warning.fixes.push(fix);
             self.report(warning);

@@ -375,7 +375,8 @@ impl Body<'_> {
     fn may_descend(&mut self, span: Span) -> bool {
         let made = self.checker.instances.len() + self.checker.types.len();
         if !self.checker.budget.admits_instances(made) {
-            let message = format!("the program passes the limit of {} instances of functions and types", limits::INSTANCES);
+            let message =
+                format!("the program passes the limit of {} instances of functions and types", limits::INSTANCES);
             self.error(Code::Limit, span, message);
             return false;
         }

@@ -179,7 +179,8 @@ impl Body<'_> {
         let mut defs: Vec<Shared<Def>> = Vec::new();
         // The functions of one block overload, and hide all others.
         for def in nested {
-            if defs.first().is_some_and(|first| !first.is_function() || !def.is_function() || first.block != def.block) {
+            if defs.first().is_some_and(|first| !first.is_function() || !def.is_function() || first.block != def.block)
+            {
                 break;
             }
             defs.push(def.clone());
@@ -341,9 +342,7 @@ impl Body<'_> {
                 name.span,
                 kern,
             ),
-            None if let Some(path) = imported => {
-                error.fix(format!("did you mean `{path}`?"), name.span, path)
-            }
+            None if let Some(path) = imported => error.fix(format!("did you mean `{path}`?"), name.span, path),
             None if let Some(help) = advice(text, what) => error.help(help),
             None if self.checker.scope(self.module).modules.contains_key(text) => {
                 error.help(format!("`{text}` is a module, whose items are named with `::`, as in `{text}::name`"))

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use kern_frontend::{Code, Diagnostic, Modules, nearest};
 use kern_grammar::{Span, ast};
 
-use super::{Body, Def};
 use super::convert::describe;
 use super::header::{GenericKind, ParamPattern, Signature};
 use super::infer::{Inference, Solution};
 use super::items::suggest;
 use super::message::{count, quoted};
 use super::place::with_dims;
+use super::{Body, Def};
 use crate::types::{Argument, Bound, Len, Rank, Type};
 use crate::value::Value;
 
@@ -319,7 +319,8 @@ impl Body<'_> {
                     "a function".to_owned()
                 };
                 let position = positions(signature, offers).map_or(0, |positions| positions[argument]);
-                let declared = def.function().map_or("_".into(), |function| self.spelt(function.params[position].ty.span));
+                let declared =
+                    def.function().map_or("_".into(), |function| self.spelt(function.params[position].ty.span));
                 let wanted = if wanted.parts().unknown { declared } else { wanted.to_string() };
                 let message =
                     format!("`{callee}` takes `{wanted}` for `{}`, but is given {found}", params[position].name.text);

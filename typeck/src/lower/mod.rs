@@ -214,8 +214,10 @@ impl Lowering<'_> {
             let (path, portable_path) = (file.path.display().to_string(), file.portable_path.clone());
             ir::Source { path, portable_path, text: file.text.clone(), standard: file.standard }
         };
-        let renumbered =
-            |place: &ir::Place| ir::Place { file: files.partition_point(|id| *id < place.file) as u32, ..place.clone() };
+        let renumbered = |place: &ir::Place| ir::Place {
+            file: files.partition_point(|id| *id < place.file) as u32,
+            ..place.clone()
+        };
         let kernel = std::mem::replace(&mut self.b, Builder::new(ir::Kernel::default())).finish();
         let (sources, places) = (files.iter().map(source).collect(), self.places.iter().map(renumbered).collect());
         ir::Kernel { sources: Arc::new(sources), places: Arc::new(places), ..kernel }
@@ -223,7 +225,8 @@ impl Lowering<'_> {
 
     /// The span of `loc`, and then of each call that led to it.
     fn spans(&self, loc: Loc) -> impl Iterator<Item = Span> {
-        let places = std::iter::successors(Some(&self.places[loc.index()]), |it| Some(&self.places[it.caller?.index()]));
+        let places =
+            std::iter::successors(Some(&self.places[loc.index()]), |it| Some(&self.places[it.caller?.index()]));
         places.map(|place| Span { file: FileId(place.file), start: place.start, end: place.end })
     }
 

@@ -71,7 +71,9 @@ fn launch_axes(kernel: &Kernel) -> Axes {
     let is_long = |extent: &Term| kernel.signature.formulas.node(*extent) != Node::Const(Constant::from(1i64));
     let long: Vec<_> = match &kernel.signature.form {
         Form::Flat(extents) => extents.iter().map(is_long).collect(),
-        Form::Blocks { grid, block } => block.iter().map(|extent| *extent > 1).chain(grid.iter().map(is_long)).collect(),
+        Form::Blocks { grid, block } => {
+            block.iter().map(|extent| *extent > 1).chain(grid.iter().map(is_long)).collect()
+        }
     };
     long.into_iter().enumerate().map(|(axis, is_long)| Axes::from(is_long) << axis).sum()
 }
@@ -108,7 +110,9 @@ impl Lowering<'_> {
         let warning = |(access, _): (Access, Axes)| {
             Diagnostic::new(Code::Race, self.user_place(access.loc), "many threads update this element at once")
                 .here("each reads the old value and writes its own, so updates are lost")
-                .help("`+=` and its kin are not atomic: use `atomic_add` or another atomic, or reduce with `coop` first")
+                .help(
+                    "`+=` and its kin are not atomic: use `atomic_add` or another atomic, or reduce with `coop` first",
+                )
                 .into()
         };
         stores(kernel).into_iter().flatten().filter(races).map(warning).collect()
