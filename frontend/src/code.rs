@@ -94,7 +94,6 @@ codes! {
     Underflow = "W0012" "Literal becomes zero",
     RoundedLiteral = "W0013" "Literal is rounded before it is widened",
     Race = "W0014" "Threads update one element at once",
-    UncheckedName = "W0015" "Unknown name in a branch that is not taken",
 }
 
 impl Code {

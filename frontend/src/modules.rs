@@ -73,7 +73,7 @@ impl Modules {
 
     /// Parses a kernel expression from the host, as a further file with an empty module. Its errors are returned.
     pub fn parse_expression(&mut self, text: &str) -> Result<ast::Expr, Vec<Diagnostic>> {
-        let file = self.sources.add(File::new(EXPRESSION.into(), EXPRESSION.into(), text.into(), false));
+        let file = self.sources.add_expression(File::new(EXPRESSION.into(), EXPRESSION.into(), text.into(), false));
         self.modules.push(Module { syntax: ast::Module::default(), imports: Vec::new() });
         let Parsed { tree, errors } = kern_grammar::parse_expression(file, text);
         if errors.is_empty() { Ok(tree) } else { Err(errors.into_iter().map(Diagnostic::from).collect()) }

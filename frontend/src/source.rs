@@ -20,6 +20,8 @@ pub struct File {
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     files: Vec<File>,
+    /// How many of the last files are expressions of the host.
+    expressions: usize,
 }
 
 impl File {
@@ -45,6 +47,16 @@ impl Sources {
     pub fn add(&mut self, file: File) -> FileId {
         self.files.push(file);
         FileId(self.files.len() as u32 - 1)
+    }
+
+    pub(crate) fn add_expression(&mut self, file: File) -> FileId {
+        self.expressions += 1;
+        self.add(file)
+    }
+
+    /// How many files, from the first on, are modules.
+    pub fn module_count(&self) -> usize {
+        self.files.len() - self.expressions
     }
 
     pub fn file(&self, id: FileId) -> &File {

@@ -204,10 +204,11 @@ impl Lowering<'_> {
         (Some(kernel), warnings)
     }
 
-    /// Ends the builder's kernel. It gets the places so far, and only the files that those lie in: each expression
-    /// that the host has ever asked for is a file.
+    /// Ends the builder's kernel. It gets the places so far, the modules, and of the host's ever more expressions only
+    /// those that a place lies in.
     fn take_kernel(&mut self) -> ir::Kernel {
-        let files: BTreeSet<_> = self.places.iter().map(|place| place.file).collect();
+        let modules = 0..self.checker.modules.sources.module_count() as u32;
+        let files: BTreeSet<_> = modules.chain(self.places.iter().map(|place| place.file)).collect();
         let files = Vec::from_iter(files);
         let source = |id: &u32| {
             let file = self.checker.modules.sources.file(FileId(*id));
