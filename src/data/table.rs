@@ -37,15 +37,16 @@ pub(super) fn read(mut from: impl Read, options: &ReadOptions) -> io::Result<(Li
 }
 
 fn parse(mut text: String, options: &ReadOptions) -> io::Result<(Literals, Vec<String>)> {
-    if let Some(line) = text.lines().position(|line| line == "\"\"") {
-        return Err(invalid(format!("line {} is an empty cell; write `nan` for a missing number", line + 1)));
-    }
     let separator = match separator::take_declared(&mut text) {
         None => separator::find(&text, options.decimal)?,
         declared => declared,
     };
     let table = Table { text: &text, separator };
-    let layout = table.layout(options)?;
+    let mut layout = table.layout(options)?;
+    // This is how pandas saves a lone column's NaN, and the reader takes it for a blank line.
+    if let Some((line, _)) = (1..).zip(text.lines()).find(|&(line, text)| line >= layout.top && text == "\"\"") {
+        return Err(invalid(format!("line {line} is an empty cell; write `nan` for a missing number")));
+    }
     let (mut items, mut rows, mut empty) = (Vec::new(), 0, Vec::new());
     let mut blank = Vec::new();
     table.rows(|line, cells| {
@@ -66,7 +67,8 @@ fn parse(mut text: String, options: &ReadOptions) -> io::Result<(Literals, Vec<S
         }
         Ok(())
     })?;
-    let doubts = [empty_rows(empty), numbered_columns(&items, &layout)].into_iter().flatten().collect();
+    let doubts =
+        [layout.doubt.take(), empty_rows(empty), numbered_columns(&items, &layout)].into_iter().flatten().collect();
     Ok((Literals { shape: vec![rows, layout.columns.len() as u64], items }, doubts))
 }
 
@@ -103,6 +105,8 @@ struct Layout {
     has_heading: bool,
     columns: Range<usize>,
     decimal: DecimalMark,
+    /// A warning about the heading.
+    doubt: Option<String>,
 }
 
 impl Table<'_> {
@@ -172,14 +176,19 @@ impl Table<'_> {
             cells.iter().for_each(|cell| evidence.see(line, cell));
             Ok(())
         })?;
-        let mut columns = start.min(end)..end;
+        let (mut columns, mut doubt) = (start.min(end)..end, None);
         if let Some(heading) = &heading {
             let Heading { line, text, .. } = heading;
             let Some(first_line) = first_line else {
                 return Err(invalid(format!("it has no row of numbers; line {line} is `{}`", excerpt(text))));
             };
             (options.note)(&format!("skipped the heading on line {line}, `{}`", excerpt(text)));
-            if heading.has_index(&columns, counts.contains(&true), self.text.starts_with('"'))? {
+            let counts_rows = counts.contains(&true);
+            doubt = heading.missing_name(&columns, self.text.starts_with('"'));
+            if let Some(doubt) = doubt.as_ref().filter(|_| counts_rows) {
+                return Err(invalid(doubt.clone()));
+            }
+            if heading.has_index(&columns, counts_rows)? {
                 columns.start += 1;
                 (options.note)(&format!("skipped column {}, an index: it has no name, and counts the rows", start + 1));
             } else if first_line == line + 1 {
@@ -192,7 +201,7 @@ impl Table<'_> {
         }
         let decimal = options.decimal.map_or_else(|| evidence.decide(self.separator == Some(b';')), Ok)?;
         let (top, has_heading) = heading.map_or((0, false), |heading| (heading.line + 1, true));
-        Ok(Layout { top, has_heading, columns, decimal })
+        Ok(Layout { top, has_heading, columns, decimal, doubt })
     }
 }
 

@@ -13,6 +13,8 @@ pub(super) struct Heading {
     pub text: String,
     /// From the first that it names to the last.
     pub columns: Range<usize>,
+    /// How many cells it has, empty ones too.
+    width: usize,
 }
 
 impl Heading {
@@ -25,20 +27,14 @@ impl Heading {
         if let Some(above) = above.filter(|above| above.line + 1 == line && has_names(above)) {
             columns.start = columns.start.min(above.columns.start);
         }
-        Heading { line, text: cells.join(" ").trim().to_owned(), columns }
+        Heading { line, text: cells.join(" ").trim().to_owned(), columns, width: cells.len() }
     }
 
     /// Whether the first of these columns is an index, as pandas and R save one: it has no name, and counts the rows.
-    pub(super) fn has_index(&self, data: &Range<usize>, counts_rows: bool, is_quoted: bool) -> io::Result<bool> {
-        let (line, text, first) = (self.line, excerpt(&self.text), data.start + 1);
+    pub(super) fn has_index(&self, data: &Range<usize>, counts_rows: bool) -> io::Result<bool> {
+        let (line, first) = (self.line, data.start + 1);
         let unnamed = if self.columns.end == data.end { self.columns.start.saturating_sub(data.start) } else { 0 };
-        // Here the names stand too far left, but a title looks the same.
-        let is_one_short = self.columns == (data.start..data.end - 1) && (self.columns.len() > 1 || is_quoted);
         match unnamed {
-            0 if is_one_short && counts_rows => Err(invalid(format!(
-                "line {line}, `{text}`, is one name short, so column {first} may be an index and not data; save the \
-                 table without its index, or start the line with `#` to keep the column"
-            ))),
             0 => Ok(false),
             1 if counts_rows => Ok(true),
             _ => Err(invalid(format!(
@@ -46,6 +42,18 @@ impl Heading {
                  without its index, or name the column to keep it"
             ))),
         }
+    }
+
+    /// R writes no cell above its index, so its names stand too far left. A title may look the same.
+    pub(super) fn missing_name(&self, data: &Range<usize>, is_quoted: bool) -> Option<String> {
+        let (line, text, first) = (self.line, excerpt(&self.text), data.start + 1);
+        let is_one_short = self.columns == (data.start..data.end - 1) && self.width < data.end;
+        (is_one_short && (self.columns.len() > 1 || is_quoted)).then(|| {
+            format!(
+                "line {line}, `{text}`, is one name short, so column {first} may be an index and not data; save the \
+                 table without its index, or start the line with `#` to keep the column"
+            )
+        })
     }
 
     /// Refuses a heading that casts doubt on the numbers right under it.
