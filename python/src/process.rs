@@ -111,6 +111,7 @@ pub fn interruptible<T>(work: impl FnOnce(Option<&kern::Monitor>) -> T) -> T {
 }
 
 /// Whether a number could be a handle. The driver would follow any other as a pointer, and crash.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub fn could_be_handle(number: u64) -> bool {
     #[cfg(target_os = "linux")]
     if number > 2 {
