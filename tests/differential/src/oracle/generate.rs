@@ -222,7 +222,12 @@ impl Generator<'_> {
         let inner = depth.saturating_sub(1);
         let statement = match self.random.below(20) {
             0..8 => self.assignment(depth),
-            8 if depth > 0 => Some(Expr::If(Box::new([self.condition(inner), self.block(None, inner), NOTHING]))),
+            8 if depth > 0 => {
+                let (condition, then) = (self.condition(inner), self.block(None, inner));
+                let otherwise = if self.random.percent(50) { self.block(None, inner) } else { NOTHING };
+                Some(Expr::If(Box::new([condition, then, otherwise])))
+            }
+            9 if depth > 0 && self.random.percent(30) => Some(self.while_loop(inner)),
             9 if depth > 0 => Some(self.for_loop(inner)),
             10 if depth > 0 => Some(self.function(true, inner)),
             11..13 => self.jump(inner),
@@ -262,6 +267,22 @@ impl Generator<'_> {
             this.scope.in_loop = true;
             Expr::For(this.variable("i", ty, false).name, Box::new([items, this.block(None, depth)]))
         })
+    }
+
+    /// Its condition counts the turns, in a variable that nothing else sees.
+    fn while_loop(&mut self, depth: usize) -> Expr {
+        let name = self.name("turns");
+        let (turns, number) = (Expr::Name(name.clone()), |value| Expr::integer(value, I64));
+        let count = Expr::Assign("+", Box::new([turns.clone(), number(1)]));
+        let is_early = Expr::Block(vec![count], Some(Box::new(turns.binary("<", number(4)))));
+        let parts = self.scoped(|this| {
+            // As in Rust, a condition cannot leave its loop.
+            this.scope.in_loop = false;
+            let condition = is_early.binary("&&", this.condition(depth));
+            this.scope.in_loop = true;
+            [condition, this.block(None, depth)]
+        });
+        Expr::Block(vec![Expr::Declare("let mut", name, None, Box::new(number(0))), Expr::While(Box::new(parts))], None)
     }
 
     fn jump(&mut self, depth: usize) -> Option<Expr> {

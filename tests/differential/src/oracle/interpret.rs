@@ -154,12 +154,14 @@ impl<'a> Frame<'a> {
             Expr::For(name, parts) => {
                 for item in self.evaluate(&parts[0])?.members() {
                     self.values.insert(name, item.clone());
-                    match self.evaluate(&parts[1]) {
-                        Ok(_) | Err(Stop::Continue) => {}
-                        Err(Stop::Break) => break,
-                        Err(other) => return Err(other),
+                    if !self.turn(&parts[1])? {
+                        break;
                     }
                 }
+                UNIT
+            }
+            Expr::While(parts) => {
+                while self.holds(&parts[0])? && self.turn(&parts[1])? {}
                 UNIT
             }
             Expr::Range(ends) => {
@@ -170,6 +172,15 @@ impl<'a> Frame<'a> {
             Expr::Continue => return Err(Stop::Continue),
             Expr::Return(value) => return Err(Stop::Return(self.evaluate(value)?)),
         })
+    }
+
+    /// Runs a loop's body once, and tells whether the loop goes on.
+    fn turn(&mut self, body: &'a Expr) -> Result<bool, Stop> {
+        match self.evaluate(body) {
+            Ok(_) | Err(Stop::Continue) => Ok(true),
+            Err(Stop::Break) => Ok(false),
+            Err(other) => Err(other),
+        }
     }
 
     fn integer(&mut self, expr: &'a Expr) -> Result<i128, Stop> {

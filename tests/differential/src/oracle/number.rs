@@ -156,6 +156,8 @@ fn integer_operation(op: &str, a: i128, b: i128, width: u32) -> i128 {
         "*" => a.wrapping_mul(b),
         "/" => a / b,
         "%" => a % b,
+        "min" => a.min(b),
+        "max" => a.max(b),
         "&" => a & b,
         "|" => a | b,
         "^" => a ^ b,
@@ -172,6 +174,10 @@ fn float_operation(op: &str, a: f64, b: f64) -> f64 {
         "*" => a * b,
         "/" => a / b,
         "%" => a % b,
+        "min" | "max" if a.is_nan() => b,
+        "min" | "max" if b.is_nan() => a,
+        "min" => std::cmp::min_by(a, b, f64::total_cmp),
+        "max" => std::cmp::max_by(a, b, f64::total_cmp),
         _ => unreachable!("`{op}` on floats"),
     }
 }

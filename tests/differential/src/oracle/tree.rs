@@ -60,6 +60,7 @@ pub enum Expr {
     Aggregate(Type, Vec<(usize, Expr)>),
     Repeat(Box<Expr>, usize),
     Unary(&'static str, Box<Expr>),
+    /// An operator, `min` or `max`.
     Binary(&'static str, Box<[Expr; 2]>),
     Cast(Box<Expr>, Type),
     /// A conversion that the text does not show: a widening, or an untyped value that takes its context's type.
@@ -78,6 +79,7 @@ pub enum Expr {
     Assign(&'static str, Box<[Expr; 2]>),
     For(String, Box<[Expr; 2]>),
     Range(Box<[Expr; 2]>),
+    While(Box<[Expr; 2]>),
     Break,
     Continue,
     Return(Box<Expr>),
@@ -210,6 +212,7 @@ impl Display for Expr {
             Expr::Aggregate(_, members) => write!(f, "[{}]", values(members)),
             Expr::Repeat(item, len) => write!(f, "[{item}; {len}]"),
             Expr::Unary(op, operand) => write!(f, "{op}{}", Operand(operand)),
+            Expr::Binary(name @ ("min" | "max"), operands) => write!(f, "{name}({})", list(&operands[..])),
             Expr::Binary(op, operands) => write!(f, "{} {op} {}", Operand(&operands[0]), Operand(&operands[1])),
             Expr::Cast(value, ty) => write!(f, "{} as {ty}", Operand(value)),
             Expr::Implicit(value, _) => value.fmt(f),
@@ -240,6 +243,7 @@ impl Display for Expr {
                 array => write!(f, "for {name} in {} {}", Operand(array), parts[1]),
             },
             Expr::Range(ends) => write!(f, "{}..{}", Operand(&ends[0]), Operand(&ends[1])),
+            Expr::While(parts) => write!(f, "while {} {}", Operand(&parts[0]), parts[1]),
             Expr::Break => f.write_str("break"),
             Expr::Continue => f.write_str("continue"),
             Expr::Return(value) => write!(f, "return {value}"),

@@ -152,11 +152,9 @@ impl Generator<'_> {
     }
 
     fn cast(&mut self, ty: &Type, depth: usize) -> Option<Expr> {
-        ty.leaf().filter(|&to| to != Bool)?;
-        let from = self.scalar();
+        let (to, from) = (ty.leaf().filter(|&to| to != Bool)?, self.scalar());
         let value = match ty {
-            // Under `as`, untyped arithmetic has no context, and is done in 64 bits.
-            Type::Scalar(_) if self.random.percent(45) => self.untyped(if from.is_float() { F64 } else { I64 }, depth),
+            Type::Scalar(_) if self.random.percent(45) => self.untyped_operand(to, depth),
             _ => self.expression(&ty.with_leaf(from), depth),
         };
         Some(Expr::Cast(Box::new(value), ty.clone()))
@@ -175,7 +173,7 @@ impl Generator<'_> {
             }
             1..3 if leaf != Bool => {
                 let left = self.in_context(&Type::Scalar(leaf), depth);
-                left.binary(self.random.pick(&["+", "-", "*"]), self.expression(ty, depth))
+                left.binary(self.random.pick(&["+", "-", "*", "min", "max"]), self.expression(ty, depth))
             }
             _ => {
                 let (left, (op, right)) = (self.expression(ty, depth), self.right_side(ty, leaf, depth));

@@ -69,24 +69,52 @@ impl Generator<'_> {
     /// An expression with no type of its own, for a context of type `ty`.
     pub(super) fn untyped(&mut self, ty: Scalar, depth: usize) -> Expr {
         match self.random.below(10) {
-            0..4 if depth > 0 => self.contextual(ty, depth - 1),
-            4..7 if depth > 0 => {
+            0..2 if ty.width().is_some() && depth > 0 => self.shifted_literal(ty, depth - 1),
+            2 if ty.width().is_some() => {
+                let complement = Expr::Unary("!", Box::new(Expr::integer(self.random.below(128) as i128, ty)));
+                self.wrapping_steps(complement, ty)
+            }
+            _ => self.exact(ty, depth).implicit(ty),
+        }
+    }
+
+    /// An untyped operand of `as`. That gives it no context, so it is computed in 64 bits.
+    pub(super) fn untyped_operand(&mut self, to: Scalar, depth: usize) -> Expr {
+        match self.random.below(3) {
+            // On the way to `u64`, those bits may be unsigned.
+            0 if to != Unsigned(64) => self.shifted_literal(I64, depth),
+            1 => self.exact(F64, depth),
+            _ => self.exact(I64, depth),
+        }
+    }
+
+    /// Exact arithmetic on a literal, or on a choice among literals, whose result fits `ty`.
+    fn exact(&mut self, ty: Scalar, depth: usize) -> Expr {
+        match self.random.below(10) {
+            0..2 if depth > 0 => {
+                let arms = [0; 2].map(|_| self.literal(ty));
+                let arms = if ty.is_float() { arms.map(|arm| arm.cast(UntypedFloat)) } else { arms };
+                let [then, otherwise] = arms.map(|arm| Expr::Block(Vec::new(), Some(Box::new(Expr::Literal(arm)))));
+                let choice = Expr::If(Box::new([self.condition(depth - 1), then, otherwise]));
+                self.exact_steps(choice, arms.into(), ty)
+            }
+            2..6 if depth > 0 => {
                 let (name, items) = self.untyped_tables[self.random.below(1 + usize::from(ty.is_float()))].clone();
-                let index = match self.random.below(2 * items.len()) {
-                    at if at < items.len() - 1 => Expr::integer(at as i128, I64),
+                let index = match self.random.below(3 * items.len()) {
+                    at if at < items.len() => Expr::integer(at as i128, I64),
                     _ => self.below(items.len(), depth),
                 };
-                self.exact(Expr::Name(name).index(index), items, ty)
+                self.exact_steps(Expr::Name(name).index(index), items, ty)
             }
             _ => {
                 let first = self.literal(ty);
-                self.exact(Expr::Literal(first), vec![first], ty)
+                self.exact_steps(Expr::Literal(first), vec![first], ty)
             }
         }
     }
 
-    /// Arithmetic that is exact, or done in `f64`, until its result takes the type `ty`. `expr` has one of `values`.
-    fn exact(&mut self, mut expr: Expr, mut values: Vec<Number>, ty: Scalar) -> Expr {
+    /// `expr` has one of `values`. For each of them, every step fits 64 bits and the result fits `ty`.
+    fn exact_steps(&mut self, mut expr: Expr, mut values: Vec<Number>, ty: Scalar) -> Expr {
         let mut fitting = expr.clone();
         for _ in 0..self.random.below(4) {
             if ty.is_float() && self.random.percent(30) && values[0].ty() == UntypedInt {
@@ -105,25 +133,18 @@ impl Generator<'_> {
                 fitting = expr.clone();
             }
         }
-        fitting.implicit(ty)
+        fitting
     }
 
-    /// Arithmetic on a choice or a shift of literals. They all take the type `ty`, and it is done in that.
-    fn contextual(&mut self, ty: Scalar, depth: usize) -> Expr {
-        let literal = |this: &mut Self| match this.literal(ty) {
-            number if ty.is_float() => Expr::Literal(number.cast(UntypedFloat)).implicit(ty),
-            number => Expr::Literal(number).implicit(ty),
-        };
-        let mut expr = match ty.width() {
-            Some(width) if self.random.percent(60) => {
-                let bound = self.random.pick(&[8, width as usize]);
-                literal(self).binary(self.random.pick(&["<<", "<<", ">>"]), self.below(bound, depth))
-            }
-            _ => {
-                let arm = |this: &mut Self| Expr::Block(Vec::new(), Some(Box::new(literal(this))));
-                Expr::If(Box::new([self.condition(depth), arm(self), arm(self)]))
-            }
-        };
+    /// With a typed count, the literal takes the type `ty` before it is shifted.
+    fn shifted_literal(&mut self, ty: Scalar, depth: usize) -> Expr {
+        let bound = self.random.pick(&[8, ty.width().unwrap_or(8) as usize]);
+        let literal = Expr::Literal(self.literal(ty)).implicit(ty);
+        let shifted = literal.binary(self.random.pick(&["<<", "<<", ">>"]), self.below(bound, depth));
+        self.wrapping_steps(shifted, ty)
+    }
+
+    fn wrapping_steps(&mut self, mut expr: Expr, ty: Scalar) -> Expr {
         for _ in 0..self.random.below(4) {
             let (op, operand) = self.step(ty, ty.width().unwrap_or(0));
             expr = expr.binary(op, Expr::Literal(operand).implicit(ty));
