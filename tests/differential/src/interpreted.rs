@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use kern_ir::{
-    Access, BinaryOp, Block, Constant, FaultKind, Formulas, Kernel, Loc, Node, Op, Scalar, Stmt, Storage, Term, Value,
+    Access, BinaryOp, Block, Constant, FaultKind, Formulas, Kernel, Loc, Node, Op, Piece, Scalar, Stmt, Storage, Term,
+    Value,
 };
 use kern_opt::Entry;
-use kern_runtime::{Backend, Error, Fault, Plan, Problem, Result};
+use kern_runtime::{Backend, Error, Plan, Problem, Result};
 
 use crate::execute::Ready;
+
+const MARK: &str = "check: ";
 
 /// Whether the launch may take an entry with this guard. A clause that only asks for a huge launch is passed over: it
 /// is there for speed, and would keep its entry from ever being interpreted.
@@ -35,11 +38,17 @@ pub fn run(entry: &Entry, ready: &Ready, go_on: bool) -> Result<()> {
     let mut rewriter = Rewriter { kernel: entry.kernel.clone(), plan: ready.plan(), go_on };
     let body = std::mem::take(&mut rewriter.kernel.body);
     rewriter.kernel.body = rewriter.block(body);
-    let is_overrun =
-        |fault: &Fault| fault.problem == Problem::Check(FaultKind::Bounds) && fault.message.starts_with("scalar ");
+    // The interpreter reports an overrun as an index out of bounds, so the kernel's own checks of indices get a mark.
+    for site in rewriter.kernel.sites.iter_mut().filter(|site| site.fault == Some(FaultKind::Bounds) && !go_on) {
+        site.message.0.insert(0, Piece::Text(MARK.to_owned()));
+    }
     match ready.run(&*kern_sanitize::Sanitize.compile(&Arc::new(rewriter.kernel))?) {
-        Err(Error::Fault(fault)) if is_overrun(&fault) => {
-            Err(Error::Internal(format!("overrun or misalignment: {fault}")))
+        Err(Error::Fault(mut fault)) if fault.problem == Problem::Check(FaultKind::Bounds) => {
+            let Some(message) = fault.message.strip_prefix(MARK) else {
+                return Err(Error::Internal(format!("overrun or misalignment: {fault}")));
+            };
+            fault.message = message.to_owned();
+            Err(Error::Fault(fault))
         }
         result => result,
     }

@@ -23,6 +23,22 @@ fn generated_programs_agree() {
     }
 }
 
+/// Each commit tries programs of its own, so the history covers ever more of them and a failure can be run again.
+fn this_commits_programs_agree() {
+    let git = Command::new("git").args(["rev-parse", "HEAD"]).output().ok();
+    let Some(first) = git.and_then(|git| u64::from_str_radix(str::from_utf8(git.stdout.get(..8)?).ok()?, 16).ok())
+    else {
+        return println!("SKIPPED: this commit's programs: git names no commit here");
+    };
+    let report = differential([&format!("{first}..{}", first + 20), "--threads=2", "--paths=opt,cpu"]);
+    assert!(report.contains(" 20 programs\n"), "{report}");
+}
+
+fn the_oracle_agrees() {
+    let report = differential(["0..200", "--oracle", "--threads=2", "--paths=cpu-fast"]);
+    assert!(report.contains(" 200 launches on cpu-fast\n"), "{report}");
+}
+
 fn saved_programs_agree() {
     let cases = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/cases")).unwrap();
     differential(["--replay".into()].into_iter().chain(cases.map(|entry| entry.unwrap().path())));
@@ -33,8 +49,12 @@ fn main() -> std::io::Result<ExitCode> {
         return kern_differential::run();
     }
     let filter = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let tests: [(_, fn()); 2] =
-        [("generated_programs_agree", generated_programs_agree), ("saved_programs_agree", saved_programs_agree)];
+    let tests: [(_, fn()); 4] = [
+        ("generated_programs_agree", generated_programs_agree),
+        ("this_commits_programs_agree", this_commits_programs_agree),
+        ("the_oracle_agrees", the_oracle_agrees),
+        ("saved_programs_agree", saved_programs_agree),
+    ];
     for (name, test) in tests.into_iter().filter(|(name, _)| name.contains(&filter)) {
         test();
         println!("test {name} ... ok");
