@@ -7,10 +7,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use kern_frontend::Files;
+use kern_grammar::MAX_FILE_BYTES;
 use serde::{Deserialize, Serialize};
-
-/// Reading stops here, so that a device or a wrong file cannot fill the memory.
-const MAX_BYTES: u64 = 64 << 20;
 
 pub(crate) const ZERO_BYTES: &str = "it has zero bytes, so it is UTF-16, UTF-32 or not text; save it as UTF-8";
 
@@ -49,14 +47,16 @@ pub(crate) fn read_file(path: &Path) -> io::Result<String> {
 /// Reads source text, which must be UTF-8.
 pub(crate) fn read(from: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
-    from.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    // Reading stops just past the limit, so that a device or a wrong file cannot fill the memory.
+    from.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidData, message);
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(invalid(format!("it is past the limit of {} MiB for a source file", MAX_BYTES >> 20)));
-    }
     // A string may hold a zero byte, but no program starts with one.
     if bytes.iter().take(4).any(|&byte| byte == 0) {
         return Err(invalid(ZERO_BYTES.to_owned()));
+    }
+    // The lexer refuses a text of this length unread, so it does not matter where it was cut.
+    if bytes.len() > MAX_FILE_BYTES {
+        return Ok(String::from_utf8_lossy(&bytes).into_owned());
     }
     // With such line ends, the first comment would swallow the whole file.
     if !bytes.contains(&b'\n') && bytes.trim_ascii_end().contains(&b'\r') {

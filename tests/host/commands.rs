@@ -59,7 +59,9 @@ fn sources_in_other_encodings_are_read_or_named() {
     folder.refuses("check latin.kern", 2, &["line 2", "UTF-8"]);
     folder.write("mac.kern", format!("// Adds.\n{SAXPY}").replace('\n', "\r"));
     folder.refuses("check mac.kern", 2, &["CR alone"]);
-    folder.refuses("check /dev/zero", 2, &["limit"]);
+    folder.refuses("check /dev/zero", 2, &["zero bytes"]);
+    folder.sh("head -c 17000000 /dev/zero | tr '\\0' ' ' > long.kern").exits(0);
+    folder.refuses("check long.kern", 1, &["16 MiB"]);
 }
 
 #[test]
