@@ -5,6 +5,7 @@
 
 use crate::lexer::UNCLOSED_COMMENT;
 use crate::parser::MAX_ERRORS;
+use crate::token::Begins;
 use crate::{ErrorKind, Kind, MAX_NESTING, Span, SyntaxError, Token};
 
 /// The tokens in a pair of braces, or in the whole text.
@@ -63,9 +64,7 @@ struct Matcher<'a> {
 /// The groups of a text, whose `start` is an empty span.
 pub fn group(tokens: &[Token], start: Span, errors: &mut Vec<SyntaxError>) -> Vec<Group> {
     let mut unclosed = [0; 3];
-    for token in tokens.iter().filter(|token| token.kind.opens() || token.kind.closes()) {
-        unclosed[pair(token.kind)] += if token.kind.opens() { 1 } else { -1 };
-    }
+    tokens.iter().for_each(|token| unclosed[pair(token.kind)] += token.kind.nesting());
     let previous = Token::made(Kind::Semicolon, start);
     let groups = vec![Group { tokens: Vec::new(), end: start }; 2];
     let mut matcher = Matcher {
@@ -142,6 +141,8 @@ impl Matcher<'_> {
             return !open.after_for && (ends_line || self.unclosed[PARENS] > 0);
         }
         let outdented = token.starts_line && token.indent <= open.indent;
+        let follows_parameters = token.kind == Kind::Arrow || token.kind.begins() == Begins::Clause;
+        let may_end_type = self.previous.kind.is_name() || self.previous.kind == Kind::CloseBracket;
         self.unclosed[open.pair] > 0
             && match token.kind {
                 Kind::CloseBrace if open.pair == BRACES => token.starts_line && token.indent < open.indent,
@@ -152,12 +153,7 @@ impl Matcher<'_> {
                 Kind::Semicolon if open.pair == BRACES && open.is_value && !self.is_spread(open) => ends_line,
                 _ if open.pair == BRACES => outdented,
                 Kind::Semicolon => ends_line,
-                // These follow the parameters of a function or kernel.
-                Kind::Arrow | Kind::Threads | Kind::Grid
-                    if self.previous.kind.is_name() || self.previous.kind == Kind::CloseBracket =>
-                {
-                    true
-                }
+                _ if follows_parameters && may_end_type => true,
                 Kind::OpenBrace => ends_line && self.previous.kind != Kind::Pipe,
                 _ => outdented && !token.kind.closes(),
             }
@@ -226,13 +222,13 @@ impl Matcher<'_> {
         let head = first + self.tokens[first..].iter().rposition(is_head)?;
         let mut depth = 0;
         let body = self.tokens[head..].iter().position(|token| {
-            let is_launch = matches!(token.kind, Kind::Threads | Kind::Grid | Kind::Requires);
-            let begins = depth <= 0 && token.starts_line && !is_head(token) && !is_launch;
-            depth += i32::from(token.kind.opens()) - i32::from(token.kind.closes());
+            let begins = depth <= 0 && token.starts_line && !is_head(token) && token.kind.begins() != Begins::Clause;
+            depth += token.kind.nesting();
             begins
         });
-        let depth = |token: &Token| i32::from(token.kind.opens()) - i32::from(token.kind.closes());
-        body.map(|body| head + body).filter(|&body| self.tokens[body..].iter().map(depth).sum::<i32>() == 0)
+        let is_balanced =
+            |&body: &usize| self.tokens[body..].iter().map(|token| token.kind.nesting()).sum::<i64>() == 0;
+        body.map(|body| head + body).filter(is_balanced)
     }
 
     fn close_missing(&mut self) {
@@ -265,7 +261,7 @@ impl Matcher<'_> {
     fn skip_too_deep(&mut self, rest: &[Token]) -> usize {
         let mut depth = 0;
         let last = rest.iter().position(|token| {
-            depth += i64::from(token.kind.opens()) - i64::from(token.kind.closes());
+            depth += token.kind.nesting();
             depth == 0
         });
         let last = last.unwrap_or(rest.len() - 1);

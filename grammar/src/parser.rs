@@ -83,6 +83,7 @@ pub struct Parser<'text> {
     pub heights: Vec<(u32, u32)>,
     /// The keywords that were reported as names.
     pub misused_keywords: HashSet<&'text str>,
+    /// The text whose tree is only a guess. Later stages report nothing there.
     pub doubtful: Vec<Span>,
     recovering: bool,
     failed: bool,
@@ -130,11 +131,11 @@ impl<'text> Parser<'text> {
         let Group { tokens, end } = &mut self.groups[group as usize];
         let (mut tokens, end) = (std::mem::take(tokens), *end);
         if self.recovering {
-            tokens = self.mend(goal, Group { tokens, end }, group == WHOLE)?;
+            tokens = self.recover(goal, Group { tokens, end }, group == WHOLE)?;
         }
         let tree = self.run(goal, &mut tokens.iter().copied()).1.ok();
         self.failed |= tree.is_none();
-        debug_assert!(tree.is_some() || !self.recovering, "mended tokens parse");
+        debug_assert!(tree.is_some() || !self.recovering, "repaired tokens parse");
         tree
     }
 

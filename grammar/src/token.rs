@@ -245,14 +245,60 @@ impl Kind {
         matches!(self, Kind::CloseParen | Kind::CloseBracket | Kind::CloseBrace)
     }
 
-    pub(crate) fn begins_item(self) -> bool {
+    /// 1 for a bracket that opens, -1 for one that closes, and else 0.
+    pub(crate) fn nesting(self) -> i64 {
+        i64::from(self.opens()) - i64::from(self.closes())
+    }
+
+    /// Recovery knows Kern's statements and clauses through this table, so a new one needs only its keyword here.
+    pub(crate) fn begins(self) -> Begins {
         use Kind::*;
-        matches!(self, Hash | Pub | Use | Const | Type | Struct | Fn | Kernel | Broken)
+        match self {
+            Hash | Pub | Broken => Begins::Prefix,
+            Use => Begins::Import,
+            Const | Type | Struct => Begins::Definition,
+            Fn | Kernel => Begins::Function,
+            Let | Shared => Begins::Variable,
+            If => Begins::Branch,
+            For | While | Loop => Begins::Loop,
+            Return | Break | Continue => Begins::Exit,
+            Threads | Grid | Requires => Begins::Clause,
+            _ => Begins::Nothing,
+        }
+    }
+
+    pub(crate) fn begins_item(self) -> bool {
+        matches!(self.begins(), Begins::Prefix | Begins::Import | Begins::Definition | Begins::Function)
     }
 
     /// Whether, first on a line, it most likely begins a statement.
     pub(crate) fn begins_statement(self) -> bool {
-        use Kind::*;
-        self.begins_item() || matches!(self, Let | Shared | If | For | While | Loop | Return | Break | Continue)
+        !matches!(self.begins(), Begins::Clause | Begins::Nothing)
     }
+
+    /// Whether it begins a branch or a loop, whose body is in braces.
+    pub(crate) fn begins_control(self) -> bool {
+        matches!(self.begins(), Begins::Branch | Begins::Loop)
+    }
+}
+
+/// The shape of what a token begins.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Begins {
+    /// What stands before an item's keyword.
+    Prefix,
+    /// An item that declares the last of its names.
+    Import,
+    /// An item whose name comes next.
+    Definition,
+    /// The same, with parameters and a body.
+    Function,
+    /// A statement whose pattern comes next.
+    Variable,
+    Branch,
+    Loop,
+    Exit,
+    /// A part of a signature, after the parameters.
+    Clause,
+    Nothing,
 }

@@ -1,9 +1,10 @@
-//! The place where the grammar stopped: ways to look around it, and the plain words for what went wrong.
+//! The place where the grammar stopped: ways to look around it, and to edit its tokens.
 
 use std::ops::Range;
 
 use super::Repair;
 use crate::parser::Failure;
+use crate::token::Begins;
 use crate::{Kind, Span, SyntaxError, Token};
 
 pub struct Site<'a, 'text> {
@@ -16,7 +17,7 @@ pub struct Site<'a, 'text> {
     /// The token that the grammar could not take.
     pub at: usize,
     expected: Vec<String>,
-    end: Span,
+    pub end: Span,
 }
 
 impl<'a, 'text> Site<'a, 'text> {
@@ -27,6 +28,10 @@ impl<'a, 'text> Site<'a, 'text> {
     /// Past either end of the tokens, it is that of a closing brace.
     pub fn kind(&self, index: usize) -> Kind {
         self.tokens.get(index).map_or(Kind::CloseBrace, |token| token.kind)
+    }
+
+    pub fn begins(&self, index: usize) -> Begins {
+        self.kind(index).begins()
     }
 
     /// The kind of the token `count` before the one that the grammar could not take.
@@ -80,7 +85,7 @@ impl<'a, 'text> Site<'a, 'text> {
         let mut depth = 0;
         let found = (from..self.tokens.len()).find(|&index| {
             let stop = depth == 0 && (self.kind(index).closes() || stops(index));
-            depth += i32::from(self.kind(index).opens()) - i32::from(self.kind(index).closes());
+            depth += self.kind(index).nesting();
             stop
         });
         found.unwrap_or(self.tokens.len())
@@ -91,7 +96,7 @@ impl<'a, 'text> Site<'a, 'text> {
         let mut depth = 0;
         let found = (0..from).rfind(|&index| {
             let stop = depth == 0 && (self.kind(index).opens() || stops(index));
-            depth += i32::from(self.kind(index).closes()) - i32::from(self.kind(index).opens());
+            depth -= self.kind(index).nesting();
             stop
         });
         found.map_or(0, |index| index + 1)
@@ -100,10 +105,10 @@ impl<'a, 'text> Site<'a, 'text> {
     /// Whether a new statement most likely begins at a token.
     pub fn begins_statement(&self, index: usize) -> bool {
         let Some(token) = self.tokens.get(index) else { return true };
-        let continues = matches!(token.kind, Kind::Else | Kind::Braces | Kind::Threads | Kind::Grid | Kind::Requires);
+        let continues = matches!(token.kind, Kind::Else | Kind::Braces) || self.begins(index) == Begins::Clause;
         let after_attribute = self.kind(0) == Kind::Hash && self.kind(index.wrapping_sub(1)) == Kind::CloseBracket;
         let is_outdented = token.indent <= self.tokens[0].indent;
-        let is_keyword = token.kind.begins_statement() && token.kind != Kind::If && !self.is_file;
+        let is_keyword = token.kind.begins_statement() && self.begins(index) != Begins::Branch && !self.is_file;
         index > 0 && token.starts_line && !continues && !after_attribute && (is_outdented || is_keyword)
     }
 
@@ -137,7 +142,7 @@ impl<'a, 'text> Site<'a, 'text> {
         use Kind::*;
         let starts_after = |index: usize| {
             let assigns = self.kind(index).assigns() && !self.is_part_of_ge(index);
-            assigns || matches!(self.kind(index), Comma | Semicolon | Colon | Return)
+            assigns || matches!(self.kind(index), Comma | Semicolon | Colon) || self.begins(index) == Begins::Exit
         };
         let ends_at = |index| matches!(self.kind(index), Comma | Semicolon) || self.begins_statement(index);
         self.backward(self.at, starts_after)..self.forward(self.at, ends_at)
@@ -162,15 +167,15 @@ impl<'a, 'text> Site<'a, 'text> {
         Repair { tokens: self.made(range.clone(), kinds), range, error: Some(error) }
     }
 
-    /// A statement in the place of the first `end` tokens that stands for the item with this name, or for nothing.
-    pub fn broken(&self, end: usize, name: Option<usize>) -> Vec<Token> {
-        let mut tokens = self.made(0..end, &[Kind::Broken, Kind::Semicolon]);
-        tokens.splice(1..1, name.map(|name| self.tokens[name]));
-        tokens
+    /// Discards the first `end` tokens, but for the item with this name.
+    pub fn keep_item(&self, end: usize, name: Option<usize>, error: SyntaxError) -> Repair {
+        let mut repair = self.replace(0..end, &[Kind::Broken, Kind::Semicolon], error);
+        repair.tokens.splice(1..1, name.map(|name| self.tokens[name]));
+        repair
     }
 
-    /// A statement in the place of the first `end` tokens that declares these variables, of no known type.
-    pub fn declare(&self, end: usize, names: impl Iterator<Item = usize>) -> Vec<Token> {
+    /// Discards the first `end` tokens, but for these variables, which get no type.
+    pub fn keep_variables(&self, end: usize, names: impl Iterator<Item = usize>, error: SyntaxError) -> Repair {
         use Kind::*;
         let mut tokens = self.made(0..1, &[Let, OpenParen]);
         for name in names {
@@ -178,69 +183,6 @@ impl<'a, 'text> Site<'a, 'text> {
             tokens.extend([Token::made(Mut, before), self.tokens[name], Token::made(Comma, after)]);
         }
         tokens.extend(self.made(end..end, &[CloseParen, Assign, Hole, Semicolon]));
-        tokens
-    }
-
-    /// The error that says what the grammar wanted.
-    pub fn unexpected(&self) -> SyntaxError {
-        if self.is_file && self.goal == Kind::ForStatements && !self.kind(0).begins_item() {
-            return SyntaxError::syntax(self.span(0), format!("expected an item, found {}", self.found(0)))
-                .help("an item starts with `use`, `const`, `type`, `struct`, `fn` or `kernel`");
-        }
-        let error = self.wanted(&self.expectation());
-        match self.expects("threads") && !self.expects("name") {
-            true => error.help("a kernel says how it is launched, as `threads(n)` or `grid(blocks) block(256)`"),
-            false => error,
-        }
-    }
-
-    pub fn wanted(&self, what: &str) -> SyntaxError {
-        let message = format!("expected {what}, found {}", self.found(self.at));
-        let found = self.span(self.at);
-        let found = if self.kind(self.at) == Kind::Braces { Span { end: found.start + 1, ..found } } else { found };
-        // What is missing at the end of a line belongs to that line.
-        match self.at > 0 && self.starts_line(self.at) {
-            true => SyntaxError::syntax(self.span(self.at - 1).after(), message),
-            false => SyntaxError::syntax(found, message),
-        }
-    }
-
-    fn found(&self, index: usize) -> String {
-        match self.kind(index) {
-            Kind::CloseBrace if self.end.range().is_empty() => "the end of the text".into(),
-            Kind::CloseBrace => "`}`".into(),
-            Kind::Braces => "`{`".into(),
-            Kind::Str => "a string".into(),
-            kind if kind.is_keyword() => format!("the keyword `{}`", self.word(index)),
-            _ => format!("`{}`", self.word(index).chars().take(40).collect::<String>()),
-        }
-    }
-
-    fn expectation(&self) -> String {
-        let phrases = [("let", "a statement"), ("!", "an expression"), ("kernel", "a type"), ("name", "a name")];
-        if self.expects("struct") && !self.expects("let") {
-            return "an item".into();
-        }
-        if let Some((_, phrase)) = phrases.iter().find(|(terminal, _)| self.expects(terminal)) {
-            return phrase.to_string();
-        }
-        // Those that could only lengthen a finished expression or type are left out.
-        let after_operand = self.expects("+");
-        let mut wanted: Vec<String> =
-            [":", "=", ";", ",", ")", "]", ">", "in", "..", "threads", "grid", "block", "{..}"]
-                .into_iter()
-                .filter(|&terminal| self.expects(terminal) && !(after_operand && matches!(terminal, ">" | "=" | "..")))
-                .filter(|&terminal| terminal != "{..}" || !(self.expects(";") || self.expects(",")))
-                .map(|terminal| format!("`{}`", terminal.trim_end_matches("..}")))
-                .collect();
-        if wanted.is_empty() || (self.expects("(") && !after_operand) {
-            wanted.splice(0..0, ["(", "["].iter().find(|open| self.expects(open)).map(|open| format!("`{open}`")));
-        }
-        wanted.extend(after_operand.then(|| "an operator".into()));
-        match wanted.split_last() {
-            Some((last, [])) => last.clone(),
-            Some((last, others)) => format!("{} or {last}", others.join(", ")),
-            None => "something else".into(),
-        }
+        Repair { range: 0..end, tokens, error: Some(error) }
     }
 }

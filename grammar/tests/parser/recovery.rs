@@ -47,12 +47,12 @@ fn fixes_leave_fewer_errors() {
     for text in mistakes() {
         let errors = parse(text).errors;
         for fix in errors.iter().filter_map(|error| error.fix.as_ref()) {
-            let mut mended = text.to_owned();
-            mended.replace_range(fix.span.range(), &fix.text);
-            let left = parse(&mended).errors;
-            // The same mistake further along the line is reported once the first is mended.
+            let mut fixed = text.to_owned();
+            fixed.replace_range(fix.span.range(), &fix.text);
+            let left = parse(&fixed).errors;
+            // The same mistake further along the line is reported once the first is fixed.
             let moved_on = left.iter().all(|error| error.span.start > fix.span.end);
-            assert!(left.len() < errors.len() || moved_on, "{mended}");
+            assert!(left.len() < errors.len() || moved_on, "{fixed}");
         }
     }
 }

@@ -1,36 +1,33 @@
-//! Small edits that may mend any statement. One is taken only if the grammar then gets past it.
+//! Insertions, deletions and holes that may repair any statement. The first that the grammar gets past is taken.
 
 use super::{Repair, Site};
 use crate::Kind::*;
 use crate::brackets::EMPTY;
 use crate::parser::Parser;
+use crate::token::Begins;
 use crate::{Kind, SyntaxError, Token};
 
 /// How many tokens after an edit must parse for it to count as right, unless the statement ends sooner.
 const CONFIRMING_TOKENS: usize = 3;
 
 impl<'text> Parser<'text> {
-    pub(super) fn guess(&mut self, site: &Site<'_, 'text>) -> Option<Repair> {
+    pub(super) fn first_edit(&mut self, site: &Site<'_, 'text>) -> Option<Repair> {
         if site.is_file && site.goal == ForStatements && !site.kind(0).begins_item() {
             return None;
         }
-        insertions(site).into_iter().chain(removal(site)).chain(holes(site)).find(|repair| self.works(site, repair))
+        insertions(site).into_iter().chain(deletion(site)).chain(holes(site)).find(|repair| self.parses(site, repair))
     }
 
-    fn works(&mut self, site: &Site, repair: &Repair) -> bool {
+    fn parses(&mut self, site: &Site, repair: &Repair) -> bool {
         let (before, after) = (&site.tokens[..repair.range.start], &site.tokens[repair.range.end..]);
         let edit_end = before.len() + repair.tokens.len();
         match self.probe(site.goal, &mut before.iter().chain(&repair.tokens).chain(after).copied()) {
             Ok(length) => length >= edit_end,
             Err(failure) => {
-                let ends_statement = repair.tokens.last().is_some_and(|last| matches!(last.kind, Semicolon | Braces));
-                let is_hole = repair.tokens.last().is_some_and(|last| last.kind == Hole);
-                let needed = if ends_statement {
-                    0
-                } else if is_hole {
-                    1
-                } else {
-                    CONFIRMING_TOKENS
+                let needed = match repair.tokens.last().map(|last| last.kind) {
+                    Some(Semicolon | Braces) => 0,
+                    Some(Hole) => 1,
+                    _ => CONFIRMING_TOKENS,
                 };
                 failure.at >= edit_end + needed
             }
@@ -47,7 +44,7 @@ impl<'text> Parser<'text> {
         let word = site.word(at);
         let error = SyntaxError::syntax(site.span(at), format!("`{word}` is a keyword, and cannot be a name"));
         let mut repair = site.replace(at..at + 1, &[Name], error.help(format!("choose another, such as `{word}_`")));
-        if !self.works(site, &repair) {
+        if !self.parses(site, &repair) {
             return None;
         }
         repair.error = repair.error.filter(|_| self.misused_keywords.insert(word));
@@ -65,7 +62,7 @@ fn insertions(site: &Site) -> Vec<Repair> {
     if at == 0 {
         return repairs;
     }
-    let at_end = site.starts_line(at) || matches!(site.kind(at), Let | For | While | Return);
+    let at_end = site.starts_line(at) || matches!(site.begins(at), Begins::Variable | Begins::Loop | Begins::Exit);
     // In `if i < { .. }`, the body was taken for the operand.
     if at_end && at > 1 && site.behind(1) == Braces && site.expects("{..}") {
         let error = SyntaxError::syntax(site.span(at - 2).after(), "expected an expression, found `{`");
@@ -77,8 +74,8 @@ fn insertions(site: &Site) -> Vec<Repair> {
     }
     if at_end && site.goal == ForStatements {
         repairs.extend([missing(Semicolon, ";"), insert(&[Hole, Semicolon], site.unexpected())]);
-        repairs
-            .extend(matches!(site.kind(0), Let | Const).then(|| insert(&[Assign, Hole, Semicolon], site.unexpected())));
+        let declares = matches!(site.begins(0), Begins::Variable | Begins::Definition);
+        repairs.extend(declares.then(|| insert(&[Assign, Hole, Semicolon], site.unexpected())));
     }
     // A head whose body is not written yet is still worth checking.
     if at_end && site.goal == ForStatements && !site.expects(";") {
@@ -106,7 +103,7 @@ fn insertions(site: &Site) -> Vec<Repair> {
     repairs
 }
 
-fn removal(site: &Site) -> Vec<Repair> {
+fn deletion(site: &Site) -> Vec<Repair> {
     let (at, kind) = (site.at, site.kind(site.at));
     if kind.opens() || kind.closes() || kind == Braces || (at > 0 && site.begins_statement(at)) {
         return Vec::new();
@@ -124,8 +121,13 @@ fn removal(site: &Site) -> Vec<Repair> {
 
 /// Holes for ever larger parts around the error: an argument, the call around it, a whole condition or initialiser.
 fn holes(site: &Site) -> Vec<Repair> {
-    let is_anchor =
-        |at| site.kind(at).assigns() || matches!(site.kind(at), Comma | Colon | Arrow | If | While | In | Return);
+    let ends_at_body = |at| site.kind(at).begins_control() || matches!(site.kind(at), Arrow | In);
+    let is_anchor = |at| {
+        site.kind(at).assigns()
+            || matches!(site.kind(at), Comma | Colon)
+            || site.begins(at) == Begins::Exit
+            || ends_at_body(at)
+    };
     let mut repairs = Vec::new();
     let mut from = site.at;
     for _ in 0..8 {
@@ -133,14 +135,13 @@ fn holes(site: &Site) -> Vec<Repair> {
         if start == 0 {
             break;
         }
-        let anchor = site.kind(start - 1);
         let is_nested = site.goal != ForStatements || site.backward(start, |_| false) > 0;
         let end = site.forward(start, |at| {
             let ends = match site.kind(at) {
                 Comma => is_nested,
                 Semicolon => true,
-                Braces => matches!(anchor, Arrow | If | While | In),
-                Assign => anchor == Colon,
+                Braces => ends_at_body(start - 1),
+                Assign => site.kind(start - 1) == Colon,
                 _ => !is_nested && site.begins_statement(at),
             };
             ends && at >= site.at
@@ -151,10 +152,10 @@ fn holes(site: &Site) -> Vec<Repair> {
         }
         from = start - 1;
     }
-    // What stands between a kernel's parameters and its body is its launch form.
+    // The clauses between the parameters and the body.
     let parameters = site.forward(0, |at| site.kind(at) == OpenParen);
     let start = site.forward(parameters + 1, |_| false) + 1;
-    if (0..parameters).any(|at| site.kind(at) == Kernel) && start <= site.at {
+    if (0..parameters).any(|at| site.begins(at) == Begins::Function) && start <= site.at {
         let end = site.forward(start, |at| site.kind(at) == Braces || site.begins_statement(at));
         repairs.extend((end >= site.at).then(|| site.replace(start..end, &[Hole], site.unexpected())));
     }

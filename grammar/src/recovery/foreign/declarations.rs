@@ -2,24 +2,16 @@
 
 use std::ops::Range;
 
-use super::{Repair, Site};
 use crate::Kind::*;
+use crate::recovery::{Repair, Site};
+use crate::token::Begins;
 use crate::{SyntaxError, Token};
 
 pub fn translate(site: &Site) -> Option<Repair> {
+    let rules =
+        [import, function_word, misspelt_keyword, missing_let, c_declaration, c_member, mut_before_name, unsized_array];
     match site.goal {
-        ForStatements => [
-            import,
-            function_word,
-            misspelt_keyword,
-            missing_let,
-            c_declaration,
-            c_member,
-            mut_before_name,
-            unsized_array,
-        ]
-        .iter()
-        .find_map(|f| f(site)),
+        ForStatements => rules.iter().find_map(|rule| rule(site)),
         ForFields => c_member(site),
         _ => None,
     }
@@ -57,7 +49,7 @@ fn import(site: &Site) -> Option<Repair> {
         let error = SyntaxError::foreign(site.span(0), format!("Kern has no `{}`", site.word(0)))
             .help("import a module with `use name;`, or its items with `use name::{a, b};`");
         let name = (1..end).rfind(|&at| site.kind(at).is_name());
-        Repair { range: 0..end, tokens: site.broken(end, name), error: Some(error) }
+        site.keep_item(end, name, error)
     })
 }
 
@@ -75,7 +67,7 @@ fn function_word(site: &Site) -> Option<Repair> {
     }
     let error = error.help(format!("write `fn {}(x: f32) -> f32 {{ .. }}`, with types and braces", site.word(at + 1)));
     let end = indented_end(site);
-    Some(Repair { range: 0..end, tokens: site.broken(end, Some(at + 1)), error: Some(error) })
+    Some(site.keep_item(end, Some(at + 1), error))
 }
 
 /// `kernal k(..)`
@@ -135,7 +127,7 @@ fn c_declaration(site: &Site) -> Option<Repair> {
             false => SyntaxError::foreign(span, "a function is declared with `fn`")
                 .help(format!("write `fn {word}(x: f32) -> {shown} {{ .. }}`")),
         };
-        return Some(Repair { range: 0..end, tokens: site.broken(end, Some(name)), error: Some(error) });
+        return Some(site.keep_item(end, Some(name), error));
     }
     let keyword = if has("__shared__") {
         "shared"
@@ -169,8 +161,11 @@ fn c_declaration(site: &Site) -> Option<Repair> {
     {
         names.push(next);
     }
-    let tokens = if site.is_file { site.broken(end, Some(name)) } else { site.declare(end, names.into_iter()) };
-    Some(Repair { range: 0..end, tokens, error: Some(error) })
+    Some(if site.is_file {
+        site.keep_item(end, Some(name), error)
+    } else {
+        site.keep_variables(end, names.into_iter(), error)
+    })
 }
 
 /// `float x` and `float* x` as a parameter or a field
@@ -207,7 +202,7 @@ fn unsized_array(site: &Site) -> Option<Repair> {
         (_, _, Star, Name) => (at..at + 2, at + 1),
         _ => return None,
     };
-    let is_signature = matches!(site.kind(usize::from(site.kind(0) == Pub)), Fn | Kernel | Hash);
+    let is_signature = matches!(site.begins(usize::from(site.kind(0) == Pub)), Begins::Function | Begins::Prefix);
     (is_signature && matches!(site.kind(written.start.checked_sub(1)?), Colon | Mut | Out)).then(|| {
         let (span, element) = (site.span_of(written.clone()), site.word(element));
         let error = SyntaxError::foreign(span, "an array's type gives its dimensions")

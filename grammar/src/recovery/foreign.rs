@@ -1,13 +1,16 @@
 //! Expressions and control flow as C, CUDA, Python and Rust spell them. Each gets one error with Kern's spelling.
 
+mod declarations;
+
 use std::ops::Range;
 
-use super::declarations::{self, kern_type};
 use super::{Repair, Site};
 use crate::Kind::*;
 use crate::brackets::Group;
 use crate::nodes::missing_turbofish;
+use crate::token::Begins;
 use crate::{SyntaxError, Token};
+pub use declarations::kern_type;
 
 pub fn translate(site: &Site, groups: &mut Vec<Group>) -> Option<Repair> {
     let rules = [
@@ -37,7 +40,7 @@ fn launch(site: &Site) -> Option<Repair> {
     (site.behind(1) == Shl && site.kind(site.at) == Lt && site.touches(site.at)).then(|| {
         let error = SyntaxError::foreign(site.span_of(site.at - 1..site.at + 1), "Kern has no `<<<..>>>` launches")
             .help("a kernel declares its own `grid(..) block(..)` or `threads(..)`, and the host launches it");
-        site.replace(0..site.statement_end(), &[Broken, Semicolon], error)
+        site.keep_item(site.statement_end(), None, error)
     })
 }
 
@@ -86,7 +89,7 @@ fn do_while(site: &Site) -> Option<Repair> {
         let error = SyntaxError::foreign(site.span(0), "Kern has no `do .. while`")
             .help("write `loop { .. }`, and end its body with `if !condition { break; }`");
         let end = site.forward(3, |at| site.kind(at) == Semicolon || site.begins_statement(at));
-        site.replace(0..end + usize::from(site.kind(end) == Semicolon), &[Broken, Semicolon], error)
+        site.keep_item(end + usize::from(site.kind(end) == Semicolon), None, error)
     })
 }
 
@@ -95,7 +98,7 @@ fn words(site: &Site) -> Option<Repair> {
     let swap = |at: usize, kinds: &[_], text: &str| {
         let error = SyntaxError::foreign(site.span(at), format!("Kern spells `{}` as `{text}`", site.word(at)));
         let span = if text == "!" { site.span(at).to(site.span(at + 1).before()) } else { site.span(at) };
-        // Python's `not a < b` is `!(a < b)`, so only a lone operand can be mended in place.
+        // Python's `not a < b` is `!(a < b)`, so only a lone operand can be fixed in place.
         let is_lone = text != "!" || matches!(site.kind(at + 2), Braces | Semicolon | CloseParen);
         Some(site.replace(at..at + 1, kinds, if is_lone { error.rewrite(span, text) } else { error }))
     };
@@ -112,13 +115,12 @@ fn words(site: &Site) -> Option<Repair> {
 
 /// `if x:` with an indented body
 fn python_block(site: &Site) -> Option<Repair> {
-    let is_head = matches!(site.kind(0), If | For | While | Fn | Kernel | Else);
+    let is_function = site.begins(0) == Begins::Function;
+    let is_head = is_function || site.kind(0).begins_control() || site.kind(0) == Else;
     (is_head && site.kind(site.at) == Colon && site.starts_line(site.at + 1) && site.expects("{..}")).then(|| {
         let error = SyntaxError::foreign(site.span(site.at), "a body goes in braces, not after `:`")
             .help("write `{` here, and `}` after the last line of the body");
-        let end = declarations::indented_end(site);
-        let name = Some(1).filter(|_| matches!(site.kind(0), Fn | Kernel));
-        Repair { range: 0..end, tokens: site.broken(end, name), error: Some(error) }
+        site.keep_item(declarations::indented_end(site), is_function.then_some(1), error)
     })
 }
 
@@ -235,7 +237,9 @@ fn conditional(site: &Site, groups: &mut Vec<Group>) -> Option<Repair> {
     let message = if is_python { "Kern has no `a if c else b`" } else { "Kern has no `c ? a : b`" };
     let error = SyntaxError::foreign(site.span(at), message);
     let is_plain = whole.clone().filter(|&at| matches!(site.kind(at), Question | If | Pipe)).count() == 1;
-    if !is_plain || whole.clone().any(|at| matches!(site.kind(at), While | For | Let | Braces)) {
+    if !is_plain
+        || whole.clone().any(|at| site.kind(at) == Braces || matches!(site.begins(at), Begins::Loop | Begins::Variable))
+    {
         return Some(site.replace(whole, &[Hole], error.help("`if` is an expression: `if c { a } else { b }`")));
     }
     let error = error.rewrite(site.span_of(whole.clone()), format!("if {c} {{ {a} }} else {{ {b} }}"));
@@ -250,10 +254,10 @@ fn conditional(site: &Site, groups: &mut Vec<Group>) -> Option<Repair> {
 
 /// `if (c) return;`
 fn bare_body(site: &Site, groups: &mut Vec<Group>) -> Option<Repair> {
-    let is_head = matches!(site.kind(0), If | For | While) && site.expects("{..}") && !site.expects(",");
+    let is_head = site.kind(0).begins_control() && site.expects("{..}") && !site.expects(",");
     let is_head = is_head && site.behind(1) != Braces;
-    let begins = site.kind(site.at).is_name() || matches!(site.kind(site.at), Return | Break | Continue);
-    let end = site.forward(site.at, |at| matches!(site.kind(at), Semicolon | Braces | If | For | While));
+    let begins = site.kind(site.at).is_name() || site.begins(site.at) == Begins::Exit;
+    let end = site.forward(site.at, |at| matches!(site.kind(at), Semicolon | Braces) || site.kind(at).begins_control());
     (is_head && begins && site.kind(end) == Semicolon).then(|| {
         let body = site.at..end + 1;
         let span = site.span_of(body.clone());
