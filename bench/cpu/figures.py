@@ -1,4 +1,4 @@
-"""Times Kern's CPU back end beside Warp, Numba, Taichi and PoCL, and prints the tables of docs/cpu.md.
+"""Times Kern's CPU back end beside Warp, Numba, Taichi and PoCL, and prints the tables of docs/speed.md.
 
 Each has its own process, since each brings its own compiler and threads, and they take turns. A time covers the
 launch and the wait, not compilation or copies. Every result is checked against NumPy. A missing peer is skipped.
@@ -137,7 +137,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kern", type=Path, default=ROOT / "target/release/kern", help="a release build")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/cpu.md")
+    parser.add_argument("--write", action="store_true", help="put the tables in docs/speed.md")
     options = parser.parse_args()
     program = options.kern.resolve()
     if not program.exists():
@@ -150,7 +150,7 @@ def main() -> None:
     figures = "\n\n".join([machine(), kernel_table(versions, times), start_table(program, peers)])
     print(figures)
     if options.write:
-        page = ROOT / "docs/cpu.md"
+        page = ROOT / "docs/speed.md"
         before, _, after = re.split(r"<!-- /?figures -->\n", page.read_text())
         page.write_text(f"{before}<!-- figures -->\n{figures}\n<!-- /figures -->\n{after}")
 

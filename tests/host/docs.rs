@@ -3,7 +3,7 @@
 //! | a fence of | must |
 //! |---|---|
 //! | `kern` | be a module without errors; if its first line is `// NAME.kern`, later blocks see it as that file |
-//! | `kern body` | be the statements of a block-form kernel, with `coop`, `fast` and `random` in scope |
+//! | `kern body` | be the statements of a block-form kernel, with `coop`, `fast` and `random` in scope, and run without a fault |
 //! | `kern error` | be a module with an error |
 //! | `console tested` | print what it shows after each `$ `, where `...` stands for any text |
 
@@ -67,7 +67,8 @@ fn problems(block: &Block, folder: &Folder) -> Vec<String> {
         "kern" => Vec::from_iter(check(&block.text)),
         "kern body" => {
             let head = "use coop; use fast; use random; kernel body() grid(1) block(64) {";
-            Vec::from_iter(check(&format!("{head}\n{}}}", block.text)))
+            let run = || session("kern run example.kern --backend sanitize > /dev/null 2> log || cat log");
+            Vec::from_iter(check(&format!("{head}\n{}}}", block.text)).or_else(run))
         }
         "kern error" => Vec::from_iter(check(&block.text).is_none().then(|| "it has no error".to_owned())),
         "console tested" => format!("\n{}", block.text).split("\n$ ").skip(1).filter_map(session).collect(),
@@ -96,13 +97,27 @@ fn code_blocks_do_what_they_show() {
     assert!(checked > 0 && report.is_empty(), "{report}");
 }
 
+/// The names by which links reach a page's headings.
+fn anchors(page: &Path) -> Vec<String> {
+    let anchor = |heading: &str| {
+        let kept = heading.chars().filter(|&c| c.is_alphanumeric() || "-_ ".contains(c));
+        kept.collect::<String>().trim().to_lowercase().replace(' ', "-")
+    };
+    split(page).1.lines().filter(|line| line.starts_with('#')).map(anchor).collect()
+}
+
 #[test]
 fn links_lead_somewhere() {
     let mut broken = Vec::new();
     for page in pages() {
         let prose: String = split(&page).1.split('`').step_by(2).collect();
-        let targets = prose.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        let is_broken = |target: &&str| !target.contains("://") && !page.parent().unwrap().join(target).exists();
+        let targets = prose.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        let is_broken = |target: &&str| {
+            let (file, heading) = target.split_once('#').unwrap_or((target, ""));
+            let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let is_found = path.exists() && (heading.is_empty() || anchors(&path).iter().any(|name| name == heading));
+            !is_found && !target.contains("://")
+        };
         broken.extend(targets.filter(is_broken).map(|target| format!("{}: {target}", page.display())));
     }
     assert!(broken.is_empty(), "{broken:#?}");
