@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use kern_grammar::{FileId, Kind, Token, lex};
 use kern_ir::Scalar;
 use serde_json::{Value, json};
 
@@ -54,29 +55,26 @@ pub fn expand(expression: &str) -> Result<Vec<String>> {
 /// The places of the `{`, the commas and the `}` of the leftmost outer choice. Braces without a comma are a block,
 /// and those after a name are a struct's.
 fn first_choice(text: &str) -> Option<Vec<usize>> {
-    let (mut open, mut found) = (Vec::<(char, Vec<usize>)>::new(), None::<Vec<usize>>);
-    let mut chars = text.char_indices();
-    while let Some((at, c)) = chars.next() {
-        let before = text[..at].trim_end();
-        match c {
-            '"' => {
-                while let Some((_, c @ ('\0'..='!' | '#'..))) = chars.next() {
-                    chars.by_ref().take(usize::from(c == '\\')).for_each(drop);
-                }
-            }
-            '{' if before.ends_with(|c: char| c.is_alphanumeric() || "_>".contains(c)) => open.push(('(', vec![at])),
-            '<' if before.ends_with("::") => open.push((c, vec![at])),
-            '(' | '[' | '{' => open.push((c, vec![at])),
-            ',' => open.last_mut().into_iter().for_each(|(_, marks)| marks.push(at)),
-            '>' => drop(open.pop_if(|(bracket, _)| *bracket == '<')),
-            ')' | ']' | '}' => match open.pop() {
-                Some(('{', marks)) if marks.len() > 1 && found.as_ref().is_none_or(|first| marks[0] < first[0]) => {
+    let (mut open, mut found) = (Vec::<(Kind, Vec<usize>)>::new(), None::<Vec<usize>>);
+    let mut previous = Kind::Comma;
+    for Token { kind, span, .. } in lex(FileId::default(), text).tokens {
+        let at = span.start as usize;
+        match kind {
+            Kind::OpenBrace if previous.is_name() || previous.closes_generics() => open.push((Kind::Struct, vec![at])),
+            _ if kind.opens() || (previous, kind) == (Kind::PathSep, Kind::Lt) => open.push((kind, vec![at])),
+            Kind::Comma => open.last_mut().into_iter().for_each(|(_, marks)| marks.push(at)),
+            _ if kind.closes_generics() => drop(open.pop_if(|(bracket, _)| *bracket == Kind::Lt)),
+            _ if kind.closes() => {
+                if let Some((Kind::OpenBrace, marks)) = open.pop()
+                    && marks.len() > 1
+                    && found.as_ref().is_none_or(|first| marks[0] < first[0])
+                {
                     found = Some([marks, vec![at]].concat());
                 }
-                _ => {}
-            },
+            }
             _ => {}
         }
+        previous = kind;
     }
     found
 }
@@ -224,8 +222,8 @@ mod tests {
     }
 
     #[test]
-    fn strings_and_structs_are_no_choices() {
-        for text in [r#"f("{a,\"b}")"#, "f(Tile { m: 1, n: 2 })", "f({1, 2"] {
+    fn strings_comments_and_structs_are_no_choices() {
+        for text in [r#"f("{a,\"b}")"#, "f(Tile { m: 1, n: 2 })", "f({1, 2", "f(1 /* {a, b} */)"] {
             assert_eq!(expand(text).unwrap(), [text]);
         }
         assert_eq!(expand("f(T { m: {1,2}, n: 3 })").unwrap(), ["f(T { m: 1, n: 3 })", "f(T { m: 2, n: 3 })"]);
