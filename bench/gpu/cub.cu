@@ -23,16 +23,37 @@ __global__ void __launch_bounds__(256) copy_tiles(const int* in, int* out) {
 }
 
 #ifdef PART_tile_sort
-__global__ void __launch_bounds__(256) sort_tiles(const unsigned* in, unsigned* out) {
-  using Sort = cub::BlockRadixSort<unsigned, 256, 8>;
-  __shared__ Sort::TempStorage tmp;
-  unsigned keys[8];
-  cub::LoadDirectStriped<256>(threadIdx.x, in + blockIdx.x * 2048ull, keys);
+constexpr int TILE = 2048;
+
+template <int THREADS, int BITS>
+__global__ void __launch_bounds__(THREADS) radix_sort_tiles(const unsigned* in, unsigned* out) {
+  using Sort = cub::BlockRadixSort<unsigned, THREADS, TILE / THREADS, cub::NullType, BITS>;
+  __shared__ typename Sort::TempStorage tmp;
+  unsigned keys[TILE / THREADS];
+  size_t origin = size_t(blockIdx.x) * TILE;
+  cub::LoadDirectStriped<THREADS>(threadIdx.x, in + origin, keys);
   Sort(tmp).SortBlockedToStriped(keys);
-  cub::StoreDirectStriped<256>(threadIdx.x, out + blockIdx.x * 2048ull, keys);
+  cub::StoreDirectStriped<THREADS>(threadIdx.x, out + origin, keys);
 }
 
-extern "C" void run(unsigned* x, unsigned* y, long n) { sort_tiles<<<n / 2048, 256>>>(x, y); }
+template <int THREADS>
+__global__ void __launch_bounds__(THREADS) merge_sort_tiles(const unsigned* in, unsigned* out) {
+  using Sort = cub::BlockMergeSort<unsigned, THREADS, TILE / THREADS>;
+  using Store = cub::BlockStore<unsigned, THREADS, TILE / THREADS, cub::BLOCK_STORE_WARP_TRANSPOSE>;
+  __shared__ union { typename Sort::TempStorage sort; typename Store::TempStorage store; } tmp;
+  unsigned keys[TILE / THREADS];
+  size_t origin = size_t(blockIdx.x) * TILE;
+  cub::LoadDirectStriped<THREADS>(threadIdx.x, in + origin, keys);
+  Sort(tmp.sort).Sort(keys, [](unsigned a, unsigned b) { return a < b; });
+  __syncthreads();
+  Store(tmp.store).Store(out + origin, keys);
+}
+
+#define SORTS(T) \
+  extern "C" void radix4_##T(unsigned* x, unsigned* y, long n) { radix_sort_tiles<T, 4><<<n / TILE, T>>>(x, y); } \
+  extern "C" void radix5_##T(unsigned* x, unsigned* y, long n) { radix_sort_tiles<T, 5><<<n / TILE, T>>>(x, y); } \
+  extern "C" void merge_##T(unsigned* x, unsigned* y, long n) { merge_sort_tiles<T><<<n / TILE, T>>>(x, y); }
+SORTS(64) SORTS(128) SORTS(256)
 #endif
 
 #ifdef PART_sum

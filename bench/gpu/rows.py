@@ -166,7 +166,8 @@ def tile_sort(n: int) -> Case:
         padded = F.pad(x, (0, -n % 2048), value=-1) ^ sign
         return padded.view(-1, 2048).sort(1).values.view(-1)[:n] ^ sign
 
-    return Case((x.view(torch.uint32),), y, expected, lambda: {"CUB": [cub.call("tile_sort", x, y)]})
+    sorts = [f"{algorithm}_{threads}" for algorithm in ("radix4", "radix5", "merge") for threads in (64, 128, 256)]
+    return Case((x.view(torch.uint32),), y, expected, lambda: {"CUB": [cub.call("tile_sort", x, y, s) for s in sorts]})
 
 
 def matmul(m: int, k: int, n: int) -> Case:
