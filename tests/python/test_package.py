@@ -21,6 +21,11 @@ def test_the_manuals_examples_run(script, tmp_path, monkeypatch, request, with_t
     assert (tmp_path / "dist/scale.h").exists()
 
 
+def test_the_readmes_example_runs(script):
+    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    script(f"import os; os.chdir({str(ROOT)!r})\n{block}")
+
+
 def test_the_stubs_match_the_extension(tmp_path):
     (tmp_path / "mypy.ini").write_text("[mypy]\nignore_missing_imports = true\n[mypy-torch.*]\nfollow_imports = skip\n")
     command = [sys.executable, "-m", "mypy.stubtest", "kern._native", "--mypy-config-file", "mypy.ini"]
