@@ -48,6 +48,10 @@ impl Body<'_> {
 
     /// Runs an expression, and reports why if that fails. A `break`, `continue` or `return` is handed on.
     pub(super) fn evaluate(&mut self, expr: &Expr, what: &str) -> Result<Value, Stop> {
+        // A running factory has left this expression, and only checks the rest of it.
+        if self.flow.is_some() {
+            return Err(Stop::Failed);
+        }
         let steps = if let Mode::FactoryRun { steps } = self.mode { steps } else { self.checker.budget.steps };
         let mut evaluator = Evaluator::new(steps, true);
         let outcome = evaluator.eval(expr, &mut self.frame);

@@ -129,7 +129,7 @@ impl Body<'_> {
     /// Calls `turn` until it says that the loop has ended, or its body leaves it. It gives the loop's value.
     pub(super) fn run_loop(&mut self, span: Span, mut turn: impl FnMut(&mut Self) -> bool) -> Value {
         let first_local = self.locals.len();
-        while self.spend(span) && turn(self) {
+        while self.flow.is_none() && self.spend(span) && turn(self) {
             self.locals.truncate(first_local);
             self.frame.truncate(first_local);
             match self.flow.take() {
