@@ -215,7 +215,11 @@ impl<'a> Slot<'a> {
             let Some(scalars) = arg.constants() else { return refuse("got an array on a device".to_owned()) };
             let to = param.element.scalar;
             let value = scalars.into_iter().map(|from| if from.ty.widens_to(to) { from.cast(to) } else { from });
-            return Ok(Slot { value: Some(value.collect()), arg: Some(arg), ..Slot::default() });
+            return Ok(Slot {
+                value: Some(crate::runtime::PlainFloats::around(|| value.collect())),
+                arg: Some(arg),
+                ..Slot::default()
+            });
         }
         let wanted = device.location()?;
         let array = match &mut arg.data {

@@ -3,6 +3,10 @@
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use kern_ir::Message;
+
+use crate::PlainFloats;
+
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     /// The launch options that were given, each one of the back end's own. A stream is its handle's address.
@@ -16,6 +20,13 @@ impl Context<'_> {
     #[inline]
     pub fn option(&self, name: &str) -> Option<u64> {
         self.options.iter().find(|(given, _)| *given == name).map(|&(_, value)| value)
+    }
+
+    /// Passes on one line of a kernel's. Once the launch is cancelled, the work that is under way prints no more.
+    pub fn print_line(&self, message: &Message, arguments: &[u64]) {
+        if !self.is_cancelled() {
+            (self.print)(&PlainFloats::around(|| message.render(arguments)));
+        }
     }
 
     /// Whether the launch should stop, with [`crate::Error::Cancelled`].

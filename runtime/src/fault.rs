@@ -94,7 +94,8 @@ impl Fault {
         let site = kernel.site(site);
         let problem = Problem::Check(site.fault.unwrap_or(FaultKind::Assert));
         let label = format!("in {thread}");
-        let fault = Fault::new(kernel, problem, site.message.render(arguments)).at(kernel, site.loc, label);
+        let text = crate::PlainFloats::around(|| site.message.render(arguments));
+        let fault = Fault::new(kernel, problem, text).at(kernel, site.loc, label);
         Fault { thread: Some(thread), ..fault }
     }
 

@@ -4,6 +4,7 @@
 //! zero, and the threads that it starts inherit that.
 #![allow(unsafe_code)]
 
+use std::hint::black_box;
 use std::marker::PhantomData;
 
 /// Gives the thread its own mode back when dropped.
@@ -15,6 +16,12 @@ pub struct PlainFloats {
 impl PlainFloats {
     pub fn enter() -> PlainFloats {
         PlainFloats { before: exchange(PLAIN), _stays_on_its_thread: PhantomData }
+    }
+
+    /// Runs `work` in that mode. The compiler knows of no modes, and would move plain arithmetic across a change of one.
+    pub fn around<T>(work: impl FnOnce() -> T) -> T {
+        let _plain = PlainFloats::enter();
+        black_box(black_box(work)())
     }
 }
 

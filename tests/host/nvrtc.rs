@@ -65,8 +65,16 @@ fn kernels(file: &Path) -> Vec<Arc<ir::Kernel>> {
     distinct.into_values().collect()
 }
 
+fn nvrtc() -> Option<&'static Nvrtc> {
+    let skip = |why: &Error| {
+        assert!(!std::env::var("KERN_REQUIRE_ALL").is_ok_and(|value| value == "1"), "{why}");
+        eprintln!("SKIPPED: {why}");
+    };
+    Nvrtc::find().inspect_err(skip).ok()
+}
+
 fn compiles(folder: &str) {
-    let Ok(nvrtc) = Nvrtc::find().inspect_err(|why| eprintln!("SKIPPED: {why}")) else { return };
+    let Some(nvrtc) = nvrtc() else { return };
     let mut count = 0;
     for file in files(&Path::new(ROOT).join(folder)) {
         // One program for each file is much quicker than one for each entry.
@@ -85,7 +93,7 @@ fn compiles(folder: &str) {
 /// CUDA 13.0 compiles both instructions wrongly at -32768.
 #[test]
 fn nothing_is_negated_in_16_bits() {
-    let Ok(nvrtc) = Nvrtc::find().inspect_err(|why| eprintln!("SKIPPED: {why}")) else { return };
+    let Some(nvrtc) = nvrtc() else { return };
     let source = "kernel k(x: i16[n], y: out [i64; 7][n]) threads(n) {
         let a = x[tid()];
         y[tid()] = [abs(a), -a, 0 - a, a * -1, a / -1, !a + 1, -(a as i32) as i16] as [i64; 7];

@@ -25,11 +25,6 @@ def gpu():
         pytest.skip("needs a GPU")
 
 
-@pytest.fixture(scope="session")
-def torch():
-    return pytest.importorskip("torch", reason="needs PyTorch")
-
-
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     if request.param == "cuda":

@@ -88,7 +88,7 @@ extern "C" fn print(launch: &Launch, site: u64, arguments: *const u64) {
     let message = &launch.kernel.site(SiteId(site as u32)).message;
     // SAFETY: The code has put an argument for each hole in its frame.
     let arguments = unsafe { std::slice::from_raw_parts(arguments, message.holes().count()) };
-    let print = std::panic::AssertUnwindSafe(|| (launch.context.print)(&message.render(arguments)));
+    let print = std::panic::AssertUnwindSafe(|| launch.context.print_line(message, arguments));
     // A panic cannot unwind through the machine code.
     if std::panic::catch_unwind(print).is_err() {
         launch.stop(Error::usage("the function that takes the kernel's printed lines panicked"));

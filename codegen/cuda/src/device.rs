@@ -10,8 +10,6 @@ use crate::driver::{self, Attribute, Function, Gpu};
 use crate::mailbox::Mailboxes;
 use crate::nvrtc::{Code, Nvrtc};
 
-/// Older GPUs lack the ordered atomics, and the independent threads, that emitted code relies on.
-const OLDEST_ARCH: u32 = 70;
 /// Profilers show Kern's source only if the code has its lines.
 const OPTIONS: [&str; 1] = ["--generate-line-info"];
 /// NVRTC is quicker on a thread that it has run on before, and a source of fewer bytes cannot nest deeply.
@@ -51,17 +49,10 @@ pub fn describe() -> Result<String> {
 
 /// NVRTC, and what to ask of it. A GPU that is newer than NVRTC gets PTX, which the driver finishes.
 fn compiler_for(gpu: Gpu) -> Result<(&'static Nvrtc, u32, Code)> {
-    let nvrtc = Nvrtc::suiting(driver::version()?.0)?;
     let arch = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
         + gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-    match nvrtc.archs.iter().copied().filter(|known| (OLDEST_ARCH..=arch).contains(known)).max() {
-        Some(known) => Ok((nvrtc, known, if known == arch { Code::Cubin } else { Code::Ptx })),
-        None => {
-            let oldest = nvrtc.archs.first().map_or(OLDEST_ARCH, |&known| known.max(OLDEST_ARCH));
-            let (name, major) = (gpu.name()?, nvrtc.version.0);
-            Err(Error::Unavailable(format!("{name} is sm_{arch}, and Kern with NVRTC {major} needs sm_{oldest}")))
-        }
-    }
+    let (nvrtc, known) = Nvrtc::for_gpu(driver::version()?.0, &gpu.name()?, arch)?;
+    Ok((nvrtc, known, if known == arch { Code::Cubin } else { Code::Ptx }))
 }
 
 impl Device {

@@ -114,12 +114,17 @@ impl Gpu {
 
     /// The context that CUDA's runtime, and so every framework, uses too. It is never released.
     pub fn primary_context(self) -> Result<Context> {
-        fetch!(ptr::null_mut(), |context| sys::cuDevicePrimaryCtxRetain(context, self.0)).map(|c| Context(c as usize))
+        let handle = fetch!(ptr::null_mut(), |context| sys::cuDevicePrimaryCtxRetain(context, self.0))?;
+        Ok(Context { handle: handle as usize, id: fetch!(0, |id| sys::cuCtxGetId(handle, id))? })
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Context(usize);
+pub struct Context {
+    handle: usize,
+    /// A reset of the device keeps the handle, but gives it another id.
+    id: u64,
+}
 
 /// Gives the thread its own context back when dropped.
 pub struct Entered {
@@ -128,10 +133,21 @@ pub struct Entered {
 
 impl Context {
     pub fn enter(self) -> Result<Entered> {
-        let pushed = fetch!(ptr::null_mut(), |current| sys::cuCtxGetCurrent(current))? as usize != self.0;
+        let pushed = fetch!(ptr::null_mut(), |current| sys::cuCtxGetCurrent(current))? as usize != self.handle;
+        let handle = self.handle as sys::CUcontext;
+        let mut id = 0;
+        // SAFETY: The context is retained for good, and the call writes one id.
+        let status = unsafe { sys::cuCtxGetId(handle, &mut id) };
+        if status == CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED || check(status).map(|()| id != self.id)? {
+            return Err(Error::Unavailable(
+                "the GPU was reset (`cudaDeviceReset`), which freed Kern's code and memory on it; this process cannot \
+                 launch on it again"
+                    .to_owned(),
+            ));
+        }
         if pushed {
             // SAFETY: The context is retained for good.
-            check(unsafe { sys::cuCtxPushCurrent_v2(self.0 as sys::CUcontext) })?;
+            check(unsafe { sys::cuCtxPushCurrent_v2(handle) })?;
         }
         Ok(Entered { pushed })
     }
@@ -215,11 +231,15 @@ pub struct Stream(pub sys::CUstream);
 impl Stream {
     /// The stream that a launch's options name, or else the default one.
     pub fn of(context: &kern_runtime::Context) -> Result<Stream> {
+        Stream::new(context.option("stream").unwrap_or(0))
+    }
+
+    pub fn new(handle: u64) -> Result<Stream> {
         /// Handles 0, 1 and 2 are CUDA's default streams, and no other is in the first page.
         const FIRST_POINTER: u64 = 4096;
-        match context.option("stream").unwrap_or(0) {
-            handle @ (0..=2 | FIRST_POINTER..) => Ok(Stream(handle as sys::CUstream)),
-            handle => Err(Error::usage(format!("`stream` must be the handle of a CUDA stream, but got {handle}"))),
+        match handle {
+            0..=2 | FIRST_POINTER.. => Ok(Stream(handle as sys::CUstream)),
+            _ => Err(Error::usage(format!("`stream` must be the handle of a CUDA stream, but got {handle}"))),
         }
     }
 
@@ -234,6 +254,18 @@ impl Stream {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
             status => check(status).map(|()| true),
         }
+    }
+
+    /// Makes its later work wait for all that `first` has now. A graph's order is left to whoever captures it.
+    pub fn follow(self, first: Stream) -> Result<()> {
+        // The default stream refuses the question while a stream that it would wait for is being captured.
+        if [self, first].iter().any(|stream| stream.is_capturing().unwrap_or(true)) {
+            return Ok(());
+        }
+        let event = Event::new()?;
+        event.record(first)?;
+        // SAFETY: As above, and the driver keeps the event for as long as the stream needs it.
+        check(unsafe { sys::cuStreamWaitEvent(self.0, event.0, 0) })
     }
 
     pub fn is_capturing(self) -> Result<bool> {

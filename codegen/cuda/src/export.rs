@@ -3,7 +3,7 @@
 use kern_ir::{Kernel, ParamKind};
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::json::{Value, json};
-use kern_runtime::{Artifact, Error, Export, ExportedKernel, KernelSymbols, Package, Result, c};
+use kern_runtime::{Artifact, Export, ExportedKernel, KernelSymbols, Package, Result, c};
 
 use crate::emit::{self, REPORT_ARGUMENTS, REPORT_THREAD, REPORT_WORDS, RING_WORDS};
 use crate::nvrtc::{Code, Nvrtc};
@@ -246,14 +246,8 @@ fn manifest(Exported { entry, symbol, function, .. }: &Exported) -> Value {
 fn compiled(export: &Export, source: &str) -> Result<Vec<Artifact>> {
     let mut files = Vec::new();
     for (extension, code, default) in OUTPUTS.into_iter().filter(|(extension, ..)| export.wants(extension)) {
-        let nvrtc = Nvrtc::find()?;
         for arch in export.archs.iter().map(String::as_str).chain(export.archs.is_empty().then_some(default)) {
-            let known: Vec<_> =
-                nvrtc.archs.iter().filter(|&&arch| arch >= 70).map(|arch| format!("sm_{arch}")).collect();
-            if !known.iter().any(|known| known == arch.strip_suffix('a').unwrap_or(arch)) {
-                return Err(Error::usage(format!("NVRTC does not know `{arch}`; it knows {}", known.join(", "))));
-            }
-            let mut bytes = nvrtc.compile(source, arch, code, &[])?.bytes;
+            let mut bytes = Nvrtc::for_arch(arch)?.compile(source, arch, code, &[])?.bytes;
             bytes.pop_if(|last| code == Code::Ptx && *last == 0);
             let middle = if export.archs.len() > 1 { format!(".{arch}") } else { String::new() };
             let name = format!("{}{middle}.{extension}", export.prefix);

@@ -1,6 +1,17 @@
 #include <chrono>
+#include <cstdlib>
 #include <mutex>
 #include <thread>
+
+/* `--use_fast_math` and `--ftz=true` would change the kernels' results. No macro tells of them, so the build is stopped
+   by a call that only they leave in. */
+#if defined(__NVCC__) && !defined(KERN_ALLOW_FAST_MATH)
+extern "C" __device__ int __nvvm_reflect(const char*);
+extern "C" __device__ void Kern_needs_this_file_built_without_use_fast_math_or_ftz();
+static __global__ __attribute__((used)) void kern_check_flags() {
+    if (__nvvm_reflect("__CUDA_FTZ")) Kern_needs_this_file_built_without_use_fast_math_or_ftz();
+}
+#endif
 
 KERN_HELPER int kern_cuda_fail(cudaError_t error) {
     const bool unavailable = error == cudaErrorNoDevice || error == cudaErrorInsufficientDriver ||
@@ -13,10 +24,12 @@ KERN_HELPER int kern_cuda_fail(cudaError_t error) {
 #define KERN_CUDA(call) do { if (cudaError_t error = (call)) return kern_cuda_fail(error); } while (0)
 #define KERN_TRY(call) do { if (int code = (call)) return code; } while (0)
 
-/* A counter on the device, and words in the host's memory that a running kernel can reach. Neither is freed. */
+/* A counter on the device, and words in the host's memory that a running kernel can reach. Neither is freed.
+   The words are not CUDA's, so they outlive `cudaDeviceReset`, which only ends their registration. */
 struct kern_channel {
     uint64_t* counter;
     volatile uint64_t* words;
+    void* words_on_device;
 };
 
 static std::mutex kern_faults_lock, kern_lines_lock;
@@ -35,12 +48,23 @@ KERN_HELPER int kern_reset(kern_channel* channel) {
     return 0;
 }
 
-KERN_HELPER int kern_allocate(kern_channel* channel, size_t words) {
-    void* memory;
-    if (!channel->counter) KERN_CUDA(cudaMalloc(&channel->counter, 8));
+/* Sets a channel up, unless that has been done since the device was last reset. */
+KERN_HELPER int kern_connect(kern_channel* channel, size_t words) {
+    const size_t page = 65536, bytes = (words * 8 + page - 1) / page * page;
+    if (!channel->words) {
+        const uintptr_t memory = (uintptr_t)calloc(bytes + page, 1);
+        if (!memory) return kern_fail(2, "there is no memory for the messages of kernels");
+        channel->words = (volatile uint64_t*)((memory + page - 1) / page * page);
+    }
+    void* const start = (void*)channel->words;
+    cudaPointerAttributes known;
+    KERN_CUDA(cudaPointerGetAttributes(&known, start));
+    if (known.type == cudaMemoryTypeHost && channel->words_on_device) return 0;
+    channel->words_on_device = NULL;
+    KERN_CUDA(cudaMalloc(&channel->counter, 8));
     KERN_TRY(kern_reset(channel));
-    KERN_CUDA(cudaHostAlloc(&memory, words * 8, cudaHostAllocMapped | cudaHostAllocPortable));
-    channel->words = (volatile uint64_t*)memset(memory, 0, words * 8);
+    if (known.type != cudaMemoryTypeHost) KERN_CUDA(cudaHostRegister(start, bytes, cudaHostRegisterMapped));
+    KERN_CUDA(cudaHostGetDevicePointer(&channel->words_on_device, start, 0));
     return 0;
 }
 
@@ -50,10 +74,10 @@ KERN_HELPER int kern_channel_of(kern_channel* channels, size_t words, kern_chann
     KERN_CUDA(cudaGetDevice(&device));
     if (device >= 256) return kern_fail(2, "device %d is past the last that Kern can use", device);
     *channel = &channels[device];
-    if ((*channel)->words || !words) return 0;
+    if (!words) return 0;
     cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     KERN_CUDA(cudaThreadExchangeStreamCaptureMode(&mode));
-    const int code = kern_allocate(*channel, words);
+    const int code = kern_connect(*channel, words);
     cudaThreadExchangeStreamCaptureMode(&mode);
     return code;
 }
@@ -69,6 +93,7 @@ KERN_HELPER int kern_take_fault(cudaStream_t stream) {
     if (capturing != cudaStreamCaptureStatusNone) return 0;
     /* Threads that still run must go on seeing the claim, or their loops might never end. */
     KERN_CUDA(cudaDeviceSynchronize());
+    KERN_TRY(kern_connect(channel, KERN_REPORT_WORDS));
     const uint64_t* report = (const uint64_t*)channel->words;
     const int code = kern_report((uint32_t)(report[0] >> 32), (uint32_t)report[0] - 1, report + KERN_REPORT_ARGUMENTS,
                                  (const int64_t*)report + KERN_REPORT_THREAD);
@@ -82,7 +107,7 @@ KERN_HELPER int kern_faults(uint64_t tag, uint64_t* faults) {
     std::lock_guard<std::mutex> alone(kern_faults_lock);
     kern_channel* channel;
     KERN_TRY(kern_channel_of(kern_fault_channels, KERN_REPORT_WORDS, &channel));
-    faults[0] = (uintptr_t)channel->counter, faults[1] = (uintptr_t)channel->words, faults[2] = tag;
+    faults[0] = (uintptr_t)channel->counter, faults[1] = (uintptr_t)channel->words_on_device, faults[2] = tag;
     return 0;
 }
 
@@ -115,7 +140,7 @@ KERN_HELPER int kern_run_printing(void (*print)(uint32_t, const uint64_t*), size
     KERN_TRY(kern_reset(ring));
     const uint64_t slots = KERN_RING_WORDS / slot_words;
     ring->words[0] = 0;
-    lines[0] = (uintptr_t)ring->counter, lines[1] = (uintptr_t)ring->words, lines[2] = slots;
+    lines[0] = (uintptr_t)ring->counter, lines[1] = (uintptr_t)ring->words_on_device, lines[2] = slots;
     KERN_TRY(kern_queue(kernel, grid, block, shared_bytes, arguments, stream));
     cudaError_t status = cudaErrorNotReady;
     for (uint64_t line = 0;;) {

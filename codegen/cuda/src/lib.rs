@@ -70,6 +70,12 @@ impl Backend for Cuda {
     }
 }
 
+/// Makes the later work of the stream `then` wait for all that the stream `first` has now. The host does not wait.
+pub fn order_streams(device: u32, first: u64, then: u64) -> Result<()> {
+    let _entered = device::Device::get(device.into())?.context.enter()?;
+    driver::Stream::new(then)?.follow(driver::Stream::new(first)?)
+}
+
 /// One CUDA C++ program with each different entry that launches of these kernels might compile.
 pub fn source<'a>(kernels: impl IntoIterator<Item = &'a Kernel>) -> String {
     const SYMBOL: &str = "\nSYMBOL(";

@@ -174,7 +174,7 @@ impl Device {
             let slot = &memory.words[1 + line % slots * slot_words..][..slot_words];
             if let Some(site) = slot[0].load(Acquire).checked_sub(1) {
                 if let Some(site) = kernel.sites.get(site as usize) {
-                    (context.print)(&site.message.render(&read(&slot[1..])));
+                    context.print_line(&site.message, &read(&slot[1..]));
                 }
                 slot.iter().for_each(|word| word.store(0, Relaxed));
                 line += 1;

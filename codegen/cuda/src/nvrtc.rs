@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char, c_int};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::{Mutex, PoisonError};
 
@@ -16,9 +16,15 @@ use libloading::Library;
 use crate::search;
 
 const OLDEST_MAJOR: u32 = 12;
+/// Older GPUs lack the ordered atomics, and the independent threads, that emitted code relies on.
+const OLDEST_ARCH: u32 = 70;
 
 /// A raw `nvrtcResult`, since a newer NVRTC may give one that cudarc's enum lacks. Success is 0.
 type Status = c_int;
+const OUT_OF_MEMORY: Status = 1;
+const INVALID_OPTION: Status = 5;
+const BUILTIN_OPERATION_FAILURE: Status = 7;
+
 type Strings = *const *const c_char;
 type Create = unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> Status;
 
@@ -32,7 +38,7 @@ struct Getter {
 pub struct Nvrtc {
     /// Major and minor.
     pub version: (u32, u32),
-    /// The architectures that it compiles for, such as 90, in rising order.
+    /// The architectures that it compiles Kern's code for, such as 90, in rising order.
     pub archs: Vec<u32>,
     create: Create,
     compile: unsafe extern "C" fn(Program, c_int, Strings) -> Status,
@@ -58,29 +64,54 @@ pub struct Output {
 impl Nvrtc {
     /// The first NVRTC that can be found.
     pub fn find() -> Result<&'static Nvrtc> {
-        Nvrtc::suiting(u32::MAX)
+        Nvrtc::first(u32::MAX, |_| true)
     }
 
-    /// The first whose code a driver for this major release of CUDA can load.
-    pub(crate) fn suiting(driver_major: u32) -> Result<&'static Nvrtc> {
-        static LOADED: Mutex<Vec<&Nvrtc>> = Mutex::new(Vec::new());
+    /// The first that knows an architecture such as `sm_90`, `sm_90a` or `sm_100f`.
+    pub(crate) fn for_arch(arch: &str) -> Result<&'static Nvrtc> {
+        // Only a compilation tells which suffixes it takes.
+        let plain = arch.strip_suffix(['a', 'f']).unwrap_or(arch);
+        let knows = |nvrtc: &Nvrtc| nvrtc.archs.iter().any(|known| format!("sm_{known}") == plain);
+        Nvrtc::first(u32::MAX, knows).or_else(|_| Err(Nvrtc::find()?.unknown(arch)))
+    }
+
+    /// The first that can serve a GPU under a driver for this major release, and the architecture to ask it for.
+    pub(crate) fn for_gpu(driver_major: u32, gpu: &str, arch: u32) -> Result<(&'static Nvrtc, u32)> {
+        let nearest = |nvrtc: &Nvrtc| nvrtc.archs.iter().copied().rfind(|&known| known <= arch);
+        let nvrtc = Nvrtc::first(driver_major, |nvrtc| nearest(nvrtc).is_some())
+            .or_else(|_| Nvrtc::first(driver_major, |_| true))?;
+        nearest(nvrtc).map(|known| (nvrtc, known)).ok_or_else(|| {
+            Error::Unavailable(match arch {
+                ..OLDEST_ARCH => format!("{gpu} is sm_{arch}, and Kern needs sm_{OLDEST_ARCH}"),
+                _ => format!(
+                    "{gpu} is sm_{arch}, which NVRTC {} no longer knows; get an older one with {}",
+                    nvrtc.version.0,
+                    install(OLDEST_MAJOR)
+                ),
+            })
+        })
+    }
+
+    /// The first that is wanted, of those whose code a driver for this major release of CUDA can load.
+    fn first(driver_major: u32, is_wanted: impl Fn(&Nvrtc) -> bool) -> Result<&'static Nvrtc> {
+        static LOADED: Mutex<Vec<(PathBuf, &Nvrtc)>> = Mutex::new(Vec::new());
         let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-        let suits = |nvrtc: &Nvrtc| (OLDEST_MAJOR..=driver_major).contains(&nvrtc.version.0);
-        if let Some(nvrtc) = loaded.iter().find(|nvrtc| suits(nvrtc)) {
+        let suits = |nvrtc: &Nvrtc| (OLDEST_MAJOR..=driver_major).contains(&nvrtc.version.0) && is_wanted(nvrtc);
+        if let Some((_, nvrtc)) = loaded.iter().find(|(_, nvrtc)| suits(nvrtc)) {
             return Ok(nvrtc);
         }
-        let mut unsuited = None;
         for path in search::candidates() {
-            match Nvrtc::load(&path) {
-                Ok(nvrtc) if suits(&nvrtc) => {
-                    loaded.push(Box::leak(Box::new(nvrtc)));
-                    return Ok(loaded[loaded.len() - 1]);
+            if loaded.iter().all(|(known, _)| *known != path)
+                && let Ok(nvrtc) = Nvrtc::load(&path)
+            {
+                let nvrtc = &*Box::leak(Box::new(nvrtc));
+                loaded.push((path, nvrtc));
+                if suits(nvrtc) {
+                    return Ok(nvrtc);
                 }
-                Ok(nvrtc) => unsuited = unsuited.or(Some(nvrtc.version)),
-                Err(_) => {}
             }
         }
-        Err(Error::Unavailable(not_found(unsuited, driver_major)))
+        Err(Error::Unavailable(not_found(loaded.first().map(|(_, nvrtc)| nvrtc.version), driver_major)))
     }
 
     fn load(path: &Path) -> Result<Nvrtc, libloading::Error> {
@@ -101,6 +132,7 @@ impl Nvrtc {
             integers("nvrtcGetNumSupportedArchs")?(&mut count);
             let mut archs = vec![0; count as usize];
             integers("nvrtcGetSupportedArchs")?(archs.as_mut_ptr());
+            archs.retain(|&arch| arch >= OLDEST_ARCH);
             Ok(Nvrtc {
                 version: (major, minor),
                 archs,
@@ -116,13 +148,13 @@ impl Nvrtc {
 
     /// Compiles for an architecture such as `sm_90`, with these further options.
     pub fn compile(&self, source: &str, arch: &str, code: Code, options: &[&str]) -> Result<Output> {
-        let arch = if code == Code::Ptx { arch.replace("sm_", "compute_") } else { arch.to_owned() };
-        let arch = format!("--gpu-architecture={arch}");
+        let target = if code == Code::Ptx { arch.replace("sm_", "compute_") } else { arch.to_owned() };
+        let target = format!("--gpu-architecture={target}");
         let terminated = |text: &str| CString::new(text).map_err(|error| Error::Internal(error.to_string()));
         let source = terminated(source)?;
         // Without the declarations of textures and of the runtime, a small kernel compiles in two thirds of the time.
         let minimal = (self.version >= (12, 4)).then_some("--minimal");
-        let options = [&*arch, "--std=c++17"].into_iter().chain(minimal).chain(options.iter().copied());
+        let options = [&*target, "--std=c++17"].into_iter().chain(minimal).chain(options.iter().copied());
         let options = options.map(terminated).collect::<Result<Vec<_>>>()?;
         let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
 
@@ -147,16 +179,40 @@ impl Nvrtc {
             results
         };
         let log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n']).to_owned();
+        let (major, minor) = self.version;
         match status {
             0 => Ok(Output { bytes, log }),
+            OUT_OF_MEMORY => Err(Error::usage("NVRTC ran out of memory")),
+            INVALID_OPTION if log.contains("-arch") => Err(self.unknown(arch)),
+            // NVRTC 13.2 leaves a wrong suffix, as in `sm_80a`, to its front end.
+            _ if log.contains("--nv_arch") => Err(self.unknown(arch)),
+            BUILTIN_OPERATION_FAILURE => Err(Error::Unavailable(format!(
+                "NVRTC {major}.{minor} cannot load its library nvrtc-builtins, which belongs in the same folder; \
+                 install it again with {}",
+                install(major)
+            ))),
+            _ if log.contains("parameter space") && self.version < (12, 1) => Err(Error::Unavailable(format!(
+                "a kernel's parameters take more than 4096 bytes, which needs NVRTC 12.1, but this is \
+                 {major}.{minor}; pass the large ones as memory arrays, or get a newer one with {}",
+                install(major)
+            ))),
             _ => Err(Error::Internal(format!("NVRTC refused the CUDA that Kern wrote (error {status}):\n{log}"))),
         }
     }
+
+    fn unknown(&self, arch: &str) -> Error {
+        let known: Vec<_> = self.archs.iter().map(|arch| format!("sm_{arch}")).collect();
+        let (major, minor) = self.version;
+        Error::usage(format!("NVRTC {major}.{minor} does not know `{arch}`; it knows {}", known.join(", ")))
+    }
+}
+
+fn install(major: u32) -> &'static str {
+    if major == 12 { "`pip install nvidia-cuda-nvrtc-cu12`" } else { "`pip install nvidia-cuda-nvrtc`" }
 }
 
 fn not_found(unsuited: Option<(u32, u32)>, driver_major: u32) -> String {
-    let package = if driver_major == 12 { "nvidia-cuda-nvrtc-cu12" } else { "nvidia-cuda-nvrtc" };
-    let install = format!("`pip install {package}`");
+    let install = install(driver_major);
     match unsuited {
         Some((major, minor)) if major > driver_major => format!(
             "the NVIDIA driver runs CUDA {driver_major}, which is older than the NVRTC that was found \

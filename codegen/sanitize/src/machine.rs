@@ -92,7 +92,7 @@ impl<'a> Machine<'a> {
                 }
                 Instruction::Print { message } => {
                     let (site, arguments) = self.message(message, frame);
-                    (self.launch.context.print)(&self.launch.kernel.site(site).message.render(&arguments));
+                    self.launch.context.print_line(&self.launch.kernel.site(site).message, &arguments);
                 }
                 Instruction::Load { to, index, touch } => {
                     slot![to] = self.access(block, frame, rank, (index, touch), [0; 2], (&mut taint, to))?

@@ -84,9 +84,10 @@ pub fn prelude(code: &str) -> String {
         let struct_name = paragraph.split_once("struct ").and_then(|(_, rest)| words(rest).next());
         struct_name.or_else(|| words(paragraph.split_once("inline__ ")?.1).nth(1))
     }
+    let helpers = include_str!("device.cuh").replace('\r', "");
     let mut needed: FxHashSet<&str> = words(code).collect();
     let mut paragraphs = Vec::new();
-    for paragraph in include_str!("device.cuh").trim_end().rsplit("\n\n") {
+    for paragraph in helpers.trim_end().rsplit("\n\n") {
         if defined(paragraph).is_none_or(|name| needed.contains(name)) {
             needed.extend(words(paragraph));
             paragraphs.push(paragraph);
