@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterable, Mapping
 
+from . import _native
 from ._errors import LaunchError
 from ._frameworks import scalar_name
 
@@ -20,14 +21,16 @@ class Expression:
     text: str
 
 
-def value_text(value: object, depth: int = 0) -> str:
-    """Raises `TypeError` for a value that Kern has no spelling for."""
+def value_text(value: object, typed: bool = False, depth: int = 0, suffix: str = "") -> str:
+    """If `typed`, a framework's numbers keep their type. Raises `TypeError` if Kern has no spelling for the value."""
+    if typed and hasattr(value, "dtype"):
+        suffix = scalar_name(value.dtype) or ""
 
     def items(values: Iterable[object]) -> str:
-        return ", ".join(value_text(item, depth + 1) for item in values)
+        return ", ".join(value_text(item, typed, depth + 1, suffix) for item in values)
 
     def struct(fields: Mapping[str, object]) -> str:
-        listed = ", ".join(f"{name}: {value_text(item, depth + 1)}" for name, item in fields.items())
+        listed = ", ".join(f"{name}: {value_text(item, typed, depth + 1)}" for name, item in fields.items())
         return f"{type(value).__name__} {{ {listed} }}"
 
     if depth > DEEPEST:
@@ -39,11 +42,11 @@ def value_text(value: object, depth: int = 0) -> str:
     if isinstance(value, int):
         if value.bit_length() > 127:
             raise TypeError("an integer has at most 127 bits")
-        return int.__repr__(value)
+        return int.__repr__(value) + suffix
     if isinstance(value, float):
         if math.isfinite(value):
-            return float.__repr__(value)
-        return f"({0.0 if math.isnan(value) else math.copysign(1, value)} / 0.0)"
+            return float.__repr__(value) + suffix
+        return f"({0.0 if math.isnan(value) else math.copysign(1, value)}{suffix} / 0.0)"
     if isinstance(value, str):
         return '"' + "".join(c if " " <= c <= "~" and c not in '"\\' else f"\\u{{{ord(c):x}}}" for c in value) + '"'
     if isinstance(value, list):
@@ -53,20 +56,19 @@ def value_text(value: object, depth: int = 0) -> str:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return struct({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
     if hasattr(value, "tolist") and not isinstance(value, type):
-        return value_text(value.tolist(), depth + 1)
+        return value_text(value.tolist(), typed, depth + 1, suffix)
     raise TypeError(f"Kern has no constant for a `{type(value).__name__}`")
 
 
-def call_text(callee: str, args: Iterable[object], kwargs: Mapping[str, object]) -> str:
+def argument_texts(callee: str, args: Iterable[object], kwargs: Mapping[str, object], typed: bool) -> list[str]:
     def argument(label: str, value: object) -> str:
         try:
-            return value_text(value)
+            return _native.with_plain_floats(lambda: value_text(value, typed))
         except TypeError as error:
             raise LaunchError(f"{label} of `{callee}` cannot be passed: {error}") from None
 
     by_position = [argument(f"argument {place}", value) for place, value in enumerate(args, 1)]
-    by_name = [f"{name} = {argument(f'`{name}`', value)}" for name, value in kwargs.items()]
-    return f"{callee}({', '.join(by_position + by_name)})"
+    return by_position + [f"{name} = {argument(f'`{name}`', value)}" for name, value in kwargs.items()]
 
 
 def instance_text(generic: str, arguments: object) -> str:
@@ -76,7 +78,7 @@ def instance_text(generic: str, arguments: object) -> str:
         if isinstance(value, str):
             return value
         try:
-            return scalar_name(value) or f"{{{value_text(value)}}}"
+            return scalar_name(value) or f"{{{_native.with_plain_floats(lambda: value_text(value))}}}"
         except TypeError as error:
             raise LaunchError(f"a generic argument of `{generic}` cannot be passed: {error}") from None
 

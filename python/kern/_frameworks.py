@@ -1,8 +1,8 @@
 """What differs between array libraries. The native launcher calls these, and none is imported until it is met."""
 
 import sys
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from ._errors import LaunchError
 
 Array = Any
 Shape = tuple[int, ...]
-#: An address, the bytes of a scalar, the shape, and the strides in scalars unless they are row-major.
+#: An address, the bytes of a scalar, the shape, and the strides in bytes unless they are row-major.
 Layout = tuple[int, int, list[int], list[int] | None]
 
 DTYPES = {"bool": "bool", "bf16": "bfloat16"}
@@ -36,14 +36,16 @@ def dlpack(array: Array, **stream: int) -> object:
         return array.__dlpack__(**stream)
 
 
-class Disguised(NamedTuple):
-    """A capsule that stands in for an array that DLPack cannot show."""
+class Described(NamedTuple):
+    """An array that DLPack cannot show."""
 
-    capsule: object
-    #: Whether its `u16` are the bits of `bf16`.
-    is_bf16: bool = False
-    #: Whether it is a copy, and so must not be written.
-    is_copy: bool = False
+    address: int
+    scalar: str
+    shape: Shape
+    #: In bytes, or `None` if a kernel can use its memory as it is. Otherwise it is copied in and back.
+    strides: Shape | None
+    writable: bool
+    device: int | None = None
 
 
 class Adapter:
@@ -55,6 +57,8 @@ class Adapter:
     asynchronous = False
     #: Whether DLPack's C functions may stand in for `export` and `current_stream`, where its type has them.
     exchanges = False
+    #: Is told of a tuple of arrays that a kernel is about to write.
+    count_write: Callable[[Sequence[Array]], None] | None = None
 
     def export(self, array: Array, stream: int | None) -> object:
         """A DLPack capsule, ready for work on `stream` or else on the current stream."""
@@ -66,12 +70,22 @@ class Adapter:
     def current_stream(self, device: int) -> int:
         return 0
 
-    def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
+    def current_device(self) -> int | None:
+        """`None` until it has begun to use a GPU."""
+        return None
+
+    def lend(self, array: Array, stream: object) -> bool:
+        """Keeps an array's memory from reuse until `stream`, the launch option, has done its work, if it can."""
+        return False
+
+    def empty(self, shape: Shape, scalar: str, given: Sequence[Array], device: int | None) -> Array:
+        """An output for a call that was `given` these arrays of its own."""
+        like = given[0]
         if hasattr(like, "__array_namespace__"):
             space = like.__array_namespace__()
             return space.empty(shape, dtype=getattr(space, DTYPES[scalar]), device=like.device)
         if device is None:
-            return NumPy().empty(shape, scalar, None, None)
+            return NumPy().empty(shape, scalar, (), None)
         raise LaunchError(f"Kern cannot make an array like a `{type(like).__name__}`; pass each `out` array by name")
 
     def contiguous(self, array: Array) -> Array:
@@ -87,22 +101,22 @@ class NumPy(Adapter):
         self.numpy = import_module("numpy")
 
     def export(self, array: Array, stream: int | None) -> object:
+        if type(array) is not self.numpy.ndarray and self.numpy.ma.is_masked(array):
+            raise TypeError("it has masked elements, which a kernel would take for data; pass its `filled(...)`")
         try:
             return dlpack(array)
         except BufferError:
-            if array.dtype.name == "bfloat16":
-                bits = self.export(array.view("uint16"), stream)
-                return (bits if isinstance(bits, Disguised) else Disguised(bits))._replace(is_bf16=True)
             if array.dtype.name not in SCALARS:
                 raise TypeError(f"Kern has no type for `{array.dtype}`") from None
-            # DLPack cannot show a foreign byte order, a field of a record, or before NumPy 2.1 a read-only array.
-            return Disguised(dlpack(array.astype(array.dtype.newbyteorder("="), order="C")), is_copy=True)
+        # It is `bf16`, of a foreign byte order, a field of a record, or before NumPy 2.1 read-only.
+        strides = None if array.flags.c_contiguous and array.dtype.isnative else array.strides
+        return Described(array.ctypes.data, SCALARS[array.dtype.name], array.shape, strides, array.flags.writeable)
 
-    def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
+    def empty(self, shape: Shape, scalar: str, given: Sequence[Array], device: int | None) -> Array:
         return self.numpy.empty(shape, numpy_dtype(scalar))
 
     def contiguous(self, array: Array) -> Array:
-        return array.copy(order="C")
+        return array.astype(array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="), order="C")
 
 
 def numpy_dtype(scalar: str) -> object:
@@ -121,14 +135,44 @@ class Torch(Adapter):
     def __init__(self) -> None:
         self.torch = import_module("torch")
         self.dtypes = {scalar: getattr(self.torch, dtype, None) for scalar, dtype in DTYPES.items()}
+        self.count_write = self.torch.autograd.graph.increment_version
 
     def export(self, array: Array, stream: int | None) -> object:
-        return self.torch.to_dlpack(array)
+        if array.device.type not in ("cpu", "cuda"):
+            raise TypeError(f"it is on `{array.device}`, which is neither the CPU nor a CUDA device")
+        if array.is_nested or array.layout != self.torch.strided:
+            raise TypeError(f"it is {'nested' if array.is_nested else f'`{array.layout}`'}, and not a dense tensor")
+        scalar = scalar_name(array.dtype)
+        if scalar is None:
+            raise TypeError(f"Kern has no type for `{array.dtype}`")
+        if array.numel() and not self.has_memory(array):
+            raise TypeError(f"this `{type(array).__name__}` has no memory of its own; pass the tensor with its values")
+        if not array.is_neg():
+            return self.torch.to_dlpack(array)
+        strides = tuple(stride * array.element_size() for stride in array.stride())
+        return Described(array.data_ptr(), scalar, tuple(array.shape), strides, True, array.device.index)
+
+    def has_memory(self, array: Array) -> bool:
+        """A wrapper such as a `DTensor` has none, nor has a tensor that is being traced or whose storage was freed."""
+        try:
+            return bool(array.untyped_storage().data_ptr())
+        except RuntimeError:
+            return False
 
     def current_stream(self, device: int) -> int:
         return int(self.torch.cuda.current_stream(device).cuda_stream)
 
-    def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
+    def current_device(self) -> int | None:
+        return int(self.torch.cuda.current_device()) if self.torch.cuda.is_initialized() else None
+
+    def lend(self, array: Array, stream: object) -> bool:
+        # It would use the stream when the tensor is freed, and only its own streams surely live that long.
+        if type(stream) is not self.torch.cuda.Stream:
+            return False
+        array.record_stream(stream)
+        return True
+
+    def empty(self, shape: Shape, scalar: str, given: Sequence[Array], device: int | None) -> Array:
         return self.torch.empty(shape, dtype=self.dtypes[scalar], device="cpu" if device is None else device)
 
     def maker(self, array: Array) -> Callable[[], Array]:
@@ -151,7 +195,10 @@ class CuPy(Adapter):
     def current_stream(self, device: int) -> int:
         return int(self.cupy.cuda.get_current_stream(device).ptr)
 
-    def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
+    def current_device(self) -> int | None:
+        return int(self.cupy.cuda.Device().id)
+
+    def empty(self, shape: Shape, scalar: str, given: Sequence[Array], device: int | None) -> Array:
         with self.cupy.cuda.Device(device):
             return self.cupy.empty(shape, numpy_dtype(scalar))
 
@@ -174,10 +221,14 @@ class Jax(Adapter):
             raise TypeError("a kernel needs a JAX array that has its values, and cannot be traced")
         return super().export(array.block_until_ready(), stream)
 
-    def empty(self, shape: Shape, scalar: str, like: Array, device: int | None) -> Array:
+    def empty(self, shape: Shape, scalar: str, given: Sequence[Array], device: int | None) -> Array:
         if scalar in ("i64", "u64", "f64") and not import_module("jax").config.jax_enable_x64:
             raise LaunchError(f"JAX makes arrays of `{scalar}` only with its option `jax_enable_x64`")
-        return import_module("jax.numpy").zeros(shape, DTYPES[scalar], device=like.device)
+        # As with JAX's own results, it is committed to its device only if an argument is.
+        (home,) = given[0].devices()
+        committed = given[0].device if any(array.committed for array in given) else None
+        with import_module("jax").default_device(home):
+            return import_module("jax.numpy").zeros(shape, DTYPES[scalar], device=committed)
 
 
 def adapter_for(kind: type) -> Adapter | None:
@@ -189,21 +240,48 @@ def adapter_for(kind: type) -> Adapter | None:
     return next((adapters[package] for package in packages if package in adapters), Adapter)()
 
 
+@cache
+def made(adapter: type[Adapter]) -> Adapter:
+    return adapter()
+
+
+def gpu_adapters() -> list[Adapter]:
+    """Those that a call without arrays may follow, best first."""
+    return [made(adapter) for package, adapter in (("torch", Torch), ("cupy", CuPy)) if package in sys.modules]
+
+
 def default_adapter(device: int | None) -> Adapter:
     """Who makes the outputs of a call that has no array to follow."""
     if device is None:
         return NumPy()
-    for package, adapter in (("torch", Torch), ("cupy", CuPy)):
-        if package in sys.modules:
-            return adapter()
+    for adapter in gpu_adapters():
+        return adapter
     raise LaunchError("an output on a GPU needs PyTorch or CuPy to be imported; or pass each `out` array by name")
+
+
+def current_place(device: int | None = None, stream: object = None) -> tuple[int, int]:
+    """The GPU of a call without arrays, given its launch options, and the framework's current stream there."""
+    if device is None:
+        device = getattr(stream, "device_index", None)
+    for adapter in gpu_adapters():
+        current = adapter.current_device()
+        if current is not None:
+            device = current if device is None else device
+            return device, adapter.current_stream(device)
+    return device or 0, 0
 
 
 def option_number(name: str, value: Any) -> object:
     """The number of a framework's stream or device object."""
     if name == "stream" and hasattr(value, "__cuda_stream__"):
         return value.__cuda_stream__()[1]
-    attributes = {"stream": ("cuda_stream", "ptr"), "device": ("index", "id")}.get(name, ())
+    if name == "device":
+        kind = getattr(value, "type", None) or getattr(value, "platform", "cuda")
+        if kind not in ("cuda", "gpu"):
+            raise LaunchError(f"`device` must be a CUDA device, but got {value!r}")
+        if getattr(value, "index", 0) is None:
+            return current_place()[0]
+    attributes = {"stream": ("cuda_stream", "ptr"), "device": ("index", "local_hardware_id", "id")}.get(name, ())
     return next((getattr(value, attribute) for attribute in attributes if hasattr(value, attribute)), None)
 
 
@@ -212,7 +290,7 @@ def overlap(first: Layout, second: Layout) -> bool:
     numpy = import_module("numpy")
 
     def phantom(address: int, size: int, shape: list[int], strides: list[int] | None) -> Array:
-        steps = strides and tuple(stride * size for stride in strides)
+        steps = tuple(strides) if strides else None
         interface = {"data": (address, True), "typestr": f"|V{size}", "shape": tuple(shape), "strides": steps}
         return numpy.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
 
@@ -226,8 +304,8 @@ def overlap(first: Layout, second: Layout) -> bool:
 
 def repeats(layout: Layout) -> bool:
     """Whether two indices of an array may name one element, as after a broadcast."""
-    _, _, shape, strides = layout
-    reach = 0
+    _, size, shape, strides = layout
+    reach = size - 1
     for stride, length in sorted((abs(stride), length) for stride, length in zip(strides or (), shape) if length > 1):
         if stride <= reach:
             return True

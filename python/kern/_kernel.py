@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import keyword
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
-from ._errors import LaunchError
-from ._expressions import Expression, call_text, instance_text
+from ._errors import CompileError, LaunchError
+from ._expressions import Expression, argument_texts, instance_text
 
 if TYPE_CHECKING:
     import inspect
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from typing_extensions import Self
 
@@ -57,6 +58,7 @@ class Kernel(_native.Kernel):
         self._module, self._expression, self._key = module, expression, key
         self.__name__ = key or leading_name(expression)
         self._concrete = self._instances()
+        self._indexed: dict[object, Kernel] = {}
         described = [(f"kernel {signature}", doc) for _, _, signature, doc in self._concrete]
         self.__doc__ = describe(described) if described else module._describe(leading_name(expression))
 
@@ -91,7 +93,12 @@ class Kernel(_native.Kernel):
 
     def __getitem__(self, arguments: object) -> Kernel:
         """An instance of a generic kernel: `softmax["f16"]`, `tiled[np.float32, 16]`."""
-        return Kernel(self._module, instance_text(self._expression, arguments), self._key)
+        # A type stands for itself. Constants go by their text, since `1`, `1.0` and `True` are one key to Python.
+        is_type = type(arguments).__name__ in ("str", "type", "dtype")
+        key = arguments if is_type else (instance_text(self._expression, arguments),)
+        if key not in self._indexed:
+            self._indexed.setdefault(key, Kernel(self._module, instance_text(self._expression, arguments), self._key))
+        return self._indexed[key]
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -130,10 +137,35 @@ class Factory:
         self._module, self._expression = module, expression
         self.__name__ = leading_name(expression)
         self.__doc__ = module._describe(self.__name__)
+        heads = [signature.partition("(")[0] for name, signature, *_ in module._listings if name == self.__name__]
+        #: Whether the arguments' types choose among generics or overloads.
+        self._has_choice = len(heads) > 1 or any("<" in head for head in heads)
+        self._chosen: dict[tuple[str, ...], Kernel] = {}
 
     def __call__(self, /, *args: object, **kwargs: object) -> Kernel:
         named = {kern_name(name): self._source(value) for name, value in kwargs.items()}
-        return self._module[call_text(self._expression, map(self._source, args), named)]
+        listed = [self._source(value) for value in args]
+        literals = argument_texts(self._expression, listed, named, typed=False)
+        if not self._has_choice:
+            return self._call(literals)
+        typed = tuple(argument_texts(self._expression, listed, named, typed=True))
+        if typed not in self._chosen:
+            self._chosen.setdefault(typed, self._choose(literals, typed))
+        return self._chosen[typed]
+
+    def _call(self, arguments: Sequence[str]) -> Kernel:
+        return self._module[f"{self._expression}({', '.join(arguments)})"]
+
+    def _choose(self, literals: list[str], typed: Sequence[str]) -> Kernel:
+        """Each argument keeps its own type if its parameter can take that, and is otherwise a literal."""
+        with suppress(CompileError):
+            return self._call(typed)
+        kept = list(literals)
+        for place in (place for place, text in enumerate(typed) if text != literals[place]):
+            with suppress(CompileError):
+                self._call([*kept[:place], typed[place], *kept[place + 1 :]])
+                kept[place] = typed[place]
+        return self._call(kept)
 
     def _source(self, value: object) -> object:
         if not isinstance(value, Kernel):

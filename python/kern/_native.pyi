@@ -1,10 +1,11 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias, TypeVar, final
 
 from typing_extensions import Self, disjoint_base
 
+_T = TypeVar("_T")
 _Path: TypeAlias = str | PathLike[str]
 _Sources: TypeAlias = tuple[Path, str, list[Path], dict[Path, str]]
 
@@ -19,6 +20,7 @@ __all__ = [
     "main",
     "start",
     "synchronize",
+    "with_plain_floats",
 ]
 
 VERSION: str
@@ -54,3 +56,4 @@ def build(
 def main(arguments: Sequence[str]) -> int: ...
 def start(packages: Sequence[_Path], main_thread: int) -> None: ...
 def synchronize() -> None: ...
+def with_plain_floats(function: Callable[[], _T]) -> _T: ...

@@ -1,8 +1,10 @@
-"""Kernels as `torch.library` operators: a schema, output shapes from the signature, and a gradient."""
+"""Kernels as `torch.library` operators.
+
+The operator that a user calls is a composite: it sees the arguments while autograd and the compiler still do, and then
+calls an opaque one, which launches.
+"""
 
 import hashlib
-import math
-import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -11,12 +13,35 @@ from typing import Any
 import torch
 
 from ._errors import LaunchError
-from ._frameworks import DTYPES, scalar_name
 from ._kernel import Kernel, Parameter
+from ._torch_gradients import Gradient, mark_written, refuse_tangents
+from ._torch_shapes import fake_outputs
 
-Operator = Callable[..., Any]
-#: An `int`, or one of PyTorch's symbolic ones.
-Size = Any
+
+class Operator(torch._ops.OpOverload):  # type: ignore[misc]
+    """PyTorch's own, but it pickles, and takes a framework's scalars for numbers as a kernel does."""
+
+    _kernels: tuple[Kernel, Kernel | None]
+    _launcher: "Launcher"
+    #: The place and the keyword of each parameter that is not an array.
+    _numbers: set[int | str]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._numbers:
+            args = tuple(plain(value) if place in self._numbers else value for place, value in enumerate(args))
+            kwargs = {name: plain(value) if name in self._numbers else value for name, value in kwargs.items()}
+        return super().__call__(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator_for, self._kernels
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    # A tracer's stand-in for a number claims to have every method.
+    return value.tolist() if hasattr(type(value), "tolist") else value
+
 
 _operators: dict[str, Operator] = {}
 _registering = threading.RLock()
@@ -53,12 +78,19 @@ def parameters_of(kernel: Kernel) -> tuple[list[Parameter], list[Parameter]]:
     return [param for param in merged if not param.is_out], [param for param in merged if param.is_out]
 
 
-def schema(inputs: list[Parameter], outputs: list[Parameter]) -> str:
+def may_be_float(param: Parameter) -> bool:
+    return not param.is_array and "f" in (param.scalar or "f")
+
+
+def schema(inputs: list[Parameter], outputs: list[Parameter], holds_floats: bool = False) -> str:
     def declare(place: int, param: Parameter) -> str:
         if param.is_array:
             return f"Tensor{f'(a{place}!)' if param.is_mut else ''} {param.keyword}"
-        kinds = {None: "Scalar", "b": "bool", "f": "float", "i": "SymInt", "u": "SymInt"}
-        kind = kinds[param.scalar and param.scalar.replace("bf", "f")[0]] + "[]" * param.element_rank
+        # A `float` is never symbolic, and a `SymInt` ends at 2**63.
+        is_scalar = may_be_float(param) or param.scalar == "u64"
+        kind = ("Scalar" if is_scalar else "bool" if param.scalar == "bool" else "SymInt") + "[]" * param.element_rank
+        if holds_floats and may_be_float(param):
+            kind = "Tensor"
         if not param.has_default:
             return f"{kind} {param.keyword}"
         return f"{kind}? {param.keyword}" + ("=None" if all(later.has_default for later in inputs[place:]) else "")
@@ -68,130 +100,90 @@ def schema(inputs: list[Parameter], outputs: list[Parameter]) -> str:
 
 
 def register(name: str, kernel: Kernel, backward: Kernel | None) -> Operator:
-    inputs, outputs = parameters_of(kernel)
-    if not any(param.is_array for param in inputs):
-        raise LaunchError(f"`{kernel.__name__}` takes no array, so PyTorch could not tell on which device it runs")
-    gradient = backward and Gradient(inputs, outputs, backward)
-    custom = torch.library.custom_op(
-        f"kern::{name}",
-        lambda *arguments: kernel(*arguments),
-        mutates_args=[param.keyword for param in inputs if param.is_mut],
-        schema=schema(inputs, outputs),
-    )
-    custom.register_fake(lambda *arguments: fake_outputs(kernel, inputs, outputs, arguments))
-    if gradient:
-        custom.register_autograd(gradient.backward, setup_context=gradient.save)
+    launcher = Launcher(name, kernel, backward)
+    torch.library.define(f"kern::{name}", schema(launcher.inputs, launcher.outputs), tags=torch.Tag.pt2_compliant_tag)
+    torch.library.impl(f"kern::{name}", "CompositeImplicitAutograd", launcher.__call__)
     result: Operator = getattr(torch.ops.kern, name).default
+    result.__class__, result._kernels, result._launcher = Operator, (kernel, backward), launcher
+    numbers = [(place, param.keyword) for place, param in enumerate(launcher.inputs) if not param.is_array]
+    result._numbers = {key for keys in numbers for key in keys}
     return result
 
 
-def fake_outputs(kernel: Kernel, inputs: list[Parameter], outputs: list[Parameter], arguments: Sequence[Any]) -> Any:
-    given = {param.name: value for param, value in zip(inputs, arguments) if value is not None}
-    layout = kernel._layout([(name, *typed(value)) for name, value in given.items()])
-    dims: dict[int, Size] = {}
-    shared_shapes: dict[object, Sequence[Size]] = {}
-    for name, _, element, _, any_rank, terms in layout:
-        if isinstance(given.get(name), torch.Tensor):
-            outer = given[name].shape[: given[name].dim() - len(element)]
-            if any_rank:
-                shared_shapes.setdefault(terms[0], outer)
-            elif len(outer) != len(terms):
-                raise LaunchError(f"`{name}` must have rank {len(terms) + len(element)}, but has {given[name].dim()}")
-            for term, size in zip(terms, [math.prod(outer)] if any_rank else outer):
-                if isinstance(term, int):
-                    # It may have chosen the instance, so PyTorch must specialise on it.
-                    torch._check(size == term)
-                elif term[0] == "dim":
-                    dims.setdefault(term[1], size)
-    params = [given.get(name, default) for name, _, _, default, _, _ in layout]
-    like = next(value for value in given.values() if isinstance(value, torch.Tensor))
-    results = []
-    for name, scalar, element, _, any_rank, terms in layout:
-        if any(param.name == name for param in outputs):
-            known = any_rank and terms[0] in shared_shapes
-            outer = shared_shapes[terms[0]] if known else [evaluate(term, dims, params) for term in terms]
-            results.append(like.new_empty([*outer, *element], dtype=getattr(torch, DTYPES[scalar])))
-    return results[0] if len(results) == 1 else tuple(results) or None
+class Launcher:
+    """The body of the composite."""
+
+    def __init__(self, name: str, kernel: Kernel, backward: Kernel | None) -> None:
+        self.kernel = kernel
+        self.inputs, self.outputs = parameters = parameters_of(kernel)
+        if not any(param.is_array for param in self.inputs):
+            raise LaunchError(f"`{kernel.__name__}` takes no array, so PyTorch could not tell on which device it runs")
+        self.gradient = None
+        if backward:
+            launch = operator_for(backward, None)._launcher
+            self.gradient = Gradient(parameters, parameters_of(backward), backward.__name__, launch)
+        self.launch = self.define(f"{name}_launch", holds_floats=False)
+        # `torch.compile` fixes a float that reaches an opaque operator, unless it is in a tensor. A CUDA graph would
+        # fix that too, so this needs the tag of PyTorch 2.8.
+        self.launch_held = None
+        if any(map(may_be_float, self.inputs)) and hasattr(torch.Tag, "cudagraph_unsafe"):
+            self.launch_held = self.define(f"{name}_held", holds_floats=True, tags=[torch.Tag.cudagraph_unsafe])
+
+    def define(self, name: str, holds_floats: bool, **options: object) -> Any:
+        def opened(arguments: Sequence[Any], read: Callable[[Any], object]) -> list[Any]:
+            pairs = zip(self.inputs, arguments)
+            return [read(value) if isinstance(value, torch.Tensor) and not p.is_array else value for p, value in pairs]
+
+        def fake(*arguments: Any) -> Any:
+            return fake_outputs(
+                self.kernel, self.inputs, self.outputs, opened(arguments, lambda held: zeros(held.shape))
+            )
+
+        custom = torch.library.custom_op(
+            f"kern::{name}",
+            lambda *arguments: self.kernel(*opened(arguments, torch.Tensor.tolist)),
+            mutates_args=[param.keyword for param in self.inputs if param.is_mut],
+            schema=schema(self.inputs, self.outputs, holds_floats),
+            **options,
+        )
+        custom.register_fake(fake)
+        if self.gradient:
+            custom.register_autograd(self.gradient.backward, setup_context=self.gradient.save)
+        return getattr(torch.ops.kern, name).default
+
+    def __call__(self, *given: Any) -> Any:
+        arguments = [*given, *[None] * (len(self.inputs) - len(given))]
+        refuse_tangents(self.kernel.__name__, self.inputs, arguments)
+        if self.gradient:
+            arguments = list(map(self.gradient.guard, self.inputs, arguments))
+        if self.launch_held is not None and self.should_hold(arguments):
+            results = self.launch_held(*(hold(x) if may_be_float(p) else x for p, x in zip(self.inputs, arguments)))
+        else:
+            results = self.launch(*arguments)
+        mark_written(self.kernel.__name__, self.inputs, arguments)
+        return results
+
+    def should_hold(self, arguments: Sequence[Any]) -> bool:
+        """Whether some float varies, and no integer that chooses a generic would become a float with it."""
+        floats = [(p, leaves(x)) for p, x in zip(self.inputs, arguments) if may_be_float(p) and x is not None]
+        varying = (torch.SymFloat, torch.Tensor)
+        return any(isinstance(x, varying) for _, items in floats for x in items) and all(
+            param.scalar or any(isinstance(x, (float, *varying)) for x in items) for param, items in floats
+        )
 
 
-def typed(value: Any) -> tuple[list[int], str]:
-    """The shape and type by which an argument chooses an instance. A symbolic size counts as its example."""
-    if isinstance(value, torch.Tensor):
-        sizes: list[Size] = list(value.shape)
-        return [size if isinstance(size, int) else size.node.hint or 0 for size in sizes], scalar_name(
-            value.dtype
-        ) or ""
-    if isinstance(value, (list, tuple)):
-        shape, scalar = typed(value[0]) if value else ([], "int")
-        return [len(value), *shape], scalar
-    return [], "bool" if isinstance(value, bool) else "int" if isinstance(value, (int, torch.SymInt)) else "float"
+def leaves(value: Any) -> list[Any]:
+    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, list) else [value]
 
 
-def quotient(a: Size, b: Size) -> Size:
-    """Kern's division, which truncates."""
-    return a // b if (a >= 0) == (b > 0) else -(-a // b)
+def hold(value: Any) -> Any:
+    """Numbers as a tensor on the host. The compiler follows a symbolic float into a product, but not into `tensor`."""
+    if isinstance(value, list):
+        return torch.stack([hold(item) for item in value])
+    if value is None or isinstance(value, torch.Tensor):
+        return value
+    return torch.ones((), dtype=torch.float64, device="cpu") * value
 
 
-OPERATORS: dict[str, Callable[..., Size]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": quotient,
-    "%": lambda a, b: a - quotient(a, b) * b,
-    "div_ceil": lambda a, b: (a + b - 1) // b if b > 0 else -(-a // b),
-    "min": torch.sym_min,
-    "max": torch.sym_max,
-    "&": lambda a, b: int(a) & int(b),
-    "|": lambda a, b: int(a) | int(b),
-    "^": lambda a, b: int(a) ^ int(b),
-    "<<": lambda a, b: a * 2 ** int(b),
-    ">>": lambda a, b: a // 2 ** int(b),
-    "==": lambda a, b: bool(a == b),
-    "!=": lambda a, b: bool(a != b),
-    "<": lambda a, b: bool(a < b),
-    "<=": lambda a, b: bool(a <= b),
-    "as": lambda a, least, greatest: a + 0 if least <= a <= greatest else (a - least) % (greatest - least + 1) + least,
-}
-
-
-def evaluate(term: Any, dims: dict[int, Size], params: list[Any]) -> Size:
-    if isinstance(term, int):
-        return term
-    kind, *operands = term
-    if kind in ("dim", "param"):
-        return (dims if kind == "dim" else params)[operands[0]]
-    return OPERATORS[kind](*(evaluate(operand, dims, params) for operand in operands))
-
-
-class Gradient:
-    """Feeds a backward kernel by the names of its parameters."""
-
-    def __init__(self, inputs: list[Parameter], outputs: list[Parameter], kernel: Kernel) -> None:
-        self.inputs, self.outputs = [param.name for param in inputs], [param.name for param in outputs]
-        takes, gives = parameters_of(kernel)
-        self.takes, self.gives = [param.name for param in takes], [param.name for param in gives]
-        known = [*self.inputs, *self.outputs, *(f"grad_{name}" for name in self.outputs)]
-        gradients = [f"grad_{param.name}" for param in inputs if param.is_array]
-        for param in (*inputs, *takes):
-            if param.is_mut:
-                raise LaunchError(f"an operator with a gradient may not write to an input, and `{param.name}` is `mut`")
-        for param, allowed in [*((p, known) for p in takes if not p.has_default), *((p, gradients) for p in gives)]:
-            if param.name not in allowed:
-                choices = ", ".join(f"`{name}`" for name in allowed)
-                raise LaunchError(f"`{param.name}` of the backward kernel must be named as one of {choices}")
-        self.operator = operator_for(kernel, None)
-
-    def save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        results = output if isinstance(output, tuple) else (output,)
-        named = [*zip(self.inputs, inputs), *zip(self.outputs, results)]
-        needed = {name: value for name, value in named if name in self.takes}
-        ctx.tensor_names = [name for name, value in needed.items() if isinstance(value, torch.Tensor)]
-        ctx.save_for_backward(*(needed.pop(name) for name in ctx.tensor_names))
-        ctx.values = needed
-
-    def backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        known = {**ctx.values, **dict(zip(ctx.tensor_names, ctx.saved_tensors))}
-        known |= {f"grad_{name}": gradient for name, gradient in zip(self.outputs, gradients)}
-        results = self.operator(*(known.get(name) for name in self.takes))
-        found = dict(zip(self.gives, results if isinstance(results, tuple) else (results,)))
-        return tuple(found.get(f"grad_{name}") for name in self.inputs)[: len(ctx.needs_input_grad)]
+def zeros(shape: Sequence[int]) -> object:
+    return [zeros(shape[1:])] * int(shape[0]) if shape else 0.0

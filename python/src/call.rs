@@ -38,6 +38,8 @@ pub struct Call<'py> {
     pub options: Options,
     /// The stream that was named, or else the current one of the first array on a GPU.
     pub stream: Option<u64>,
+    /// What the option `stream` was given.
+    pub named_stream: Option<Bound<'py, PyAny>>,
 }
 
 impl Options {
@@ -58,8 +60,11 @@ impl Options {
                 Err(_) => return wrong("the name of a back end"),
             },
             Some(option) => {
-                let handle = || helpers(value.py())?.call_method1("option_number", (keyword, value))?.extract::<u64>();
-                match value.extract::<u64>().or_else(|_| handle()) {
+                let number = match value.extract::<u64>() {
+                    Err(_) => helpers(value.py())?.call_method1("option_number", (keyword, value))?.extract(),
+                    number => number,
+                };
+                match number {
                     Ok(number) if option.is_handle && !could_be_handle(number) => return wrong("the handle of one"),
                     Ok(number) if !value.is_instance_of::<PyBool>() => self.numbers.push((option.name, number)),
                     _ => return wrong("a whole number that is not negative"),
@@ -92,7 +97,8 @@ impl<'py> Call<'py> {
         for (given, &place) in given.into_iter().zip(&places).filter(|(given, _)| !given.object.is_none()) {
             arguments[place] = Some(given);
         }
-        Ok(Call { instance, arguments, places, options, stream })
+        let named_stream = kwargs.filter(|_| options.get("stream").is_some()).map(|kwargs| kwargs.get_item("stream"));
+        Ok(Call { instance, arguments, places, options, stream, named_stream: named_stream.transpose()?.flatten() })
     }
 
     /// Whether it names no option, and has only plain numbers and arrays that a kernel can use as they are.

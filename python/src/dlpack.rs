@@ -62,12 +62,12 @@ pub struct View {
     pub address: u64,
     pub scalar: Scalar,
     pub shape: Few<u64>,
-    /// In scalars, unless the array is contiguous and row-major.
+    /// In bytes, unless its memory holds its values as they are, contiguous and row-major.
     pub strides: Option<Vec<i64>>,
     pub writable: bool,
     pub location: Location,
     /// The array, or the capsule that keeps it alive.
-    _owner: Py<PyAny>,
+    pub _owner: Py<PyAny>,
 }
 
 fn unusable<T>(problem: String) -> PyResult<T> {
@@ -189,11 +189,12 @@ impl View {
         // SAFETY: Each is null, or has an item for each axis.
         let axes = |items: *const i64| (!items.is_null()).then(|| unsafe { std::slice::from_raw_parts(items, rank) });
         let shape = axes(tensor.shape).unwrap_or_default();
+        let in_bytes = |strides: &[i64]| strides.iter().map(|step| step.wrapping_mul(scalar.bytes().into())).collect();
         Ok(View {
             address: (tensor.data as u64).wrapping_add(tensor.byte_offset),
             scalar,
             shape: shape.iter().map(|&len| len as u64).collect(),
-            strides: axes(tensor.strides).filter(|strides| !is_row_major(shape, strides)).map(<[i64]>::to_vec),
+            strides: axes(tensor.strides).filter(|strides| !is_row_major(shape, strides)).map(in_bytes),
             writable,
             location,
             _owner: owner,

@@ -3,16 +3,20 @@
 use std::sync::{Mutex, PoisonError};
 
 use kern::Scalar;
+use kern::runtime::Location;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyTuple, PyType};
 
 use crate::dlpack::{Exchange, View};
+use crate::errors::refuse;
 
 pub struct Framework {
     pub adapter: Py<PyAny>,
     exchange: Option<Exchange>,
     writable: bool,
+    /// Tells it that a tuple of its arrays is being written.
+    count_write: Option<Py<PyAny>>,
     /// Whether its own work is ordered after a launch on the stream that it names.
     pub asynchronous: bool,
 }
@@ -47,6 +51,7 @@ impl Framework {
         let framework = Box::leak(Box::new(Framework {
             exchange: flag("exchanges")?.then(|| Exchange::of(&array_type)).flatten(),
             writable: flag("writable")?,
+            count_write: adapter.getattr("count_write")?.extract()?,
             asynchronous: flag("asynchronous")?,
             adapter: adapter.unbind(),
         }));
@@ -62,15 +67,25 @@ impl Framework {
     /// Borrows an array for work on `stream`, or on the framework's current one.
     pub fn view(&self, array: &Bound<PyAny>, stream: Option<u64>) -> PyResult<View> {
         let py = array.py();
-        let mut view = match &self.exchange {
-            Some(exchange) => exchange.view(array)?,
+        // The adapter deals with what the C functions cannot show, or says in plain words why not.
+        let direct = self.exchange.as_ref().and_then(|exchange| exchange.view(array).ok());
+        let mut view = match direct.filter(|view| is_as_shown(array, view.address)) {
+            Some(view) => view,
             None => {
                 let exported = self.adapter.bind(py).call_method1(intern!(py, "export"), (array, stream))?;
-                if exported.is_instance_of::<PyTuple>() { disguised(&exported) } else { View::of_capsule(&exported) }?
+                match exported.is_instance_of::<PyTuple>() {
+                    true => described(&exported, array)?,
+                    false => View::of_capsule(&exported)?,
+                }
             }
         };
         view.writable &= self.writable;
         Ok(view)
+    }
+
+    /// Autograd must learn of a write to a tensor that it has saved.
+    pub fn count_write(&self, array: &Bound<PyAny>) -> PyResult<()> {
+        self.count_write.iter().try_for_each(|count| count.call1(array.py(), ((array,),)).map(drop))
     }
 
     pub fn current_stream(&self, py: Python, device: u32) -> PyResult<u64> {
@@ -81,13 +96,23 @@ impl Framework {
     }
 }
 
-/// The view of a `Disguised`.
-fn disguised(exported: &Bound<PyAny>) -> PyResult<View> {
-    let (capsule, is_bf16, is_copy): (Bound<PyAny>, bool, bool) = exported.extract()?;
-    let mut view = View::of_capsule(&capsule)?;
-    if is_bf16 && view.scalar == Scalar::U16 {
-        view.scalar = Scalar::BF16;
-    }
-    view.writable &= !is_copy;
-    Ok(view)
+/// Whether a tensor's values are surely those at the address that PyTorch's C functions gave. They leave out a lazy
+/// negation, and give a tensor that has no storage its offset for an address.
+#[inline]
+pub fn is_as_shown(tensor: &Bound<PyAny>, address: u64) -> bool {
+    const WIDEST_SCALAR: u64 = 8;
+    let ask = || -> PyResult<bool> {
+        let offset: u64 = tensor.call_method0(intern!(tensor.py(), "storage_offset"))?.extract()?;
+        Ok(address / WIDEST_SCALAR > offset && !tensor.call_method0(intern!(tensor.py(), "is_neg"))?.is_truthy()?)
+    };
+    ask().unwrap_or(false)
+}
+
+/// The view of a `Described`.
+fn described(fields: &Bound<PyAny>, array: &Bound<PyAny>) -> PyResult<View> {
+    let (address, scalar, shape, strides, writable, device): (_, String, Vec<u64>, _, _, Option<u32>) =
+        fields.extract()?;
+    let Some(scalar) = Scalar::from_name(&scalar) else { return refuse(format!("Kern has no type `{scalar}`")) };
+    let location = device.map_or(Location::Host, Location::Device);
+    Ok(View { address, scalar, shape: shape.into(), strides, writable, location, _owner: array.clone().unbind() })
 }

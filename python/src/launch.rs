@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use kern::ir::{Constant, Param, ParamKind};
-use kern::runtime::{Argument, Array, Backend, Compiled, Context, Location, Plan, Registry, Repeat, Report};
+use kern::runtime::{
+    Argument, Array, Backend, Compiled, Context, Location, PlainFloats, Plan, Registry, Repeat, Report,
+};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -16,22 +18,16 @@ use crate::dlpack::View;
 use crate::errors::{about, raise, refuse};
 use crate::framework::{Framework, helpers};
 use crate::numbers::Numbers;
+use crate::printer::Printer;
 use crate::process::{detach, interruptible};
+use crate::streams::Crossing;
 
 /// One bit for each GPU that has been launched on.
 static USED_DEVICES: AtomicU64 = AtomicU64::new(0);
 
-/// Lines go to `sys.stdout`, where a notebook shows them.
-fn print(line: &str) {
-    let write =
-        |py: Python| py.import("sys")?.getattr("stdout")?.call_method1("write", (format!("{line}\n"),)).map(drop);
-    // A reader that has gone away must not stop the kernel.
-    let _ = Python::attach(write);
-}
-
 fn wait_for(py: Python, backend: &dyn Backend, options: &[(&str, u64)]) -> PyResult<()> {
     let Some(memory) = backend.device_memory() else { return Ok(()) };
-    detach(py, || memory.synchronize(&Context { options, print: &print, monitor: None })).map_err(raise)
+    detach(py, || memory.synchronize(&Context { options, ..Context::default() })).map_err(raise)
 }
 
 /// Waits for each GPU that Kern has launched on, and raises its fault.
@@ -74,11 +70,11 @@ impl<'py> Call<'py> {
             if matches!(plan.location(), Some(Location::Device(_))) { launch(None) } else { interruptible(launch) }?;
             if wants_repeat { compiled.repeat(plan, context) } else { Ok(None) }
         };
-        self.run(py, registry, run)
+        self.run(py, registry, true, run)
     }
 
     pub fn report(&self, py: Python<'py>, registry: &Registry) -> PyResult<Report> {
-        Ok(self.run(py, registry, |compiled, plan, context| compiled.report(plan, context))?.0)
+        Ok(self.run(py, registry, false, |compiled, plan, context| compiled.report(plan, context))?.0)
     }
 
     fn arrays(&self) -> impl Iterator<Item = (usize, &Bound<'py, PyAny>, &'static Framework, &View)> {
@@ -86,6 +82,10 @@ impl<'py> Call<'py> {
             let Given { object, array, .. } = given.as_ref()?;
             array.as_ref().map(|(framework, view)| (param, object, *framework, view))
         })
+    }
+
+    fn written(&self) -> impl Iterator<Item = (usize, &Bound<'py, PyAny>, &'static Framework, &View)> {
+        self.arrays().filter(|(param, ..)| self.param(*param).is_writable())
     }
 
     fn param(&self, index: usize) -> &Param {
@@ -97,10 +97,11 @@ impl<'py> Call<'py> {
         &self,
         py: Python<'py>,
         registry: &Registry,
+        writes: bool,
         work: impl FnOnce(&dyn Compiled, &Plan, &Context) -> kern::Result<T> + Send,
     ) -> PyResult<(T, Few<Bound<'py, PyAny>>)> {
         let signature = self.instance.signature();
-        let values = self.values()?;
+        let values = PlainFloats::around(|| self.values())?;
         let (mut unread, copies) = (&values[..], self.copies(py)?);
         let arguments =
             self.arguments.iter().enumerate().map(|(param, given)| match (given, &self.param(param).kind) {
@@ -118,55 +119,76 @@ impl<'py> Call<'py> {
         let mut plan = Plan::new(signature, &arguments.collect::<Few<_>>()).map_err(raise)?;
         let backend = self.backend(registry, plan.location())?;
 
-        let device = match plan.location() {
-            Some(Location::Device(device)) => Some(device),
-            _ => backend.device_memory().map(|_| self.options.get("device").unwrap_or(0).min(u32::MAX.into()) as u32),
+        let (device, stream) = match plan.location() {
+            Some(Location::Device(device)) => (Some(device), self.stream),
+            _ if backend.device_memory().is_none() => (None, None),
+            _ => self.current_place(py, backend.as_ref()).map(|(device, stream)| (Some(device), Some(stream)))?,
         };
-        let (mut stream, mut asynchronous) =
-            (self.stream, self.arrays().all(|(.., framework, _)| framework.asynchronous));
-        let (mut outputs, mut allocated) = (Few::new(), Vec::new());
+        let (mut outputs, mut made) = (Few::new(), Vec::new());
         for param in (0..signature.params.len()).filter(|&param| self.param(param).is_out()) {
             if let Some(given) = &self.arguments[param] {
                 outputs.push(given.object.clone());
                 continue;
             }
-            let (output, framework, view) = self.allocate(py, &plan, param, backend.as_ref(), device)?;
+            let (output, framework, view) = self.allocate(py, &plan, param, device)?;
             plan.supply(param, view.address, view.location).map_err(raise)?;
-            if let (None, Location::Device(device)) = (stream, view.location) {
-                stream = Some(framework.current_stream(py, device)?);
-            }
-            asynchronous &= framework.asynchronous;
-            outputs.push(output);
-            allocated.push(view);
+            outputs.push(output.clone());
+            made.push((output, framework, view));
         }
+        let arrays = || {
+            let given = self.arrays().map(|(_, array, framework, _)| (array, framework));
+            given.chain(made.iter().map(|(array, framework, _)| (array, *framework)))
+        };
 
-        let mut options = Few::from_slice(&self.options.numbers);
-        let whole_device = [("device", u64::from(device.unwrap_or(0)))];
-        if let Some(device) = device {
-            options.extend([("device", device.into()), ("stream", stream.unwrap_or(0))]);
-        }
-        // A framework makes its copies and arrays on its current stream, which a stream that is named does not follow.
-        let is_unordered = self.options.get("stream").is_some() && !copies.is_empty();
+        let (mut options, stream) = (Few::from_slice(&self.options.numbers), stream.unwrap_or(0));
+        options.extend(device.into_iter().flat_map(|device| [("device", device.into()), ("stream", stream)]));
+        let crossing = device.map(|device| Crossing::new(device, stream, arrays())).transpose()?;
+        // A framework makes its copies, and copies them back, on its current stream.
+        let is_unordered = self.named_stream.is_some() && !copies.is_empty();
         if is_unordered {
-            wait_for(py, backend.as_ref(), &whole_device)?;
+            wait_for(py, backend.as_ref(), &[("device", device.unwrap_or(0).into())])?;
         }
-        let instance = &self.instance;
-        let context = Context { options: &options, print: &print, monitor: None };
+        if writes {
+            self.written().try_for_each(|(_, array, framework, _)| framework.count_write(array))?;
+            crossing.iter().try_for_each(|crossing| crossing.before_launch(py))?;
+        }
+        let (instance, printer) = (&self.instance, Printer::default());
+        let context = Context { options: &options, print: &|line| printer.print(line), monitor: None };
         let result = detach(py, || work(&*instance.compiled(backend)?, &plan, &context));
+        printer.finish()?;
         if let Err(kern::Error::Cancelled) = result {
             py.check_signals()?;
         }
         let result = result.map_err(raise)?;
-        if let Some(device) = device {
+        if !writes {
+            return Ok((result, outputs));
+        }
+        if let Some((device, crossing)) = device.zip(crossing) {
             if USED_DEVICES.load(Relaxed) >> (device % 64) & 1 == 0 {
                 USED_DEVICES.fetch_or(1 << (device % 64), Relaxed);
             }
-            if is_unordered || !asynchronous {
+            if is_unordered || arrays().any(|(_, framework)| !framework.asynchronous) {
                 wait_for(py, backend.as_ref(), &options)?;
+            } else {
+                crossing.after_launch(py, self.named_stream.as_ref())?;
             }
         }
         self.copy_back(py, &copies)?;
         Ok((result, outputs))
+    }
+
+    /// The GPU and the stream of a call that has no array to follow.
+    fn current_place(&self, py: Python, backend: &dyn Backend) -> PyResult<(u32, u64)> {
+        // A framework is only asked about a GPU that exists.
+        let (named, context) =
+            (self.options.get("device"), Context { options: &self.options.numbers, ..Context::default() });
+        match backend.device_memory().filter(|_| named.is_some()) {
+            Some(memory) => detach(py, || memory.device(&context)).map(drop),
+            None => detach(py, || backend.availability()).map(drop).map_err(kern::Error::Unavailable),
+        }
+        .map_err(raise)?;
+        let (device, current) = helpers(py)?.call_method1("current_place", (named, &self.named_stream))?.extract()?;
+        Ok((device, self.stream.unwrap_or(current)))
     }
 
     /// The scalars of all the values that were given, in order.
@@ -219,18 +241,17 @@ impl<'py> Call<'py> {
         py: Python<'py>,
         plan: &Plan,
         index: usize,
-        backend: &dyn Backend,
         device: Option<u32>,
     ) -> PyResult<(Bound<'py, PyAny>, &'static Framework, View)> {
         let (param, shape) = (self.param(index), plan.shape(index));
         let (adapter, like) = match self.arrays().next() {
-            Some((_, like, framework, _)) => (framework.adapter.bind(py).clone(), Some(like)),
-            None => {
-                backend.availability().map_err(|why| raise(kern::Error::Unavailable(why)))?;
-                (helpers(py)?.call_method1("default_adapter", (device,))?, None)
+            Some((_, _, first, _)) => {
+                let kin = self.arrays().filter(|(_, _, framework, _)| std::ptr::eq(*framework, first));
+                (first.adapter.bind(py).clone(), kin.map(|(_, array, ..)| array).collect())
             }
+            None => (helpers(py)?.call_method1("default_adapter", (device,))?, Few::new()),
         };
-        let request = (PyTuple::new(py, shape)?, param.element.scalar.name(), like, device);
+        let request = (PyTuple::new(py, shape)?, param.element.scalar.name(), PyTuple::new(py, like)?, device);
         let output = adapter.call_method1(intern!(py, "empty"), request)?;
         let view = |framework: &'static Framework| framework.view(&output, self.stream).map(|view| (framework, view));
         match Framework::of(&output)?.map(view).transpose().map_err(|error| about(py, &param.name, error))? {
@@ -283,7 +304,7 @@ impl<'py> Call<'py> {
     }
 
     fn copy_back(&self, py: Python<'py>, copies: &[Copy<'py>]) -> PyResult<()> {
-        for (param, array, framework, _) in self.arrays().filter(|(param, ..)| self.param(*param).is_writable()) {
+        for (param, array, framework, _) in self.written() {
             if let Some(copy) = copies.iter().find(|copy| copy.param == param) {
                 framework.adapter.bind(py).call_method1(intern!(py, "assign"), (array, &copy.object))?;
             }

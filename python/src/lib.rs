@@ -13,9 +13,11 @@ mod launch;
 mod module;
 mod numbers;
 mod outline;
+mod printer;
 mod process;
 mod recent;
 mod shapes;
+mod streams;
 
 use pyo3::prelude::*;
 
@@ -57,6 +59,12 @@ mod _native {
             };
             ::kern::Compiler::new().registry().backends().map(describe).collect()
         })
+    }
+
+    /// Calls a function with subnormals kept and rounding to nearest, whatever this thread has set.
+    #[pyfunction]
+    fn with_plain_floats<'py>(function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        ::kern::runtime::PlainFloats::around(|| function.call0())
     }
 
     /// Tells the library where Python's packages are, and which thread gets Python's signals.

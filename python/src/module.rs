@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use kern::{Build, Bundle, Compiler, ListingKind};
 use pyo3::prelude::*;
 
-use crate::errors::raise;
+use crate::errors::{in_pythons_terms, raise};
 use crate::kernel::Kernel;
 use crate::process::detach;
 
@@ -44,7 +44,7 @@ impl Module {
     }
 
     fn warnings(&self, py: Python) -> String {
-        detach(py, || self.0.render(self.0.diagnostics()).trim_end().to_owned())
+        detach(py, || in_pythons_terms(self.0.render(self.0.diagnostics()).trim_end().to_owned()))
     }
 
     /// The name, signature and doc comment of each kernel and factory, and whether it is a factory.
@@ -81,6 +81,7 @@ pub fn build(
     build = options.emit.iter().fold(build, |build, kind| build.emit(kind));
     build = options.archs.iter().fold(build, |build, arch| build.arch(arch));
     build = options.cpu.iter().fold(build, |build, cpu| build.cpu(cpu));
-    let write = || build.generate().and_then(|built| Ok((built.write(folder)?, built.warnings().to_owned())));
+    let write =
+        || build.generate().and_then(|built| Ok((built.write(folder)?, in_pythons_terms(built.warnings().to_owned()))));
     detach(py, write).map_err(raise)
 }

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
 
 use crate::Few;
+use crate::errors::first_line;
 
 /// A list that holds itself must not recurse for good.
 const DEEPEST: usize = 32;
@@ -51,7 +52,9 @@ impl Numbers {
             return items.iter().try_for_each(|item| self.read(item, depth + 1));
         } else {
             // The scalars and the small arrays of every framework have this method.
-            let plain = object.call_method0(intern!(object.py(), "tolist")).map_err(|_| kind())?;
+            let tolist = object.getattr(intern!(object.py(), "tolist")).map_err(|_| kind())?;
+            let unread = |error| format!("{}, whose value cannot be read: {}", kind(), first_line(object.py(), &error));
+            let plain = tolist.call0().map_err(unread)?;
             let is_plain = plain.hasattr(intern!(object.py(), "tolist")).is_ok_and(|again| !again);
             return if is_plain { self.read(&plain, depth) } else { Err(kind()) };
         };

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::dlpack::Exchange;
-use crate::framework::Framework;
+use crate::framework::{Framework, is_as_shown};
 use crate::numbers::Number;
 
 /// The most arguments that an outline holds.
@@ -91,6 +91,7 @@ impl Outline {
             _ => Framework::of_type(object.get_type()).ok()??.direct()?,
         };
         let (address, device) = exchange.glance(object, |word| self.form.push(word))?;
+        is_as_shown(object, address).then_some(())?;
         self.first_array.get_or_insert(Array { kind, exchange, device });
         self.values.push(address)
     }

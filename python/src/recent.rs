@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kern::Scalar;
-use kern::runtime::{Context, Repeat};
+use kern::runtime::{Context, PlainFloats, Repeat};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -28,6 +28,8 @@ struct Recent {
     words: Words<MOST>,
     /// The parameter of each argument; and of a number, the first one and the type that it takes.
     params: Vec<(usize, Option<(Number, Scalar)>)>,
+    /// The place among the arguments of each array that it writes.
+    written: Vec<(usize, &'static Framework)>,
     outputs: Vec<Output>,
     repeat: Repeat,
 }
@@ -55,11 +57,12 @@ impl Recent {
         }
         *words = self.words;
         for (&(param, number), &value) in self.params.iter().zip(&*outline.values) {
-            words[param] = match number.map(|(first, scalar)| first.with_bits(value).convert(scalar)) {
-                None => value,
-                Some(Ok(constant)) => constant.bits,
-                Some(Err(_)) => return false,
-            };
+            words[param] =
+                match number.map(|(first, scalar)| PlainFloats::around(|| first.with_bits(value).convert(scalar))) {
+                    None => value,
+                    Some(Ok(constant)) => constant.bits,
+                    Some(Err(_)) => return false,
+                };
         }
         self.repeat.resembles(words)
     }
@@ -114,6 +117,10 @@ impl Recents {
         if result.is_none() || !recent.repeat.admits(&words) {
             return Ok(None);
         }
+        for &(place, framework) in &recent.written {
+            let mut arguments = args.iter().chain(kwargs.into_iter().flatten().map(|(_, object)| object));
+            arguments.nth(place).map(|array| framework.count_write(&array)).transpose()?;
+        }
         let options = [("stream", first.exchange.current_stream(py, first.device)?)];
         let context = Context { options: &options, ..Context::default() };
         // SAFETY: The form has the arrays' types, shapes and devices. They live as in any other launch.
@@ -150,11 +157,16 @@ impl Recents {
                 outline.add(array).map(|()| Output::Made { param, make, form: outline.form.to_vec() })
             })
         };
+        let written = |(place, &param): (usize, &usize)| {
+            let (framework, _) = call.arguments[param].as_ref()?.array.as_ref()?;
+            declared[param].is_writable().then_some((place, *framework))
+        };
         let recent = Recent {
             form: outline.form.to_vec(),
             _keywords: call.arguments.iter().filter_map(keyword).collect(),
             words: Words::of(repeat.words())?,
             params: call.places.iter().map(|&param| (param, number(param))).collect(),
+            written: call.places.iter().enumerate().filter_map(written).collect(),
             outputs: (0..declared.len())
                 .filter(|&param| declared[param].is_out())
                 .zip(outputs)

@@ -1,5 +1,7 @@
 """PyTorch, JAX and CuPy, on each device that is here."""
 
+import contextlib
+
 import kern
 import numpy as np
 import pytest
@@ -17,13 +19,50 @@ def test_torch_tensors_are_used_in_place(m, torch, device):
     assert (total.device, total.tolist(), gaps.tolist()) == (x.device, [6], [1, 1, 1])
 
 
-def test_tensors_without_plain_memory_are_refused(m, torch):
-    ones = torch.ones(2)
-    for tensor in (ones.to("meta"), ones.to_sparse(), ones.cfloat(), ones.to(torch.float8_e5m2)):
-        with pytest.raises(kern.LaunchError, match="`x`"):
+def test_a_lazy_negation_is_read_and_written(m, torch, device):
+    z = torch.tensor([1 + 2j], device=device)
+    assert [m.twice(x).item() for x in (z.imag, z.imag, z.conj().imag)] == [4, 4, -4]
+    m.saxpy(1, torch.ones(1, device=device), z.conj().imag)
+    assert z.item() == 1 + 1j
+
+
+def test_autograd_learns_of_a_write_to_a_tensor_that_it_saved(m, torch, device):
+    ones = torch.ones(2, device=device)
+    for write in [lambda y: m.saxpy(1, ones, y), lambda y: m.twice(ones, y=y)] * 2:
+        saved = torch.zeros(2, device=device, requires_grad=True).exp()
+        m.twice(saved), m.saxpy.explain(1, ones, saved)
+        saved.sum().backward(retain_graph=True)
+        write(saved.detach())
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            saved.sum().backward()
+    with torch.inference_mode():
+        m.saxpy(1, ones, ones.clone())
+
+
+def test_a_device_object_needs_no_index(m, torch):
+    with contextlib.suppress(kern.Unavailable):
+        assert m.ramp(2, device=torch.device("cuda")).is_cuda
+    with pytest.raises(kern.LaunchError, match="`device` must be a CUDA device"):
+        m.ramp(2, device=torch.device("cpu"))
+
+
+def test_tensors_without_plain_memory_are_refused(m, torch, device):
+    class Wrapper(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, *arguments):
+            raise NotImplementedError
+
+    ones, freed = torch.ones(2, device=device), torch.ones(4, device=device)[2:]
+    freed.untyped_storage().resize_(0)
+    wrappers = [torch.Tensor._make_wrapper_subclass(Wrapper, (2,), (1,), at, device=device) for at in (0, 8)]
+    m.twice(ones)
+    for tensor in (ones.to("meta"), ones.to_sparse(), ones.cfloat(), ones.to(torch.float8_e5m2), freed, *wrappers):
+        with pytest.raises(kern.LaunchError, match=r"^`x` cannot be passed: .{1,100}$"):
             m.twice(tensor)
+    with pytest.raises(kern.LaunchError, match="no memory of its own"):
+        torch.vmap(m.twice)(ones.expand(3, 2))
     with pytest.raises(kern.LaunchError, match="`y` is writable, so its elements may not overlap"):
-        m.saxpy(1, ones, torch.ones(1).expand(2))
+        m.saxpy(1, ones, ones[:1].clone().expand(2))
 
 
 def test_operators_pass_opcheck(m, torch, device):
@@ -95,6 +134,13 @@ def test_jax_arrays_are_read_and_returned(m, device):
         m.saxpy(1, x[0], x[1])
     with pytest.raises(kern.LaunchError):
         jax.jit(lambda x: m.twice(x))(x)
+
+
+def test_a_jax_output_is_committed_only_if_an_argument_is(m):
+    jax = pytest.importorskip("jax", reason="needs JAX")
+    x, at = jax.numpy.ones(2), jax.numpy.zeros(2, "i4")
+    pick = kern.compile("kernel k(x: f32[n], at: i32[n], y: out f32[n]) threads(n) { y[tid()] = x[at[tid()]]; }").k
+    assert not pick(x, at).committed and pick(x, jax.device_put(at, at.device)).committed
 
 
 def test_cupy_arrays_follow_its_current_stream(m, gpu):

@@ -63,6 +63,18 @@ def test_any_layout_is_copied_in_and_back(m):
     assert m.twice(np.broadcast_to(f32(1), (3,))).tolist() == [2, 2, 2]
 
 
+@pytest.mark.parametrize("field", ["<f4", ">f4"])
+def test_fields_of_packed_records_are_written_back(m, field):
+    records = np.array([(7, 1, 2), (8, 3, 4)], f"u1,{field},{field}")
+    m.saxpy(10, records["f1"], records["f2"])
+    m.twice(records["f2"], y=records["f1"])
+    assert records.tolist() == [(7, 24, 12), (8, 68, 34)]
+
+
+def test_a_masked_array_that_hides_nothing_is_an_array(m):
+    assert m.twice(np.ma.array([1.0, 2.0], mask=[False, False])).tolist() == [2, 4]
+
+
 def test_any_object_with_dlpack_is_an_array(m):
     class Plain:
         def __init__(self, array):
@@ -106,7 +118,10 @@ REFUSED = [
     (lambda m: m.saxpy(1e39, f32(1), f32(1)), "`a` must be `f32`, but got 1e39, which does not fit"),
     (lambda m: m.saxpy(holds_itself(), f32(1), f32(1)), "`a` must be `f32`"),
     (lambda m: m.saxpy(2, f32(1), read_only(f32(1))), "`y` must be `mut f32[n]`, but got a read-only array"),
-    (lambda m: m.saxpy(2, f32(1), f32(1).astype(">f4")), "`y` must be `mut f32[n]`, but got a read-only array"),
+    (lambda m: m.saxpy(2, f32(1), read_only(f32(1).astype(">f4"))), "but got a read-only array"),
+    (lambda m: m.saxpy(2, SHARED, SHARED.view(">f4")), "may not overlap `x`"),
+    (lambda m: m.twice(np.ma.array([1.0, 1e20], mask=[False, True])), "`x` cannot be passed: it has masked"),
+    (lambda m: m.saxpy(np.ma.masked, f32(1), f32(1)), "`a` must be `f32`"),
     (lambda m: m.saxpy(2, SHARED[:4], SHARED[3:7]), "`y` is writable, so it may not overlap `x`"),
     (lambda m: m.saxpy(2, SHARED[:4], SHARED[::2]), "`y` is writable, so it may not overlap `x`"),
     (lambda m: m.saxpy(2, f32(1, 2), np.lib.stride_tricks.as_strided(SHARED, (2,), (0,))), "`y` is writable, so its"),

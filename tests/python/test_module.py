@@ -65,6 +65,47 @@ def test_factories_take_python_values(m):
         m.make_scaler("two")
 
 
+GENERIC = """
+fn make<T: Num, const N: i64>(taps: [T; N], gain: f32 = 1.0) -> kernel {
+    kernel k(y: out T[N]) threads(N) { y[tid()] = taps[tid()] * gain as T; }
+    k
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "taps",
+    [np.array([0.1, 1e-50, -np.inf]), np.float16([0.1]), np.int8([-128]), np.uint64([2**64 - 1]), [np.float64(0.1)]],
+    ids=str,
+)
+def test_an_array_gives_a_generic_factory_its_type(taps):
+    make = kern.compile(GENERIC).make
+    for got in (make(taps)(), make(taps, gain=np.float64(1))()):
+        assert got.dtype == np.asarray(taps).dtype and (got == taps).all()
+
+
+def test_a_factorys_own_type_wins_over_an_arrays():
+    assert kern.compile(GENERIC).make["f32", 1](np.array([0.1]))().tolist() == [np.float32(0.1)]
+
+
+def test_an_instance_is_looked_up_once(m):
+    assert m.twice[np.float16] is m.twice[np.float16] and m.pool[1] is m.pool[1]
+    with pytest.raises(kern.CompileError):
+        m.pool[True]
+
+
+def test_advice_is_in_pythons_terms(m, tmp_path):
+    with pytest.raises(kern.CompileError, match="`include=` adds a folder"):
+        kern.compile("use absent;")
+    with pytest.raises(kern.KernError, match="leave out `strip_hash=True`"):
+        kern.build([m.make_scaler(2.0), m.make_scaler(3.0)], tmp_path / "k", strip_hash=True)
+    with pytest.raises(kern.LaunchError, match="`cpu=` takes"):
+        kern.build(m.saxpy, tmp_path / "k", cpu="z80")
+    generic = "kernel g<T: Num>(y: out T[1]) threads(1) { y[0] = 1; } kernel k(y: out u8[1]) threads(1) { y[0] = 1; }"
+    with pytest.warns(kern.CompileWarning, match=r"`module\['g::<...>'\]`"):
+        kern.build(kern.compile(generic), tmp_path / "k")
+
+
 def test_help_shows_signatures_and_docs(m):
     shown = pydoc.render_doc(m.saxpy, renderer=pydoc.plaintext)
     assert "saxpy(a: f32, x: f32[n], y: mut f32[n]) threads(n)" in shown and "Adds `a * x` to `y`." in shown
@@ -88,3 +129,35 @@ def test_the_package_holds_the_program():
     done = subprocess.run([sys.executable, "-m", "kern", "backends", "--json"], capture_output=True, check=True)
     assert [backend["name"] for backend in json.loads(done.stdout)] == [backend.name for backend in kern.backends()]
     assert subprocess.run([sys.executable, "-m", "kern", "check", "absent.kern"], check=False).returncode == 2
+
+
+def test_a_factory_call_past_the_limit_of_steps_spoils_no_later_one():
+    make = kern.compile("""
+        fn sum_to(count: i64) -> i64 { let mut s = 0; for i in 0..count { s += i; } s }
+        fn make(count: i64) -> kernel {
+            let total = sum_to(count);
+            kernel k(y: out i64[1]) threads(1) { y[0] = total; }
+            k
+        }
+    """).make
+    with pytest.raises(kern.CompileError, match="steps"):
+        make(10**9)
+    assert make(100_001)()[0] == 5000050000
+
+
+def test_memory_grows_in_step_with_a_factorys_kernels(script):
+    source = """
+import resource
+make = kern.compile("fn make(c: i64) -> kernel { kernel put(y: mut i64[n]) threads(n) { y[tid()] = c; } put }").make
+for c in range(2001):
+    make(c)
+    if c % 1000 == 0: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+"""
+    start, middle, end = map(int, script(source).split())
+    assert end - middle <= 1.3 * (middle - start) + 8
+
+
+def test_a_wrong_rank_is_told_in_the_signatures_words():
+    first = kern.compile("kernel k<const N: i64>(x: f32[m, N], y: out f32[m]) threads(m) { y[tid()] = x[tid(), 0]; }").k
+    with pytest.raises(kern.LaunchError, match=r"`x` must be `f32\[m, N\]`, but .* of rank 3 and not 2"):
+        first(np.ones((2, 3, 64), np.float32))

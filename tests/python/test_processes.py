@@ -1,5 +1,6 @@
 """Pickles, threads, signals, `fork`, and other people's workers."""
 
+import os
 import pickle
 import platform
 import shutil
@@ -88,6 +89,26 @@ except KeyboardInterrupt: print("stopped", m.ramp(2))
     assert script(source) == "stopped [0. 1.]\n"
 
 
+@pytest.mark.parametrize("backend", ["cpu", "sanitize", "cuda"])
+def test_ctrl_c_ends_the_printing(script, request, backend):
+    if backend == "cuda":
+        request.getfixturevalue("gpu")
+    source = f"""
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Reader(list):
+    def write(self, line):
+        self.append(line)
+        if len(self) == 1: signal.raise_signal(signal.SIGINT)
+sys.stdout = lines = Reader()
+try: m.greet(100_000, backend={backend!r})
+except KeyboardInterrupt: print(len(lines), file=sys.__stdout__)
+sys.stdout = sys.__stdout__
+"""
+    # Each other worker may have a line under way.
+    assert int(script(source)) <= os.cpu_count()
+
+
 def test_a_child_works_though_its_parent_forked_among_launches(script):
     source = """
 import itertools, os, threading
@@ -132,3 +153,17 @@ for launch in [
     print(set(x.view("u4").tolist()), (x * 1).view("u4")[0])
 """
     assert script(source).splitlines() == ["{10} 0"] * 3
+
+
+def test_subnormal_arguments_stay_in_a_process_that_flushes_them(torch, device):
+    module = kern.compile("""
+        kernel put(a: f32, x: f32[1], y: out u32[1]) threads(1) { y[0] = bitcast::<u32>(a) + x[0] as u32; }
+        fn make(a: f32) -> kernel { kernel put(y: out u32[1]) threads(1) { y[0] = bitcast::<u32>(a); } put }
+    """)
+    tiny, zero = np.float32(1e-39), torch.zeros(1, device=device)
+    torch.set_flush_denormal(True)
+    try:
+        results = [module.put(a, zero) for a in (1e-39, 1e-39, tiny)] + [module.make(a)() for a in (1e-39, tiny)]
+    finally:
+        torch.set_flush_denormal(False)
+    assert [result.item() for result in results] == [tiny.view("u4")] * 5
