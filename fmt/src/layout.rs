@@ -1,9 +1,13 @@
 //! The style: where spaces go, and where a line may or must break.
+//!
+//! Formatting twice must change nothing. But a block or a table that the author spread over several lines is forced to
+//! stay so, and one that was broken for its width looks the same. So a group that is written broken, and holds a forced
+//! one, stays broken too: the second run keeps what the first chose.
 
 use kern_grammar::Kind::{self, *};
 use kern_grammar::{Lexed, Span, Token};
 
-use crate::print::Step;
+use crate::print::{Step, fits_alone};
 use crate::roles::{Region, RegionKind, Role, Roles};
 
 pub fn lay_out<'a>(text: &'a str, lexed: &'a Lexed, roles: Roles) -> Vec<Step<'a>> {
@@ -40,10 +44,18 @@ struct Layout<'a> {
     /// Whether the next token takes no space before it, whatever it is.
     glued: bool,
     steps: Vec<Step<'a>>,
-    /// The `Begin` step of each open group.
-    groups: Vec<usize>,
+    /// Those that are open.
+    groups: Vec<Group>,
     /// How many groups were made to break so far. A change tells a group that one inside it was.
     forced_breaks: usize,
+}
+
+struct Group {
+    /// The index of its `Begin` step.
+    begin: usize,
+    /// `Layout::forced_breaks` when it began.
+    forced_before: usize,
+    is_written_broken: bool,
 }
 
 /// How the items in a pair of brackets are laid out.
@@ -77,12 +89,23 @@ impl<'a> Layout<'a> {
         self.tokens.get(self.next).map_or(self.text.len() as u32, |token| token.span.start)
     }
 
+    fn follows_comment(&self, index: usize) -> bool {
+        self.source(self.tokens[index - 1].span.end, self.tokens[index].span.start).contains('/')
+    }
+
     fn begin(&mut self) {
-        self.groups.push(self.steps.len());
+        self.groups.push(Group {
+            begin: self.steps.len(),
+            forced_before: self.forced_breaks,
+            is_written_broken: false,
+        });
         self.steps.push(Step::Begin { forced: false });
     }
 
     fn end(&mut self) {
+        if self.groups.last().is_some_and(|group| group.is_written_broken) {
+            self.force_if_holds_forced();
+        }
         self.groups.pop();
         self.steps.push(Step::End);
     }
@@ -90,8 +113,28 @@ impl<'a> Layout<'a> {
     /// Makes the innermost group break, however short it is.
     fn force(&mut self) {
         self.forced_breaks += 1;
-        if let Some(&begin) = self.groups.last() {
-            self.steps[begin] = Step::Begin { forced: true };
+        if let Some(group) = self.groups.last() {
+            self.steps[group.begin] = Step::Begin { forced: true };
+        }
+    }
+
+    fn force_if_holds_forced(&mut self) {
+        if self.groups.last().is_some_and(|group| group.forced_before != self.forced_breaks) {
+            self.force();
+        }
+    }
+
+    /// A block or table that no line can hold is forced, so that the groups around it need not break: `f(|x| {`.
+    fn force_if_too_wide(&mut self) {
+        if self.groups.last().is_some_and(|group| !fits_alone(&self.steps[group.begin + 1..])) {
+            self.force();
+        }
+    }
+
+    /// Notes whether the author broke the innermost group before the next token.
+    fn note_written_break(&mut self) {
+        if let Some(group) = self.groups.last_mut() {
+            group.is_written_broken |= self.tokens[self.next].starts_line;
         }
     }
 
@@ -111,11 +154,11 @@ impl<'a> Layout<'a> {
     /// Copies the comments before the next token.
     fn comments(&mut self) {
         let limit = self.next_start();
-        while let Some((&comment, rest)) = self.comments.split_first().filter(|(first, _)| first.start < limit) {
+        while let Some(comment) = self.take_comments(limit) {
             let text = self.source(comment.start, comment.end).trim_end();
             let starts_line = self.copied == 0 || self.source(self.copied, comment.start).contains('\n');
-            let following = rest.first().map_or(limit, |next| next.start.min(limit));
-            let ends_line = text.starts_with("//") || self.source(comment.end, following).contains('\n');
+            let following = self.comments.first().map_or(limit, |next| next.start.min(limit));
+            let ends_line = self.source(comment.end, following).contains('\n') || following as usize == self.text.len();
             let is_last = self.kind(self.next).closes();
             if starts_line && (ends_line || is_last) {
                 self.keep_empty_line(comment.start);
@@ -130,21 +173,35 @@ impl<'a> Layout<'a> {
                 self.steps.extend((!self.glued).then_some(Step::Space));
                 self.steps.push(Step::Text(text));
                 self.glued = false;
-                let touches_next = following == limit && (is_last || matches!(self.kind(self.next), Comma | Semicolon));
+                let touches_next = is_last || matches!(self.kind(self.next), Comma | Semicolon);
                 self.steps.extend((!touches_next).then_some(Step::Space));
             }
-            (self.comments, self.copied) = (rest, comment.end);
+            self.copied = comment.end;
         }
+    }
+
+    /// The next comment before `limit`, with those that follow it on its line. They are laid out as one.
+    fn take_comments(&mut self, limit: u32) -> Option<Span> {
+        let mut taken: Option<Span> = None;
+        while let Some((&next, rest)) = self.comments.split_first()
+            && next.start < limit
+            && taken.is_none_or(|taken| self.source(taken.end, next.start).bytes().all(|byte| b" \t".contains(&byte)))
+        {
+            (taken, self.comments) = (Some(taken.map_or(next, |taken| taken.to(next))), rest);
+        }
+        taken
     }
 
     fn wants_space(&self) -> bool {
         let (previous, next) = (self.next.wrapping_sub(1), self.next);
         match (self.kind(previous), self.kind(next)) {
             // Joined, `1. ..2` and `1 .0` would be other numbers.
-            (Number, Dot | DotDot | DotDotEq) if self.kind(previous.wrapping_sub(1)) != Dot => {
+            (Number, Dot | DotDot | DotDotEq)
+                if self.kind(previous.wrapping_sub(1)) != Dot || self.follows_comment(previous) =>
+            {
                 let word = |index: usize| &self.text[self.tokens[index].span.range()];
-                let would_be_fraction =
-                    self.kind(next) == Dot && (self.kind(next + 1) == Number || word(next + 1) == "f");
+                let would_be_fraction = self.kind(next) == Dot
+                    && (self.kind(next + 1) == Number || word(next + 1) == "f" || self.follows_comment(next + 1));
                 word(previous).ends_with('.') || would_be_fraction
             }
             (_, Comma | Semicolon | Colon | Question | PathSep | Dot | DotDot | DotDotEq) => false,
@@ -194,12 +251,6 @@ impl<'a> Layout<'a> {
     /// Up to the end of the block or file, with `between` before each statement.
     fn statements(&mut self, between: Step<'a>) {
         while self.kind(self.next) != CloseBrace {
-            let previous = self.kind(self.next.wrapping_sub(1));
-            if self.kind(self.next) == Semicolon && (self.next == 0 || matches!(previous, Semicolon | OpenBrace)) {
-                self.comments();
-                self.skip();
-                continue;
-            }
             if self.role().starts_statement {
                 self.separate(between);
             }
@@ -251,15 +302,19 @@ impl<'a> Layout<'a> {
             if kind == RegionKind::Operators && self.role().is_binary {
                 self.steps.extend((!std::mem::replace(&mut indented, true)).then_some(Step::Indent));
                 self.separate(Step::Line(" "));
+                self.note_written_break();
             }
             self.element(Some(kind));
+        }
+        if kind == RegionKind::Branches {
+            self.force_if_holds_forced();
+            self.force_if_too_wide();
         }
         self.steps.extend(indented.then_some(Step::Dedent));
         self.end();
     }
 
     fn block(&mut self, statements: usize, is_group: bool) {
-        let forced_before = self.forced_breaks;
         if is_group {
             self.begin();
         }
@@ -277,10 +332,9 @@ impl<'a> Layout<'a> {
         self.steps.push(Step::Dedent);
         self.separate(edge);
         self.close();
-        if self.forced_breaks != forced_before {
-            self.force();
-        }
         if is_group {
+            self.force_if_holds_forced();
+            self.force_if_too_wide();
             self.end();
         }
     }
@@ -308,6 +362,9 @@ impl<'a> Layout<'a> {
             self.force();
         }
         let indents = style != List::Joined;
+        if indents {
+            self.note_written_break();
+        }
         self.steps.extend(indents.then_some(Step::Indent));
         self.steps.extend(indents.then_some(edge));
         let (forced_before, mut items) = (self.forced_breaks, 1);
@@ -323,10 +380,14 @@ impl<'a> Layout<'a> {
                 }
                 self.token();
                 items += 1;
+                let starts_line = self.tokens[self.next].starts_line;
                 let step = match style {
                     _ if ends(self.kind(self.next)) => continue,
                     List::Joined => Step::Space,
-                    List::Filled if keeps_rows && self.tokens[self.next].starts_line => Step::Break,
+                    List::Filled if (keeps_rows || self.follows_comment(self.next)) && starts_line => {
+                        self.force();
+                        Step::Break
+                    }
                     List::Filled => Step::Fill,
                     _ => Step::Line(" "),
                 };
@@ -339,6 +400,9 @@ impl<'a> Layout<'a> {
         self.steps.extend(indents.then_some(Step::Dedent));
         self.steps.extend(indents.then_some(edge));
         self.close();
+        if is_data {
+            self.force_if_too_wide();
+        }
         if is_group {
             self.end();
         }

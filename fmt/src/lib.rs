@@ -9,33 +9,30 @@ mod print;
 mod roles;
 
 use kern_frontend::Diagnostic;
-use kern_grammar::{FileId, lex, parse_module};
-
-/// A block that one pass spreads over several lines stays so in the next, which may free room around it. Few texts
-/// need a second pass to settle.
-const MAX_PASSES: usize = 16;
+use kern_grammar::{FileId, Kind, lex, parse_module};
 
 /// The text in Kern's one style, or its syntax errors, whose spans are in file 0.
 pub fn format(text: &str) -> Result<String, Vec<Diagnostic>> {
-    let mut current = text.to_owned();
-    for _ in 0..MAX_PASSES {
-        let next = pass(&current)?;
-        if next == current {
-            break;
-        }
-        current = next;
-    }
-    Ok(current)
-}
-
-fn pass(text: &str) -> Result<String, Vec<Diagnostic>> {
     let parsed = parse_module(FileId(0), text);
     if !parsed.errors.is_empty() {
         return Err(parsed.errors.into_iter().map(Diagnostic::from).collect());
     }
+    let text = &without_empty_statements(text);
     let lexed = lex(FileId(0), text);
     let steps = layout::lay_out(text, &lexed, roles::Roles::of(&parsed.tree, &lexed.tokens));
     let is_crlf = text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));
     let mark = if text.starts_with('\u{feff}') { "\u{feff}" } else { "" };
     Ok(mark.to_owned() + &print::print(&steps, if is_crlf { "\r\n" } else { "\n" }))
+}
+
+/// The text with a space for each `;` that ends nothing, so that all else keeps its span.
+fn without_empty_statements(text: &str) -> String {
+    let (mut blanked, mut previous) = (text.to_owned(), Kind::Semicolon);
+    for token in lex(FileId(0), text).tokens {
+        if token.kind == Kind::Semicolon && matches!(previous, Kind::Semicolon | Kind::OpenBrace) {
+            blanked.replace_range(token.span.range(), " ");
+        }
+        previous = token.kind;
+    }
+    blanked
 }

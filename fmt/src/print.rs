@@ -1,4 +1,15 @@
-//! Chooses among the possible line breaks. A group stays on one line if it fits, with all that must follow it there.
+//! Chooses among the possible line breaks, as Oppen's and Wadler's pretty printers do.
+//!
+//! A group stays on one line if it fits there, with all that follows it up to the next possible break. Otherwise each
+//! of its own `Line`s is a line break, and the groups inside it choose for themselves. With `<` and `>` for `Begin` and
+//! `End`, and `~` for a `Line`, the steps `f<(~a,~g<(~b~)>~)>;` print in 14 columns, and in 10, as:
+//!
+//! ```text
+//! f(a, g(b));     f(
+//!                     a,
+//!                     g(b),
+//!                 );
+//! ```
 
 const WIDTH: usize = 120;
 const INDENT: usize = 4;
@@ -52,19 +63,16 @@ struct Printer<'a> {
 }
 
 pub fn print(steps: &[Step], newline: &str) -> String {
-    let mut printer = Printer {
-        text: String::new(),
-        newline,
-        column: 0,
-        indent: 0,
-        gap: Gap::Line,
-        ends_in_comment: true,
-        broken: vec![true],
-    };
+    let mut printer = Printer::new(newline);
     for (index, &step) in steps.iter().enumerate() {
         printer.take(step, &steps[index + 1..]);
     }
     if printer.text.is_empty() { printer.text } else { printer.text + newline }
+}
+
+/// Whether a group would fit on an empty line, given the steps after its `Begin`.
+pub fn fits_alone(steps: &[Step]) -> bool {
+    Printer::new("").fits(steps, 0, true)
 }
 
 fn width(text: &str) -> usize {
@@ -72,6 +80,11 @@ fn width(text: &str) -> usize {
 }
 
 impl Printer<'_> {
+    fn new(newline: &str) -> Printer<'_> {
+        let (text, broken) = (String::new(), vec![true]);
+        Printer { text, newline, column: 0, indent: 0, gap: Gap::Line, ends_in_comment: true, broken }
+    }
+
     fn take(&mut self, step: Step, rest: &[Step]) {
         let is_broken = self.broken.last() == Some(&true);
         match step {
@@ -145,8 +158,10 @@ impl Printer<'_> {
             match step {
                 Step::Text(text) => {
                     column += usize::from(std::mem::take(&mut space)) + width(text);
-                    if column > WIDTH || text.contains('\n') {
-                        break;
+                    match text.rsplit_once('\n') {
+                        _ if column > WIDTH => break,
+                        Some((_, last)) => column = width(last),
+                        None => {}
                     }
                 }
                 Step::Break | Step::CommentLine(_) | Step::CommentAfter(_) => break,
@@ -154,7 +169,8 @@ impl Printer<'_> {
                 Step::Line("") => {}
                 Step::Space => space = self.gap == Gap::None || column > self.next_column() + lead,
                 Step::Line(_) | Step::Fill => space = true,
-                Step::TrailingComma if is_broken => column += 1,
+                // Only comments come between this comma and the end of its line.
+                Step::TrailingComma if is_broken => return column < WIDTH,
                 Step::Begin { forced } => inner.push(forced || !in_group),
                 Step::End if inner.pop().is_some() => in_group &= !inner.is_empty(),
                 Step::End => outer -= 1,
