@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use kern_frontend::{Files, Modules};
+use kern_program::{Options, Program};
 use kern_runtime::{Backend, Registry, with_deep_stack};
-use kern_typeck::{Options, Program};
 
 use crate::source::{self, Disk};
 use crate::{Bundle, Device, Module, Result};

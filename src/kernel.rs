@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use kern_grammar::Span;
 use kern_ir::Signature;
+use kern_program::Candidates;
 use kern_runtime::{Backend, Compiled};
-use kern_typeck::Candidates;
 
 use crate::module::lock;
 use crate::runtime::with_deep_stack;
@@ -71,7 +71,7 @@ impl Kernel {
 
     /// The same kernel under another key, as `#[name]` would give it.
     pub fn named(&self, key: &str) -> Result<Kernel> {
-        if let Some(message) = kern_typeck::key_error(key) {
+        if let Some(message) = kern_program::key_error(key) {
             return Err(Error::Usage(message));
         }
         let lookup = Lookup::new(self.expression(), self.lookup.candidates.clone(), Some(key.to_owned()));

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kern_frontend::{Diagnostic, Sources};
-use kern_typeck::{LookupError, Program};
+use kern_program::{LookupError, Program};
 
 use crate::runtime::with_deep_stack;
 use crate::{Bundle, Compiler, Error, Instance, Kernel, Result};
@@ -78,12 +78,12 @@ impl Module {
 
     /// The root file's concrete kernels in order, and then its generic kernels and factories.
     pub fn listings(&self) -> Vec<Listing> {
-        let listing = |listing: &kern_typeck::Listing| Listing {
+        let listing = |listing: &kern_program::Listing| Listing {
             name: listing.name.clone(),
             kind: match &listing.kind {
-                kern_typeck::ListingKind::Kernel(ir) => ListingKind::Kernel(self.instance(ir)),
-                kern_typeck::ListingKind::Generic => ListingKind::Generic,
-                kern_typeck::ListingKind::Factory => ListingKind::Factory,
+                kern_program::ListingKind::Kernel(ir) => ListingKind::Kernel(self.instance(ir)),
+                kern_program::ListingKind::Generic => ListingKind::Generic,
+                kern_program::ListingKind::Factory => ListingKind::Factory,
             },
             signature: listing.signature.clone(),
             doc: listing.doc.clone(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{io, thread};
 
 use kern_frontend::{Files, Modules};
-use kern_typeck::{ListingKind, Options, Program};
+use kern_program::{ListingKind, Options, Program};
 
 struct NoFiles;
 

@@ -80,6 +80,8 @@ codes! {
     NegativeControl = "E0707" "Negative control",
     ControlDiffers = "E0708" "Control differs within the group",
 
+    Internal = "E0901" "Fault in the compiler",
+
     Unused = "W0001" "Unused variable, parameter or import",
     NeedlessMut = "W0002" "Needless `mut`",
     Unreachable = "W0003" "Unreachable code",
@@ -94,6 +96,7 @@ codes! {
     Underflow = "W0012" "Literal becomes zero",
     RoundedLiteral = "W0013" "Literal is rounded before it is widened",
     Race = "W0014" "Threads update one element at once",
+    UncheckedName = "W0015" "Unknown name in a branch that is never taken",
 }
 
 impl Code {

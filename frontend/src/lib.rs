@@ -1,10 +1,12 @@
-//! Kern's source files, modules and diagnostics. Nothing here does I/O: a [`Files`] supplies the text.
+//! Kern's source files, modules, names and diagnostics. Nothing here does I/O: a [`Files`] supplies the text.
 
 mod code;
 mod diagnostic;
 mod explain;
 mod loader;
 mod modules;
+#[doc(hidden)]
+pub mod names;
 mod render;
 mod source;
 

@@ -51,6 +51,13 @@ impl Modules {
         loader::load(path, text, include, files)
     }
 
+    /// The standard module of this name, if the program uses it.
+    pub fn standard(&self, name: &str) -> Option<FileId> {
+        let path = format!("<kern>/{name}.kern");
+        let at = self.sources.files().iter().position(|file| file.standard && file.portable_path == path)?;
+        Some(FileId(at as u32))
+    }
+
     /// Whether a place is in text whose tree is only the parser's guess.
     pub fn is_doubtful(&self, span: Span) -> bool {
         self.modules[span.file.0 as usize].syntax.doubtful.iter().any(|doubtful| doubtful.contains(span.before()))

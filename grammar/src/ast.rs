@@ -398,8 +398,86 @@ impl Item {
         }
     }
 
+    /// The span of its name, or else of all of it.
+    pub fn name_span(&self) -> Span {
+        self.name().map_or(self.span, |name| name.span)
+    }
+
+    pub fn function(&self) -> Option<&Function> {
+        if let ItemKind::Function(function) = &self.kind { Some(function) } else { None }
+    }
+
+    /// A `fn`, a factory too.
+    pub fn is_function(&self) -> bool {
+        self.function().is_some_and(|function| function.launch.is_none())
+    }
+
+    /// A declared or a bound kernel.
+    pub fn is_kernel(&self) -> bool {
+        matches!(self.kind, ItemKind::Binding { .. }) || self.function().is_some_and(|it| it.launch.is_some())
+    }
+
+    pub fn is_factory(&self) -> bool {
+        let result = self.function().and_then(|function| function.result.as_ref());
+        self.is_function() && matches!(result, Some(Type { kind: TypeKind::Kernel, .. }))
+    }
+
+    pub fn generics(&self) -> &[Generic] {
+        match &self.kind {
+            ItemKind::Alias { generics, .. } | ItemKind::Struct { generics, .. } => generics,
+            ItemKind::Function(function) => &function.generics,
+            _ => &[],
+        }
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        if let ItemKind::Struct { fields, .. } = &self.kind { fields } else { &[] }
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
         self.attributes.iter().find(|attribute| &*attribute.name.text == name)
+    }
+}
+
+impl Module {
+    /// The top-level item that holds a span.
+    pub fn item_at(&self, span: Span) -> Option<&Item> {
+        let item = self.items.get(self.items.partition_point(|item| item.span.end < span.end))?;
+        item.span.contains(span).then_some(item)
+    }
+}
+
+impl Param {
+    /// Its dimensions, if it is written as a memory array.
+    pub fn dims(&self) -> Option<&[Dim]> {
+        if let TypeKind::Memory(_, dims) = &self.ty.kind { Some(dims) } else { None }
+    }
+}
+
+impl Dim {
+    /// The name, if the dimension is nothing more.
+    pub fn lone_name(&self) -> Option<&Name> {
+        match self {
+            Dim::Expr(expr) => expr.bare_name(),
+            Dim::AnyRank(name) => Some(name),
+            Dim::Any(_) => None,
+        }
+    }
+}
+
+impl Path {
+    pub fn last(&self) -> &Name {
+        &self.segments[self.segments.len() - 1]
+    }
+}
+
+impl Expr {
+    /// The name, if the expression is nothing more.
+    pub fn bare_name(&self) -> Option<&Name> {
+        match &self.kind {
+            ExprKind::Path(path) if path.segments.len() == 1 && path.generics.is_empty() => path.segments.first(),
+            _ => None,
+        }
     }
 }
 

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use kern_frontend::Modules;
 use kern_grammar::visit::Node;
 use kern_grammar::{FileId, Kind, Lexed, Span, Token, ast, lex};
-use kern_typeck::{NameUse, Program};
+use kern_program::Program;
+use kern_typeck::index::NameUse;
 use lsp_types::Range;
 
 use crate::lines::{Encoding, Lines};
@@ -84,7 +85,12 @@ impl Analysis {
 
     /// What each name means, in the order of the text.
     pub fn names(&self) -> &[NameUse] {
-        self.names.get_or_init(|| crate::names::resolve(self))
+        self.names.get_or_init(|| {
+            let all = self.program.index().names.values();
+            let mut names: Vec<_> = all.filter(|name| name.span.file == Modules::ROOT).cloned().collect();
+            names.sort_by_key(NameUse::key);
+            names
+        })
     }
 
     /// The name at a cursor, which may stand just after it.
@@ -99,21 +105,5 @@ impl Analysis {
         let items = &self.syntax(Modules::ROOT).items;
         let item = items.get(items.partition_point(|item| item.span.end <= offset)).map(|item| Node::Item(item));
         std::iter::successors(item.filter(holds), |node| node.children().into_iter().find(holds)).collect()
-    }
-
-    /// The type of what stands before the `.` of the field or method at this offset.
-    pub fn receiver_type(&self, member: u32) -> Option<&str> {
-        let receiver = self.nodes_at(member).into_iter().rev().find_map(|node| match node {
-            Node::Expr(ast::Expr { kind: ast::ExprKind::Field(receiver, _), .. })
-            | Node::Expr(ast::Expr { kind: ast::ExprKind::Method { receiver, .. }, .. }) => Some(receiver.span),
-            _ => None,
-        })?;
-        self.type_of(receiver)
-    }
-
-    pub fn type_of(&self, span: Span) -> Option<&str> {
-        let of_expression = self.program.index().types.iter().find(|(other, _)| *other == span);
-        let of_name = || self.program.index().names.iter().find(|name| name.span == span)?.ty.as_deref();
-        of_expression.map(|(_, ty)| ty.as_str()).or_else(of_name).filter(|ty| *ty != "_")
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
+use kern_frontend::names::{Entry, NameKind, Namespace};
 use kern_frontend::{Imported, Modules};
 use kern_grammar::ast::{self, Function, Item, ItemKind};
 use kern_grammar::visit::{Node, walk};
 use kern_grammar::{FileId, Span, parse_module};
-use kern_typeck::NameKind;
 
 use crate::analysis::Analysis;
 
@@ -48,27 +48,17 @@ pub fn builtins<'a>() -> impl Iterator<Item = Declaration<'a>> {
     BUILTINS.items.iter().filter_map(move |item| declare(item))
 }
 
-pub fn kind_of(item: &Item) -> NameKind {
-    match &item.kind {
-        ItemKind::Function(Function { launch: None, .. }) | ItemKind::Error(_) => NameKind::Function,
-        ItemKind::Function(_) | ItemKind::Binding { .. } => NameKind::Kernel,
-        ItemKind::Const { .. } => NameKind::Constant,
-        ItemKind::Alias { .. } | ItemKind::Struct { .. } => NameKind::Type,
-        ItemKind::Use(_) => NameKind::Module,
-    }
-}
-
 impl<'a> Declaration<'a> {
     pub fn kind(&self) -> NameKind {
-        kind_of(self.item)
+        NameKind::of(self.item)
     }
 
     pub fn function(&self) -> Option<&'a Function> {
-        if let ItemKind::Function(function) = &self.item.kind { Some(function) } else { None }
+        self.item.function()
     }
 
     pub fn fields(&self) -> &'a [ast::Field] {
-        if let ItemKind::Struct { fields, .. } = &self.item.kind { fields } else { &[] }
+        self.item.fields()
     }
 
     /// Its name, where that is in a file.
@@ -155,20 +145,16 @@ impl Analysis {
 
     /// A module's own items and those that it imports, or only the `pub` ones. With a `name`, only those so called.
     pub fn items_of(&self, file: FileId, only_public: bool, name: Option<&str>) -> Vec<Declaration<'_>> {
-        let items = || self.syntax(file).items.iter().filter(|item| item.public || !only_public);
-        let is_wanted = |declared: &ast::Name| name.is_none_or(|name| name == &*declared.text);
-        let own = items().filter(|item| item.name().is_some_and(is_wanted));
-        let mut found: Vec<_> = own.filter_map(|item| self.declaration(item)).collect();
-        for (alias, imported) in &self.program.modules().modules[file.0 as usize].imports {
-            if let Imported::Item(module, original) = imported
-                && is_wanted(alias)
-                && items().any(|item| item.span.contains(alias.span))
-            {
-                let imported = self.items_of(*module, true, Some(&original.text));
-                found.extend(imported.into_iter().map(|declaration| Declaration { name: &alias.text, ..declaration }));
+        let (names, mut found) = (self.program.names(), Vec::new());
+        for (own, entries) in Namespace::BOTH.into_iter().flat_map(|namespace| names.scope(file).entries(namespace)) {
+            let wanted = |entry: &&Entry| (entry.public || !only_public) && name.is_none_or(|name| name == own);
+            for entry in entries.iter().filter(wanted) {
+                let declaration = entry.item().and_then(|item| self.declaration(item));
+                found.extend(declaration.map(|declaration| (entry.import, Declaration { name: own, ..declaration })));
             }
         }
-        found
+        found.sort_by_key(|(import, declaration)| (*import, declaration.item.span));
+        found.into_iter().map(|(_, declaration)| declaration).collect()
     }
 
     /// The items that the root file can name without a path.

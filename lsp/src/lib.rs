@@ -12,8 +12,6 @@ mod calls;
 mod declarations;
 mod features;
 mod lines;
-mod names;
-mod scope;
 mod server;
 mod spellings;
 mod transport;

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use kern_frontend::{Files, Modules};
 use kern_grammar::Span;
-use kern_typeck::{Options, Program};
+use kern_program::{Options, Program};
 use lsp_types::{Location, TextDocumentContentChangeEvent, TextDocumentPositionParams, Uri};
 
 use crate::analysis::Analysis;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
+use kern_program::ListingKind;
 use kern_runtime::ExportedKernel;
-use kern_typeck::ListingKind;
 
 use crate::{Error, Kernel, Module, Result};
 
@@ -43,7 +43,7 @@ pub(super) fn choose(module: &Module, named: &[Kernel], naming: &Naming) -> Resu
     }
     if named.is_empty() {
         let program = module.program();
-        let concrete = |listing: &kern_typeck::Listing| match &listing.kind {
+        let concrete = |listing: &kern_program::Listing| match &listing.kind {
             ListingKind::Kernel(ir) => Some((ir.clone(), listing.span)),
             ListingKind::Generic | ListingKind::Factory => None,
         };

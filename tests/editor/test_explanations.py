@@ -13,6 +13,8 @@ SECTIONS = {section[:5]: section[5:].strip() for section in sorted(re.split(r"^#
 
 # The rest come from `kern check`.
 FROM_BUILD = {"E0606", "W0009"}
+# No program is meant to draw it.
+INTERNAL = "E0901"
 
 
 def compare(path, text):
@@ -34,7 +36,7 @@ def compile_example(program, folder, code, which):
     return done.returncode, done.stderr
 
 
-@pytest.mark.parametrize("code", SECTIONS)
+@pytest.mark.parametrize("code", [code for code in SECTIONS if code != INTERNAL])
 def test_the_example_draws_its_code_alone_and_the_mended_one_nothing(program, tmp_path, code):
     status, shown = compile_example(program, tmp_path, code, "wrong")
     assert (status, set(re.findall(r"^\w+\[(\w+)\]", shown, re.MULTILINE))) == (int(code[0] == "E"), {code}), shown

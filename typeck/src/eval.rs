@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use kern_grammar::Span;
-use kern_ir::{BinaryOp, Constant, Message, UnaryOp, arith};
+use kern_ir::{BinaryOp, Constant, MathFn, Message, Scalar, UnaryOp, arith};
 
 use crate::limits;
+use crate::operation::{Arithmetic, DIVISION_BY_ZERO};
 use crate::tree::{Builtin, Expr, ExprKind, For, LocalId, Operation, Pattern, Routine};
 use crate::types::Type;
 use crate::value::{Function, Shared, Value};
@@ -224,7 +225,7 @@ impl Evaluator {
         let mut int = |expr| self.eval(expr, frame)?.as_int().ok_or(Stop::Failed);
         let (start, end, step) = (int(&counted.start)?, int(&counted.end)?, int(&counted.step)?);
         if step < 1 {
-            return Err(Stop::Fault(counted.step.span, format!("a loop's step must be at least 1, not {step}")));
+            return Err(Stop::Fault(counted.step.span, For::BAD_STEP.replace("{}", &step.to_string())));
         }
         let ty = counted.start.ty.scalar().ok_or(Stop::Failed)?;
         let direction = if counted.descending { -1 } else { 1 };
@@ -341,7 +342,9 @@ impl Evaluator {
                 let Value::Scalar(constant) = operand else { return Err(Stop::Failed) };
                 *scalar = *constant;
             }
-            operate(operation, scalars).map(Value::from).ok_or_else(|| Stop::Fault(span, "division by zero".into()))
+            let mut folding = Folding::default();
+            let result = operation.apply(&mut folding, &scalars[..operands.len()]).ok_or(Stop::Failed)?;
+            if folding.divided_by_zero { Err(Stop::Fault(span, DIVISION_BY_ZERO.into())) } else { Ok(result.into()) }
         })
     }
 }
@@ -358,22 +361,48 @@ fn equal(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// `None` for an integer division by zero.
-fn operate(operation: Operation, [a, b, c]: [Constant; 3]) -> Option<Constant> {
-    let negated_if = |negate: bool, value| if negate { arith::unary(UnaryOp::Neg, value) } else { value };
-    Some(match operation {
-        Operation::Binary(BinaryOp::Div | BinaryOp::Rem) | Operation::DivCeil if a.ty.is_int() && b.bits == 0 => {
-            return None;
-        }
-        Operation::Unary(op) => arith::unary(op, a),
-        Operation::Binary(op) => arith::binary(op, a, b.cast(a.ty)),
-        Operation::Swapped(op) => arith::binary(op, b, a),
-        Operation::Fused { product_first: true, subtract } => arith::fma(a, b, negated_if(subtract, c)),
-        Operation::Fused { subtract, .. } => arith::fma(negated_if(subtract, b), c, a),
-        Operation::DivCeil => Constant::from_int(a.ty, arith::div_ceil(a.as_int(), b.as_int())?),
-        Operation::Math(function) => arith::math(function, a, b),
-        Operation::Cast(to) => a.cast(to),
-        Operation::Bitcast(to) => Constant::from_bits(to, a.bits),
-        Operation::Join => a,
-    })
+#[derive(Default)]
+struct Folding {
+    divided_by_zero: bool,
+}
+
+impl Arithmetic for Folding {
+    type Value = Constant;
+
+    fn type_of(&self, x: Constant) -> Scalar {
+        x.ty
+    }
+
+    fn cast(&mut self, x: Constant, to: Scalar) -> Constant {
+        x.cast(to)
+    }
+
+    fn bitcast(&mut self, x: Constant, to: Scalar) -> Constant {
+        Constant::from_bits(to, x.bits)
+    }
+
+    fn unary(&mut self, op: UnaryOp, x: Constant) -> Constant {
+        arith::unary(op, x)
+    }
+
+    fn binary(&mut self, op: BinaryOp, x: Constant, y: Constant) -> Constant {
+        arith::binary(op, x, y)
+    }
+
+    fn fma(&mut self, [x, y, z]: [Constant; 3]) -> Constant {
+        arith::fma(x, y, z)
+    }
+
+    fn math(&mut self, function: MathFn, operands: &[Constant]) -> Constant {
+        arith::math(function, operands[0], operands[operands.len() - 1])
+    }
+
+    fn div_ceil(&mut self, x: Constant, y: Constant) -> Constant {
+        Constant::from_int(x.ty, arith::div_ceil(x.as_int(), y.as_int()).unwrap_or_default())
+    }
+
+    fn divisor(&mut self, x: Constant) -> Constant {
+        self.divided_by_zero |= x.bits == 0;
+        if x.bits == 0 { Constant::from_int(x.ty, 1) } else { x }
+    }
 }

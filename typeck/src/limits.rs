@@ -6,6 +6,8 @@ pub const CALL_DEPTH: usize = 400;
 pub const INSTANCES: usize = 200_000;
 /// Operations in one compile-time evaluation.
 pub const STEPS: u64 = 50_000_000;
+/// What may be spent on one trial: finding out whether code that could also run in the kernel is a constant.
+pub const TRIAL_STEPS: u64 = STEPS / 25;
 /// Calls in one program that may have been constants, but were too long to try. Later ones are tried only briefly.
 pub const FAILED_TRIALS: u32 = 150;
 /// Scalars in one value.

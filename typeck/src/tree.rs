@@ -5,12 +5,13 @@
 use std::sync::{Arc, OnceLock};
 
 use kern_grammar::{Span, ast};
-use kern_ir::{AtomicOp, BinaryOp, Input, MathFn, Message, Scalar, ShuffleMode, UnaryOp, Unroll};
+use kern_ir::{AtomicOp, Input, Message, ShuffleMode, Unroll};
 use rustc_hash::FxHashSet;
 
 use crate::check::ClosureSource;
+pub use crate::operation::Operation;
 use crate::types::Type;
-use crate::value::Value;
+use crate::value::{Shared, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LocalId(pub usize);
@@ -26,8 +27,8 @@ pub struct Routine {
     pub failed: bool,
     /// Whether a local's type is unknown. One that is wrong where it is declared draws no error here.
     pub lacks_type: bool,
-    /// Its name, if it is a function of the prelude.
-    pub prelude_name: Option<Arc<str>>,
+    /// Whether it is a function of the prelude.
+    pub in_prelude: bool,
     /// Whether it may write memory, print or wait for other threads, once that has been asked.
     pub reaches_outside: OnceLock<bool>,
 }
@@ -46,7 +47,7 @@ pub struct Closure {
     pub captures: Vec<LocalId>,
     pub capture_types: Vec<Type>,
     /// For one that needs a block but was written outside any kernel: how to check it again inside one.
-    pub source: Option<ClosureSource>,
+    pub(crate) source: Option<ClosureSource>,
 }
 
 #[derive(Clone, Debug)]
@@ -84,7 +85,7 @@ pub enum ExprKind {
     },
     /// A call of a function value.
     Invoke(Box<Expr>, Vec<(usize, Expr)>),
-    Closure(Arc<Closure>),
+    Closure(Shared<Closure>),
     /// Runs an expression whose value is not needed. Unless it has effects, it may be left out where it cannot run.
     Discard(Box<Expr>),
     /// Its value is that of the last expression.
@@ -128,27 +129,6 @@ pub enum Pattern {
 pub enum Operator {
     Unary(ast::UnaryOp),
     Binary(ast::BinaryOp),
-}
-
-/// An operation on scalars.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Operation {
-    Unary(UnaryOp),
-    /// A shift's count may have another integer type.
-    Binary(BinaryOp),
-    /// A comparison with its operands swapped: `>` or `>=`.
-    Swapped(BinaryOp),
-    /// `a * b + c` if `product_first`, and else `a + b * c`, rounded once.
-    Fused {
-        product_first: bool,
-        subtract: bool,
-    },
-    DivCeil,
-    Math(MathFn),
-    Cast(Scalar),
-    Bitcast(Scalar),
-    /// `+` on strings.
-    Join,
 }
 
 #[derive(Clone, Debug)]
@@ -202,6 +182,25 @@ pub enum Scratch {
     /// Its memory is reused once its call has returned.
     Overlaid,
     Apart,
+}
+
+impl Routine {
+    /// The operation that it is, if it only applies one to its parameters in order.
+    pub fn primitive(&self) -> Option<Operation> {
+        let mut body = &self.body;
+        while let ExprKind::Block(exprs) = &body.kind {
+            let [only] = exprs.as_slice() else { return None };
+            body = only;
+        }
+        let ExprKind::Apply(operation, operands) = &body.kind else { return None };
+        let local = |operand: &Expr| if let ExprKind::Local(local) = operand.kind { Some(local) } else { None };
+        operands.iter().map(local).eq(self.params.iter().map(|param| Some(param.local))).then_some(*operation)
+    }
+}
+
+impl For {
+    /// The fault of a step that is not positive, which fills its `{}`.
+    pub const BAD_STEP: &str = "a loop's step must be at least 1, not {}";
 }
 
 impl Expr {

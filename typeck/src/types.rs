@@ -157,6 +157,38 @@ impl Type {
         Type::Array(Arc::new(item), len)
     }
 
+    /// What an unbounded `T` is where its item is defined: a type of which nothing is known but its name.
+    pub fn stand_in(name: &ast::Name) -> Type {
+        Type::Struct(Arc::new(Struct::new(name.clone(), None, Vec::new(), Vec::new())))
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        matches!(self, Type::Struct(record) if record.def.is_none() && record.fields.is_empty())
+    }
+
+    /// The type of `thread_idx` and its kin.
+    pub fn dim3() -> Type {
+        let name = |text: &str| ast::Name { text: text.into(), span: Span::default() };
+        let fields = ["x", "y", "z"].map(|field| Field { name: name(field), ty: Type::I64, spelling: None });
+        Type::Struct(Arc::new(Struct::new(name("Dim3"), None, Vec::new(), fields.into())))
+    }
+
+    /// What may follow a `.` on a value of this type, other than a method.
+    pub fn field_names(&self) -> Vec<String> {
+        match self {
+            Type::Struct(record) => record.fields.iter().map(|field| field.name.text.to_string()).collect(),
+            Type::Tuple(items) => (0..items.len()).map(|at| at.to_string()).collect(),
+            Type::Array(_, len) => {
+                ["x", "y", "z", "w"].into_iter().take(len.known().unwrap_or(4) as usize).map(String::from).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Type::Unknown)
+    }
+
     pub fn is_unit(&self) -> bool {
         matches!(self, Type::Tuple(items) if items.is_empty())
     }

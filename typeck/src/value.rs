@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use kern_ir::{Constant, Scalar};
 
-use crate::check::KernelValue;
+use crate::kernel::KernelValue;
 use crate::tree::Closure;
 use crate::types::{Len, Type, commas};
 
@@ -35,7 +35,7 @@ pub enum Value {
 /// A closure with the values that it copied.
 #[derive(Debug)]
 pub struct Function {
-    pub closure: Arc<Closure>,
+    pub closure: Shared<Closure>,
     pub captures: Vec<Value>,
 }
 

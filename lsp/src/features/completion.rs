@@ -5,16 +5,17 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use kern_frontend::names::NameKind;
 use kern_frontend::{Imported, Modules};
 use kern_grammar::ast::{Expr, ExprKind, Item, ItemKind};
 use kern_grammar::visit::Node;
 use kern_grammar::{Kind, Span};
 use kern_ir::Scalar;
-use kern_typeck::NameKind;
+use kern_typeck::BuiltinFunction;
+use kern_typeck::index::{NameUse, Receiver, selectors};
 use lsp_types::*;
 
 use super::markdown;
-use super::selectors::selectors;
 use crate::analysis::Analysis;
 use crate::declarations::Declaration;
 use crate::workspace::{Drafts, Workspace};
@@ -157,9 +158,14 @@ impl<'a> Menu<'a> {
     }
 
     fn locals(&mut self, is_wanted: impl Fn(NameKind) -> bool) {
-        for local in self.analysis.locals_at(self.span.start).into_iter().filter(|local| is_wanted(local.kind)) {
-            let item = local.item.and_then(|item| self.analysis.declaration(item));
-            let detail = item.map(|item| item.signature()).or(self.analysis.type_of(local.name.span).map(Into::into));
+        let analysis = self.analysis;
+        for local in analysis.program.names().in_scope(self.span).filter(|local| is_wanted(local.kind)) {
+            let item = local.item.as_deref();
+            let ty = analysis.name_at(local.name.span.start).and_then(NameUse::known_type);
+            let detail = item
+                .and_then(|item| analysis.declaration(item))
+                .map(|item| item.signature())
+                .or(ty.map(ToString::to_string));
             self.add(&local.name.text, item_kind(local.kind), detail, "");
         }
     }
@@ -193,13 +199,13 @@ impl<'a> Menu<'a> {
 
     /// After a `.`: fields, and the functions that take the receiver first.
     fn members(&mut self) {
-        let members = self.analysis.program.index().members.iter().find(|(name, ..)| *name == self.span);
-        for (name, ty) in members.iter().flat_map(|(_, fields, _)| fields) {
-            self.add(name, CompletionItemKind::FIELD, Some(ty.clone()), "");
+        for (name, ty) in self.analysis.program.index().receivers.get(&self.span).into_iter().flat_map(Receiver::fields)
+        {
+            self.add(&name, CompletionItemKind::FIELD, Some(ty.to_string()), "");
         }
         for item in self.analysis.methods(self.token, None) {
             // A builtin that takes anything at all would be offered after every `.`.
-            if !item.is_builtin || ["len", "flat", "reshape", "read", "write"].contains(&item.name) {
+            if !item.is_builtin || BuiltinFunction::named(item.name).is_some_and(BuiltinFunction::takes_array) {
                 self.add(item.name, CompletionItemKind::METHOD, Some(item.signature()), &item.item.doc);
             }
         }
@@ -213,7 +219,7 @@ impl<'a> Menu<'a> {
             return self.words(&TYPE_CONSTANTS[..if is_integer { 4 } else { 7 }], CompletionItemKind::CONSTANT);
         };
         self.declarations(self.analysis.items_of(module, true, None), |kind| !is_type || kind == NameKind::Type);
-        if self.analysis.program.sources().file(module).portable_path == "<kern>/coop.kern" {
+        if self.analysis.program.modules().standard("coop") == Some(module) {
             self.words(&["Block", "Warp", "Group"], CompletionItemKind::STRUCT);
         }
     }
@@ -293,7 +299,9 @@ impl<'a> Menu<'a> {
         let Some(call) = self.analysis.call_around(self.span.start) else { return };
         for callee in self.analysis.callees(call.name).into_iter().filter(|callee| !callee.is_builtin) {
             let param = callee.function().and_then(|function| function.params.get(call.parameter(function)?));
-            for text in param.map(|param| selectors(self.analysis, callee, param)).unwrap_or_default() {
+            for text in
+                param.map(|param| selectors(self.analysis.program.names(), callee.item, param)).unwrap_or_default()
+            {
                 self.add(&format!("{quote}{text}{quote}"), CompletionItemKind::ENUM_MEMBER, None, "");
             }
         }

@@ -45,7 +45,7 @@ pub fn inlay_hints(workspace: &Workspace, params: InlayHintParams) -> Option<Vec
     let lines = analysis.lines(Modules::ROOT);
     let shown = lines.offset(params.range.start)..=lines.offset(params.range.end);
     let types = untyped_names(&analysis).into_iter().filter_map(|span| {
-        let ty = analysis.name_at(span.start)?.ty.as_ref().filter(|ty| *ty != "_")?;
+        let ty = analysis.name_at(span.start)?.known_type()?;
         Some((span.end, format!(": {ty}"), InlayHintKind::TYPE))
     });
     let arguments = analysis.program.index().arguments.iter().filter(|(span, name)| needs_name(&analysis, *span, name));

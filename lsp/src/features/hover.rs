@@ -1,9 +1,12 @@
 //! What the editor shows about the name or expression under the pointer.
 
+use kern_frontend::names::NameKind;
 use kern_grammar::visit::Node;
 use kern_grammar::{FileId, Kind, Span};
 use kern_ir::Group;
-use kern_typeck::{ListingKind, NameKind, NameUse};
+use kern_program::ListingKind;
+use kern_typeck::index::NameUse;
+use kern_typeck::types::Type;
 use lsp_types::{Hover, HoverContents, HoverParams};
 
 use super::markdown;
@@ -31,10 +34,8 @@ fn code(text: &str) -> String {
 fn expression(analysis: &Analysis, offset: u32) -> Option<(Span, Vec<String>)> {
     let token = analysis.tokens().get(analysis.token_from(offset + 1).checked_sub(1)?)?;
     let Node::Expr(expr) = *analysis.nodes_at(offset).last().filter(|_| offset < token.span.end)? else { return None };
-    // In a generic body, an expression may have several types.
-    let mut types = analysis.program.index().types.iter().filter(|(span, _)| *span == expr.span).map(|(_, ty)| ty);
-    let ty = types.next().filter(|&first| first != "()" && types.all(|ty| ty == first))?;
-    Some((expr.span, vec![code(ty)]))
+    let ty = analysis.program.index().types.get(&expr.span)?.as_ref().filter(|ty| !ty.is_unit())?;
+    Some((expr.span, vec![code(&ty.to_string())]))
 }
 
 fn describe(analysis: &Analysis, name: &NameUse) -> Vec<String> {
@@ -44,15 +45,14 @@ fn describe(analysis: &Analysis, name: &NameUse) -> Vec<String> {
         Some(_) => around.filter(|item| item.definition() == name.definition),
         None => builtins().find(|builtin| builtin.name == word && name.kind != NameKind::Field),
     };
-    let typed = name.ty.as_ref().filter(|ty| *ty != "_").map_or(word.to_owned(), |ty| format!("{word}: {ty}"));
+    let typed = name.known_type().map_or(word.to_owned(), |ty| format!("{word}: {ty}"));
     let mut paragraphs = match (item, name.kind) {
         (_, NameKind::Module) => vec![
             code(&format!("use {word};")),
             name.definition.map(|at| summary(analysis, at.file)).unwrap_or_default(),
         ],
         (Some(item), NameKind::Constant) if let Some(value) = &name.value => {
-            // An untyped constant's type is written in braces.
-            let head = if typed.contains('{') { word } else { &typed };
+            let head = if name.ty.as_ref().is_some_and(Type::is_untyped) { word } else { &typed };
             vec![code(&shortened(&format!("const {head} = {value}"))), item.item.doc.clone()]
         }
         (Some(item), _) => vec![code(&signature(&item)), item.item.doc.clone()],
@@ -106,7 +106,7 @@ fn kernel_facts(analysis: &Analysis, name: &NameUse) -> Option<String> {
 }
 
 fn uniformity(analysis: &Analysis, name: &NameUse) -> Option<String> {
-    let known = &analysis.program.index().uniformity;
+    let known = analysis.program.uniformity();
     // Only uses are judged, but a variable that never changes is at its declaration what it is at each of those.
     let is_fixed =
         name.definition == Some(name.span) && analysis.kind_before(analysis.token_from(name.span.start)) != Kind::Mut;

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use kern_frontend::Modules;
+use kern_frontend::names::NameKind;
 use kern_grammar::Span;
-use kern_typeck::{NameKind, NameUse};
+use kern_typeck::index::NameUse;
 use lsp_types::*;
 
 use crate::analysis::Analysis;

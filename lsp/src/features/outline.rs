@@ -1,21 +1,20 @@
 //! The shape of a file: its symbols, what can be folded, and the kind of each name.
 
 use kern_frontend::Modules;
+use kern_frontend::names::NameKind;
 use kern_grammar::ast::{Item, ItemKind, Name};
 use kern_grammar::visit::{Node, walk};
 use kern_grammar::{Span, parse_module};
-use kern_typeck::NameKind;
 use lsp_types::*;
 
 use crate::analysis::Analysis;
-use crate::declarations::kind_of;
 use crate::lines::Lines;
 use crate::workspace::Workspace;
 
 const MAX_WORKSPACE_SYMBOLS: usize = 1000;
 
 fn symbol_kind(item: &Item) -> SymbolKind {
-    match kind_of(item) {
+    match NameKind::of(item) {
         NameKind::Constant => SymbolKind::CONSTANT,
         NameKind::Type if matches!(item.kind, ItemKind::Struct { .. }) => SymbolKind::STRUCT,
         NameKind::Type => SymbolKind::TYPE_PARAMETER,

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use kern_frontend::names::NameKind;
 use kern_frontend::{Imported, Modules};
 use kern_grammar::{FileId, RESERVED_WORDS, Span, lex};
-use kern_typeck::{NameKind, NameUse};
+use kern_typeck::index::NameUse;
 use lsp_types::{Range, RenameParams, TextDocumentPositionParams, TextEdit, WorkspaceEdit};
 
 use super::navigation::Target;

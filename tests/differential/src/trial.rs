@@ -7,9 +7,9 @@ use kern_cpu::Cpu;
 use kern_frontend::{Files, Modules};
 use kern_ir::{Kernel, Stmt};
 use kern_opt::{Settings, Target, Tier};
+use kern_program::{ListingKind, Options, Program};
 use kern_runtime::{Backend, Compiled, Error, Problem};
 use kern_sanitize::Sanitize;
-use kern_typeck::{ListingKind, Options, Program};
 
 use crate::compare::{Mismatch, compare, compare_with_oracle};
 use crate::execute::{Outcome, Ready, Setting, execute};

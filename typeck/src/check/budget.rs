@@ -1,10 +1,8 @@
 //! What the checker may still spend. Checking a program has one budget, and each later request of the host another.
 
 use super::Checker;
-use crate::limits;
+use crate::limits::{self, TRIAL_STEPS};
 
-/// What may be spent on one trial: finding out whether code that could also run in the kernel is a constant.
-pub const TRIAL_STEPS: u64 = limits::STEPS / 25;
 /// What a trial gets once many have run out, so that checking stays quick.
 const SHORT_TRIAL_STEPS: u64 = TRIAL_STEPS / 200;
 /// How many trials may run out in one body before its others are cut short. Other items have no say in this.
@@ -62,7 +60,7 @@ impl Budget {
 
 impl Checker {
     /// Starts a request of the host. What an earlier one worked out on a spent budget may be wrong, and is dropped.
-    pub(super) fn renew_budget(&mut self) {
+    pub fn renew_budget(&mut self) {
         if self.budget.has_run_out(self.instances.len() + self.types.len()) && self.has_served {
             self.instances.clear();
             self.types.clear();

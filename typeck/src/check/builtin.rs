@@ -5,17 +5,17 @@ use kern_grammar::Span;
 use kern_ir::{AtomicOp, Input, Message, Scalar};
 
 use super::call::{Arg, Call, State};
-use super::convert::describe;
-use super::message::count;
-use super::names::last_name;
 use super::overload::flattened;
 use super::place::{memory_of, with_dims};
 use super::type_expr::Explicit;
+use super::wording::count;
+use super::wording::describe;
 use super::{Body, Launch};
+use crate::limits;
 use crate::tree::{Builtin, Expr};
 use crate::types::{Len, Type};
 use crate::value::Value;
-use crate::{NameKind, limits};
+use kern_frontend::names::NameKind;
 
 /// One of the compiler's own functions, as the reference and the editor show it.
 pub struct BuiltinFunction {
@@ -24,12 +24,35 @@ pub struct BuiltinFunction {
     pub doc: &'static str,
     /// The fewest and the most arguments that it takes.
     arity: (usize, usize),
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Tid,
+    Len,
+    View(View),
+    Given,
+    Assert,
+    StaticAssert,
+    Print,
+    Format,
+    Atomic(AtomicOp),
+}
+
+/// The functions whose first argument is a memory array.
+#[derive(Clone, Copy, PartialEq)]
+enum View {
+    Flat,
+    Reshape,
+    Read,
+    Write,
 }
 
 macro_rules! builtins {
-    ($($name:literal $signature:literal $least:literal..=$most:tt $doc:literal,)*) => {
+    ($($kind:expr => $name:literal $signature:literal $least:literal..=$most:tt $doc:literal,)*) => {
         pub const BUILTINS: &[BuiltinFunction] = &[
-            $(BuiltinFunction { name: $name, signature: concat!("fn ", $name, $signature), doc: $doc, arity: ($least, $most) },)*
+            $(BuiltinFunction { kind: $kind, name: $name, signature: concat!("fn ", $name, $signature), doc: $doc, arity: ($least, $most) },)*
         ];
     };
 }
@@ -37,42 +60,46 @@ macro_rules! builtins {
 const ANY: usize = usize::MAX;
 
 builtins! {
-    "tid" "() -> i64" 0..=0 "The thread's index in a `threads` kernel: a tuple if it has several extents.",
-    "len" "(array: T[n]) -> i64" 1..=1 "The first dimension of a memory array, or the length of a value array.",
-    "flat" "(view: T[..n]) -> T[n]" 1..=1 "The same elements as one row.",
-    "reshape" "(view: T[..n], dimensions..)" 2..=ANY "The same elements in another shape. It faults unless the size is the same.",
-    "read" "<const K: i64>(view: T[n], at: i64) -> [T; K]" 2..=2 "`K` neighbouring elements, with one check and in wide words.",
-    "write" "(view: mut T[n], at: i64, items: [T; K])" 3..=3 "Stores neighbouring elements, with one check and in wide words.",
-    "given" "(parameter?: T) -> bool" 1..=1 "Whether the call gave this `?` parameter. It is a constant.",
-    "assert" "(condition: bool, format?: str, values..)" 1..=ANY "Faults unless the condition holds.",
-    "static_assert" "(const condition: bool, format?: str, values..)" 1..=ANY "A compile error unless the condition holds.",
-    "print" "(format: str, values..)" 1..=ANY "Writes one line. Each `{}` or `{:.3}` shows the next value.",
-    "format" "(format: str, values..) -> str" 1..=ANY "A string made at compile time, with `print`'s placeholders.",
-    "atomic_add" "(place: mut T, value: T) -> T" 2..=2 "Adds atomically, and gives the old value.",
-    "atomic_min" "(place: mut T, value: T) -> T" 2..=2 "Keeps the lesser, and gives the old value.",
-    "atomic_max" "(place: mut T, value: T) -> T" 2..=2 "Keeps the greater, and gives the old value.",
-    "atomic_and" "(place: mut T, value: T) -> T" 2..=2 "Applies `&` atomically, and gives the old value.",
-    "atomic_or" "(place: mut T, value: T) -> T" 2..=2 "Applies `|` atomically, and gives the old value.",
-    "atomic_xor" "(place: mut T, value: T) -> T" 2..=2 "Applies `^` atomically, and gives the old value.",
-    "atomic_exchange" "(place: mut T, value: T) -> T" 2..=2 "Stores the value, and gives the old one.",
-    "atomic_cas" "(place: mut T, expected: T, new: T) -> T" 3..=3 "Stores `new` if the bits are those of `expected`, and gives the old value.",
-    "atomic_load" "(place: mut T) -> T" 1..=1 "Reads with acquire order, device-wide.",
-    "atomic_store" "(place: mut T, value: T)" 2..=2 "Writes with release order, device-wide.",
+    Kind::Tid => "tid" "() -> i64" 0..=0 "The thread's index in a `threads` kernel: a tuple if it has several extents.",
+    Kind::Len => "len" "(array: T[n]) -> i64" 1..=1 "The first dimension of a memory array, or the length of a value array.",
+    Kind::View(View::Flat) => "flat" "(view: T[..n]) -> T[n]" 1..=1 "The same elements as one row.",
+    Kind::View(View::Reshape) => "reshape" "(view: T[..n], dimensions..)" 2..=ANY "The same elements in another shape. It faults unless the size is the same.",
+    Kind::View(View::Read) => "read" "<const K: i64>(view: T[n], at: i64) -> [T; K]" 2..=2 "`K` neighbouring elements, with one check and in wide words.",
+    Kind::View(View::Write) => "write" "(view: mut T[n], at: i64, items: [T; K])" 3..=3 "Stores neighbouring elements, with one check and in wide words.",
+    Kind::Given => "given" "(parameter?: T) -> bool" 1..=1 "Whether the call gave this `?` parameter. It is a constant.",
+    Kind::Assert => "assert" "(condition: bool, format?: str, values..)" 1..=ANY "Faults unless the condition holds.",
+    Kind::StaticAssert => "static_assert" "(const condition: bool, format?: str, values..)" 1..=ANY "A compile error unless the condition holds.",
+    Kind::Print => "print" "(format: str, values..)" 1..=ANY "Writes one line. Each `{}` or `{:.3}` shows the next value.",
+    Kind::Format => "format" "(format: str, values..) -> str" 1..=ANY "A string made at compile time, with `print`'s placeholders.",
+    Kind::Atomic(AtomicOp::Add) => "atomic_add" "(place: mut T, value: T) -> T" 2..=2 "Adds atomically, and gives the old value.",
+    Kind::Atomic(AtomicOp::Min) => "atomic_min" "(place: mut T, value: T) -> T" 2..=2 "Keeps the lesser, and gives the old value.",
+    Kind::Atomic(AtomicOp::Max) => "atomic_max" "(place: mut T, value: T) -> T" 2..=2 "Keeps the greater, and gives the old value.",
+    Kind::Atomic(AtomicOp::And) => "atomic_and" "(place: mut T, value: T) -> T" 2..=2 "Applies `&` atomically, and gives the old value.",
+    Kind::Atomic(AtomicOp::Or) => "atomic_or" "(place: mut T, value: T) -> T" 2..=2 "Applies `|` atomically, and gives the old value.",
+    Kind::Atomic(AtomicOp::Xor) => "atomic_xor" "(place: mut T, value: T) -> T" 2..=2 "Applies `^` atomically, and gives the old value.",
+    Kind::Atomic(AtomicOp::Exchange) => "atomic_exchange" "(place: mut T, value: T) -> T" 2..=2 "Stores the value, and gives the old one.",
+    Kind::Atomic(AtomicOp::CompareExchange) => "atomic_cas" "(place: mut T, expected: T, new: T) -> T" 3..=3 "Stores `new` if the bits are those of `expected`, and gives the old value.",
+    Kind::Atomic(AtomicOp::Load) => "atomic_load" "(place: mut T) -> T" 1..=1 "Reads with acquire order, device-wide.",
+    Kind::Atomic(AtomicOp::Store) => "atomic_store" "(place: mut T, value: T)" 2..=2 "Writes with release order, device-wide.",
 }
 
-fn atomic_op(name: &str) -> Option<AtomicOp> {
-    Some(match name.strip_prefix("atomic_")? {
-        "add" => AtomicOp::Add,
-        "min" => AtomicOp::Min,
-        "max" => AtomicOp::Max,
-        "and" => AtomicOp::And,
-        "or" => AtomicOp::Or,
-        "xor" => AtomicOp::Xor,
-        "exchange" => AtomicOp::Exchange,
-        "cas" => AtomicOp::CompareExchange,
-        "load" => AtomicOp::Load,
-        _ => AtomicOp::Store,
-    })
+impl BuiltinFunction {
+    pub fn named(name: &str) -> Option<&'static BuiltinFunction> {
+        BUILTINS.iter().find(|builtin| builtin.name == name)
+    }
+
+    /// Whether it is about arrays, unlike those that take anything at all.
+    pub fn takes_array(&self) -> bool {
+        matches!(self.kind, Kind::Len | Kind::View(_))
+    }
+
+    /// Whether it may be called as a method of this type.
+    pub fn is_method_of(&self, receiver: &Type) -> bool {
+        match self.kind {
+            Kind::Len => matches!(receiver, Type::Memory(_) | Type::Array(..)),
+            _ => self.arity.1 > 0 && self.takes_array() == receiver.memory().is_some(),
+        }
+    }
 }
 
 impl Body<'_> {
@@ -86,11 +113,9 @@ impl Body<'_> {
         self.coerce(expr, ty)
     }
 
-    pub(super) fn builtin(&mut self, call: Call) -> Expr {
-        let Call { path, explicit, mut args, hint, span } = call;
-        let name = &*last_name(path).text;
-        let Some(builtin) = BUILTINS.iter().find(|builtin| builtin.name == name) else { return Expr::error(span) };
-        let (least, most) = builtin.arity;
+    pub(super) fn builtin(&mut self, builtin: &BuiltinFunction, call: Call) -> Expr {
+        let Call { explicit, mut args, hint, span, .. } = call;
+        let (name, (least, most)) = (builtin.name, builtin.arity);
         let problem = if !(least..=most).contains(&args.len()) {
             Some(format!(
                 "`{name}` takes {}{}, not {}",
@@ -101,7 +126,8 @@ impl Body<'_> {
         } else if args.iter().any(|arg| arg.name.is_some()) {
             Some(format!("`{name}` takes its arguments by position"))
         } else {
-            (explicit.len() > usize::from(name == "read")).then(|| format!("`{name}` has too many generic arguments"))
+            (explicit.len() > usize::from(builtin.kind == Kind::View(View::Read)))
+                .then(|| format!("`{name}` has too many generic arguments"))
         };
         if let Some(problem) = problem {
             self.report(
@@ -110,27 +136,25 @@ impl Body<'_> {
             );
             return self.abandon(args, span);
         }
-        match name {
-            "tid" => self.tid(span),
-            "given" => self.given(&args[0], span),
-            "len" => {
+        match builtin.kind {
+            Kind::Tid => self.tid(span),
+            Kind::Given => self.given(&args[0], span),
+            Kind::Len => {
                 let array = self.force(args.remove(0), &Type::Unknown);
                 Expr { span, ..self.len_of(array, "`len` takes an array") }
             }
-            "assert" => self.assertion(args, false, span),
-            "static_assert" => self.static_assertion(args, span),
-            "print" => match self.message(args, span) {
+            Kind::Assert => self.assertion(args, false, span),
+            Kind::StaticAssert => self.static_assertion(args, span),
+            Kind::Print => match self.message(args, span) {
                 Some((message, values)) => Expr::builtin(Builtin::Print(message), values, Type::unit(), span),
                 None => Expr { ty: Type::unit(), ..Expr::error(span) },
             },
-            "format" => match self.message(args, span) {
+            Kind::Format => match self.message(args, span) {
                 Some((message, values)) => Expr::builtin(Builtin::Format(message), values, Type::Str, span),
                 None => Expr::known(Value::Unknown, Type::Str, span),
             },
-            _ => match atomic_op(name) {
-                Some(op) => self.atomic(op, name, args, span),
-                None => self.view_function(name, args, explicit.first(), hint, span),
-            },
+            Kind::Atomic(op) => self.atomic(op, name, args, span),
+            Kind::View(function) => self.view_function((function, name), args, explicit.first(), hint, span),
         }
     }
 
@@ -161,7 +185,7 @@ impl Body<'_> {
                 ty: Type::BOOL,
                 ..self.error(
                     Code::Arguments,
-                    arg.syntax.span,
+                    arg.span,
                     "`given` takes the name of a parameter that is declared with `?`",
                 )
             },
@@ -236,17 +260,16 @@ impl Body<'_> {
         Expr::builtin(Builtin::Atomic(op), [place].into_iter().chain(operands).collect(), ty, span)
     }
 
-    /// `flat`, `reshape`, `read` and `write`.
     fn view_function(
         &mut self,
-        name: &str,
+        (function, name): (View, &str),
         mut args: Vec<Arg>,
         explicit: Option<&Explicit>,
         hint: &Type,
         span: Span,
     ) -> Expr {
         let view = self.force(args.remove(0), &Type::Unknown);
-        let is_move = matches!(name, "read" | "write");
+        let is_move = matches!(function, View::Read | View::Write);
         let Some(memory) = view.ty.memory().filter(|memory| !is_move || memory.dims.len() == 1).cloned() else {
             if !view.ty.is_silent() {
                 let wanted = if is_move { "a memory array of one dimension" } else { "a memory array" };
@@ -255,19 +278,19 @@ impl Body<'_> {
             self.skip(view.span);
             return self.abandon(args, span);
         };
-        let items = (name == "write").then(|| args.remove(1));
+        let items = (function == View::Write).then(|| args.remove(1));
         let mut operands = vec![view];
         for arg in args {
             let value = self.force(arg, &Type::Unknown);
             operands.push(self.integer(value, if is_move { "an index" } else { "a dimension" }));
         }
         let array = |len| Type::array(memory.element.clone(), len);
-        let (builtin, ty) = match (name, items) {
-            ("flat", _) => (Builtin::Flat, flattened(&operands[0].ty)),
-            ("reshape", _) if operands.len() > limits::RANK + 1 => {
+        let (builtin, ty) = match (function, items) {
+            (View::Flat, _) => (Builtin::Flat, flattened(&operands[0].ty)),
+            (View::Reshape, _) if operands.len() > limits::RANK + 1 => {
                 return self.error(Code::BadType, span, format!("a memory array has 1 to {} dimensions", limits::RANK));
             }
-            ("reshape", _) => {
+            (View::Reshape, _) => {
                 let dims =
                     operands[1..].iter().map(|dim| self.try_constant(dim).map_or(Len::Unknown, |len| len.as_len()));
                 (Builtin::Reshape, with_dims(&memory, dims.collect()))
@@ -277,7 +300,7 @@ impl Body<'_> {
                 operands.push(self.expect_argument(items, &array(Len::Unknown)));
                 (Builtin::Write, Type::unit())
             }
-            _ => match self.read_length(explicit, hint, span) {
+            (View::Read | View::Write, None) => match self.read_length(explicit, hint, span) {
                 Some(len) => (Builtin::Read, self.within_size(array(len), span)),
                 None => return Expr::error(span),
             },

@@ -2,48 +2,50 @@
 
 use std::sync::Arc;
 
-use kern_frontend::{Code, Diagnostic, Modules};
+use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
-use super::Body;
-use super::convert::describe;
 use super::header::{GenericKind, Signature};
-use super::message::count;
-use super::names::{Callee, absent, last_name};
+use super::names::{Callee, absent};
 use super::overload::{Fit, Misfit, Offer, Supply, best};
 use super::overload_set::OverloadSet;
 use super::scope::{Binding, Meaning};
 use super::type_expr::Explicit;
-use crate::NameKind;
+use super::wording::count;
+use super::wording::describe;
+use super::{Body, BuiltinFunction};
 use crate::eval::Frame;
 use crate::tree::{Expr, ExprKind};
 use crate::types::{Bound, Type};
+use kern_frontend::names::NameKind;
 
 /// An argument on its way to a parameter.
 pub struct Arg<'a> {
     pub name: Option<&'a ast::Name>,
-    pub syntax: &'a ast::Expr,
+    pub span: Span,
     /// What the argument means, if it is a bare name.
     pub binding: Option<Binding>,
-    pub state: State,
+    pub state: State<'a>,
     /// In a running factory, the place that a checked argument was read from.
     pub place: Option<Expr>,
     /// In a running factory, the variables as an argument that is not yet checked found them.
     frame: Option<Frame>,
 }
 
-pub enum State {
+pub enum State<'a> {
     Checked(Expr),
     /// Its type depends on its context, so it is checked after the others.
-    Late,
+    Late(&'a ast::Expr),
     /// A closure or a function's name, which is checked once the callee is chosen.
-    Function(Option<Type>),
+    Function(&'a ast::Expr, Option<Type>),
     Absent,
 }
 
 /// A call whose callee is still to be chosen.
 pub struct Call<'a> {
-    pub path: &'a ast::Path,
+    pub name: &'a ast::Name,
+    /// The name with what stands around it, as in `coop::sum::<f32>`.
+    pub callee: Span,
     pub explicit: Vec<Explicit>,
     pub args: Vec<Arg<'a>>,
     pub hint: &'a Type,
@@ -53,6 +55,11 @@ pub struct Call<'a> {
 type Matches = (Vec<Fit>, Vec<(Arc<Signature>, Misfit)>);
 
 impl Arg<'_> {
+    /// A positional argument that the program does not spell as one.
+    pub fn checked(expr: Expr, span: Span) -> Self {
+        Arg { name: None, span, binding: None, state: State::Checked(expr), place: None, frame: None }
+    }
+
     pub fn ty(&self) -> &Type {
         if let State::Checked(expr) = &self.state { &expr.ty } else { &Type::Unknown }
     }
@@ -64,11 +71,11 @@ impl Arg<'_> {
 
     fn offer(&self) -> Offer {
         let supply = match &self.state {
-            State::Checked(_) | State::Late => Supply::Value(self.ty().clone()),
-            State::Function(ty) => Supply::Function(ty.clone()),
+            State::Checked(_) | State::Late(_) => Supply::Value(self.ty().clone()),
+            State::Function(_, ty) => Supply::Function(ty.clone()),
             State::Absent => Supply::Absent,
         };
-        Offer { name: self.name.cloned(), span: self.syntax.span, supply }
+        Offer { name: self.name.cloned(), span: self.span, supply }
     }
 }
 
@@ -92,19 +99,24 @@ impl Body<'_> {
             let args = self.arguments(arguments);
             return self.invoke(callee, args, span);
         };
-        let callee = self.callee(path, None);
-        let call = Call {
-            path,
-            explicit: self.explicit_generics(&path.generics),
-            args: self.arguments(arguments),
-            hint,
-            span,
-        };
+        self.call_path(path, |this| this.arguments(arguments), hint, span)
+    }
+
+    /// A call of what a path names, with the arguments that `args` checks.
+    pub(super) fn call_path<'a>(
+        &mut self,
+        path: &'a ast::Path,
+        args: impl FnOnce(&mut Self) -> Vec<Arg<'a>>,
+        hint: &'a Type,
+        span: Span,
+    ) -> Expr {
+        let (callee, explicit) = (self.callee(path, None), self.explicit_generics(&path.generics));
+        let call = Call { name: path.last(), callee: path.span, explicit, args: args(self), hint, span };
         match callee {
             Some(callee) => self.dispatch(callee, call),
             None => {
                 let qualifier = self.qualifier(path);
-                self.unknown_name(&qualifier, last_name(path), "function");
+                self.unknown_name(&qualifier, path.last(), "function");
                 self.abandon(call.args, span)
             }
         }
@@ -119,13 +131,13 @@ impl Body<'_> {
         hint: &Type,
         span: Span,
     ) -> Expr {
-        let name = last_name(path);
+        let name = path.last();
         let mut first = self.argument(None, receiver);
-        if matches!(first.state, State::Late) {
+        if matches!(first.state, State::Late(_)) {
             first.state = State::Checked(self.deferred(&first, &Type::Unknown));
         }
         let (ty, home) = (first.ty().clone(), self.home_of(first.ty()));
-        self.note_members(&ty, name.span);
+        self.note_receiver(&ty, name.span);
         let (explicit, mut args) = (self.explicit_generics(&path.generics), self.arguments(arguments));
         let holds_function =
             |field: &crate::types::Field| field.name.text == name.text && matches!(field.ty, Type::Function(_));
@@ -137,7 +149,7 @@ impl Body<'_> {
         let failed = matches!(first.state, State::Checked(_)) && ty.is_silent();
         args.insert(0, first);
         match self.callee(path, home).filter(|_| !failed) {
-            Some(callee) => self.dispatch(callee, Call { path, explicit, args, hint, span }),
+            Some(callee) => self.dispatch(callee, Call { name, callee: path.span, explicit, args, hint, span }),
             None => {
                 if !failed {
                     self.unknown_among(&super::names::Qualifier::None, name, "function", home);
@@ -171,13 +183,13 @@ impl Body<'_> {
             self.note_binding(syntax.span, binding);
             State::Absent
         } else if let ast::ExprKind::Closure(closure) = &syntax.kind {
-            State::Function(Some(self.closure_outline(closure)))
+            State::Function(syntax, Some(self.closure_outline(closure)))
         } else if let Some((path, defs)) = path.and_then(|path| Some((path, self.names_functions(path)?))) {
-            State::Function(self.sole_function_type(&defs, path))
+            State::Function(syntax, self.sole_function_type(&defs, path))
         } else if heeds_hint(syntax)
             && (matches!(syntax.kind, ast::ExprKind::Struct(..)) || self.takes_any_type(syntax))
         {
-            State::Late
+            State::Late(syntax)
         } else {
             let checked = self.place(syntax, &Type::Unknown);
             match self.read_in_factory(&checked) {
@@ -189,16 +201,17 @@ impl Body<'_> {
             }
         };
         let frame =
-            if matches!(state, State::Late | State::Function(_)) { self.defer_in_factory(syntax) } else { None };
-        Arg { name, syntax, binding, state, place, frame }
+            if matches!(state, State::Late(_) | State::Function(..)) { self.defer_in_factory(syntax) } else { None };
+        Arg { name, span: syntax.span, binding, state, place, frame }
     }
 
     /// Checks an argument that had to wait for its context.
     pub(super) fn deferred(&mut self, arg: &Arg, hint: &Type) -> Expr {
-        let Some(frame) = arg.frame.clone() else { return self.expr(arg.syntax, hint) };
-        let present = std::mem::replace(&mut self.frame, frame);
-        let checked = self.expr(arg.syntax, hint);
-        self.frame = present;
+        let (State::Late(syntax) | State::Function(syntax, _)) = arg.state else { return Expr::error(arg.span) };
+        let Some(frame) = arg.frame.clone() else { return self.expr(syntax, hint) };
+        let present = std::mem::replace(&mut self.factory.frame, frame);
+        let checked = self.expr(syntax, hint);
+        self.factory.frame = present;
         checked
     }
 
@@ -206,14 +219,14 @@ impl Body<'_> {
     pub(super) fn force(&mut self, arg: Arg, hint: &Type) -> Expr {
         match arg.state {
             State::Checked(expr) => expr,
-            State::Absent => self.fail(absent(arg.syntax.span, self.text(arg.syntax.span))),
-            State::Late | State::Function(_) => self.deferred(&arg, hint),
+            State::Absent => self.fail(absent(arg.span, self.text(arg.span))),
+            State::Late(_) | State::Function(..) => self.deferred(&arg, hint),
         }
     }
 
     /// Gives up on a call whose error is reported. Whatever it names counts as used.
     pub(super) fn abandon(&mut self, args: Vec<Arg>, span: Span) -> Expr {
-        args.iter().for_each(|arg| self.skip(arg.syntax.span));
+        args.iter().for_each(|arg| self.skip(arg.span));
         Expr::error(span)
     }
 
@@ -245,7 +258,7 @@ impl Body<'_> {
     fn matches(&mut self, signatures: &[Arc<Signature>], call: &Call, offers: &[Offer], defaults: bool) -> Matches {
         let (mut fits, mut misfits) = (Vec::new(), Vec::new());
         for signature in signatures {
-            let leading = self.leading_generics(signature, &call.explicit, call.path.span).map_err(Misfit::Spelt);
+            let leading = self.leading_generics(signature, &call.explicit, call.callee).map_err(Misfit::Spelt);
             match leading.and_then(|leading| self.fit(signature, leading, offers, call.hint, defaults)) {
                 Ok(fit) => fits.push(fit),
                 Err(misfit) => misfits.push((signature.clone(), misfit)),
@@ -257,7 +270,7 @@ impl Body<'_> {
     /// Checks each late argument against its parameter's type, where the candidates agree on that.
     fn check_late(&mut self, signatures: &[Arc<Signature>], call: &mut Call) {
         for at in 0..call.args.len() {
-            if matches!(call.args[at].state, State::Late) {
+            if matches!(call.args[at].state, State::Late(_)) {
                 let offers: Vec<_> = call.args.iter().map(Arg::offer).collect();
                 let mut wanted = signatures.iter().filter_map(|signature| {
                     let fit = self.matches(std::slice::from_ref(signature), call, &offers, false).0.pop()?;
@@ -269,7 +282,7 @@ impl Body<'_> {
         }
     }
 
-    /// Whether a function also works item by item on value arrays.
+    /// The standard library's functions of scalars also work item by item on value arrays.
     fn is_itemwise(&self, signature: &Signature) -> bool {
         let is_scalar = |ty: &Type| match ty {
             Type::Param(at) => {
@@ -277,14 +290,25 @@ impl Body<'_> {
             }
             _ => ty.scalar().is_some(),
         };
-        let file = self.checker.modules.sources.file(signature.def.module);
-        (signature.def.module == Modules::PRELUDE || file.standard && file.path.ends_with("fast.kern"))
+        self.checker.is_standard(signature.def.module)
             && is_scalar(&signature.result)
             && signature.params.iter().all(|param| is_scalar(&param.ty))
     }
 
-    fn call_functions(&mut self, set: &OverloadSet, builtin: bool, mut call: Call) -> Expr {
-        let Some(candidates) = self.candidates(set, call.path.span) else { return self.abandon(call.args, call.span) };
+    /// Matches a call as if each value array among its arguments were one of its items.
+    fn itemwise_matches(&mut self, signatures: &[Arc<Signature>], call: &Call) -> (Vec<Offer>, Matches) {
+        let itemwise: Vec<_> = signatures.iter().filter(|signature| self.is_itemwise(signature)).cloned().collect();
+        let leaves = call.args.iter().map(|arg| match arg.ty() {
+            Type::Array(..) => Offer { supply: Supply::Value(arg.ty().leaf().clone()), ..arg.offer() },
+            _ => arg.offer(),
+        });
+        let leaves: Vec<_> = leaves.collect();
+        let matches = self.matches(&itemwise, call, &leaves, true);
+        (leaves, matches)
+    }
+
+    fn call_functions(&mut self, set: &OverloadSet, builtin: Option<&BuiltinFunction>, mut call: Call) -> Expr {
+        let Some(candidates) = self.candidates(set, call.callee) else { return self.abandon(call.args, call.span) };
         let signatures = &candidates.all;
         if !signatures.is_empty() {
             self.check_late(signatures, &mut call);
@@ -296,20 +320,18 @@ impl Body<'_> {
         if fits.is_empty() && likely.len() < signatures.len() {
             (fits, misfits) = self.matches(signatures, &call, &offers, true);
         }
-        if fits.is_empty() && builtin && misfits.iter().all(|(_, misfit)| misfit.nearness() < 2) {
-            self.note(last_name(call.path).span, None, NameKind::Function, None);
-            return self.builtin(call);
+        if let Some(builtin) = builtin
+            && fits.is_empty()
+            && misfits.iter().all(|(_, misfit)| misfit.nearness() < 2)
+        {
+            self.note(call.name.span, None, NameKind::Function, None);
+            return self.builtin(builtin, call);
         }
         let mut shape = None;
-        let array = call.args.iter().map(Arg::ty).find(|ty| matches!(ty, Type::Array(..))).filter(|_| fits.is_empty());
-        if let Some(array) = array {
-            let itemwise: Vec<_> = signatures.iter().filter(|signature| self.is_itemwise(signature)).cloned().collect();
-            let leaves = call.args.iter().map(|arg| match arg.ty() {
-                Type::Array(..) => Offer { supply: Supply::Value(arg.ty().leaf().clone()), ..arg.offer() },
-                _ => arg.offer(),
-            });
-            let leaves: Vec<_> = leaves.collect();
-            let (lifted, failed) = self.matches(&itemwise, &call, &leaves, true);
+        if fits.is_empty()
+            && let Some(array) = call.args.iter().map(Arg::ty).find(|ty| matches!(ty, Type::Array(..)))
+        {
+            let (leaves, (lifted, failed)) = self.itemwise_matches(signatures, &call);
             let is_near = |(_, misfit): &(_, Misfit)| misfit.nearness() == 2;
             if !lifted.is_empty() || failed.iter().any(is_near) && !misfits.iter().any(is_near) {
                 (fits, misfits, offers, shape) = (lifted, failed, leaves, Some(array.clone()));
@@ -327,8 +349,10 @@ impl Body<'_> {
                 Some(self.ambiguous(&several.iter().map(|at| &*fits[*at].signature).collect::<Vec<_>>(), call.span))
             }
         };
-        self.note(last_name(call.path).span, set.defs.first().map(|def| def.span()), NameKind::Function, None);
-        error.into_iter().for_each(|error| self.report(error));
+        self.note(call.name.span, set.defs.first().map(|def| def.span()), NameKind::Function, None);
+        if let Some(error) = error {
+            self.report(error);
+        }
         self.abandon(call.args, call.span)
     }
 

@@ -26,7 +26,7 @@ impl Body<'_> {
             return None;
         }
         let steps = self.checker.budget.trial_steps(self.failed_trials);
-        match Evaluator::new(steps, false).eval(expr, &mut self.frame) {
+        match Evaluator::new(steps, false).eval(expr, &mut self.factory.frame) {
             Ok(value) => Some(value),
             Err(Stop::Unknown | Stop::Failed) => Some(Value::Unknown),
             Err(Stop::OutOfSteps) => {
@@ -49,21 +49,21 @@ impl Body<'_> {
     /// Runs an expression, and reports why if that fails. A `break`, `continue` or `return` is handed on.
     pub(super) fn evaluate(&mut self, expr: &Expr, what: &str) -> Result<Value, Stop> {
         // A running factory has left this expression, and only checks the rest of it.
-        if self.flow.is_some() {
+        if self.factory.flow.is_some() {
             return Err(Stop::Failed);
         }
-        let steps = if let Mode::FactoryRun { steps } = self.mode { steps } else { self.checker.budget.steps };
+        let steps = if let Mode::FactoryRun { steps } = self.factory.mode { steps } else { self.checker.budget.steps };
         let mut evaluator = Evaluator::new(steps, true);
-        let outcome = evaluator.eval(expr, &mut self.frame);
-        if let Mode::FactoryRun { steps } = &mut self.mode {
+        let outcome = evaluator.eval(expr, &mut self.factory.frame);
+        if let Mode::FactoryRun { steps } = &mut self.factory.mode {
             *steps = evaluator.steps;
         }
         let not_constant = |span| Diagnostic::new(Code::NotConstant, span, format!("{what} must be a constant"));
         let mut error = match outcome {
-            Err(Stop::Break(_) | Stop::Continue | Stop::Return(_)) if self.mode == Mode::Function => {
+            Err(Stop::Break(_) | Stop::Continue | Stop::Return(_)) if self.factory.mode == Mode::Function => {
                 not_constant(expr.span)
             }
-            Err(Stop::Unknown) if !self.tentative && self.errors == 0 && !self.checker.has_errors => {
+            Err(Stop::Unknown) if !self.tentative && self.findings.errors == 0 && !self.checker.has_errors => {
                 not_constant(expr.span).here("this depends on the block's shape, which is not known here")
             }
             Err(Stop::RunTime(span)) => {
@@ -108,7 +108,7 @@ impl Body<'_> {
             Some(ty) => self.expect(value, &ty),
             None => self.expr(value, &Type::Unknown),
         };
-        if expr.ty.is_untyped() && expr.constant && (self.mode == Mode::Function || expr.value().is_some()) {
+        if expr.ty.is_untyped() && expr.constant && (self.factory.mode == Mode::Function || expr.value().is_some()) {
             return expr;
         }
         let expr = self.settle_default(expr);

@@ -5,7 +5,7 @@ use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Scalar, Unroll};
 
 use super::Body;
-use super::convert::describe;
+use super::wording::describe;
 use crate::tree::{Builtin, Expr, ExprKind, For, Pattern};
 use crate::types::Type;
 use crate::value::Value;
@@ -34,12 +34,12 @@ impl Body<'_> {
         self.undecided |= is_unknown;
         let checked = match (constant.as_ref().and_then(Value::as_bool), otherwise) {
             (Some(true), Some(otherwise)) => {
-                self.skip(otherwise.span);
+                self.skip_untaken(otherwise.span);
                 self.block(then, hint)
             }
             (Some(true), None) => self.expect_block(then, &Type::unit()),
             (Some(false), _) => {
-                self.skip(then.span);
+                self.skip_untaken(then.span);
                 otherwise.map_or(Expr::unit(span), |otherwise| self.expr(otherwise, hint))
             }
             (None, _) if self.is_running_factory() => self.abandon_factory(span),
@@ -189,12 +189,11 @@ impl Body<'_> {
         let counter_type = counted.start.ty.clone();
         // Declares the loop's names, and checks its body.
         let turn = |this: &mut Self, counter: Option<Value>| {
-            let mark = this.scope.mark();
             let (counter_pattern, item) = match &array {
                 None => (this.pattern(pattern, &counter_type), None),
                 Some(array) => {
                     let local = this.temporary(Type::I64, array.span);
-                    counter.iter().for_each(|counter| this.frame.set(local, counter.clone()));
+                    counter.iter().for_each(|counter| this.factory.frame.set(local, counter.clone()));
                     let index = this.local(local, array.span);
                     let item = this.item_of(array.clone(), index, array.span);
                     if let Some(root) = array.root().filter(|_| item.ty.memory().is_some()) {
@@ -204,9 +203,8 @@ impl Body<'_> {
                     (Pattern::Local { local, mutable: false }, Some(this.run_in_factory(bound)))
                 }
             };
-            counter.into_iter().for_each(|counter| this.frame.bind(&counter_pattern, counter));
+            counter.into_iter().for_each(|counter| this.factory.frame.bind(&counter_pattern, counter));
             let body = this.loop_body(body, Type::unit()).0;
-            this.scope.reset(mark);
             (counter_pattern, Expr::block(item.into_iter().chain([body]).collect(), span))
         };
         if self.is_running_factory() {

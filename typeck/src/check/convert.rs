@@ -6,19 +6,10 @@ use kern_ir::{Constant, Scalar};
 
 use super::Body;
 use super::literal::{computes, shifts_complement, wide_type};
+use super::wording::describe;
 use crate::tree::{Expr, ExprKind, Operation};
 use crate::types::Type;
 use crate::value::Value;
-
-/// How a message names a type: untyped ones as what they are.
-pub fn describe(ty: &Type) -> String {
-    match ty {
-        Type::Int => "an integer literal".to_owned(),
-        Type::Float => "a float literal".to_owned(),
-        _ if ty.is_unit() => "no value".to_owned(),
-        _ => format!("`{}`", ty.defaulted()),
-    }
-}
 
 /// Whether an expression has no operator outside its brackets, so that `as` after it applies to all of it.
 fn binds_tighter_than_as(text: &str) -> bool {
@@ -62,7 +53,7 @@ impl Body<'_> {
         );
         self.fail(match &expr.ty {
             Type::Tuple(_) => error.help("take the tuple apart, as in `let (i, j) = tid();`, and index with `x[i, j]`"),
-            Type::Struct(record) if &*record.name.text == "Dim3" => error.help("choose an axis: `.x`, `.y` or `.z`"),
+            ty if *ty == Type::dim3() => error.help("choose an axis: `.x`, `.y` or `.z`"),
             _ => self.suggest_cast(error, &expr, &Type::I64),
         })
     }

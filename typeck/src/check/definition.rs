@@ -1,18 +1,15 @@
 //! Checking each item where it is defined, whether or not it is used.
 
-use std::sync::Arc;
-
 use kern_frontend::{Code, Diagnostic, nearest};
-use kern_grammar::{FileId, ast};
+use kern_grammar::ast;
 use rustc_hash::FxHashMap;
 
 use super::header::{GenericKind, Signature};
 use super::instance::InstanceKey;
-use super::items::{name_kind, suggest};
-use super::names::bare_name;
 use super::{Body, Checker, Def, Finding};
-use crate::types::{Argument, Bound, Struct, Type, commas};
+use crate::types::{Argument, Bound, Type, commas};
 use crate::value::{Shared, Value};
+use kern_frontend::names::{NameKind, suggest};
 
 /// Up to this many combinations of types are all tried; past it, one parameter varies at a time.
 const COMBINATIONS: usize = 256;
@@ -22,14 +19,7 @@ fn choices(signature: &Signature) -> Vec<Vec<Argument>> {
     let choices = |(generic, declared): (&GenericKind, &ast::Generic)| match generic {
         GenericKind::Const(_) => vec![Argument::Const(Value::Unknown)],
         GenericKind::Error => vec![Argument::Type(Type::Unknown)],
-        GenericKind::Type(Bound::ANY, _) => {
-            vec![Argument::Type(Type::Struct(Arc::new(Struct::new(
-                declared.name.clone(),
-                None,
-                Vec::new(),
-                Vec::new(),
-            ))))]
-        }
+        GenericKind::Type(Bound::ANY, _) => vec![Argument::Type(Type::stand_in(&declared.name))],
         GenericKind::Type(bound, _) => {
             let likeliest = [Type::Float, Type::Int].map(|literal| bound.default_for(&literal));
             let mut members = bound.members();
@@ -61,12 +51,8 @@ fn combinations(choices: &[Vec<Argument>]) -> Vec<Vec<Argument>> {
 impl Checker {
     /// Checks every item of the user's modules.
     pub fn check_all(&mut self) {
-        for file in (0..self.scopes.len() as u32).map(FileId) {
-            if self.is_standard(file) {
-                continue;
-            }
-            let (items, defs) =
-                (self.modules.modules[file.0 as usize].syntax.items.clone(), self.scope(file).defs.clone());
+        for file in self.user_modules() {
+            let (items, defs) = (self.modules.modules[file.0 as usize].syntax.items.clone(), self.declared_in(file));
             let mut body = self.body_in(file);
             for item in items {
                 body.check_item_attributes(&item);
@@ -81,17 +67,21 @@ impl Checker {
                 self.publish(findings);
             }
         }
+        self.lint_untaken();
         self.lint_usages();
+        if self.options.index {
+            self.complete_index();
+        }
     }
 
     pub(super) fn define(&mut self, def: &Shared<Def>) -> Vec<Finding> {
         let (mut body, span) = (self.body_of(def, &[]), def.span());
-        if def.function().is_none() && name_kind(def) != crate::NameKind::Type {
+        if def.function().is_none() && NameKind::of(def) != NameKind::Type {
             let value = body.constant_item(def, span);
-            body.note(span, Some(span), name_kind(def), Some(&value));
+            body.note(span, Some(span), NameKind::of(def), Some(&value));
             return body.take_findings();
         }
-        body.note(span, Some(span), name_kind(def), None);
+        body.note(span, Some(span), NameKind::of(def), None);
         let Some(signature) = body.signature(def, span) else { return body.take_findings() };
         let all = combinations(&choices(&signature));
         for generics in &all {
@@ -128,7 +118,7 @@ impl Body<'_> {
     fn reject_twins(&mut self, defs: &[Shared<Def>]) {
         let mut seen = FxHashMap::default();
         for def in defs.iter().filter(|def| def.function().is_some()) {
-            let is_overloaded = self.checker.entries(def.module, def.name(), false).len() > 1;
+            let is_overloaded = self.checker.values_named(def.module, def.name()).nth(1).is_some();
             let Some(signature) = is_overloaded.then(|| self.signature(def, def.span())).flatten() else { continue };
             let types: Vec<_> = signature.params.iter().map(|param| (param.ty.clone(), param.any_rank)).collect();
             let bounds: Vec<_> = signature
@@ -181,7 +171,7 @@ impl Body<'_> {
                     error(format!("`#[{name}]` is given twice"))
                 }
                 _ => match (name, arguments) {
-                    ("allow", [what]) if bare_name(what).is_some_and(|what| &*what.text == "unused") => continue,
+                    ("allow", [what]) if what.bare_name().is_some_and(|what| &*what.text == "unused") => continue,
                     ("allow", _) => error("the one thing to allow is `#[allow(unused)]`".to_owned()),
                     ("name", [] | [_, _, ..]) => {
                         error("`name` takes one string, as in `#[name(\"scale_2\")]`".to_owned())

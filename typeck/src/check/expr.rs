@@ -6,16 +6,16 @@ use kern_grammar::ast::{self, ExprKind as Syntax};
 use kern_ir::Scalar;
 
 use super::Body;
-use super::convert::describe;
+use super::closure::ClosureSyntax;
 use super::infer::Inference;
-use super::items::suggest;
-use super::message::quoted;
-use super::names::last_name;
 use super::operator::is_comparison;
 use super::scope::Meaning;
+use super::wording::describe;
+use super::wording::quoted;
 use crate::tree::{Expr, ExprKind};
 use crate::types::{Len, Type};
 use crate::value::Value;
+use kern_frontend::names::{Entry, Namespace, suggest};
 
 /// An array, tuple or struct, as one constant if its items are.
 pub fn fold_items(mut items: Vec<(usize, Expr)>, ty: Type, span: Span) -> Expr {
@@ -64,7 +64,7 @@ impl Body<'_> {
             Syntax::Index(base, indices) => self.index(base, indices, span),
             Syntax::Call(callee, arguments) => self.call(callee, arguments, hint, span),
             Syntax::Method { receiver, name, arguments } => self.method(receiver, name, arguments, hint, span),
-            Syntax::Closure(closure) => self.closure(closure, hint),
+            Syntax::Closure(closure) => self.closure(&ClosureSyntax::Written(closure.clone()), hint),
             Syntax::Block(block) => self.block(block, hint),
             Syntax::If { condition, then, otherwise } => {
                 self.conditional(condition, then, otherwise.as_deref(), hint, span)
@@ -81,9 +81,7 @@ impl Body<'_> {
                 Expr::error(span)
             }
         };
-        if self.wants_index(span) && !checked.ty.is_silent() && !self.is_running_factory() {
-            self.checker.index.types.push((span, checked.ty.to_string()));
-        }
+        self.note_type(span, &checked.ty);
         checked
     }
 
@@ -114,10 +112,10 @@ impl Body<'_> {
             Syntax::Path(path) if path.segments.len() == 1 => match self.binding(path) {
                 Some(binding) => matches!(&binding.meaning, Meaning::Const(value) if value.ty.is_untyped()),
                 None => {
-                    let entries = self.checker.visible(self.module, &last_name(path).text, false);
-                    let def = entries.first().and_then(|entry| entry.def());
+                    let entry = self.checker.names.visible(self.module, &path.last().text, Namespace::Values).next();
+                    let def = entry.and_then(|entry| self.checker.def(entry)).cloned();
                     let constant = def.filter(|def| matches!(def.item.kind, ast::ItemKind::Const { ty: None, .. }));
-                    constant.is_some_and(|def| self.constant_item(def, path.span).ty.is_untyped())
+                    constant.is_some_and(|def| self.constant_item(&def, path.span).ty.is_untyped())
                 }
             },
             _ => false,
@@ -202,7 +200,7 @@ impl Body<'_> {
             };
         };
         inference.expect(&pattern, hint);
-        let (errors, mut items) = (self.errors, Vec::<(usize, Expr)>::new());
+        let (errors, mut items) = (self.findings.errors, Vec::<(usize, Expr)>::new());
         let mut given = vec![false; record.fields.len()];
         for (name, value) in fields {
             let at = record.fields.iter().position(|field| field.name.text == name.text);
@@ -224,14 +222,14 @@ impl Body<'_> {
         }
         let missing: Vec<_> =
             record.fields.iter().zip(given).filter(|(_, given)| !given).map(|(field, _)| &*field.name.text).collect();
-        if !missing.is_empty() && self.errors == errors {
+        if !missing.is_empty() && self.findings.errors == errors {
             let message = format!("this `{}` lacks {}", record.name.text, quoted(missing));
             self.report(
                 Diagnostic::new(Code::UnknownField, path.span, message).label(record.name.span, "declared here"),
             );
         }
         let solution = inference.solve(true);
-        let quiet = self.errors > errors || items.iter().any(|(_, item)| item.ty.parts().unknown);
+        let quiet = self.findings.errors > errors || items.iter().any(|(_, item)| item.ty.parts().unknown);
         if let Some(error) = inference.problem(&solution, path.span).filter(|_| !quiet) {
             return self.fail(error);
         }
@@ -247,7 +245,7 @@ impl Body<'_> {
     /// The type that a struct literal names, with the generics that it leaves out still to be inferred.
     fn struct_pattern(&mut self, path: &ast::Path) -> (Type, Inference) {
         let qualifier = self.qualifier(path);
-        let def = match self.type_item(qualifier, last_name(path)) {
+        let def = match self.type_item(qualifier, path.last()) {
             Ok(def) => def,
             Err(ty) => return (ty, Inference::default()),
         };
@@ -261,7 +259,7 @@ impl Body<'_> {
     }
 
     pub(super) fn unknown_field(&mut self, ty: &Type, name: &ast::Name) -> Expr {
-        let fields = super::place::field_names(ty);
+        let fields = ty.field_names();
         let shown = if let Type::Struct(record) = ty { format!("`{}`", record.name.text) } else { describe(ty) };
         let error = Diagnostic::new(Code::UnknownField, name.span, format!("{shown} has no field `{}`", name.text));
         let error = match (nearest(&name.text, fields.iter().map(String::as_str)), &*name.text) {
@@ -271,9 +269,10 @@ impl Body<'_> {
             (None, text)
                 if self
                     .checker
-                    .visible(self.module, text, false)
-                    .iter()
-                    .any(|entry| entry.def().is_some_and(|def| def.is_function())) =>
+                    .names
+                    .visible(self.module, text, Namespace::Values)
+                    .filter_map(Entry::item)
+                    .any(ast::Item::is_function) =>
             {
                 error.fix(format!("to call the function, write `{text}()`"), name.span.after(), "()")
             }

@@ -18,6 +18,13 @@ pub struct Terms {
     pub shapes: Vec<Vec<Term>>,
 }
 
+enum NoTerm {
+    /// The launcher cannot compute this very expression.
+    Here,
+    /// An operand has none, and has said why.
+    InOperand,
+}
+
 impl Body<'_> {
     /// `None` after an error, or if a constant in it is unknown.
     pub(super) fn term(&mut self, expr: &Expr, terms: &mut Terms) -> Option<Term> {
@@ -32,7 +39,10 @@ impl Body<'_> {
         let term = match (expr.ty.scalar().filter(|scalar| !scalar.is_float()), self.try_constant(expr)) {
             (Some(_), Some(Value::Scalar(constant))) => Some(terms.formulas.constant(constant)),
             (Some(_), Some(_)) => return None,
-            (Some(ty), None) => self.computed_term(expr, ty, terms)?,
+            (Some(ty), None) => match self.computed_term(expr, ty, terms) {
+                Err(NoTerm::InOperand) => return None,
+                outcome => outcome.ok(),
+            },
             (None, _) if expr.ty.is_silent() => return None,
             (None, _) => None,
         };
@@ -44,10 +54,9 @@ impl Body<'_> {
         term
     }
 
-    /// The inner `None` says that this very expression has no term.
-    fn computed_term(&mut self, expr: &Expr, ty: Scalar, terms: &mut Terms) -> Option<Option<Term>> {
+    fn computed_term(&mut self, expr: &Expr, ty: Scalar, terms: &mut Terms) -> Result<Term, NoTerm> {
         let mut all = |operands: &mut dyn Iterator<Item = &Expr>| {
-            operands.map(|operand| self.term(operand, terms)).collect::<Option<Vec<_>>>()
+            operands.map(|operand| self.term(operand, terms)).collect::<Option<Vec<_>>>().ok_or(NoTerm::InOperand)
         };
         let node = match &expr.kind {
             ExprKind::Local(local) => Node::Symbol(match terms.dims.iter().position(|dim| dim == local) {
@@ -55,16 +64,16 @@ impl Body<'_> {
                 None => Symbol::Param(local.0 as u32),
             }),
             ExprKind::Builtin(Builtin::Dim(axis), view) => {
-                let ExprKind::Local(param) = view[0].kind else { return Some(None) };
-                return Some(terms.shapes.get(param.0).and_then(|shape| shape.get(*axis)).copied());
+                let ExprKind::Local(param) = view[0].kind else { return Err(NoTerm::Here) };
+                return terms.shapes.get(param.0).and_then(|shape| shape.get(*axis)).copied().ok_or(NoTerm::Here);
             }
-            ExprKind::Block(exprs) if exprs.len() == 1 => return self.term(&exprs[0], terms).map(Some),
+            ExprKind::Block(exprs) if exprs.len() == 1 => return self.term(&exprs[0], terms).ok_or(NoTerm::InOperand),
             ExprKind::If(parts) if ty == Scalar::Bool => {
                 let parts = all(&mut parts.iter())?;
                 match [parts[1], parts[2]].map(|part| terms.formulas.node(part)) {
                     [_, Node::Const(Constant::FALSE)] => Node::Binary(BinaryOp::And, parts[0], parts[1]),
                     [Node::Const(Constant::TRUE), _] => Node::Binary(BinaryOp::Or, parts[0], parts[2]),
-                    _ => return Some(None),
+                    _ => return Err(NoTerm::Here),
                 }
             }
             ExprKind::Apply(operation, operands) => match (operation, all(&mut operands.iter())?.as_slice()) {
@@ -77,22 +86,21 @@ impl Body<'_> {
                 (Operation::Unary(UnaryOp::Not), &[a]) => {
                     Node::Binary(BinaryOp::Xor, a, terms.formulas.constant(Constant::from_int(ty, -1)))
                 }
-                _ => return Some(None),
+                _ => return Err(NoTerm::Here),
             },
             ExprKind::Call { routine, arguments, .. } => {
                 let mut arguments: Vec<_> = arguments.iter().collect();
                 arguments.sort_by_key(|(at, _)| *at);
-                let Some(name @ ("min" | "max" | "div_ceil")) = routine.prelude_name.as_deref() else {
-                    return Some(None);
+                let node: fn(Term, Term) -> Node = match routine.primitive().filter(|_| routine.in_prelude) {
+                    Some(Operation::Binary(BinaryOp::Min)) => |a, b| Node::Binary(BinaryOp::Min, a, b),
+                    Some(Operation::Binary(BinaryOp::Max)) => |a, b| Node::Binary(BinaryOp::Max, a, b),
+                    Some(Operation::DivCeil) => Node::DivCeil,
+                    _ => return Err(NoTerm::Here),
                 };
                 let operands = all(&mut arguments.into_iter().map(|(_, argument)| argument))?;
-                match name {
-                    "min" => Node::Binary(BinaryOp::Min, operands[0], operands[1]),
-                    "max" => Node::Binary(BinaryOp::Max, operands[0], operands[1]),
-                    _ => Node::DivCeil(operands[0], operands[1]),
-                }
+                node(operands[0], operands[1])
             }
-            _ => return Some(None),
+            _ => return Err(NoTerm::Here),
         };
         // A shift's count may have any type, and a term's operands have one.
         let node = match node {
@@ -101,6 +109,6 @@ impl Body<'_> {
             }
             node => node,
         };
-        Some(Some(terms.formulas.add(node, ty)))
+        Ok(terms.formulas.add(node, ty))
     }
 }

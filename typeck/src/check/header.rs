@@ -6,15 +6,14 @@ use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
 use super::instance::Slot;
-use super::items::duplicate;
-use super::names::bare_name;
 use super::scope::{Binding, Meaning};
 use super::type_expr::vector_spelling;
 use super::{Body, Def, Finding, Mode};
-use crate::NameKind;
-use crate::tree::{Builtin, Expr, LocalId, Parameter, Pattern};
+use crate::tree::{Builtin, Expr, ExprKind, LocalId, Parameter, Pattern};
 use crate::types::{Argument, Bound, Len, Memory, Type};
 use crate::value::{Shared, Value};
+use kern_frontend::names::duplicate;
+use kern_frontend::names::{NameKind, Namespace};
 
 /// An item's header as calls are matched against it: its generics stand in it as [`Type::Param`] and its kin.
 pub struct Signature {
@@ -62,6 +61,10 @@ impl ParamPattern {
 }
 
 impl Signature {
+    pub fn bound_of(&self, generic: usize) -> Bound {
+        if let GenericKind::Type(bound, _) = self.generics[generic] { bound } else { Bound::ANY }
+    }
+
     /// The generics, each standing for itself.
     pub fn placeholders(&self) -> Vec<Argument> {
         let placeholder = |(at, generic): (usize, &GenericKind)| match generic {
@@ -176,8 +179,7 @@ impl Body<'_> {
                     (_, Some((_, local))) => self.local(*local, param.ty.span),
                     (Some(expr), None) => {
                         if function.launch.is_none() && slots[at] != Slot::Absent {
-                            let array =
-                                Expr::new(crate::tree::ExprKind::Local(LocalId(at)), ty.clone(), param.name.span);
+                            let array = Expr::new(ExprKind::Local(LocalId(at)), ty.clone(), param.name.span);
                             header.prologue.push(Expr::builtin(
                                 Builtin::ExpectDim(axis),
                                 vec![array, expr.clone()],
@@ -196,6 +198,7 @@ impl Body<'_> {
                 });
             }
             self.declare_param(function, at, ty, &slots[at]);
+            self.mark_if_sole_length(function, param);
         }
         header
     }
@@ -215,25 +218,21 @@ impl Body<'_> {
             for (axis, dim) in memory_syntax(param).map_or(&[][..], |(_, dims)| dims).iter().enumerate() {
                 let name = match dim {
                     ast::Dim::Any(span) => ast::Name { text: "_".into(), span: *span },
-                    ast::Dim::AnyRank(name) => name.clone(),
-                    ast::Dim::Expr(expr) => match bare_name(expr) {
-                        Some(name) => name.clone(),
-                        None => continue,
+                    _ => match self.dimension_named(dim, function) {
+                        Some(name) if !self.is_bound(name.span) => name,
+                        _ => continue,
                     },
                 };
-                if self.names_value(&name.text) {
-                    continue;
-                }
                 if let Some(array) = function.params.iter().find(|array| array.name.text == name.text) {
                     self.report(duplicate(&name, array.name.span));
                 }
                 let local = self.new_local(&name, Type::I64, NameKind::Dimension);
                 declared.push(((at, axis), local));
                 header.dims.push(local);
-                if &*name.text != "_" {
+                if !matches!(dim, ast::Dim::Any(_)) {
                     self.declare(local);
                 }
-                let array = Expr::new(crate::tree::ExprKind::Local(LocalId(at)), Type::Unknown, name.span);
+                let array = Expr::new(ExprKind::Local(LocalId(at)), Type::Unknown, name.span);
                 let len = Expr::builtin(Builtin::Dim(axis), vec![array], Type::I64, name.span);
                 let len = if slots[at] == Slot::Absent { Expr::int(0, name.span) } else { len };
                 header.prologue.push(Expr::bind(Pattern::Local { local, mutable: false }, len));
@@ -242,15 +241,11 @@ impl Body<'_> {
         declared
     }
 
-    /// Whether a name is already a parameter, a dimension or a constant.
-    fn names_value(&self, name: &str) -> bool {
-        let entries = self.checker.entries(self.module, name, false);
-        self.scope
-            .value(name)
-            .is_some_and(|binding| !matches!(binding.meaning, Meaning::Item(_) | Meaning::Unreachable))
-            || entries
-                .iter()
-                .any(|entry| entry.def().is_none_or(|def| matches!(def.item.kind, ast::ItemKind::Const { .. })))
+    /// The declaration of the function's own dimension that `dim` is, if it is no more than that.
+    pub(super) fn dimension_named(&self, dim: &ast::Dim, function: &ast::Function) -> Option<ast::Name> {
+        let mut locals = self.checker.names.locals(dim.lone_name()?.span, Namespace::Values);
+        let own = locals.find(|local| local.kind == NameKind::Dimension && local.name.span > function.name.span)?;
+        Some(own.name.clone())
     }
 
     fn declare_param(&mut self, function: &ast::Function, at: usize, mut ty: Type, slot: &Slot) {
@@ -267,7 +262,7 @@ impl Body<'_> {
         if let Slot::Given(Some(given)) | Slot::Const(_, given) = slot {
             ty = self.as_given(at, ty, given);
         }
-        let is_const = param.is_const || self.mode != Mode::Function || ty == Type::Str && !is_mut;
+        let is_const = param.is_const || self.factory.mode != Mode::Function || ty == Type::Str && !is_mut;
         let constant = match (slot, &param.default) {
             (Slot::Const(value, _), _) => Some(value.clone()),
             (Slot::Default, Some(default)) if is_const => {
@@ -282,8 +277,8 @@ impl Body<'_> {
         self.locals[at].spelling = vector_spelling(&param.ty);
         let meaning = match constant {
             _ if *slot == Slot::Absent => Meaning::Absent,
-            Some(value) if is_mut && self.mode != Mode::Function => {
-                self.frame.set(local, value);
+            Some(value) if is_mut && self.factory.mode != Mode::Function => {
+                self.factory.frame.set(local, value);
                 Meaning::Local(local)
             }
             Some(value) => Meaning::Const(Arc::new(Expr::known(value, ty, name.span))),

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use kern_frontend::{Code, Diagnostic, Modules, nearest};
+use kern_frontend::{Diagnostic, Modules, nearest};
 use kern_grammar::{Span, ast};
-use kern_ir::{Kernel, Scalar};
+use kern_ir::Scalar;
 
 use super::header::{ParamPattern, Signature};
-use super::message::quoted;
 use super::overload::{Misfit, Offer, Supply, best};
-use super::{Body, Checker, KernelValue};
+use super::wording::quoted;
+use super::{Body, Checker, Def};
+use crate::host::{Candidates, HostArgument, HostParam, HostType, LookupError};
+use crate::kernel::{KernelValue, key_error};
 use crate::types::{Argument, Len, Memory, Type, commas};
-use crate::value::Value;
-use crate::{Candidates, HostArgument, HostParam, HostType, Listing, ListingKind, LookupError};
+use crate::value::{Shared, Value};
 
 /// The type that a host's argument has for one parameter. Its shape is split between the array and its elements.
 fn host_type(argument: &HostArgument, param: &ParamPattern) -> Type {
@@ -41,39 +42,34 @@ fn element_rank(ty: &Type) -> usize {
 
 impl Checker {
     /// The root file's kernels, generic ones too.
-    fn root_kernels(&mut self) -> Vec<KernelValue> {
-        let defs = self.scope(Modules::ROOT).defs.clone();
+    pub fn root_kernels(&mut self) -> Vec<KernelValue> {
+        let defs = self.declared_in(Modules::ROOT);
         let mut body = self.body_in(Modules::ROOT);
         defs.iter().filter(|def| def.is_kernel()).filter_map(|def| body.constant_or_kernel(def, def.span())).collect()
     }
 
-    /// A concrete kernel's IR, under its key.
-    fn keyed(&mut self, value: &KernelValue) -> Result<Arc<Kernel>, LookupError> {
-        let compiled = self.compile(&value.def, &value.arguments);
-        let Some(mut kernel) = compiled.kernel.clone() else {
-            self.publish(compiled.findings.iter().cloned());
-            return Err(LookupError::Invalid(self.take_diagnostics()));
-        };
-        let key = value.key(compiled.key.as_ref());
-        let bound = value.binding.as_ref().and_then(|(name, _)| {
-            self.entries(name.span.file, &name.text, false)
-                .iter()
-                .filter_map(|entry| entry.def())
-                .find(|def| def.span() == name.span)
-        });
-        let doc = bound.map(|def| &def.item.doc).filter(|doc| !doc.is_empty());
-        if key != kernel.signature.key || doc.is_some() {
-            let signature = &mut Arc::make_mut(&mut kernel).signature;
-            signature.key = key;
-            doc.into_iter().for_each(|doc| signature.doc.clone_from(doc));
-        }
-        Ok(kernel)
+    pub fn root_factories(&self) -> Vec<Shared<Def>> {
+        self.declared_in(Modules::ROOT).into_iter().filter(|def| def.is_factory()).collect()
+    }
+
+    /// The header of a kernel or factory as it was written, from its name on.
+    pub fn header(&mut self, def: &Shared<Def>) -> String {
+        let mut body = self.body_in(Modules::ROOT);
+        body.signature(def, def.span()).map_or(String::new(), |signature| body.header_text(&signature))
+    }
+
+    /// The comment of a kernel's binding, or else that of its declaration.
+    pub fn doc<'a>(&'a self, value: &'a KernelValue) -> &'a str {
+        let binding =
+            |(name, _): &(ast::Name, _)| self.modules.modules[name.span.file.0 as usize].syntax.item_at(name.span);
+        let bound = value.binding.as_ref().and_then(binding).filter(|item| !item.doc.is_empty());
+        &bound.unwrap_or(&value.def.item).doc
     }
 
     /// The key of a kernel that may be generic, as far as it can be known.
     fn key_of(&mut self, value: &KernelValue) -> String {
         if value.is_concrete() {
-            return value.key(self.compile(&value.def, &value.arguments).key.as_ref());
+            return value.key(self.kernel(&value.def, &value.arguments).key.as_ref());
         }
         let unknown = |generic: &ast::Generic| match generic.kind {
             ast::GenericKind::Type(_) => Argument::Type(Type::Unknown),
@@ -83,50 +79,11 @@ impl Checker {
         value.key(self.body_of(&value.def, &generics).key_attribute(&value.def.item).as_ref())
     }
 
-    /// Lists the root file's kernels and factories, and warns of different kernels that were given one name.
-    pub fn listings(&mut self) -> Vec<Listing> {
-        let (concrete, generic): (Vec<_>, Vec<_>) = self.root_kernels().into_iter().partition(KernelValue::is_concrete);
-        let mut listings = Vec::new();
-        let mut keys = rustc_hash::FxHashMap::default();
-        for value in concrete
-            .iter()
-            .filter(|value| self.compile(&value.def, &value.arguments).kernel.is_some())
-            .collect::<Vec<_>>()
-        {
-            let (Ok(kernel), (name, span)) = (self.keyed(value), value.name()) else { continue };
-            let key = &kernel.signature.key;
-            let (first, first_name, first_span) = keys.entry(key.clone()).or_insert((kernel.clone(), name, span));
-            if *first_name != name && first.digest() != kernel.digest() {
-                let warning = Diagnostic::new(
-                    Code::SameKey,
-                    span,
-                    format!("`{name}` and `{first_name}` differ, but both are named `{key}`"),
-                )
-                .label(*first_span, "the other one")
-                .help("they cannot be exported together with `--strip-hash`; give one its own `#[name(\"..\")]`");
-                self.publish([warning]);
-            }
-            let (signature, doc) = (kernel.signature.to_string(), kernel.signature.doc.clone());
-            listings.push(Listing { name: name.to_owned(), kind: ListingKind::Kernel(kernel), signature, doc, span });
-        }
-        let factories: Vec<_> = self.scope(Modules::ROOT).defs.iter().filter(|def| def.is_factory()).cloned().collect();
-        let factories = factories.iter().map(|def| (def, (def.name(), def.span()), ListingKind::Factory));
-        let mut body = self.body_in(Modules::ROOT);
-        for (def, (name, span), kind) in
-            generic.iter().map(|it| (&it.def, it.name(), ListingKind::Generic)).chain(factories)
-        {
-            let header = body.signature(def, span).map_or(String::new(), |signature| body.header_text(&signature));
-            let signature = header.replacen(def.name(), name, 1);
-            listings.push(Listing { name: name.to_owned(), kind, signature, doc: def.item.doc.clone(), span });
-        }
-        listings
-    }
-
+    /// Looks up a name, a key, or an expression such as `softmax::<f16>` or `make_scaler(2.5)`.
     pub fn find(&mut self, text: &str) -> Result<Candidates, LookupError> {
         self.renew_budget();
         let text = text.trim();
-        let values =
-            if super::key_error(text).is_none() { self.find_named(text)? } else { self.find_expression(text)? };
+        let values = if key_error(text).is_none() { self.find_named(text)? } else { self.find_expression(text)? };
         let mut body = self.body_in(Modules::ROOT);
         let parameters = values.iter().map(|value| body.host_parameters(value)).collect();
         Ok(Candidates { text: text.to_owned(), values, parameters })
@@ -146,7 +103,7 @@ impl Checker {
         let mut names: Vec<_> = all.iter().map(|value| value.name().0).collect();
         names.dedup();
         let hint = match nearest(name, names.iter().copied().chain(keys.iter().map(String::as_str))) {
-            _ if self.scope(Modules::ROOT).defs.iter().any(|def| def.is_factory() && def.name() == name) => {
+            _ if self.root_factories().iter().any(|def| def.name() == name) => {
                 format!("it is a factory, so call it: '{name}(..)'")
             }
             Some(near) => format!("did you mean `{near}`?"),
@@ -158,6 +115,7 @@ impl Checker {
 
     fn find_expression(&mut self, text: &str) -> Result<Vec<KernelValue>, LookupError> {
         let syntax = self.modules.parse_expression(text).map_err(LookupError::Expression)?;
+        self.names.add_expression(&self.modules, &syntax);
         let mut body = self.body_in(Modules::ROOT);
         let values = body.host_expression(&syntax);
         body.publish();
@@ -170,37 +128,9 @@ impl Checker {
         }
     }
 
-    pub fn concrete(&mut self, from: &Candidates) -> Result<Vec<(Arc<Kernel>, Span)>, LookupError> {
-        self.renew_budget();
-        let concrete: Vec<_> = from.values.iter().filter(|value| value.is_concrete()).collect();
-        if concrete.is_empty() {
-            let name = &from.text;
-            return Err(LookupError::Refused(format!(
-                "`{name}` is generic; give all its generic arguments, as in '{}::<f32>'",
-                from.values[0].name().0
-            )));
-        }
-        concrete.into_iter().map(|value| Ok((self.keyed(value)?, value.name().1))).collect()
-    }
-
-    pub fn select(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Arc<Kernel>, LookupError> {
-        self.renew_budget();
-        if let [only] = from.values.as_slice()
-            && only.is_concrete()
-        {
-            return self.keyed(only);
-        }
-        let chosen = self.body_in(Modules::ROOT).choose(from, arguments).map_err(LookupError::Refused)?;
-        let mut kernels = chosen.iter().map(|value| self.keyed(value)).collect::<Result<Vec<_>, _>>()?;
-        kernels.dedup_by(|a, b| a.digest() == b.digest());
-        if let [only] = kernels.as_slice() {
-            return Ok(only.clone());
-        }
-        let mut message = format!("`{}` is ambiguous: these arguments fit", from.text);
-        for value in &chosen {
-            message += &format!("\n  `{}`: {}", value.name().0, self.keyed(value)?.signature);
-        }
-        Err(LookupError::Refused(message + "\nname one of them, or give the arguments their types"))
+    /// The best of the candidates for these arguments, with their generics inferred. The error is a whole message.
+    pub fn choose(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Vec<KernelValue>, String> {
+        self.body_in(Modules::ROOT).choose(from, arguments)
     }
 }
 
@@ -209,8 +139,8 @@ impl Body<'_> {
         if let ast::ExprKind::Path(path) = &syntax.kind
             && let [name] = path.segments.as_slice()
         {
-            let entries = self.checker.entries(self.module, &name.text, false).iter().filter_map(|entry| entry.def());
-            let kernels: Vec<_> = entries.filter(|def| def.is_kernel()).cloned().collect();
+            let kernels: Vec<_> =
+                self.checker.values_named(self.module, &name.text).filter(|def| def.is_kernel()).cloned().collect();
             if !kernels.is_empty() {
                 return self.kernel_values(&kernels, path);
             }
@@ -267,7 +197,6 @@ impl Body<'_> {
         })
     }
 
-    /// The best of the candidates for these arguments, with their generics inferred.
     fn choose(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Vec<KernelValue>, String> {
         let (mut fits, mut values, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
         for value in &from.values {

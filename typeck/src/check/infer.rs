@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
-use kern_ir::Constant;
+use kern_ir::{Constant, Scalar};
 
 use super::Body;
 use super::header::{GenericKind, Signature};
 use super::type_expr::Explicit;
-use crate::types::{Argument, FunctionType, Len, Memory, Type};
+use crate::types::{Argument, Bound, FunctionType, Len, Memory, Type};
 use crate::value::Value;
 
 /// The value of each generic, where one was found.
@@ -140,12 +140,12 @@ impl Inference {
         let def = &self.signature.as_ref()?.def;
         if let Some(at) = self.outside_bound(solution) {
             let (name, found) = (&def.generics()[at].name, solution[at].as_ref()?);
-            let GenericKind::Type(_, bound) = &self.generics()[at] else { return None };
+            let GenericKind::Type(admitted, bound) = &self.generics()[at] else { return None };
             let wanted = if bound.is_empty() { "a value type".to_owned() } else { format!("in `{bound}`") };
             let message = format!("`{}` needs a `{}` that is {wanted}, and `{found}` is not", def.name(), name.text);
             let error = Diagnostic::new(Code::Bound, span, message).label(name.span, "the bound is here");
             return Some(match found {
-                Argument::Type(ty) if ty.is_int() && bound == "Float" => {
+                Argument::Type(ty) if ty.is_int() && *admitted == Bound::of(Scalar::is_float) => {
                     error.help("convert the argument with `as f32`")
                 }
                 _ => error,
@@ -222,7 +222,7 @@ impl Body<'_> {
     ) -> Result<Vec<Argument>, Box<Diagnostic>> {
         let def = &signature.def;
         if explicit.len() > signature.generics.len() {
-            let wanted = super::message::count(signature.generics.len(), "generic argument");
+            let wanted = super::wording::count(signature.generics.len(), "generic argument");
             let message = format!("`{}` takes {wanted}, not {}", def.name(), explicit.len());
             return Err(Box::new(Diagnostic::new(Code::Arguments, span, message).label(def.span(), "declared here")));
         }

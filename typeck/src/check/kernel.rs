@@ -1,86 +1,19 @@
 //! Kernels: as values, their bindings and keys, and their instances.
 
-use std::sync::Arc;
-
+use kern_frontend::names::NameKind;
 use kern_frontend::{Code, Diagnostic};
-use kern_grammar::visit::Node;
 use kern_grammar::{Span, ast};
 use kern_ir::{self as ir, ArrayMode, Constant, Element, Form, ParamKind, Scalar, Shape};
 
 use super::formula::Terms;
 use super::header::{GenericKind, Header, Signature, is_any_rank};
 use super::instance::Slot;
-use super::names::{bare_name, last_name};
-use super::{Body, Checker, Def, Finding, Launch};
-use crate::tree::{Expr, Routine};
+use super::{Body, Checker, Def, Finding};
+use crate::kernel::{CheckedKernel, KernelValue, Launch, TypedKernel, Unproved, key_error};
+use crate::limits;
+use crate::tree::Expr;
 use crate::types::{Argument, Bound, Type};
 use crate::value::{Shared, Value};
-use crate::{NameKind, limits, lower};
-
-/// A kernel at compile time: its declaration, and what has been said about it since.
-#[derive(Clone)]
-pub struct KernelValue {
-    pub def: Shared<Def>,
-    /// Its leading generics.
-    pub arguments: Vec<Argument>,
-    /// The name of its top-level binding, and that binding's `#[name]`.
-    pub binding: Option<(ast::Name, Option<String>)>,
-    /// The `#[name]` of a binding within a factory.
-    pub renamed: Option<String>,
-    /// The outermost factory that returned it.
-    pub factory: Option<String>,
-}
-
-/// A checked kernel that is ready to be lowered.
-pub struct KernelInstance {
-    pub routine: Routine,
-    pub signature: ir::Signature,
-    /// The types of the parameters.
-    pub types: Vec<Type>,
-    pub launch: Launch,
-    pub unchecked: bool,
-    pub name: Span,
-}
-
-pub struct CompiledKernel {
-    /// `None` after errors, or if a constant in it is unknown. Its key is its declaration's name.
-    pub kernel: Option<Arc<ir::Kernel>>,
-    /// The `#[name]` of its declaration.
-    pub key: Option<String>,
-    pub findings: Vec<Finding>,
-}
-
-/// The error for a string that cannot be a kernel's key, if it cannot.
-pub fn key_error(key: &str) -> Option<String> {
-    let is_valid =
-        key.starts_with(|c: char| !c.is_ascii_digit()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    (!is_valid).then(|| format!("{key:?} cannot name a kernel: use letters, digits and `_`, and no digit first"))
-}
-
-impl KernelValue {
-    pub fn of(def: &Shared<Def>, arguments: Vec<Argument>) -> KernelValue {
-        KernelValue { def: def.clone(), arguments, binding: None, renamed: None, factory: None }
-    }
-
-    pub fn is_concrete(&self) -> bool {
-        self.arguments.len() == self.def.generics().len()
-    }
-
-    /// Its top-level name, or else that of its declaration.
-    pub fn name(&self) -> (&str, Span) {
-        self.binding.as_ref().map_or((self.def.name(), self.def.span()), |(name, _)| (&name.text, name.span))
-    }
-
-    /// Its key, given the `#[name]` of its declaration.
-    pub fn key(&self, declared: Option<&String>) -> String {
-        let named = self.binding.as_ref().and_then(|(_, key)| key.as_ref()).or(self.renamed.as_ref()).or(declared);
-        match (named, &self.binding, &self.factory) {
-            (Some(key), ..) => key.clone(),
-            (None, None, Some(factory)) if self.def.block.is_some() => format!("{factory}__{}", self.def.name()),
-            _ => self.name().0.to_owned(),
-        }
-    }
-}
 
 /// The scalar and shape of a type that the host can pass.
 fn element(ty: &Type) -> Option<Element> {
@@ -93,44 +26,30 @@ fn element(ty: &Type) -> Option<Element> {
     Some(Element { scalar: rest.scalar()?, shape })
 }
 
-/// The names within the dimensions of a kernel's arrays, in the order of the text.
-fn dimension_mentions(function: &ast::Function) -> Vec<ast::Name> {
-    fn collect(node: Node, names: &mut Vec<ast::Name>) {
-        match node {
-            Node::Expr(expr) if let Some(name) = bare_name(expr) => names.push(name.clone()),
-            _ => node.children().into_iter().for_each(|child| collect(child, names)),
-        }
-    }
-    let mut names = Vec::new();
-    for param in &function.params {
-        let ast::TypeKind::Memory(_, dims) = &param.ty.kind else { continue };
-        for dim in dims {
-            match dim {
-                ast::Dim::Expr(expr) => collect(Node::Expr(expr), &mut names),
-                ast::Dim::AnyRank(name) => names.push(name.clone()),
-                ast::Dim::Any(_) => {}
-            }
-        }
-    }
-    names
-}
-
 impl Checker {
-    /// Checks one instance of a kernel, and lowers it.
-    pub fn compile(&mut self, def: &Shared<Def>, arguments: &[Argument]) -> Arc<CompiledKernel> {
+    /// Checks one instance of a kernel.
+    pub fn kernel(&mut self, def: &Shared<Def>, arguments: &[Argument]) -> Shared<CheckedKernel> {
         let applied = (def.clone(), arguments.to_vec());
-        if let Some(compiled) = self.kernels.get(&applied) {
-            return compiled.clone();
+        if let Some(checked) = self.kernels.get(&applied) {
+            return checked.clone();
         }
         let mut body = self.body_of(def, arguments);
-        let (key, instance) = (body.key_attribute(&def.item), body.kernel_instance(def));
-        let (mut findings, tentative) = (body.take_findings(), body.tentative);
+        let (key, mut typed, findings) = (body.key_attribute(def), body.typed_kernel(def), body.take_findings());
         drop(body);
-        let (kernel, found) = instance.map(|instance| lower::kernel(self, &instance, tentative)).unwrap_or_default();
-        findings.extend(found);
-        let compiled = Arc::new(CompiledKernel { kernel: kernel.map(Arc::new), key, findings });
-        self.kernels.insert(applied, compiled.clone());
-        compiled
+        if let Some(typed) = &mut typed {
+            typed.closures = self.specialise_closures(&typed.routine, typed.launch);
+        }
+        let checked = Shared::new(CheckedKernel { typed, key, findings });
+        self.kernels.insert(applied, checked.clone());
+        checked
+    }
+
+    /// Checks one instance of a kernel, and asks for it to be lowered.
+    fn kernel_to_prove(&mut self, def: &Shared<Def>, arguments: &[Argument], binding: Option<Span>) -> Vec<Finding> {
+        let kernel = self.kernel(def, arguments);
+        let binding = binding.map(|span| (span, format!("in this instance of `{}`", def.name())));
+        self.unproved.push(Unproved { kernel: kernel.clone(), binding });
+        kernel.findings.clone()
     }
 
     /// Checks a kernel where it is defined. The instance that is `judged` is lowered too, for the uniformity proof.
@@ -138,11 +57,11 @@ impl Checker {
         let is_open = |generic: &GenericKind| matches!(generic, GenericKind::Type(Bound::ANY, _));
         let is_real = judged && !generics.iter().any(Argument::is_unknown);
         if is_real && !signature.generics.iter().any(is_open) {
-            return self.compile(&signature.def, generics).findings.clone();
+            return self.kernel_to_prove(&signature.def, generics, None);
         }
         let mut body = self.body_of(&signature.def, generics);
         body.key_attribute(&signature.def.item);
-        body.kernel_instance(&signature.def);
+        body.typed_kernel(&signature.def);
         let mut findings = body.take_findings();
         drop(body);
         if is_real {
@@ -150,7 +69,7 @@ impl Checker {
                 if is_open(generic) { Argument::Type(Scalar::F32.into()) } else { argument.clone() }
             };
             let generics: Vec<_> = signature.generics.iter().zip(generics).map(real).collect();
-            findings.extend(self.compile(&signature.def, &generics).findings.iter().cloned());
+            findings.extend(self.kernel_to_prove(&signature.def, &generics, None));
         }
         findings
     }
@@ -195,7 +114,7 @@ impl Body<'_> {
             values.push(value);
         }
         errors.into_iter().take(usize::from(values.is_empty())).for_each(|error| self.report(error));
-        self.note(last_name(path).span, values.first().map(|value| value.name().1), NameKind::Kernel, None);
+        self.note(path.last().span, values.first().map(|value| value.name().1), NameKind::Kernel, None);
         values
     }
 
@@ -208,7 +127,7 @@ impl Body<'_> {
             let error = Diagnostic::new(
                 Code::Ambiguous,
                 path.span,
-                format!("several kernels are named `{}`", last_name(path).text),
+                format!("several kernels are named `{}`", path.last().text),
             );
             return self.fail(
                 values
@@ -253,14 +172,14 @@ impl Body<'_> {
         } else {
             kernel.binding = Some((name.clone(), key));
             if kernel.is_concrete() {
-                let compiled = self.checker.compile(&kernel.def, &kernel.arguments);
-                self.inherit(&compiled.findings, &kernel.def, &[], value.span);
+                let findings = self.checker.kernel_to_prove(&kernel.def, &kernel.arguments, Some(value.span));
+                self.inherit(&findings, &kernel.def, &[], value.span);
             }
         }
         Expr::known(Value::Kernel(Shared::new(kernel)), Type::Kernel, expr.span)
     }
 
-    fn kernel_instance(&mut self, def: &Def) -> Option<KernelInstance> {
+    fn typed_kernel(&mut self, def: &Def) -> Option<TypedKernel> {
         let function = def.function()?;
         let launch = function.launch.as_ref()?;
         let mut header = self.declare_params(function, &vec![Slot::Given(None); function.params.len()]);
@@ -282,13 +201,15 @@ impl Body<'_> {
         let types = header.params.iter().map(|param| self.locals[param.local.0].ty.clone()).collect();
         let routine = self.routine(header.params, Expr::block(header.prologue, function.body.span), 0);
         let unchecked = def.item.attribute("unchecked").is_some();
-        (!routine.failed).then_some(KernelInstance {
+        (!routine.failed).then_some(TypedKernel {
             routine,
             signature,
             types,
             launch: self.launch,
             unchecked,
             name: def.span(),
+            tentative: self.tentative,
+            closures: Default::default(),
         })
     }
 
@@ -300,8 +221,10 @@ impl Body<'_> {
     ) -> Option<ir::Signature> {
         let mut terms = Terms { dims: header.dims.clone(), ..Terms::default() };
         // A dimension may be named before the array that declares it.
-        let mentions = dimension_mentions(function);
-        let first_mention = |name: &ast::Name| mentions.iter().find(|it| it.text == name.text).unwrap_or(name).span;
+        let first_mention = |name: &ast::Name| {
+            let mut mentions = function.params.iter().flat_map(|param| self.mentions(name, param.ty.span));
+            mentions.next().unwrap_or(name.span)
+        };
         terms.dims.sort_by_cached_key(|dim| first_mention(&self.locals[dim.0].name));
         let dims: Vec<_> = terms.dims.iter().map(|dim| self.locals[dim.0].name.clone()).collect();
         self.lint_dimensions(function, &dims);
@@ -406,7 +329,7 @@ impl Body<'_> {
         terms.shapes.push(shape.iter().flatten().copied().collect());
         let value_type = ty.memory().map_or(&ty, |memory| &memory.element);
         let is_out = matches!(param.mode, ast::Mode::Out(_));
-        let is_stand_in = matches!(value_type.leaf(), Type::Struct(record) if record.def.is_none());
+        let is_stand_in = value_type.leaf().is_stand_in();
         let problem = if param.is_const || param.optional {
             Some(("a kernel's parameter cannot be `const` or `?`", "use a const generic, a factory or a default"))
         } else if ty.memory().is_none() && param.mode != ast::Mode::Plain && !ty.is_silent() {

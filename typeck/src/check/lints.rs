@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use kern_frontend::{Code, Diagnostic};
+use kern_frontend::names::{Entry, NameKind, Namespace, Reference, Role, Target, suggest};
+use kern_frontend::{Code, Diagnostic, Modules, nearest};
 use kern_grammar::{Span, ast};
 use kern_ir::BinaryOp;
 
+use rustc_hash::FxHashSet;
+
+use super::names::built_in_kind;
 use super::{Body, Checker};
-use crate::NameKind;
 use crate::tree::{Expr, ExprKind, Operation};
 
 /// What is known of the uses of one declared name.
@@ -20,18 +23,64 @@ pub struct Usage {
     mode: ast::Mode,
 }
 
-impl Usage {
-    pub fn import(name: &ast::Name) -> Usage {
-        Usage { name: name.text.clone(), kind: "import", used: false, written: false, mode: ast::Mode::Plain }
-    }
-}
-
-/// The words in a text that could be names.
-pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())
-}
-
 impl Checker {
+    pub(super) fn track_imports(&mut self) {
+        for file in self.user_modules() {
+            let module = &self.modules.modules[file.0 as usize];
+            for (name, _) in &module.imports {
+                let is_quiet = |item: &ast::Item| item.public || item.attribute("allow").is_some();
+                let has_failed = |entry: &Entry| entry.import == Some(name.span) && entry.target == Target::Error;
+                if !module.syntax.item_at(name.span).is_some_and(is_quiet)
+                    && !self.names.entries(file, &name.text, Namespace::Values).iter().any(has_failed)
+                {
+                    let (kind, mode) = ("import", ast::Mode::Plain);
+                    let usage = Usage { name: name.text.clone(), kind, used: false, written: false, mode };
+                    self.usages.insert(name.span, usage);
+                }
+            }
+        }
+    }
+
+    /// Warns of the names that mean nothing in code that no instance has reached.
+    pub(super) fn lint_untaken(&mut self) {
+        let reported: FxHashSet<_> = self.findings.iter().map(|finding| finding.diagnostic.primary.span).collect();
+        let untaken = std::mem::take(&mut self.untaken);
+        let references = untaken.iter().flat_map(|span| self.names.within(*span));
+        let unchecked = references.filter(|reference| !reported.contains(&reference.name.span));
+        let warnings: Vec<_> = unchecked.filter_map(|reference| self.meaningless(reference)).collect();
+        self.publish(warnings);
+    }
+
+    fn meaningless(&self, reference: &Reference) -> Option<Diagnostic> {
+        let (name, names) = (&reference.name, &self.names);
+        let text = &*name.text;
+        let is_field = || {
+            let items = self.modules.modules.iter().flat_map(|module| &module.syntax.items);
+            items.flat_map(|item| item.fields()).any(|field| field.name.text == name.text)
+        };
+        let what = match reference.role {
+            Role::Value => "value",
+            Role::Method if is_field() => return None,
+            Role::Callee | Role::Method => "function",
+            Role::Type => "type",
+            Role::Qualifier if names.module(name.span).is_none() => "module or type",
+            Role::Qualifier | Role::Declares(..) | Role::Field | Role::Label(_) | Role::Any => return None,
+        };
+        // What follows a type, or an import that failed, cannot be looked up.
+        let module = match reference.qualifier {
+            Some(qualifier) => names.module(qualifier)?.0?,
+            None if built_in_kind(text).is_some() => return None,
+            None => Modules::PRELUDE,
+        };
+        if names.meaning(&self.modules, reference).is_some() || !names.items(reference).is_empty() {
+            return None;
+        }
+        let warning = Diagnostic::new(Code::UncheckedName, name.span, format!("no {what} is named `{text}`"))
+            .here("a constant rules this branch out, so it is an error only once that changes");
+        let known = names.in_scope(name.span).map(|local| &*local.name.text).chain(names.exported_names(module));
+        Some(suggest(warning, name, nearest(text, known)))
+    }
+
     /// Warns of what was never used or written.
     pub(super) fn lint_usages(&mut self) {
         // The parser makes up the parts of an item that it could not read, and a `mut` among them.
@@ -136,15 +185,39 @@ impl Body<'_> {
         if self.is_standard() {
             return;
         }
-        let mut declared = Vec::new();
-        for word in words(self.text(span)) {
-            let entries =
-                [false, true].into_iter().flat_map(|is_type| self.checker.entries(self.module, word, is_type));
-            declared.extend(self.scope.value(word).map(|binding| binding.span));
+        let (names, mut declared) = (&self.checker.names, Vec::new());
+        for reference in names.within(span).iter().filter(|reference| !reference.namespaces().is_empty()) {
+            let name = &reference.name;
+            let entries = Namespace::BOTH.into_iter().flat_map(|it| names.entries(self.module, &name.text, it));
+            declared.extend(self.bindings(name.span).next().map(|binding| binding.span));
             declared.extend(entries.filter_map(|entry| entry.import));
-            declared.extend(self.checker.scope(self.module).modules.get(word).map(|(_, import)| *import));
+            declared.extend(names.scope(self.module).modules.get(&name.text).map(|(_, import)| *import));
         }
         declared.into_iter().for_each(|span| self.mark_touched(span));
+    }
+
+    /// Passes over code that a constant condition rules out.
+    pub(super) fn skip_untaken(&mut self, span: Span) {
+        if !self.is_standard() {
+            self.checker.untaken.insert(span);
+            self.skip(span);
+        }
+    }
+
+    /// An array is of use if it alone gives a dimension that is used.
+    pub(super) fn mark_if_sole_length(&mut self, function: &ast::Function, array: &ast::Param) {
+        let is_input = |param: &ast::Param| !matches!(param.mode, ast::Mode::Out(_));
+        let dims = |param: &ast::Param| -> Vec<_> {
+            param.dims().into_iter().flatten().filter_map(|dim| self.dimension_named(dim, function)).collect()
+        };
+        let is_sole = |dim: &ast::Name| {
+            let mut others = function.params.iter().filter(|param| is_input(param) && param.span != array.span);
+            let mut mentions = self.mentions(dim, function.name.span.to(function.body.span));
+            mentions.any(|span| !array.span.contains(span)) && others.all(|other| !dims(other).contains(dim))
+        };
+        if !self.is_standard() && is_input(array) && dims(array).iter().any(is_sole) {
+            self.mark_used(array.name.span);
+        }
     }
 
     pub(super) fn lint_unreachable(&mut self, exit: Option<Span>, next: Span) {
@@ -161,7 +234,7 @@ impl Body<'_> {
         let warning = Diagnostic::new(Code::NoEffect, syntax.span, "this statement has no effect");
         let text = self.spelt(syntax.span);
         let warning = match &syntax.kind {
-            _ if checked.ty.is_silent() || self.errors > 0 => return,
+            _ if checked.ty.is_silent() || self.findings.errors > 0 => return,
             Path(_) if matches!(checked.ty, crate::types::Type::Function(_)) => {
                 warning.fix(format!("to call it, write `{text}()`"), syntax.span.after(), "()")
             }
@@ -215,9 +288,7 @@ impl Body<'_> {
                     && dim.text.len().max(other.text.len()) > 1
                     && kern_frontend::one_edit_apart(&dim.text, &other.text)
             };
-            let mentions = |name: &ast::Name| {
-                words(self.text(function.name.span.to(function.body.span))).filter(|word| *word == &*name.text).count()
-            };
+            let mentions = |name: &ast::Name| self.mentions(name, function.name.span.to(function.body.span)).count();
             let near = dims
                 .iter()
                 .find(is_near)

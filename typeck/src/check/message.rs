@@ -1,6 +1,4 @@
-//! The text of `print`, `assert` and `format`, and small helpers for the checker's own messages.
-
-use std::fmt::Display;
+//! The text of `print`, `assert` and `format`.
 
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
@@ -8,26 +6,13 @@ use kern_ir::Message;
 
 use super::Body;
 use super::call::Arg;
+use super::wording::count;
 use crate::limits;
 use crate::tree::Expr;
 use crate::types::Type;
 
 /// The most digits that `{:.N}` may ask for.
 const PRECISION: u32 = 100;
-
-/// Such as `1 argument` or `2 arguments`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// Such as ``` `a`, `b` and `c` ```.
-pub fn quoted<T: Display>(names: impl IntoIterator<Item = T>) -> String {
-    let mut names: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
-    match names.pop() {
-        Some(last) if !names.is_empty() => format!("{} and {last}", names.join(", ")),
-        last => last.unwrap_or_default(),
-    }
-}
 
 /// The text before each placeholder with that placeholder's precision, and the text after the last.
 type Template = (Vec<(String, Option<u32>)>, String);

@@ -2,83 +2,41 @@
 
 use std::sync::Arc;
 
-use kern_frontend::{Code, Diagnostic, Modules, nearest};
+use kern_frontend::names::{Entry, NameKind, Namespace, Target, suggest};
+use kern_frontend::{Code, Diagnostic, nearest};
 use kern_grammar::{FileId, Span, ast};
 use kern_ir::{Constant, Input, Scalar};
 
-use super::items::{Entry, Target, name_kind, suggest};
 use super::overload_set::OverloadSet;
 use super::scope::{Binding, Meaning};
-use super::{BUILTINS, Body, Def, Launch};
-use crate::NameKind;
+use super::{Body, BuiltinFunction, Def, Launch};
 use crate::tree::{Builtin, Expr, ExprKind};
-use crate::types::{Field, Struct, Type};
+use crate::types::{Bound, Type};
 use crate::value::{Shared, Value};
 
-const INDEX_NAMES: [&str; 4] = ["thread_idx", "block_idx", "block_dim", "grid_dim"];
+/// The names that say where a thread is.
+#[derive(Clone, Copy)]
+enum ThreadIndex {
+    ThreadIdx,
+    BlockIdx,
+    BlockDim,
+    GridDim,
+}
 
-/// Names from CUDA, C, Triton and Python, each with what Kern calls it.
-const FOREIGN_NAMES: &[(&str, &str)] = &[
-    ("threadIdx", "thread_idx"),
-    ("blockIdx", "block_idx"),
-    ("blockDim", "block_dim"),
-    ("gridDim", "grid_dim"),
-    ("warpSize", "32"),
-    ("__syncthreads", "barrier"),
-    ("syncthreads", "barrier"),
-    ("__syncwarp", "coop::this_warp().sync"),
-    ("__threadfence", "fence"),
-    ("atomicAdd", "atomic_add"),
-    ("atomicMin", "atomic_min"),
-    ("atomicMax", "atomic_max"),
-    ("atomicAnd", "atomic_and"),
-    ("atomicOr", "atomic_or"),
-    ("atomicXor", "atomic_xor"),
-    ("atomicExch", "atomic_exchange"),
-    ("atomicCAS", "atomic_cas"),
-    ("__popc", "count_ones"),
-    ("__clz", "leading_zeros"),
-    ("__brev", "reverse_bits"),
-    ("__expf", "fast::exp"),
-    ("__logf", "fast::log"),
-    ("fabs", "abs"),
-    ("fabsf", "abs"),
-    ("fmin", "min"),
-    ("fminf", "min"),
-    ("fmax", "max"),
-    ("fmaxf", "max"),
-    ("ln", "log"),
-    ("cdiv", "div_ceil"),
-    ("printf", "print"),
-    ("println", "print"),
-    ("True", "true"),
-    ("False", "false"),
-    ("M_PI", "PI"),
-    ("INFINITY", "f32::INFINITY"),
-    ("NAN", "f32::NAN"),
-];
+impl ThreadIndex {
+    fn named(name: &str) -> Option<ThreadIndex> {
+        use ThreadIndex::*;
+        INDEX_NAMES.iter().position(|known| *known == name).map(|at| [ThreadIdx, BlockIdx, BlockDim, GridDim][at])
+    }
+}
 
-/// Help for a name from elsewhere that no one word of Kern's can replace.
-fn advice(name: &str, what: &str) -> Option<String> {
-    let collective = |call: &str| format!("with `use coop;`, write `coop::this_warp().{call}`");
-    Some(match name {
-        "range" => "count with `for i in 0..n`, or `for i in a..b step s`".into(),
-        "enumerate" | "iter" => "write `for v in x`, or `for i in 0..len(x)`".into(),
-        "math" | "np" | "numpy" | "std" => "`exp`, `sqrt` and the like need no prefix".into(),
-        "tl" | "wp" | "cuda" => "an element is `x[i]`, and the thread's index is `tid()` or `thread_idx.x`".into(),
-        "vec2" | "vec3" | "vec4" | "make_float2" | "make_float3" | "make_float4" if what == "function" => {
-            "a vector is an array, and is written `[x, y, z]`".into()
-        }
-        "__shfl_sync" => collective("shuffle(v, rank)"),
-        "__shfl_up_sync" => collective("shuffle_up(v, delta)"),
-        "__shfl_down_sync" => collective("shuffle_down(v, delta)"),
-        "__shfl_xor_sync" => collective("shuffle_xor(v, mask)"),
-        "__ballot_sync" => collective("ballot(flag)"),
-        "__any_sync" => collective("any(flag)"),
-        "__all_sync" => collective("all(flag)"),
-        _ if what == "function" => format!("convert with `value as {}`", super::type_expr::foreign_type(name)?),
-        _ => return None,
-    })
+pub const INDEX_NAMES: [&str; 4] = ["thread_idx", "block_idx", "block_dim", "grid_dim"];
+
+/// What a name is, if the language has it without a declaration.
+pub fn built_in_kind(name: &str) -> Option<NameKind> {
+    let is_type = Scalar::from_name(name).is_some() || name == "str" || Bound::named(name).is_some();
+    let constant = || ThreadIndex::named(name).map(|_| NameKind::Constant);
+    BuiltinFunction::named(name).map(|_| NameKind::Function).or_else(constant).or(is_type.then_some(NameKind::Type))
 }
 
 /// What stands before the last name of a path.
@@ -92,25 +50,13 @@ pub enum Qualifier {
 
 /// What a call's name leads to.
 pub enum Callee {
-    /// An overload set, and whether one of the compiler's own functions stands behind it.
+    /// An overload set, and the compiler's own function that stands behind it, if one does.
     Functions {
         set: Arc<OverloadSet>,
-        builtin: bool,
+        builtin: Option<&'static BuiltinFunction>,
     },
     Value(Expr),
     Intrinsic,
-}
-
-pub fn last_name(path: &ast::Path) -> &ast::Name {
-    &path.segments[path.segments.len() - 1]
-}
-
-/// The name, if the expression is nothing more.
-pub fn bare_name(expr: &ast::Expr) -> Option<&ast::Name> {
-    match &expr.kind {
-        ast::ExprKind::Path(path) if path.segments.len() == 1 && path.generics.is_empty() => path.segments.first(),
-        _ => None,
-    }
 }
 
 pub fn absent(span: Span, name: &str) -> Diagnostic {
@@ -123,16 +69,16 @@ impl Body<'_> {
     pub(super) fn qualifier(&mut self, path: &ast::Path) -> Qualifier {
         let mut qualifier = Qualifier::None;
         for name in &path.segments[..path.segments.len() - 1] {
-            let module = self.checker.scope(self.module).modules.get(&name.text).copied();
+            let module = self.checker.names.scope(self.module).modules.get(&name.text).copied();
             qualifier = match (qualifier, module) {
                 (Qualifier::None, _) if &*name.text == "intrinsic" && self.is_standard() => Qualifier::Intrinsic,
-                (Qualifier::None, Some((module, import))) if self.scope.type_named(&name.text).is_none() => {
+                (Qualifier::None, Some((module, import))) if self.type_binding(name.span).is_none() => {
                     self.mark_used(import);
                     let start = module.map(|file| Span { file, start: 0, end: 0 });
                     self.note(name.span, start, NameKind::Module, None);
                     module.map_or(Qualifier::Error, Qualifier::Module)
                 }
-                (Qualifier::None, _) if !self.names_type(&name.text) => {
+                (Qualifier::None, _) if !self.names_type(name) => {
                     self.unknown_module(name);
                     Qualifier::Error
                 }
@@ -143,39 +89,25 @@ impl Body<'_> {
         qualifier
     }
 
-    fn unknown_module(&mut self, name: &ast::Name) {
-        let error =
-            Diagnostic::new(Code::UnknownName, name.span, format!("no module or type is named `{}`", name.text));
-        let error = if kern_stdlib::source(&name.text).is_some() {
-            let top = Span { file: name.span.file, start: 0, end: 0 };
-            error.fix(format!("import it with `use {};`", name.text), top, format!("use {};\n", name.text))
-        } else {
-            let modules = self.checker.scope(self.module).modules.keys().map(|name| &**name);
-            let known = modules.chain(self.scope.type_names()).chain(Scalar::ALL.map(Scalar::name));
-            suggest(error, name, nearest(&name.text, known))
-        };
-        self.report(error);
-    }
-
     /// The items that the last name of a path may mean. They count as used.
-    pub(super) fn entries(&mut self, qualifier: &Qualifier, name: &str, is_type: bool) -> Vec<Entry> {
+    pub(super) fn entries(&mut self, qualifier: &Qualifier, name: &str, namespace: Namespace) -> Vec<Entry> {
         match qualifier {
             Qualifier::None => {
-                let entries = self.checker.visible(self.module, name, is_type);
+                let entries: Vec<_> = self.checker.names.visible(self.module, name, namespace).cloned().collect();
                 entries.iter().filter_map(|entry| entry.import).for_each(|import| self.mark_used(import));
                 entries
             }
-            Qualifier::Module(module) => self.checker.exports(*module, name, is_type).cloned().collect(),
+            Qualifier::Module(module) => self.checker.names.exports(*module, name, namespace).cloned().collect(),
             Qualifier::Error => vec![Entry { target: Target::Error, public: true, import: None }],
             Qualifier::Type(_) | Qualifier::Intrinsic => Vec::new(),
         }
     }
 
     /// The items that a path may mean as a value, or `None` if one of them failed to parse or import.
-    pub(super) fn value_defs(&mut self, qualifier: &Qualifier, name: &str) -> Option<Vec<Shared<Def>>> {
-        let nested = self.scope.bindings(name).filter(|_| matches!(qualifier, Qualifier::None));
-        let nested =
-            nested.filter_map(|binding| if let Meaning::Item(def) = &binding.meaning { Some(def) } else { None });
+    pub(super) fn value_defs(&mut self, qualifier: &Qualifier, name: &ast::Name) -> Option<Vec<Shared<Def>>> {
+        let nested = self
+            .bindings(name.span)
+            .filter_map(|binding| if let Meaning::Item(def) = &binding.meaning { Some(def) } else { None });
         let mut defs: Vec<Shared<Def>> = Vec::new();
         // The functions of one block overload, and hide all others.
         for def in nested {
@@ -186,8 +118,8 @@ impl Body<'_> {
             defs.push(def.clone());
         }
         if defs.first().is_none_or(|def| def.is_kernel()) {
-            for entry in self.entries(qualifier, name, false) {
-                defs.push(entry.def()?.clone());
+            for entry in self.entries(qualifier, &name.text, Namespace::Values) {
+                defs.push(self.checker.def(&entry)?.clone());
             }
         }
         Some(defs)
@@ -195,7 +127,7 @@ impl Body<'_> {
 
     /// The innermost binding of a path that is one name, unless that is an item.
     pub(super) fn binding(&self, path: &ast::Path) -> Option<Binding> {
-        let binding = self.scope.value(&last_name(path).text).filter(|_| path.segments.len() == 1)?;
+        let binding = self.bindings(path.last().span).next()?;
         (!matches!(binding.meaning, Meaning::Item(_))).then(|| binding.clone())
     }
 
@@ -205,7 +137,7 @@ impl Body<'_> {
             return None;
         }
         let qualifier = self.qualifier(path);
-        let mut defs = self.value_defs(&qualifier, &last_name(path).text)?;
+        let mut defs = self.value_defs(&qualifier, path.last())?;
         let is_function =
             defs.first()?.is_function() || defs[0].is_kernel() && defs.iter().any(|def| def.is_function());
         defs.retain(|def| def.is_function());
@@ -213,20 +145,20 @@ impl Body<'_> {
     }
 
     pub(super) fn path(&mut self, path: &ast::Path, hint: &Type) -> Expr {
-        let name = last_name(path);
+        let name = path.last();
         if let Some(binding) = self.binding(path) {
             self.reject_generics(path);
             return self.use_binding(name, &binding);
         }
         let qualifier = self.qualifier(path);
-        let Some(defs) = self.value_defs(&qualifier, &name.text) else { return Expr::error(path.span) };
+        let Some(defs) = self.value_defs(&qualifier, name) else { return Expr::error(path.span) };
         let mut kernels: Vec<_> = defs.iter().filter(|def| def.is_kernel()).cloned().collect();
-        if self.scope.value(&name.text).is_some() {
+        if self.bindings(name.span).next().is_some() {
             kernels.truncate(1);
         }
         let wants_function = matches!(hint, Type::Function(_)) && defs.iter().any(|def| def.is_function());
         match (defs.first(), qualifier) {
-            (Some(def), _) if name_kind(def) == NameKind::Constant => {
+            (Some(def), _) if NameKind::of(def) == NameKind::Constant => {
                 self.reject_generics(path);
                 let value = self.constant_item(def, path.span);
                 self.note(name.span, Some(def.span()), NameKind::Constant, Some(&value));
@@ -235,14 +167,16 @@ impl Body<'_> {
             (Some(_), _) if !kernels.is_empty() && !wants_function => self.kernel_path(&kernels, path),
             (Some(_), _) => self.function_value(path, hint),
             (None, Qualifier::Type(ty)) => self.associated(&ty, name, path.span),
-            (None, Qualifier::None) if INDEX_NAMES.contains(&&*name.text) => self.thread_index(name),
+            (None, Qualifier::None) if let Some(index) = ThreadIndex::named(&name.text) => {
+                self.thread_index(index, name)
+            }
             (None, qualifier) => self.unknown_name(&qualifier, name, "value"),
         }
     }
 
     fn reject_generics(&mut self, path: &ast::Path) {
         if !path.generics.is_empty() {
-            self.error(Code::Arguments, path.span, format!("`{}` takes no generic arguments", last_name(path).text));
+            self.error(Code::Arguments, path.span, format!("`{}` takes no generic arguments", path.last().text));
         }
     }
 
@@ -268,14 +202,14 @@ impl Body<'_> {
 
     /// What a call of `path` calls. `home` is the module of a method's receiver.
     pub(super) fn callee(&mut self, path: &ast::Path, home: Option<FileId>) -> Option<Callee> {
-        let name = last_name(path);
+        let name = path.last();
         let holds_function = |binding: &&Binding| match &binding.meaning {
             Meaning::Local(local) => matches!(self.locals[local.0].ty, Type::Function(_)),
             Meaning::Const(value) => matches!(value.ty, Type::Function(_)),
             Meaning::Item(def) => def.is_function(),
             Meaning::Absent | Meaning::Unreachable => false,
         };
-        let held = self.scope.bindings(&name.text).find(holds_function).filter(|_| path.segments.len() == 1);
+        let held = self.bindings(name.span).find(holds_function);
         if let Some(binding) = held.filter(|binding| !matches!(binding.meaning, Meaning::Item(_))).cloned() {
             return Some(Callee::Value(self.use_binding(name, &binding)));
         }
@@ -283,19 +217,19 @@ impl Body<'_> {
         if matches!(qualifier, Qualifier::Intrinsic) {
             return Some(Callee::Intrinsic);
         }
-        let Some(set) = self.overload_set(&qualifier, &name.text, home) else {
+        let Some(set) = self.overload_set(&qualifier, name, home) else {
             return Some(Callee::Value(Expr::error(path.span)));
         };
         let defs = &set.defs;
-        let builtin = path.segments.len() == 1 && BUILTINS.iter().any(|builtin| builtin.name == &*name.text);
+        let builtin = BuiltinFunction::named(&name.text).filter(|_| path.segments.len() == 1);
         match &set.other {
-            Some(def) if name_kind(def) == NameKind::Constant => {
+            Some(def) if NameKind::of(def) == NameKind::Constant => {
                 let value = self.path(path, &Type::Unknown);
-                if matches!(value.ty, Type::Function(_)) || defs.is_empty() && !builtin {
+                if matches!(value.ty, Type::Function(_)) || defs.is_empty() && builtin.is_none() {
                     return Some(Callee::Value(value));
                 }
             }
-            Some(def) if defs.is_empty() && !builtin => {
+            Some(def) if defs.is_empty() && builtin.is_none() => {
                 let error = Diagnostic::new(Code::Misplaced, path.span, format!("`{}` is a kernel", name.text))
                     .label(def.span(), "declared here")
                     .help("only the host launches a kernel; put the code that both need in a `fn`");
@@ -303,72 +237,10 @@ impl Body<'_> {
             }
             _ => {}
         }
-        if builtin || !defs.is_empty() {
+        if builtin.is_some() || !defs.is_empty() {
             return Some(Callee::Functions { set, builtin });
         }
         self.binding(path).map(|binding| Callee::Value(self.use_binding(name, &binding)))
-    }
-
-    /// Reports a name that means nothing, with what it may have been meant to be.
-    pub(super) fn unknown_name(&mut self, qualifier: &Qualifier, name: &ast::Name, what: &str) -> Expr {
-        self.unknown_among(qualifier, name, what, None)
-    }
-
-    pub(super) fn unknown_among(
-        &mut self,
-        qualifier: &Qualifier,
-        name: &ast::Name,
-        what: &str,
-        home: Option<FileId>,
-    ) -> Expr {
-        if let Qualifier::Module(module) = qualifier {
-            return self.fail(self.checker.not_exported(*module, name));
-        }
-        let text = &*name.text;
-        // A method's name cannot take a module's before it.
-        let imported = if home.is_none() { self.in_imported_module(text) } else { None };
-        let own = self.checker.scope(self.module).values.keys().map(|name| &**name);
-        let exported =
-            [Modules::PRELUDE].into_iter().chain(home).flat_map(|module| self.checker.exported_names(module));
-        let builtins = BUILTINS.iter().map(|builtin| builtin.name).chain(INDEX_NAMES);
-        let known: Vec<&str> = self.scope.value_names().chain(own).chain(exported).chain(builtins).collect();
-        let foreign = FOREIGN_NAMES.iter().find(|(foreign, _)| *foreign == text).map(|(_, kern)| *kern);
-        let single_precision = text.strip_suffix('f').filter(|stem| what == "function" && known.contains(stem));
-        let error = Diagnostic::new(Code::UnknownName, name.span, format!("no {what} is named `{text}`"));
-        let near = nearest(text, known.iter().copied());
-        let error = match foreign.or(single_precision) {
-            Some(kern) => Diagnostic::new(Code::ForeignSyntax, name.span, format!("Kern has no `{text}`")).fix(
-                format!("write `{kern}`"),
-                name.span,
-                kern,
-            ),
-            None if let Some(path) = imported => error.fix(format!("did you mean `{path}`?"), name.span, path),
-            None if let Some(help) = advice(text, what) => error.help(help),
-            None if self.checker.scope(self.module).modules.contains_key(text) => {
-                error.help(format!("`{text}` is a module, whose items are named with `::`, as in `{text}::name`"))
-            }
-            None if self.names_type(text) && what == "function" => {
-                error.help(format!("convert with `value as {text}`"))
-            }
-            None if self.names_type(text) => error.help(format!("`{text}` is a type")),
-            None if BUILTINS.iter().any(|builtin| builtin.name == text) => error.help(format!("call it: `{text}(..)`")),
-            None => suggest(error, name, near),
-        };
-        // The variable that was meant would otherwise be reported as unused.
-        let meant = near.and_then(|near| self.scope.value(near)).map(|binding| binding.span);
-        meant.into_iter().for_each(|span| self.mark_touched(span));
-        self.fail(error)
-    }
-
-    /// Such as `linalg::det`, if a module that this one imports exports the name.
-    fn in_imported_module(&mut self, name: &str) -> Option<String> {
-        let exports = |file: &FileId| self.checker.exports(*file, name, false).next().is_some();
-        let modules = self.checker.scope(self.module).modules.iter();
-        let (module, (_, import)) =
-            modules.filter(|(_, (file, _))| file.iter().any(exports)).min_by_key(|(_, (_, import))| *import)?;
-        let (path, import) = (format!("{module}::{name}"), *import);
-        self.mark_used(import);
-        Some(path)
     }
 
     /// `T::MAX` and its kin.
@@ -422,28 +294,25 @@ impl Body<'_> {
         }
     }
 
-    fn thread_index(&mut self, name: &ast::Name) -> Expr {
+    fn thread_index(&mut self, index: ThreadIndex, name: &ast::Name) -> Expr {
         let span = name.span;
         let block = match self.needs_block(&format!("`{}`", name.text), span) {
             Ok(block) => block,
             Err(error) => return error,
         };
         let axis = |axis: u32| {
-            let builtin = match &*name.text {
-                "thread_idx" => Builtin::Input(Input::ThreadIdx(axis)),
-                "block_idx" => Builtin::Input(Input::BlockIdx(axis)),
-                "grid_dim" => Builtin::GridDim(axis as usize),
-                _ => {
+            let builtin = match index {
+                ThreadIndex::ThreadIdx => Builtin::Input(Input::ThreadIdx(axis)),
+                ThreadIndex::BlockIdx => Builtin::Input(Input::BlockIdx(axis)),
+                ThreadIndex::GridDim => Builtin::GridDim(axis as usize),
+                ThreadIndex::BlockDim => {
                     let extent = block.map_or(Value::Unknown, |block| i64::from(block[axis as usize]).into());
                     return (axis as usize, Expr::known(extent, Type::I64, span));
                 }
             };
             (axis as usize, Expr::builtin(builtin, Vec::new(), Type::I64, span))
         };
-        let built_in = |text: &str| ast::Name { text: text.into(), span: Span::default() };
-        let fields = ["x", "y", "z"].map(|field| Field { name: built_in(field), ty: Type::I64, spelling: None });
-        let ty = Type::Struct(Arc::new(Struct::new(built_in("Dim3"), None, Vec::new(), fields.into())));
-        let index = Expr::new(ExprKind::Items((0..3).map(axis).collect()), ty, span);
+        let index = Expr::new(ExprKind::Items((0..3).map(axis).collect()), Type::dim3(), span);
         self.note(span, None, NameKind::Constant, Some(&index));
         index
     }

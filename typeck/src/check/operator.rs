@@ -6,7 +6,7 @@ use kern_grammar::ast::{self, BinaryOp as Op};
 use kern_ir::{BinaryOp, Scalar, UnaryOp};
 
 use super::Body;
-use super::convert::describe;
+use super::wording::describe;
 use crate::tree::{Expr, ExprKind, Operation, Operator};
 use crate::types::Type;
 use crate::value::Value;
@@ -138,7 +138,7 @@ impl Body<'_> {
         let mut left = self.expect(left, &Type::BOOL);
         if let Some(value) = self.try_constant(&left).and_then(|value| value.as_bool()) {
             if value == (op == Op::Or) {
-                self.skip(right.span);
+                self.skip_untaken(right.span);
                 return decisive;
             }
             left = Expr::bool(Some(value), left.span);
@@ -170,7 +170,7 @@ impl Body<'_> {
             Diagnostic::new(Code::Operator, span, format!("`{symbol}` does not apply to {}", describe(&operand.ty)));
         self.fail(match &operand.ty {
             Type::Memory(_) => error.help("index the array to get at its elements"),
-            Type::Struct(record) if record.def.is_none() && record.fields.is_empty() => error
+            Type::Struct(record) if operand.ty.is_stand_in() => error
                 .label(record.name.span, "this can be any type, so it can only be copied")
                 .help("give it a bound, such as `Num`"),
             Type::Array(..) if matches!(symbol, "<" | "<=" | ">" | ">=") => error.help("compare the items one by one"),

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use kern_frontend::{Code, Diagnostic, Modules, nearest};
 use kern_grammar::{Span, ast};
 
-use super::convert::describe;
-use super::header::{GenericKind, ParamPattern, Signature};
+use super::header::{ParamPattern, Signature};
 use super::infer::{Inference, Solution};
-use super::items::suggest;
-use super::message::{count, quoted};
 use super::place::with_dims;
+use super::wording::describe;
+use super::wording::{count, quoted};
 use super::{Body, Def};
 use crate::types::{Argument, Bound, Len, Rank, Type};
 use crate::value::Value;
+use kern_frontend::names::suggest;
 
 /// One argument, as far as the choice depends on it.
 #[derive(Clone)]
@@ -105,17 +105,13 @@ fn positions(signature: &Signature, offers: &[Offer]) -> Result<Vec<usize>, Misf
     missing.map_or(Ok(positions), |at| Err(Misfit::Missing(at)))
 }
 
-fn bound_of(signature: &Signature, generic: usize) -> Bound {
-    if let GenericKind::Type(bound, _) = signature.generics[generic] { bound } else { Bound::ANY }
-}
-
 /// Whether an argument is the kind of thing that its parameter takes: a number, an array, a group, and so on.
 fn same_shape(signature: &Signature, pattern: &Type, ty: &Type) -> bool {
     let is_scalar = |ty: &Type| matches!(ty, Type::Scalar(_) | Type::Int | Type::Float);
     match (pattern, ty) {
         (Type::Unknown, _) | (_, Type::Unknown | Type::Never) => true,
         (Type::Param(at), _) => {
-            bound_of(signature, *at).admits(ty) || is_scalar(ty) && bound_of(signature, *at) != Bound::GROUP
+            signature.bound_of(*at).admits(ty) || is_scalar(ty) && signature.bound_of(*at) != Bound::GROUP
         }
         (Type::Array(pattern, _), Type::Array(item, _)) => same_shape(signature, pattern, item),
         (Type::Memory(pattern), Type::Memory(memory)) => pattern.dims.len() == memory.dims.len(),
@@ -150,9 +146,9 @@ impl Cover<'_> {
     fn ty(&mut self, wide: &Type, narrow: &Type) -> bool {
         match (wide, narrow) {
             (Type::Param(at), _) => {
-                let bound = bound_of(self.wide, *at);
+                let bound = self.wide.bound_of(*at);
                 let admitted = if let Type::Param(own) = narrow {
-                    bound.includes(bound_of(self.narrow, *own))
+                    bound.includes(self.narrow.bound_of(*own))
                 } else {
                     bound.admits(narrow)
                 };
@@ -204,7 +200,7 @@ pub fn best(fits: &[Fit]) -> Vec<usize> {
         rest = if narrowest.is_empty() { rest } else { narrowest };
     }
     // In a body, a function hides an earlier one that it ties with, as a `let` would.
-    let is_nested = |def: &Def| def.block.is_some() && def.is_function();
+    let is_nested = |def: &Def| def.is_nested() && def.is_function();
     if rest.iter().all(|at| is_nested(&fits[*at].signature.def)) {
         rest.truncate(1);
     }
@@ -278,8 +274,10 @@ impl Body<'_> {
         let callee = def.name();
         let named = |at: usize| offers[at].name.clone().unwrap_or(ast::Name { text: "_".into(), span });
         let arguments = |span, message: String| Diagnostic::new(Code::Arguments, span, message);
+        let is_group =
+            |ty: &Type| ty.is_group() || matches!(ty, Type::Param(at) if signature.bound_of(*at) == Bound::GROUP);
         let wants_group =
-            self.checker.is_standard(def.module) && params.first().is_some_and(|first| &*first.name.text == "g");
+            self.checker.is_standard(def.module) && params.first().is_some_and(|first| is_group(&first.ty));
         let lacks_group =
             wants_group && !matches!(offers.first(), Some(Offer { supply: Supply::Value(ty), .. }) if ty.is_group());
         let error = match misfit {

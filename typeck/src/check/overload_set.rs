@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use kern_grammar::{FileId, Span};
+use kern_frontend::names::Namespace;
+use kern_grammar::{FileId, Span, ast};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::header::Signature;
@@ -85,23 +86,26 @@ impl Body<'_> {
     pub(super) fn overload_set(
         &mut self,
         qualifier: &Qualifier,
-        name: &Arc<str>,
+        name: &ast::Name,
         home: Option<FileId>,
     ) -> Option<Arc<OverloadSet>> {
-        let is_nested = self.scope.bindings(name).any(|binding| matches!(binding.meaning, Meaning::Item(_)));
+        let is_nested = self.bindings(name.span).any(|binding| matches!(binding.meaning, Meaning::Item(_)));
         let lookup = match *qualifier {
             Qualifier::None if !is_nested => Some((self.module, false)),
             Qualifier::Module(module) => Some((module, true)),
             _ => None,
         };
-        let lookup = lookup.map(|(module, is_qualified)| Lookup { name: name.clone(), module, is_qualified, home });
+        let lookup =
+            lookup.map(|(module, is_qualified)| Lookup { name: name.text.clone(), module, is_qualified, home });
         if let Some(known) = lookup.as_ref().and_then(|lookup| self.checker.overload_sets.get(lookup)) {
             return Some(known.clone());
         }
         let mut defs = self.value_defs(qualifier, name)?;
         let in_scope: FxHashSet<_> = defs.iter().cloned().collect();
-        let at_home = home.into_iter().flat_map(|home| self.checker.exports(home, name, false));
-        defs.extend(at_home.filter_map(|entry| entry.def()).filter(|def| !in_scope.contains(*def)).cloned());
+        let at_home = home.into_iter().flat_map(|home| self.checker.names.exports(home, &name.text, Namespace::Values));
+        defs.extend(
+            at_home.filter_map(|entry| self.checker.def(entry)).filter(|def| !in_scope.contains(*def)).cloned(),
+        );
         let other = defs.iter().find(|def| !def.is_function()).cloned();
         defs.retain(|def| def.is_function());
         let set = Arc::new(OverloadSet { defs, other, candidates: OnceLock::new() });

@@ -5,30 +5,19 @@ use std::sync::Arc;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{FileId, Span, ast};
 
-use super::convert::describe;
-use super::message::count;
 use super::scope::Meaning;
+use super::wording::count;
+use super::wording::describe;
 use super::{Body, Mode};
-use crate::NameKind;
 use crate::tree::{Builtin, Expr, ExprKind, Operator};
 use crate::types::{Len, Memory, Type, VectorSpelling};
 use crate::value::Value;
-
-pub fn field_names(ty: &Type) -> Vec<String> {
-    match ty {
-        Type::Struct(record) => record.fields.iter().map(|field| field.name.text.to_string()).collect(),
-        Type::Tuple(items) => (0..items.len()).map(|at| at.to_string()).collect(),
-        Type::Array(_, len) => {
-            ["x", "y", "z", "w"].into_iter().take(len.known().unwrap_or(4) as usize).map(String::from).collect()
-        }
-        _ => Vec::new(),
-    }
-}
+use kern_frontend::names::NameKind;
 
 fn field_position(ty: &Type, name: &ast::Name) -> Option<usize> {
     match ty {
         Type::Struct(record) => record.fields.iter().position(|field| field.name.text == name.text),
-        _ => field_names(ty).iter().position(|field| *field == *name.text),
+        _ => ty.field_names().iter().position(|field| *field == *name.text),
     }
 }
 
@@ -65,24 +54,14 @@ impl Body<'_> {
     pub(super) fn home_of(&self, ty: &Type) -> Option<FileId> {
         match ty {
             Type::Struct(record) => record.def.as_ref().map(|def| def.module),
-            Type::Block | Type::Warp(_) => self.checker.coop(),
+            Type::Block | Type::Warp(_) => self.checker.modules.standard("coop"),
             _ => None,
-        }
-    }
-
-    pub(super) fn note_members(&mut self, ty: &Type, name: Span) {
-        if self.wants_index(name) {
-            let types = ty.fields();
-            let item = if let Type::Array(item, _) = ty { item } else { &Type::Unknown };
-            let typed = |(at, name)| (name, types.get(at).copied().unwrap_or(item).to_string());
-            let members = (name, field_names(ty).into_iter().enumerate().map(typed).collect(), self.home_of(ty));
-            self.checker.index.members.push(members);
         }
     }
 
     pub(super) fn field(&mut self, base: &ast::Expr, name: &ast::Name, span: Span) -> Expr {
         let base = self.place(base, &Type::Unknown);
-        self.note_members(&base.ty, name.span);
+        self.note_receiver(&base.ty, name.span);
         self.field_of(base, name, span)
     }
 
@@ -238,11 +217,8 @@ impl Body<'_> {
             return false;
         }
         let Some(root) = place.root() else {
-            let named = place
-                .bases()
-                .last()
-                .and_then(|base| self.scope.value(self.text(base.span)))
-                .map(|binding| binding.span);
+            let named =
+                place.bases().last().and_then(|base| self.bindings(base.span).next()).map(|binding| binding.span);
             let error = Diagnostic::new(Code::Immutable, place.span, format!("this cannot be {verb}"));
             let error = error.here(if place.constant {
                 "this is a constant"
@@ -324,11 +300,10 @@ impl Body<'_> {
     ) -> Expr {
         // The right side runs first, and a running factory runs what it checks.
         let early = self.is_running_factory().then(|| self.expr(value, &self.place_type(target)));
-        let (syntax, first_finding) = (target, self.findings.len());
+        let (syntax, first_finding) = (target, self.findings.list.len());
         let target = self.place(syntax, &Type::Unknown);
         // In Python, assigning a name declares it.
-        if let ([unknown], Some(name), None) =
-            (&mut self.findings[first_finding..], super::names::bare_name(syntax), op)
+        if let ([unknown], Some(name), None) = (&mut self.findings.list[first_finding..], syntax.bare_name(), op)
             && unknown.diagnostic.code == Code::UnknownName
         {
             unknown.diagnostic.help.push(format!("a new variable is declared with `let {} = ..;`", name.text));
@@ -341,7 +316,7 @@ impl Body<'_> {
         if !self.require_writable(&target, "assigned") {
             return Expr { ty: Type::unit(), ..Expr::error(span) };
         }
-        target.constant &= self.mode != Mode::Function;
+        target.constant &= self.factory.mode != Mode::Function;
         let (update, operands) = match op {
             None => (None, vec![self.coerce(value, &target.ty)]),
             Some(op) => {

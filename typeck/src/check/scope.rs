@@ -1,7 +1,8 @@
-//! The names that a body declares.
+//! What the locals of a body stand for in this instance.
 
 use std::sync::Arc;
 
+use kern_frontend::names::{NameKind, Namespace};
 use kern_grammar::{Span, ast};
 use rustc_hash::FxHashMap;
 
@@ -9,14 +10,12 @@ use super::{Body, Def, Mode};
 use crate::tree::{Expr, ExprKind, LocalId};
 use crate::types::{Argument, Type, VectorSpelling};
 use crate::value::{Shared, Value};
-use crate::{NameKind, NameUse};
 
+/// Each local is known by the span of its declaration, to which name resolution has tied its uses.
 #[derive(Clone, Default)]
 pub struct Scope {
-    /// The bindings of each name, the innermost last.
-    values: FxHashMap<Arc<str>, Vec<Binding>>,
-    order: Vec<Arc<str>>,
-    types: Vec<(ast::Name, TypeBinding)>,
+    values: FxHashMap<Span, Binding>,
+    pub types: FxHashMap<Span, (ast::Name, TypeBinding)>,
     /// What the body that this was copied from knew of itself.
     pub tentative: bool,
     pub allows_unused: bool,
@@ -69,91 +68,44 @@ pub struct OpenClosure {
     pub captures: Vec<LocalId>,
 }
 
-/// How far a scope had grown.
-#[derive(Clone, Copy)]
-pub struct Mark(usize, usize);
-
 impl Binding {
     pub fn new(span: Span, role: NameKind, meaning: Meaning) -> Binding {
         Binding { span, role, meaning, param: None, given: None }
     }
 }
 
-impl Scope {
-    /// The bindings of a name, the innermost first.
-    pub fn bindings(&self, name: &str) -> impl Iterator<Item = &Binding> {
-        self.values.get(name).into_iter().flatten().rev()
-    }
-
-    pub fn value(&self, name: &str) -> Option<&Binding> {
-        self.bindings(name).next()
-    }
-
-    pub fn type_named(&self, name: &str) -> Option<&(ast::Name, TypeBinding)> {
-        self.types.iter().rev().find(|(known, _)| &*known.text == name)
-    }
-
-    pub fn value_names(&self) -> impl Iterator<Item = &str> {
-        self.order.iter().map(|name| &**name)
-    }
-
-    pub fn type_names(&self) -> impl Iterator<Item = &str> {
-        self.types.iter().map(|(name, _)| &*name.text)
-    }
-
-    pub fn bind(&mut self, name: &ast::Name, binding: Binding) {
-        self.values.entry(name.text.clone()).or_default().push(binding);
-        self.order.push(name.text.clone());
-    }
-
-    pub fn bind_type(&mut self, name: &ast::Name, binding: TypeBinding) {
-        self.types.push((name.clone(), binding));
-    }
-
-    /// One spelling for a type that is `first` in earlier instances and `own` in this one.
-    fn generalised(&self, first: &str, own: &str) -> String {
-        let generics = || {
-            self.types.iter().filter_map(|(name, binding)| match binding {
-                TypeBinding::Generic(ty) => Some((&*name.text, ty)),
-                TypeBinding::Item(_) => None,
-            })
-        };
-        let common = |first: &str, own: &str| {
-            let is_settled = first == own || generics().any(|(name, _)| name == first);
-            let generic = || generics().find(|(_, ty)| ty.to_string() == own).map(|(name, _)| name.to_owned());
-            is_settled.then(|| first.to_owned()).or_else(generic)
-        };
-        let parts = |text| str::split_inclusive(text, |c: char| !c.is_alphanumeric() && c != '_');
-        let part = |(first, own): (&str, &str)| {
-            let word = |part| super::lints::words(part).next().unwrap_or("");
-            common(word(first), word(own)).unwrap_or("_".into()) + &first[word(first).len()..]
-        };
-        let is_alike = parts(first).count() == parts(own).count();
-        let by_parts = || if is_alike { parts(first).zip(parts(own)).map(part).collect() } else { "_".to_owned() };
-        common(first, own).unwrap_or_else(by_parts)
-    }
-
-    pub fn mark(&self) -> Mark {
-        Mark(self.order.len(), self.types.len())
-    }
-
-    /// Forgets all that was bound since `mark`.
-    pub fn reset(&mut self, mark: Mark) {
-        for name in self.order.drain(mark.0..) {
-            self.values.get_mut(&name).map(Vec::pop);
-        }
-        self.types.truncate(mark.1);
-    }
-}
-
 impl Body<'_> {
+    /// What the name at `span` may mean, the innermost first. In a signature, later parameters have no meaning yet.
+    pub(super) fn bindings(&self, span: Span) -> impl Iterator<Item = &Binding> {
+        let locals = self.checker.names.locals(span, Namespace::Values);
+        locals.filter_map(|local| self.scope.values.get(&local.name.span))
+    }
+
+    /// The generic or nested type that the name at `span` means.
+    pub(super) fn type_binding(&self, span: Span) -> Option<&(ast::Name, TypeBinding)> {
+        self.checker.names.locals(span, Namespace::Types).find_map(|local| self.scope.types.get(&local.name.span))
+    }
+
+    pub(super) fn is_bound(&self, declaration: Span) -> bool {
+        self.scope.values.contains_key(&declaration)
+    }
+
+    /// The places within `span` that name this local, its declaration too.
+    pub(super) fn mentions(&self, local: &ast::Name, span: Span) -> impl Iterator<Item = Span> + use<'_> {
+        self.checker.names.uses(local.span, span).map(|reference| reference.name.span)
+    }
+
+    pub(super) fn bind_type(&mut self, name: &ast::Name, binding: TypeBinding) {
+        self.scope.types.insert(name.span, (name.clone(), binding));
+    }
+
     /// A local that no name leads to yet.
     pub(super) fn new_local(&mut self, name: &ast::Name, ty: Type, role: NameKind) -> LocalId {
         let local = LocalId(self.locals.len());
         let (name, spelling, mut_position) = (name.clone(), None, None);
         self.locals.push(Local { name, ty, mutable: false, role, spelling, is_rounded_literal: false, mut_position });
-        if self.mode != Mode::Function {
-            self.frame.set(local, Value::Unknown);
+        if self.factory.mode != Mode::Function {
+            self.factory.frame.set(local, Value::Unknown);
         }
         local
     }
@@ -175,7 +127,7 @@ impl Body<'_> {
 
     pub(super) fn bind(&mut self, name: &ast::Name, binding: Binding) {
         self.note_binding(name.span, &binding);
-        self.scope.bind(name, binding);
+        self.scope.values.insert(name.span, binding);
     }
 
     pub(super) fn declare_generic(&mut self, generic: &ast::Generic, argument: &Argument) {
@@ -190,7 +142,7 @@ impl Body<'_> {
             }
             (Argument::Type(ty), _) => {
                 self.note(generic.name.span, Some(generic.name.span), NameKind::TypeParameter, None);
-                self.scope.bind_type(&generic.name, TypeBinding::Generic(ty.clone()));
+                self.bind_type(&generic.name, TypeBinding::Generic(ty.clone()));
             }
             _ => {}
         }
@@ -207,58 +159,31 @@ impl Body<'_> {
                 closure.captures.push(local);
             }
         }
-        let constant = self.mode != Mode::Function;
+        let constant = self.factory.mode != Mode::Function;
         Expr { kind: ExprKind::Local(local), ty, span, constant }
     }
 
-    /// The scope as an item that is declared here sees it: a factory's locals have their present values.
-    pub(super) fn snapshot(&self) -> Scope {
-        let mut scope = Scope { tentative: self.tentative, allows_unused: self.allows_unused, ..self.scope.clone() };
-        for binding in scope.values.values_mut().flatten() {
-            binding.param = None;
-            if let Meaning::Local(local) = binding.meaning {
-                let ty = self.locals[local.0].ty.clone();
-                let value = if ty.is_group() { Some(Value::unit()) } else { self.frame.get(local).cloned() };
-                let constant = |value| Meaning::Const(Arc::new(Expr::known(value, ty, binding.span)));
-                binding.meaning = value.map_or(Meaning::Unreachable, constant);
+    /// The scope as the item or closure at `span` sees it: a factory's locals have their present values.
+    pub(super) fn snapshot(&self, span: Span) -> Scope {
+        let mut scope = Scope { tentative: self.tentative, allows_unused: self.allows_unused, ..Scope::default() };
+        for name in self.checker.names.within(span).iter().map(|reference| reference.name.span) {
+            // Its own locals have stale bindings here, if it has been checked before.
+            for binding in self.bindings(name).filter(|binding| !span.contains(binding.span)) {
+                scope.values.entry(binding.span).or_insert_with(|| self.captured(binding));
             }
+            scope.types.extend(self.type_binding(name).map(|binding| (binding.0.span, binding.clone())));
         }
         scope
     }
 
-    pub(super) fn wants_index(&self, span: Span) -> bool {
-        self.checker.options.index && self.indexes && span.start < span.end && !self.checker.is_standard(span.file)
-    }
-
-    /// Records a name for the editor, with the expression that it stands for.
-    pub(super) fn note(&mut self, span: Span, definition: Option<Span>, kind: NameKind, expr: Option<&Expr>) {
-        if !self.wants_index(span) {
-            return;
+    fn captured(&self, binding: &Binding) -> Binding {
+        let mut binding = Binding { param: None, ..binding.clone() };
+        if let Meaning::Local(local) = binding.meaning {
+            let ty = self.locals[local.0].ty.clone();
+            let value = if ty.is_group() { Some(Value::unit()) } else { self.factory.frame.get(local).cloned() };
+            let constant = |value| Meaning::Const(Arc::new(Expr::known(value, ty, binding.span)));
+            binding.meaning = value.map_or(Meaning::Unreachable, constant);
         }
-        let value = expr.and_then(Expr::value).filter(|value| !value.is_unknown()).map(Value::to_string);
-        let ty = expr.map(|expr| expr.ty.to_string());
-        let Some(first) =
-            self.checker.note_name(NameUse { span, definition, kind, ty: ty.clone(), value: value.clone() })
-        else {
-            return;
-        };
-        // This is another instance of a generic body, and only what both have in common is true of the text.
-        first.value = first.value.take().filter(|first| Some(first) == value.as_ref());
-        if let (Some(first), Some(ty)) = (&mut first.ty, ty)
-            && *first != ty
-        {
-            *first = self.scope.generalised(first, &ty);
-        }
-    }
-
-    pub(super) fn note_binding(&mut self, span: Span, binding: &Binding) {
-        if self.wants_index(span) {
-            let expr = match &binding.meaning {
-                Meaning::Local(local) => Some(Expr::known(Value::Unknown, self.locals[local.0].ty.clone(), span)),
-                Meaning::Const(expr) => Some(Expr::clone(expr)),
-                _ => None,
-            };
-            self.note(span, Some(binding.span), binding.role, expr.as_ref());
-        }
+        binding
     }
 }

@@ -5,19 +5,18 @@ use std::sync::Arc;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
-use super::convert::describe;
-use super::items::name_kind;
 use super::scope::{Binding, Meaning, TypeBinding};
 use super::type_expr::vector_spelling;
+use super::wording::describe;
 use super::{Body, Def, Mode};
-use crate::NameKind;
 use crate::tree::{Builtin, Expr, ExprKind, Pattern, Scratch};
 use crate::types::{Len, Memory, Type};
 use crate::value::Shared;
+use kern_frontend::names::NameKind;
 
 impl Body<'_> {
     pub(super) fn block(&mut self, block: &ast::Block, hint: &Type) -> Expr {
-        let (mark, mut exprs) = (self.scope.mark(), Vec::new());
+        let mut exprs = Vec::new();
         // What the block's type is if it has no tail, and the statement that nothing gets past.
         let (mut end, mut exit) = (Type::unit(), None);
         for stmt in &block.stmts {
@@ -31,8 +30,7 @@ impl Body<'_> {
                 end = Type::Unknown;
             }
             exprs.push(self.run_in_factory(expr));
-            if self.flow.is_some() {
-                self.scope.reset(mark);
+            if self.factory.flow.is_some() {
                 return Expr { ty: Type::Never, ..Expr::error(block.span) };
             }
         }
@@ -44,7 +42,6 @@ impl Body<'_> {
             }
             None => Expr { ty: end, ..Expr::unit(Span { start: block.span.end.saturating_sub(1), ..block.span }) },
         };
-        self.scope.reset(mark);
         if self.is_running_factory() || exprs.is_empty() && tail.value().is_some() {
             return tail;
         }
@@ -73,6 +70,7 @@ impl Body<'_> {
                 block.stmts.last()
             {
                 self.findings
+                    .list
                     .retain(|it| (it.diagnostic.code, it.diagnostic.primary.span) != (Code::NoEffect, expr.span));
                 error =
                     error.fix("remove the last `;` to give that value", Span { start: expr.span.end, ..last.span }, "");
@@ -250,10 +248,10 @@ impl Body<'_> {
                 let def = Shared::new(Def {
                     item: item.clone(),
                     module: self.module,
-                    environment: self.snapshot(),
+                    environment: self.snapshot(item.span),
                     block: Some(block),
                 });
-                if def.is_kernel() && self.mode == Mode::Function {
+                if def.is_kernel() && self.factory.mode == Mode::Function {
                     let error = Diagnostic::new(
                         Code::RunTimeCapture,
                         name.span,
@@ -267,8 +265,8 @@ impl Body<'_> {
                     let findings = self.checker.define(&def);
                     findings.into_iter().for_each(|finding| self.report(finding));
                 }
-                match name_kind(&def) {
-                    NameKind::Type => self.scope.bind_type(name, TypeBinding::Item(def)),
+                match NameKind::of(&def) {
+                    NameKind::Type => self.bind_type(name, TypeBinding::Item(def)),
                     role => self.bind(name, Binding::new(name.span, role, Meaning::Item(def))),
                 }
             }

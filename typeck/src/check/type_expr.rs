@@ -2,41 +2,19 @@
 
 use std::sync::Arc;
 
-use kern_frontend::{Code, Diagnostic, Modules, nearest};
+use kern_frontend::{Code, Diagnostic, nearest};
 use kern_grammar::{Span, ast};
 use kern_ir::Scalar;
 
 use super::header::GenericKind;
-use super::items::{Target, duplicate, suggest};
-use super::names::{Qualifier, last_name};
+use super::names::Qualifier;
 use super::scope::TypeBinding;
 use super::{Body, Def};
+use crate::limits;
 use crate::tree::Expr;
 use crate::types::{Argument, Bound, Field, FunctionType, Len, Memory, Struct, Type, VectorSpelling};
-use crate::value::{Shared, Value};
-use crate::{NameKind, limits};
-
-/// Type names from C, CUDA, Rust and NumPy, each with Kern's.
-const FOREIGN_TYPES: &[(&str, &str)] = &[
-    ("float", "f32"),
-    ("double", "f64"),
-    ("half", "f16"),
-    ("__half", "f16"),
-    ("bfloat16", "bf16"),
-    ("__nv_bfloat16", "bf16"),
-    ("int", "i32"),
-    ("long", "i64"),
-    ("short", "i16"),
-    ("char", "i8"),
-    ("uint", "u32"),
-    ("unsigned", "u32"),
-    ("size_t", "i64"),
-    ("usize", "i64"),
-    ("isize", "i64"),
-    ("float2", "vec2"),
-    ("float3", "vec3"),
-    ("float4", "vec4"),
-];
+use crate::value::Shared;
+use kern_frontend::names::{GroupName, NameKind, Namespace, Target, duplicate, suggest};
 
 /// A generic argument as it was written, before it meets its parameter.
 #[derive(Clone)]
@@ -45,17 +23,9 @@ pub enum Explicit {
     Const(Expr),
 }
 
-pub fn foreign_type(name: &str) -> Option<String> {
-    let sized = [("float", 'f'), ("uint", 'u'), ("int", 'i')].into_iter().find_map(|(prefix, letter)| {
-        let kern = format!("{letter}{}", name.strip_prefix(prefix)?.trim_end_matches("_t"));
-        Scalar::from_name(&kern).map(|_| kern)
-    });
-    sized.or_else(|| FOREIGN_TYPES.iter().find(|(foreign, _)| *foreign == name).map(|(_, kern)| kern.to_string()))
-}
-
 pub fn vector_spelling(ty: &ast::Type) -> VectorSpelling {
     match &ty.kind {
-        ast::TypeKind::Path(path) => matches!(&*last_name(path).text, "vec2" | "vec3" | "vec4").then_some(0),
+        ast::TypeKind::Path(path) => matches!(&*path.last().text, "vec2" | "vec3" | "vec4").then_some(0),
         ast::TypeKind::Array(item, _) => Some(vector_spelling(item)? + 1),
         ast::TypeKind::Memory(element, dims) => Some(vector_spelling(element)? + dims.len()),
         _ => None,
@@ -67,7 +37,7 @@ impl Body<'_> {
         let resolved = match &ty.kind {
             ast::TypeKind::Path(path) => {
                 let qualifier = self.qualifier(path);
-                self.named_type(qualifier, last_name(path), &path.generics, path.span)
+                self.named_type(qualifier, path.last(), &path.generics, path.span)
             }
             ast::TypeKind::Array(item, len) => Type::array(self.value_type(item), self.length(len)),
             ast::TypeKind::Tuple(items) => Type::Tuple(items.iter().map(|item| self.value_type(item)).collect()),
@@ -169,32 +139,35 @@ impl Body<'_> {
     }
 
     /// Whether a bare name is a type here.
-    pub(super) fn names_type(&self, name: &str) -> bool {
-        self.scope.type_named(name).is_some()
-            || Scalar::from_name(name).is_some()
-            || name == "str"
-            || !self.checker.visible(self.module, name, true).is_empty()
+    pub(super) fn names_type(&self, name: &ast::Name) -> bool {
+        self.type_binding(name.span).is_some()
+            || Scalar::from_name(&name.text).is_some()
+            || &*name.text == "str"
+            || self.checker.names.visible(self.module, &name.text, Namespace::Types).next().is_some()
     }
 
     /// The struct or alias that a name means; or else the type that it is, which takes no arguments.
     pub(super) fn type_item(&mut self, qualifier: Qualifier, name: &ast::Name) -> Result<Shared<Def>, Type> {
         let text = &*name.text;
         let bare = matches!(qualifier, Qualifier::None);
-        let target = match self.scope.type_named(text).filter(|_| bare).cloned() {
+        let (def, target) = match self.type_binding(name.span).cloned() {
             Some((declared, TypeBinding::Generic(ty))) => {
                 self.note(name.span, Some(declared.span), NameKind::TypeParameter, None);
                 return Err(ty);
             }
-            Some((_, TypeBinding::Item(def))) => Some(Target::Def(def)),
-            None => self.entries(&qualifier, text, true).into_iter().next().map(|entry| entry.target),
-        };
-        let built_in = match (target, Scalar::from_name(text)) {
-            (Some(Target::Def(def)), _) => {
-                self.note(name.span, Some(def.span()), NameKind::Type, None);
-                return Ok(def);
+            Some((_, TypeBinding::Item(def))) => (Some(def), None),
+            None => {
+                let entry = self.entries(&qualifier, text, Namespace::Types).into_iter().next();
+                (entry.as_ref().and_then(|entry| self.checker.def(entry)).cloned(), entry.map(|entry| entry.target))
             }
-            (Some(Target::Group("Block")), _) => Type::Block,
-            (Some(Target::Group("Warp")), _) => Type::Warp(Len::Unknown),
+        };
+        if let Some(def) = def {
+            self.note(name.span, Some(def.span()), NameKind::Type, None);
+            return Ok(def);
+        }
+        let built_in = match (target, Scalar::from_name(text)) {
+            (Some(Target::Group(GroupName::Block)), _) => Type::Block,
+            (Some(Target::Group(GroupName::Warp)), _) => Type::Warp(Len::Unknown),
             (Some(Target::Error), _) => Type::Unknown,
             (None, Some(scalar)) if bare => scalar.into(),
             (None, _) if bare && text == "str" => Type::Str,
@@ -204,28 +177,6 @@ impl Body<'_> {
         Err(built_in)
     }
 
-    fn unknown_type(&mut self, qualifier: &Qualifier, name: &ast::Name) -> Type {
-        let text = &*name.text;
-        let error = Diagnostic::new(Code::UnknownName, name.span, format!("no type is named `{text}`"));
-        let declared =
-            [self.module, Modules::PRELUDE].into_iter().flat_map(|file| self.checker.scope(file).types.keys());
-        let near = nearest(
-            text,
-            declared.map(|name| &**name).chain(self.scope.type_names()).chain(Scalar::ALL.map(Scalar::name)),
-        );
-        let error = match (qualifier, foreign_type(text)) {
-            _ if Bound::named(text).is_some() || text == "Group" => {
-                Diagnostic::new(Code::BadType, name.span, format!("`{text}` is a bound, not a type"))
-                    .help(format!("declare a generic parameter with it: `<T: {text}>`"))
-            }
-            (Qualifier::Module(module), _) => self.checker.not_exported(*module, name),
-            (_, Some(kern)) => Diagnostic::new(Code::ForeignSyntax, name.span, format!("Kern has no type `{text}`"))
-                .fix(format!("write `{kern}`"), name.span, kern),
-            _ => suggest(error, name, near),
-        };
-        self.fail(error).ty
-    }
-
     pub(super) fn named_type(
         &mut self,
         qualifier: Qualifier,
@@ -233,7 +184,7 @@ impl Body<'_> {
         generics: &[ast::GenericArg],
         span: Span,
     ) -> Type {
-        let is_generic = self.scope.type_named(&name.text).is_some();
+        let is_generic = self.type_binding(name.span).is_some();
         let item = self.type_item(qualifier, name);
         let explicit = self.explicit_generics(generics);
         match (item, explicit.as_slice()) {
@@ -259,7 +210,7 @@ impl Body<'_> {
     }
 
     pub(super) fn wrong_generic_count(&mut self, def: &Def, given: usize, span: Span) -> Expr {
-        let (name, wanted) = (def.name(), super::message::count(def.generics().len(), "generic argument"));
+        let (name, wanted) = (def.name(), super::wording::count(def.generics().len(), "generic argument"));
         self.fail(
             Diagnostic::new(Code::Arguments, span, format!("`{name}` takes {wanted}, not {given}"))
                 .label(def.span(), "declared here"),
@@ -293,12 +244,15 @@ impl Body<'_> {
 
     /// Whether a path among generic arguments is a value rather than a type.
     fn names_constant(&mut self, path: &ast::Path) -> bool {
-        let (name, qualifier) = (&last_name(path).text, self.qualifier(path));
+        let (name, qualifier) = (path.last(), self.qualifier(path));
         match qualifier {
             Qualifier::None if self.names_type(name) => false,
-            Qualifier::None if self.scope.value(name).is_some() => true,
+            Qualifier::None if self.bindings(name.span).next().is_some() => true,
             Qualifier::Type(_) => true,
-            _ => self.entries(&qualifier, name, true).is_empty() && !self.entries(&qualifier, name, false).is_empty(),
+            _ => {
+                self.entries(&qualifier, &name.text, Namespace::Types).is_empty()
+                    && !self.entries(&qualifier, &name.text, Namespace::Values).is_empty()
+            }
         }
     }
 
@@ -342,11 +296,6 @@ impl Body<'_> {
         fields
     }
 
-    pub(super) fn note_field(&mut self, span: Span, field: &Field) {
-        let definition = Some(field.name.span).filter(|&declared| declared != Span::default());
-        self.note(span, definition, NameKind::Field, Some(&Expr::known(Value::Unknown, field.ty.clone(), span)));
-    }
-
     pub(super) fn generic_kind(&mut self, generic: &ast::Generic) -> GenericKind {
         let members = match &generic.kind {
             ast::GenericKind::Const(ty) => return GenericKind::Const(self.value_type(ty)),
@@ -355,7 +304,7 @@ impl Body<'_> {
             }
             ast::GenericKind::Type(members) => members,
         };
-        let text = self.text(members[0].span.to(members[members.len() - 1].span)).to_owned();
+        let text = self.spelt(members[0].span.to(members[members.len() - 1].span));
         let bounds: Option<Vec<_>> = members.iter().map(|member| self.bound(member)).collect();
         bounds.map_or(GenericKind::Error, |all| {
             GenericKind::Type(all.into_iter().fold(Bound::NOTHING, Bound::union), text)
@@ -363,16 +312,16 @@ impl Body<'_> {
     }
 
     fn bound(&mut self, path: &ast::Path) -> Option<Bound> {
-        let (name, qualifier) = (last_name(path), self.qualifier(path));
-        let entries = self.entries(&qualifier, &name.text, true);
-        if entries.first().is_some_and(|entry| entry.target == Target::Group("Group")) {
+        let (name, qualifier) = (path.last(), self.qualifier(path));
+        let entries = self.entries(&qualifier, &name.text, Namespace::Types);
+        if entries.first().is_some_and(|entry| entry.target == Target::Group(GroupName::Group)) {
             return Some(Bound::GROUP);
         }
-        if matches!(qualifier, Qualifier::None) && !self.names_type(&name.text) {
+        if matches!(qualifier, Qualifier::None) && !self.names_type(name) {
             let error = Diagnostic::new(Code::UnknownName, name.span, format!("no bound is named `{}`", name.text))
                 .help(format!(
                     "the bounds are {}, `coop::Group`, scalar types and their unions",
-                    super::message::quoted(Bound::NAMES)
+                    super::wording::quoted(Bound::NAMES)
                 ));
             return Bound::named(&name.text).or_else(|| {
                 self.report(suggest(error, name, nearest(&name.text, Bound::NAMES)));

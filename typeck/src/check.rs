@@ -4,6 +4,7 @@
 //! [`Body`] checks one function, kernel or constant, with its generics bound. There is one way to do that: a generic
 //! item is checked where it is defined by binding its generics to each type they admit, and to unknown constants.
 
+mod advice;
 mod budget;
 mod builtin;
 mod call;
@@ -14,9 +15,11 @@ mod convert;
 mod definition;
 mod expr;
 mod factory;
+mod findings;
 mod formula;
 mod header;
 mod host;
+mod index;
 mod infer;
 mod instance;
 mod intrinsic;
@@ -29,43 +32,41 @@ mod names;
 mod operator;
 mod overload;
 mod overload_set;
+mod passing;
 mod place;
 mod scope;
+mod specialise;
 mod stmt;
 mod type_expr;
+mod wording;
 
 use std::sync::Arc;
 
-pub use budget::TRIAL_STEPS;
 pub use builtin::{BUILTINS, BuiltinFunction};
 pub use closure::ClosureSource;
-use kern_frontend::{Code, Diagnostic, Modules};
-use kern_grammar::{FileId, Span, ast};
-pub use kernel::{CompiledKernel, KernelInstance, KernelValue, key_error};
+pub use findings::Finding;
+pub use header::Signature;
+pub use intrinsic::{Intrinsic, Requirement};
+use kern_frontend::names::Names;
+use kern_frontend::{Code, Modules};
+use kern_grammar::{FileId, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::budget::Budget;
 use self::control::LoopState;
-use self::header::Signature;
+use self::factory::{Factory, Mode};
+use self::findings::Findings;
 use self::instance::{Duty, Instance, InstanceKey};
-use self::items::ModuleScope;
+pub use self::items::Def;
 use self::lints::Usage;
 use self::overload_set::{Lookup, OverloadSet};
 use self::scope::{Local, OpenClosure, Scope};
-use crate::eval::{Frame, Stop};
+use crate::index::Index;
+use crate::kernel::{CheckedKernel, Launch, Unproved};
 use crate::tree::{Expr, LocalId};
 use crate::types::{Argument, Type};
 use crate::value::Shared;
-use crate::{Index, Options, limits};
-
-/// A declared item. One that is declared in a body has the constants around it as its `environment`.
-pub struct Def {
-    pub item: Arc<ast::Item>,
-    pub module: FileId,
-    environment: Scope,
-    /// The block that it stands in, if it is not at the top level.
-    block: Option<Span>,
-}
+use crate::{Options, limits};
 
 /// A generic item with its generics' values.
 type Applied = (Shared<Def>, Vec<Argument>);
@@ -73,15 +74,20 @@ type Applied = (Shared<Def>, Vec<Argument>);
 /// In the tables of what has been worked out, `None` marks work that is under way.
 pub struct Checker {
     pub modules: Modules,
-    options: Options,
-    scopes: Vec<ModuleScope>,
+    pub names: Names,
+    pub options: Options,
+    /// For each module, one for each of its items.
+    defs: Vec<Vec<Shared<Def>>>,
     constants: FxHashMap<Shared<Def>, Option<Expr>>,
     types: FxHashMap<Applied, Option<Type>>,
     signatures: FxHashMap<Shared<Def>, Option<Arc<Signature>>>,
     overload_sets: FxHashMap<Lookup, Arc<OverloadSet>>,
     /// The launch is part of the key only where the instance looked at it.
     instances: FxHashMap<(InstanceKey, Option<Launch>), Option<Arc<Instance>>>,
-    kernels: FxHashMap<Applied, Arc<CompiledKernel>>,
+    kernels: FxHashMap<Applied, Shared<CheckedKernel>>,
+    unproved: Vec<Unproved>,
+    /// Whether some closure needs a block but was written outside any kernel.
+    has_provisional_closures: bool,
     running_factories: Vec<InstanceKey>,
     /// How many bodies are being checked, each for the one before.
     depth: usize,
@@ -89,39 +95,14 @@ pub struct Checker {
     /// Whether the host has asked for a kernel yet.
     has_served: bool,
     usages: FxHashMap<Span, Usage>,
+    /// The code that a constant condition has ruled out in some instance.
+    untaken: FxHashSet<Span>,
     findings: Vec<Finding>,
     has_errors: bool,
     pub index: Index,
-    /// The place in `index.names` of each name, and of the field that a shorthand such as `Point { x }` also is.
-    indexed_names: FxHashMap<(Span, bool), usize>,
 }
 
-/// The launch form of the kernel that some code is checked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Launch {
-    Unknown,
-    Flat,
-    Blocks([u32; 3]),
-}
-
-/// A diagnostic on its way out through the calls that led to it.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    pub diagnostic: Diagnostic,
-    /// The parameter whose argument is to blame.
-    param: Option<usize>,
-    /// Whether the standard library asked for it in so many words.
-    required: bool,
-    /// How many calls it has passed.
-    distance: usize,
-}
-
-impl From<Diagnostic> for Finding {
-    fn from(diagnostic: Diagnostic) -> Finding {
-        Finding { diagnostic, param: None, required: false, distance: 0 }
-    }
-}
-
+/// The state of checking one function, kernel or constant.
 pub struct Body<'c> {
     checker: &'c mut Checker,
     module: FileId,
@@ -134,11 +115,7 @@ pub struct Body<'c> {
     tid_rank: Option<usize>,
     /// Whether some constants are unknown, as they are where a generic item is defined.
     tentative: bool,
-    mode: Mode,
-    /// The values of a factory's locals.
-    frame: Frame,
-    /// Why a running factory has left its current statements.
-    flow: Option<Stop>,
+    factory: Factory,
     /// What `return` takes. A closure may not know yet.
     result: Option<Type>,
     loops: Vec<LoopState>,
@@ -156,86 +133,38 @@ pub struct Body<'c> {
     allows_unused: bool,
     /// Whether the editor's index hears of this body.
     indexes: bool,
-    findings: Vec<Finding>,
-    reported: FxHashSet<(Span, Code)>,
-    /// How many errors have been met, repeated ones too.
-    errors: usize,
+    findings: Findings,
     duties: Vec<(usize, Duty)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Mode {
-    Function,
-    /// A factory where it is defined: its locals are unknown constants.
-    FactoryDefinition,
-    /// A factory that is called: each statement runs as soon as it is checked, within this many steps in all.
-    FactoryRun {
-        steps: u64,
-    },
-}
-
-impl Def {
-    pub fn function(&self) -> Option<&ast::Function> {
-        if let ast::ItemKind::Function(function) = &self.item.kind { Some(function) } else { None }
-    }
-
-    /// A `fn`, a factory too.
-    pub fn is_function(&self) -> bool {
-        self.function().is_some_and(|function| function.launch.is_none())
-    }
-
-    /// A declared or a bound kernel.
-    pub fn is_kernel(&self) -> bool {
-        matches!(self.item.kind, ast::ItemKind::Binding { .. }) || self.function().is_some_and(|f| f.launch.is_some())
-    }
-
-    pub fn is_factory(&self) -> bool {
-        let result = self.function().and_then(|function| function.result.as_ref());
-        self.is_function() && matches!(result, Some(ast::Type { kind: ast::TypeKind::Kernel, .. }))
-    }
-
-    pub fn name(&self) -> &str {
-        self.item.name().map_or("", |name| &name.text)
-    }
-
-    /// The span of its name.
-    pub fn span(&self) -> Span {
-        self.item.name().map_or(self.item.span, |name| name.span)
-    }
-
-    pub fn generics(&self) -> &[ast::Generic] {
-        match &self.item.kind {
-            ast::ItemKind::Alias { generics, .. } | ast::ItemKind::Struct { generics, .. } => generics,
-            ast::ItemKind::Function(function) => &function.generics,
-            _ => &[],
-        }
-    }
 }
 
 impl Checker {
     pub fn new(modules: Modules, options: Options) -> Checker {
-        let findings: Vec<Finding> = modules.diagnostics.iter().cloned().map(Finding::from).collect();
+        let (names, errors) = Names::resolve(&modules);
+        let findings: Vec<Finding> = modules.diagnostics.iter().cloned().chain(errors).map(Finding::from).collect();
         let mut checker = Checker {
             has_errors: findings.iter().any(|finding| finding.diagnostic.is_error()),
             findings,
+            defs: items::defs(&modules),
             modules,
+            names,
             options,
-            scopes: Vec::new(),
             constants: FxHashMap::default(),
             types: FxHashMap::default(),
             signatures: FxHashMap::default(),
             overload_sets: FxHashMap::default(),
             instances: FxHashMap::default(),
             kernels: FxHashMap::default(),
+            unproved: Vec::new(),
+            has_provisional_closures: false,
             running_factories: Vec::new(),
             depth: 0,
             budget: Budget::default(),
             has_served: false,
             usages: FxHashMap::default(),
             index: Index::default(),
-            indexed_names: FxHashMap::default(),
+            untaken: FxHashSet::default(),
         };
-        checker.collect_items();
+        checker.track_imports();
         checker
     }
 
@@ -243,33 +172,13 @@ impl Checker {
         self.modules.sources.file(file).standard
     }
 
-    pub fn has_errors(&self) -> bool {
-        self.has_errors
-    }
-
-    pub fn wants_index(&self) -> bool {
-        self.options.index
-    }
-
-    pub fn publish(&mut self, findings: impl IntoIterator<Item = impl Into<Finding>>) {
-        for finding in findings.into_iter().map(Into::into) {
-            self.has_errors |= finding.diagnostic.is_error();
-            self.findings.push(finding);
-        }
-    }
-
-    /// All that was found since the last call, in source order. Of equal findings, the most direct one stays.
-    pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
-        self.has_errors = false;
-        let mut findings = std::mem::take(&mut self.findings);
-        findings.retain(|finding| !self.modules.follows_from_syntax_error(&finding.diagnostic));
-        findings.sort_by_key(|finding| (finding.diagnostic.primary.span, finding.diagnostic.code, finding.distance));
-        findings.dedup_by_key(|finding| (finding.diagnostic.primary.span, finding.diagnostic.code));
-        findings.into_iter().map(|finding| finding.diagnostic).collect()
+    /// The kernels that should be lowered, so that all their errors are found.
+    pub fn take_unproved(&mut self) -> Vec<Unproved> {
+        std::mem::take(&mut self.unproved)
     }
 
     /// A body in the scope of a module.
-    pub fn body_in(&mut self, module: FileId) -> Body<'_> {
+    fn body_in(&mut self, module: FileId) -> Body<'_> {
         self.depth += 1;
         Body {
             checker: self,
@@ -281,9 +190,7 @@ impl Checker {
             uses_launch: false,
             tid_rank: None,
             tentative: false,
-            mode: Mode::Function,
-            frame: Frame::default(),
-            flow: None,
+            factory: Factory::default(),
             result: None,
             loops: Vec::new(),
             closures: Vec::new(),
@@ -294,9 +201,7 @@ impl Checker {
             updated: None,
             allows_unused: false,
             indexes: true,
-            findings: Vec::new(),
-            reported: FxHashSet::default(),
-            errors: 0,
+            findings: Findings::default(),
             duties: Vec::new(),
         }
     }
@@ -330,45 +235,6 @@ impl Body<'_> {
     /// Source text for a message: on one line, without comments, and with single spaces.
     fn spelt(&self, span: Span) -> String {
         kern_grammar::one_line(self.text(span))
-    }
-
-    fn report(&mut self, finding: impl Into<Finding>) {
-        let finding = finding.into();
-        self.errors += usize::from(finding.diagnostic.is_error());
-        let wanted = finding.diagnostic.is_error() || !self.is_standard();
-        if wanted && self.reported.insert((finding.diagnostic.primary.span, finding.diagnostic.code)) {
-            self.findings.push(finding);
-        }
-    }
-
-    /// Reports an error, and gives the expression that stands in for what was wrong.
-    fn fail(&mut self, diagnostic: Diagnostic) -> Expr {
-        let span = diagnostic.primary.span;
-        self.report(diagnostic);
-        Expr::error(span)
-    }
-
-    fn error(&mut self, code: Code, span: Span, message: impl Into<String>) -> Expr {
-        self.fail(Diagnostic::new(code, span, message))
-    }
-
-    /// The type that an expression would have in this context. Nothing is reported of it.
-    fn rehearse(&mut self, expr: &ast::Expr, hint: &Type) -> Type {
-        let (findings, reported) = (self.take_findings(), std::mem::take(&mut self.reported));
-        let (errors, indexes) = (self.errors, std::mem::take(&mut self.indexes));
-        let ty = self.expr(expr, hint).ty;
-        (self.findings, self.reported, self.errors, self.indexes) = (findings, reported, errors, indexes);
-        ty
-    }
-
-    pub fn take_findings(&mut self) -> Vec<Finding> {
-        std::mem::take(&mut self.findings)
-    }
-
-    /// Ends a body that nothing calls, so that its findings are final.
-    pub fn publish(mut self) {
-        let findings = self.take_findings();
-        self.checker.publish(findings);
     }
 
     /// Whether this may ask for another body to be checked and kept; if not, it says so.

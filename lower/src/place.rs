@@ -7,9 +7,9 @@ use kern_ir::{self as ir, Stmt, Var};
 
 use super::memory::Region;
 use super::{Frame, Halt, Lowered, Lowering, Val};
-use crate::tree::{Expr, ExprKind, LocalId, Pattern};
-use crate::types::{Len, Type};
-use crate::value::Value;
+use kern_typeck::tree::{Expr, ExprKind, LocalId, Pattern};
+use kern_typeck::types::{Len, Type};
+use kern_typeck::value::Value;
 
 #[derive(Clone)]
 pub enum Place {
@@ -24,7 +24,7 @@ pub enum Place {
 fn parts(ty: &Type) -> Lowered<Vec<&Type>> {
     match ty {
         Type::Array(item, Len::Known(len)) => Ok(vec![item; *len as usize]),
-        _ if ty.parts().unknown => Err(Halt::Failed(Vec::new())),
+        _ if ty.parts().unknown => Err(Halt::Dependent),
         _ => Ok(ty.fields()),
     }
 }
@@ -41,7 +41,7 @@ pub fn scalar_count(ty: &Type) -> usize {
 /// A value of this type, from its scalars in order.
 pub fn assemble(ty: &Type, next: &mut impl FnMut() -> Option<ir::Value>) -> Lowered {
     match ty {
-        Type::Scalar(_) => next().map(Val::Scalar).ok_or(Halt::Failed(Vec::new())),
+        Type::Scalar(_) => next().map(Val::Scalar).ok_or(Halt::bug()),
         _ => parts(ty)?.into_iter().map(|part| assemble(part, next)).collect::<Lowered<_>>().map(Val::Items),
     }
 }
@@ -91,7 +91,7 @@ impl Lowering<'_> {
     /// The place that an expression names; any other expression is evaluated into one.
     pub(super) fn place(&mut self, expr: &Expr, frame: &mut Frame) -> Lowered<Place> {
         match &expr.kind {
-            ExprKind::Local(local) => frame.locals.get(local).cloned().ok_or(Halt::Failed(Vec::new())),
+            ExprKind::Local(local) => frame.locals.get(local).cloned().ok_or(Halt::bug()),
             ExprKind::Field(base, at) => {
                 let before = &base.ty.fields()[..*at];
                 Ok(match self.place(base, frame)? {
@@ -121,7 +121,7 @@ impl Lowering<'_> {
         let (item, len) = match (&base, &array.ty) {
             (Place::Value(Val::View(view)), _) => return Ok(self.index_view(view, index, array, span, frame)),
             (_, Type::Array(item, Len::Known(len))) => (item, *len),
-            _ => return Err(Halt::Failed(Vec::new())),
+            _ => return Err(Halt::Dependent),
         };
         let known = self
             .b

@@ -9,11 +9,11 @@ use super::memory::{Region, View};
 use super::operators::Operator;
 use super::place::{Place, assemble};
 use super::{Frame, Halt, Lowered, Lowering, Val};
-use crate::tree::{Builtin, Expr, ExprKind};
-use crate::types::Type;
+use kern_typeck::tree::{Builtin, Expr, ExprKind};
+use kern_typeck::types::Type;
 
 fn group_of(expr: &Expr) -> Lowered<Group> {
-    expr.ty.group().ok_or(Halt::Failed(Vec::new()))
+    expr.ty.group().ok_or(Halt::Dependent)
 }
 
 impl Lowering<'_> {
@@ -36,14 +36,14 @@ impl Lowering<'_> {
             }
             Builtin::GridDim(axis) => {
                 let extent = self.b.kernel.signature.form.extents().get(*axis).copied();
-                self.b.term(extent.ok_or(Halt::Failed(Vec::new()))?)
+                self.b.term(extent.ok_or(Halt::bug())?)
             }
             Builtin::Shared { name, scratch } => {
-                return self.shared(name, ty.memory().ok_or(Halt::Failed(Vec::new()))?, *scratch, span, frame);
+                return self.shared(name, ty.memory().ok_or(Halt::bug())?, *scratch, span, frame);
             }
             Builtin::Atomic(op) => {
                 let Place::Region(region) = self.place(&arguments[0], frame)? else {
-                    return Err(Halt::Failed(Vec::new()));
+                    return Err(Halt::bug());
                 };
                 let operands =
                     arguments[1..].iter().map(|operand| self.scalar_of(operand, frame)).collect::<Lowered<_>>()?;
@@ -69,7 +69,13 @@ impl Lowering<'_> {
             | Builtin::Write => {
                 return self.on_view(builtin, arguments, whole, frame);
             }
-            _ => return self.on_values(builtin, arguments, whole, frame),
+            Builtin::Shuffle(..)
+            | Builtin::Ballot(_)
+            | Builtin::AssumeUniform
+            | Builtin::RequireUniform(_)
+            | Builtin::Sync { .. }
+            | Builtin::Fence
+            | Builtin::Print(_) => return self.on_values(builtin, arguments, whole, frame),
         };
         Ok(Val::Scalar(value))
     }
@@ -104,7 +110,7 @@ impl Lowering<'_> {
     /// The builtins whose first argument is a view.
     fn on_view(&mut self, builtin: &Builtin, arguments: &[Expr], whole: &Expr, frame: &mut Frame) -> Lowered {
         let (array, values) = (&arguments[0], self.all(arguments, frame)?);
-        let Val::View(view) = &values[0] else { return Err(Halt::Failed(Vec::new())) };
+        let Val::View(view) = &values[0] else { return Err(Halt::bug()) };
         if let Builtin::Dim(axis) = builtin {
             return Ok(Val::Scalar(view.dims[*axis]));
         }
@@ -114,10 +120,8 @@ impl Lowering<'_> {
         let view = match builtin {
             Builtin::ExpectDim(axis) => {
                 let same = self.b.binary(BinaryOp::Eq, view.dims[*axis], indices[0]);
-                let text = format!(
-                    "this argument has length {{}} where `{}` must have {{}}",
-                    self.checker.modules.sources.text(array.span)
-                );
+                let text =
+                    format!("this argument has length {{}} where `{}` must have {{}}", self.sources.text(array.span));
                 let argument =
                     if let ExprKind::Local(param) = &array.kind { frame.origins.get(param).copied() } else { None };
                 self.check(
@@ -135,10 +139,10 @@ impl Lowering<'_> {
             Builtin::Unchecked => {
                 View { region: Region { checked: false, ..view.region.clone() }, dims: view.dims.clone() }
             }
-            _ => {
+            Builtin::Read | Builtin::Write => {
                 let items = arguments.get(2).map_or(&whole.ty, |items| &items.ty);
-                let Type::Array(element, crate::types::Len::Known(count)) = items else {
-                    return Err(Halt::Failed(Vec::new()));
+                let Type::Array(element, kern_typeck::types::Len::Known(count)) = items else {
+                    return Err(Halt::Dependent);
                 };
                 self.within_thread(items, whole.span, frame)?;
                 let first = self.run_of(view, indices[0], *count, array, loc);
@@ -147,6 +151,7 @@ impl Lowering<'_> {
                 self.store_to(accesses, value, items);
                 return Ok(Val::unit());
             }
+            _ => return Err(Halt::bug()),
         };
         Ok(Val::View(Rc::new(view)))
     }
@@ -204,7 +209,8 @@ impl Lowering<'_> {
                 site: self.site(None, message.clone(), loc),
                 arguments: self.scalars(&Val::Items(values.into())),
             },
-            _ => Stmt::Fence,
+            Builtin::Fence => Stmt::Fence,
+            _ => return Err(Halt::bug()),
         };
         self.b.push(stmt);
         Ok(Val::unit())

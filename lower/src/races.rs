@@ -7,7 +7,6 @@ use kern_frontend::{Code, Diagnostic};
 use kern_ir::{Access, Constant, Form, Input, Kernel, Node, Op, Stmt, Storage, Term};
 
 use super::Lowering;
-use crate::check::Finding;
 
 /// One bit for each axis of `tid()` or `thread_idx`, and then one for each of `block_idx`.
 type Axes = u8;
@@ -98,7 +97,7 @@ fn stores(kernel: &Kernel) -> Option<Vec<(Access, Axes)>> {
 }
 
 impl Lowering<'_> {
-    pub(super) fn certain_races(&self, kernel: &Kernel) -> Vec<Finding> {
+    pub(super) fn certain_races(&self, kernel: &Kernel) -> Vec<Diagnostic> {
         if self.updates.is_empty() {
             return Vec::new();
         }
@@ -113,7 +112,6 @@ impl Lowering<'_> {
                 .help(
                     "`+=` and its kin are not atomic: use `atomic_add` or another atomic, or reduce with `coop` first",
                 )
-                .into()
         };
         stores(kernel).into_iter().flatten().filter(races).map(warning).collect()
     }

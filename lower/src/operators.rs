@@ -10,8 +10,8 @@ use kern_ir::{Builder, Group, Kernel, Loc, Stmt, Storage};
 
 use super::place::{Place, assemble};
 use super::{Frame, Lowered, Lowering, Val};
-use crate::types::FunctionType;
-use crate::value::Value;
+use kern_typeck::types::FunctionType;
+use kern_typeck::value::Value;
 
 pub struct Operator {
     pub function: Val,

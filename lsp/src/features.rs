@@ -9,7 +9,6 @@ mod imports;
 pub mod navigation;
 pub mod outline;
 pub mod rename;
-mod selectors;
 
 use lsp_types::{MarkupContent, MarkupKind};
 

@@ -11,9 +11,9 @@ use kern_ir::{self as ir, Access, BinaryOp, BufferId, FaultKind, Loc, Scalar, St
 use super::divergence::Origin;
 use super::place::{Place, assemble, scalar_count};
 use super::{Frame, Lowered, Lowering, Val};
-use crate::limits;
-use crate::tree::{Expr, Scratch};
-use crate::types::{Memory, Type};
+use kern_typeck::limits;
+use kern_typeck::tree::{Expr, Scratch};
+use kern_typeck::types::{Memory, Type};
 
 /// One value in memory.
 #[derive(Clone)]
@@ -108,8 +108,8 @@ impl Lowering<'_> {
     /// How a message names an array: as it was written, if that is short.
     pub(super) fn name_of(&self, array: &Expr) -> String {
         let root = array.bases().last().unwrap_or(array);
-        let text = self.checker.modules.sources.text(root.span);
-        let is_name = crate::check::key_error(text).is_none() && !self.checker.is_standard(root.span.file);
+        let text = self.sources.text(root.span);
+        let is_name = kern_typeck::kernel::key_error(text).is_none() && !self.is_standard(root.span.file);
         if is_name { text.to_owned() } else { String::new() }
     }
 
@@ -142,7 +142,7 @@ impl Lowering<'_> {
         frame: &Frame,
     ) -> Lowered {
         let dims: Vec<_> =
-            memory.dims.iter().map(|dim| dim.known()).collect::<Option<_>>().ok_or(super::Halt::Failed(Vec::new()))?;
+            memory.dims.iter().map(|dim| dim.known()).collect::<Option<_>>().ok_or(super::Halt::Dependent)?;
         let (layout, mut columns) = (Layout::of(&memory.element), Vec::new());
         for (scalar, count) in layout.scalars.into_iter().zip(layout.counts) {
             let bytes =

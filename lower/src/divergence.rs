@@ -7,8 +7,8 @@ use kern_ir::{Group, Kernel, Loc};
 use rustc_hash::FxHashSet;
 
 use super::{Lowering, Val};
-use crate::check::{Finding, Launch};
-use crate::tree::{Expr, ExprKind};
+use kern_typeck::kernel::Launch;
+use kern_typeck::tree::{Expr, ExprKind};
 
 /// What a value that may differ between threads comes from.
 #[derive(Clone, Copy)]
@@ -29,8 +29,7 @@ impl Lowering<'_> {
                 _ => {}
             }
         }
-        let is_wanted =
-            self.checker.wants_index() && self.launch != Launch::Flat && !self.checker.is_standard(expr.span.file);
+        let is_wanted = self.options.index && self.launch != Launch::Flat && !self.is_standard(expr.span.file);
         if is_wanted && matches!(expr.kind, ExprKind::Local(_)) && expr.ty.memory().is_none() {
             let mut scalars = Vec::new();
             collect(value, &mut scalars);
@@ -43,24 +42,25 @@ impl Lowering<'_> {
         self.spans(loc).last().unwrap_or(self.name)
     }
 
-    pub(super) fn prove_uniformity(&mut self, kernel: &Kernel, uniformity: &Uniformity) -> Vec<Finding> {
-        for (span, scalars) in &self.uses {
-            let group = scalars.iter().map(|scalar| uniformity.value(*scalar)).min();
-            self.checker.index.uniformity.push((*span, group.unwrap_or(Group::Block)));
-        }
+    pub(super) fn uniformity_of_uses(&self, uniformity: &Uniformity) -> Vec<(Span, Group)> {
+        let group = |scalars: &[kern_ir::Value]| scalars.iter().map(|scalar| uniformity.value(*scalar)).min();
+        self.uses.iter().map(|(span, scalars)| (*span, group(scalars).unwrap_or(Group::Block))).collect()
+    }
+
+    pub(super) fn prove_uniformity(&mut self, kernel: &Kernel, uniformity: &Uniformity) -> Vec<Diagnostic> {
         let mut violations: Vec<_> = uniformity.violations().collect();
         violations.iter_mut().for_each(|violation| self.blame_call(violation));
         violations.extend(self.varying_operators(kernel));
         // One call holds many duties, and fails them all for one reason. The library's own follow from the user's.
         let (mut calls, mut arguments) = (FxHashSet::default(), FxHashSet::default());
         let is_news = |violation: &Violation| {
-            let is_users = self.spans(violation.loc).next().is_some_and(|span| !self.checker.is_standard(span.file));
+            let is_users = self.spans(violation.loc).next().is_some_and(|span| !self.is_standard(span.file));
             let (is_argument, place) = (!violation.is_control && is_users, self.outermost(violation.loc));
             let follows = calls.iter().any(|call: &Span| call.contains(place))
                 || !is_argument && arguments.iter().any(|argument| place.contains(*argument));
             !follows && if is_argument { &mut arguments } else { &mut calls }.insert(place)
         };
-        violations.into_iter().filter(is_news).map(|violation| self.explain(&violation).into()).collect()
+        violations.into_iter().filter(is_news).map(|violation| self.explain(&violation)).collect()
     }
 
     /// A group that does not reach a collective together is to blame at the call, not at its argument.

@@ -1,11 +1,15 @@
 //! From the typed tree of a kernel to its IR: calls are inlined, values are taken apart into scalars, and each index,
 //! division and slice gets its check.
+//!
+//! The IR is then asked what only it can tell: whether a group reaches each barrier together (`divergence`), and
+//! whether an update is sure to race (`races`).
 
 mod arithmetic;
 mod builtin;
 mod call;
 mod control;
 mod divergence;
+mod halt;
 mod memory;
 mod operators;
 mod place;
@@ -15,7 +19,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use kern_frontend::{Code, Diagnostic};
+use kern_frontend::{Code, Diagnostic, Sources};
 use kern_grammar::{FileId, Span};
 use kern_ir::uniformity::Uniformity;
 use kern_ir::{
@@ -24,15 +28,33 @@ use kern_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::control::Target;
+use self::halt::{Halt, Lowered};
 use self::memory::{Region, SharedLayout, View};
 use self::operators::Operator;
 use self::place::Place;
-use crate::check::{Checker, Finding, KernelInstance, Launch, TRIAL_STEPS};
-use crate::eval::{self, Evaluator};
-use crate::limits;
-use crate::tree::{Closure, Expr, ExprKind, LocalId, Operation, Routine};
-use crate::types::Type;
-use crate::value::Value;
+use kern_typeck::eval::{self, Evaluator};
+use kern_typeck::kernel::{Launch, Specialisations, TypedKernel};
+use kern_typeck::limits;
+use kern_typeck::tree::{Closure, Expr, ExprKind, LocalId, Operation, Routine};
+use kern_typeck::types::Type;
+use kern_typeck::value::{Shared, Value};
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Whether the program has errors, of which a kernel that cannot be lowered may be just a consequence.
+    pub has_errors: bool,
+    /// Whether to fill [`Outcome::uniformity`].
+    pub index: bool,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    /// `None` after errors, or if a constant in it is unknown.
+    pub kernel: Option<ir::Kernel>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// For each use of a variable in the user's code: the widest group that agrees on it.
+    pub uniformity: Vec<(Span, ir::Group)>,
+}
 
 /// The value of an expression in the kernel.
 #[derive(Clone)]
@@ -43,18 +65,8 @@ enum Val {
     Static(Value),
     View(Rc<View>),
     /// A closure and what it copied.
-    Function(Arc<Closure>, Rc<[Val]>),
+    Function(Shared<Closure>, Rc<[Val]>),
 }
-
-/// Why an expression gave no value.
-enum Halt {
-    /// Control does not get past it.
-    Diverged,
-    /// The kernel cannot be lowered. With no findings, the reason is reported elsewhere.
-    Failed(Vec<Finding>),
-}
-
-type Lowered<T = Val> = Result<T, Halt>;
 
 /// One inlined call.
 struct Frame<'r> {
@@ -71,7 +83,9 @@ struct Frame<'r> {
 }
 
 struct Lowering<'c> {
-    checker: &'c mut Checker,
+    sources: &'c Sources,
+    closures: &'c Specialisations,
+    options: Options,
     b: Builder,
     launch: Launch,
     /// The kernel's name in its declaration.
@@ -94,12 +108,6 @@ struct Lowering<'c> {
     trial_steps: u64,
 }
 
-impl From<Diagnostic> for Halt {
-    fn from(diagnostic: Diagnostic) -> Halt {
-        Halt::Failed(vec![diagnostic.into()])
-    }
-}
-
 impl Val {
     fn unit() -> Val {
         Val::Items(Rc::default())
@@ -120,7 +128,7 @@ impl Val {
             Val::Static(Value::Items(items)) => items.get(at).cloned().map(Val::Static),
             _ => None,
         };
-        item.ok_or(Halt::Failed(Vec::new()))
+        item.ok_or(Halt::bug())
     }
 }
 
@@ -131,12 +139,14 @@ impl<'r> Frame<'r> {
     }
 }
 
-/// Lowers a kernel and proves its uniformity. If it is `tentative`, an unknown constant is no error.
-pub fn kernel(checker: &mut Checker, instance: &KernelInstance, tentative: bool) -> (Option<ir::Kernel>, Vec<Finding>) {
+/// Lowers a kernel and proves its uniformity.
+pub fn lower(instance: &TypedKernel, sources: &Sources, options: Options) -> Outcome {
     let kernel =
         ir::Kernel { signature: instance.signature.clone(), unchecked: instance.unchecked, ..Default::default() };
     let mut lowering = Lowering {
-        checker,
+        sources,
+        closures: &instance.closures,
+        options,
         b: Builder::new(kernel),
         launch: instance.launch,
         name: instance.name,
@@ -149,24 +159,19 @@ pub fn kernel(checker: &mut Checker, instance: &KernelInstance, tentative: bool)
         operators: Vec::new(),
         updates: FxHashSet::default(),
         uses: Vec::new(),
-        trial_steps: TRIAL_STEPS,
+        trial_steps: limits::TRIAL_STEPS,
     };
     match lowering.body(instance) {
-        Err(Halt::Failed(findings)) if findings.is_empty() && !tentative && !lowering.checker.has_errors() => {
-            let error = Diagnostic::new(
-                Code::NotConstant,
-                instance.name,
-                "this kernel depends on a constant whose value is not known",
-            );
-            (None, vec![error.help("a `const` or a factory's own code cannot use the shape of a block").into()])
+        Ok(_) | Err(Halt::Diverged) => lowering.finish(),
+        Err(halt) => {
+            let is_expected = instance.tentative || options.has_errors;
+            Outcome { diagnostics: halt.diagnostics(instance.name, is_expected), ..Outcome::default() }
         }
-        Err(Halt::Failed(findings)) => (None, findings),
-        _ => lowering.finish(),
     }
 }
 
 impl Lowering<'_> {
-    fn body(&mut self, instance: &KernelInstance) -> Lowered {
+    fn body(&mut self, instance: &TypedKernel) -> Lowered {
         let mut frame = Frame::new(&instance.routine, None, 0, &Type::unit());
         self.loc(instance.name, &frame);
         for (at, (param, ty)) in instance.signature.params.iter().zip(&instance.types).enumerate() {
@@ -188,30 +193,35 @@ impl Lowering<'_> {
         self.run(&mut frame)
     }
 
-    fn finish(mut self) -> (Option<ir::Kernel>, Vec<Finding>) {
+    fn finish(mut self) -> Outcome {
         self.shared.finish(&mut self.b.kernel);
         let mut kernel = self.take_kernel();
         debug_assert_eq!(kernel.verify(), Ok(()), "{kernel}");
-        let warnings = self.certain_races(&kernel);
+        let mut outcome = Outcome { diagnostics: self.certain_races(&kernel), ..Outcome::default() };
         if self.launch != Launch::Flat {
             let uniformity = Uniformity::of(&kernel);
+            outcome.uniformity = self.uniformity_of_uses(&uniformity);
             let errors = self.prove_uniformity(&kernel, &uniformity);
             if !errors.is_empty() {
-                return (None, errors);
+                return Outcome { diagnostics: errors, ..outcome };
             }
             kernel = uniformity.count_iterations(&kernel).unwrap_or(kernel);
         }
-        (Some(kernel), warnings)
+        Outcome { kernel: Some(kernel), ..outcome }
+    }
+
+    fn is_standard(&self, file: FileId) -> bool {
+        self.sources.file(file).standard
     }
 
     /// Ends the builder's kernel. It gets the places so far, the modules, and of the host's ever more expressions only
     /// those that a place lies in.
     fn take_kernel(&mut self) -> ir::Kernel {
-        let modules = 0..self.checker.modules.sources.module_count() as u32;
+        let modules = 0..self.sources.module_count() as u32;
         let files: BTreeSet<_> = modules.chain(self.places.iter().map(|place| place.file)).collect();
         let files = Vec::from_iter(files);
         let source = |id: &u32| {
-            let file = self.checker.modules.sources.file(FileId(*id));
+            let file = self.sources.file(FileId(*id));
             let (path, portable_path) = (file.path.display().to_string(), file.portable_path.clone());
             ir::Source { path, portable_path, text: file.text.clone(), standard: file.standard }
         };
@@ -233,12 +243,12 @@ impl Lowering<'_> {
 
     /// The innermost place on the way to `loc` that the user wrote.
     fn user_place(&self, loc: Loc) -> Span {
-        self.spans(loc).find(|span| !self.checker.is_standard(span.file)).unwrap_or(self.name)
+        self.spans(loc).find(|span| !self.is_standard(span.file)).unwrap_or(self.name)
     }
 
     fn loc(&mut self, span: Span, frame: &Frame) -> Loc {
         *self.locs.entry((span, frame.call)).or_insert_with(|| {
-            let (line, column) = self.checker.modules.sources.file(span.file).position(span.start);
+            let (line, column) = self.sources.file(span.file).position(span.start);
             self.places.push(ir::Place {
                 file: span.file.0,
                 start: span.start,
@@ -254,7 +264,7 @@ impl Lowering<'_> {
     /// The innermost place on the way to `span` that the user wrote.
     fn user_span(&self, span: Span, frame: &Frame) -> Span {
         let mut spans = [span].into_iter().chain(frame.call.into_iter().flat_map(|call| self.spans(call)));
-        spans.find(|span| !self.checker.is_standard(span.file)).unwrap_or(span)
+        spans.find(|span| !self.is_standard(span.file)).unwrap_or(span)
     }
 
     fn past_limit(&self, what: String, span: Span, frame: &Frame) -> Halt {
@@ -337,7 +347,8 @@ impl Lowering<'_> {
         match value {
             Val::Scalar(value) => Ok(*value),
             Val::Static(Value::Scalar(constant)) => Ok(self.b.constant(*constant)),
-            _ => Err(Halt::Failed(Vec::new())),
+            Val::Static(Value::Unknown) => Err(Halt::Dependent),
+            _ => Err(Halt::bug()),
         }
     }
 
@@ -372,8 +383,9 @@ impl Lowering<'_> {
         }
         let span = expr.span;
         match &expr.kind {
-            ExprKind::Error | ExprKind::Pending(..) => Err(Halt::Failed(Vec::new())),
-            ExprKind::Const(value) if value.is_unknown() || expr.ty == Type::Unknown => Err(Halt::Failed(Vec::new())),
+            ExprKind::Error => Err(Halt::Reported),
+            ExprKind::Pending(..) => Err(Halt::bug()),
+            ExprKind::Const(value) if value.is_unknown() || expr.ty == Type::Unknown => Err(Halt::Dependent),
             ExprKind::Const(value) => Ok(Val::Static(value.clone())),
             ExprKind::Local(_) | ExprKind::Field(..) | ExprKind::Index(_) => {
                 let place = self.place(expr, frame)?;
@@ -390,10 +402,8 @@ impl Lowering<'_> {
             }
             ExprKind::Repeat(item) => {
                 self.within_thread(&expr.ty, span, frame)?;
-                let Type::Array(_, len) = &expr.ty else { return Err(Halt::Failed(Vec::new())) };
-                Ok(Val::Items(
-                    vec![self.expr(item, frame)?; len.known().ok_or(Halt::Failed(Vec::new()))? as usize].into(),
-                ))
+                let Type::Array(_, len) = &expr.ty else { return Err(Halt::bug()) };
+                Ok(Val::Items(vec![self.expr(item, frame)?; len.known().ok_or(Halt::Dependent)? as usize].into()))
             }
             ExprKind::Apply(Operation::Join, operands) => match self.all(operands, frame)?.as_slice() {
                 [Val::Static(Value::Str(a)), Val::Static(Value::Str(b))]
@@ -411,7 +421,7 @@ impl Lowering<'_> {
             ExprKind::Equal(pair) => {
                 self.within_thread(&pair[0].ty, span, frame)?;
                 let operands = self.all(&pair[..], frame)?;
-                self.equal(&operands[0], &operands[1]).map(Val::Scalar)
+                self.equal(&operands[0], &operands[1], &pair[0], frame).map(Val::Scalar)
             }
             ExprKind::Builtin(builtin, arguments) => self.builtin(builtin, arguments, expr, frame),
             ExprKind::Call { routine, arguments, itemwise } => self.call(routine, arguments, *itemwise, expr, frame),

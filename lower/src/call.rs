@@ -1,15 +1,14 @@
 //! Inlining calls of functions and closures.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use kern_grammar::Span;
 
 use super::place::Place;
 use super::{Frame, Halt, Lowered, Lowering, Val};
-use crate::limits;
-use crate::tree::{Closure, Expr, ExprKind, LocalId, Operation, Routine};
-use crate::value::Value;
+use kern_typeck::limits;
+use kern_typeck::tree::{Closure, Expr, ExprKind, LocalId, Operation, Routine};
+use kern_typeck::value::{Shared, Value};
 
 impl Lowering<'_> {
     fn callee<'r>(&mut self, routine: &'r Routine, call: &Expr, itemwise: bool, frame: &Frame) -> Lowered<Frame<'r>> {
@@ -51,14 +50,14 @@ impl Lowering<'_> {
     fn enter(&mut self, mut callee: Frame, arguments: &[(usize, Expr)], frame: &mut Frame) -> Lowered {
         let mut written_back = Vec::new();
         for (at, argument) in arguments {
-            let param = *callee.routine.params.get(*at).ok_or(Halt::Failed(Vec::new()))?;
+            let param = *callee.routine.params.get(*at).ok_or(Halt::bug())?;
             if param.written_back {
                 written_back.push((self.place(argument, frame)?, param.local, argument));
             } else {
                 let value = self.expr(argument, frame)?;
                 self.bind(param.local, value, &argument.ty, false, argument.span, &mut callee)?;
             }
-            if callee.routine.prelude_name.is_none() {
+            if !callee.routine.in_prelude {
                 callee.origins.insert(param.local, self.origin_of(argument, frame));
             }
         }
@@ -79,18 +78,16 @@ impl Lowering<'_> {
         let bare =
             if let ExprKind::Apply(Operation::Cast(_), operands) = &argument.kind { &operands[0] } else { argument };
         match bare.kind {
-            ExprKind::Local(local)
-                if self.checker.is_standard(bare.span.file) && frame.origins.contains_key(&local) =>
-            {
+            ExprKind::Local(local) if self.is_standard(bare.span.file) && frame.origins.contains_key(&local) => {
                 frame.origins[&local]
             }
             _ => self.loc(argument.span, frame),
         }
     }
 
-    pub(super) fn closure(&mut self, closure: &Arc<Closure>, span: Span, frame: &mut Frame) -> Lowered {
+    pub(super) fn closure(&mut self, closure: &Shared<Closure>, span: Span, frame: &mut Frame) -> Lowered {
         let capture = |(local, ty)| {
-            let place = frame.locals.get(local).ok_or(Halt::Failed(Vec::new()))?;
+            let place = frame.locals.get(local).ok_or(Halt::bug())?;
             self.read(place, ty, span, frame)
         };
         let captures = closure.captures.iter().zip(&closure.capture_types).map(capture).collect::<Lowered<_>>()?;
@@ -112,22 +109,20 @@ impl Lowering<'_> {
     }
 
     /// The code of a function value, and the locals that it starts with.
-    pub(super) fn open_function(&mut self, function: Val) -> Lowered<(Arc<Closure>, Vec<(LocalId, Place)>)> {
+    pub(super) fn open_function(&mut self, function: Val) -> Lowered<(Shared<Closure>, Vec<(LocalId, Place)>)> {
         let (mut closure, captures) = match function {
             Val::Function(closure, captures) => (closure, captures),
             Val::Static(Value::Function(function)) => {
                 (function.closure.clone(), function.captures.iter().cloned().map(Val::Static).collect())
             }
-            _ => return Err(Halt::Failed(Vec::new())),
+            _ => return Err(Halt::bug()),
         };
         let mut captures: Rc<[Val]> = captures;
-        if let Some(source) = &closure.source {
-            match self.checker.closure_in(source, self.launch) {
-                (Expr { kind: ExprKind::Closure(checked), .. }, _) if !checked.routine.failed => {
-                    (closure, captures) = (checked, Rc::default())
-                }
-                (_, findings) => return Err(Halt::Failed(findings)),
-            }
+        match self.closures.get(&closure) {
+            Some(Ok(specialised)) => (closure, captures) = (specialised.clone(), Rc::default()),
+            Some(Err(errors)) if errors.is_empty() => return Err(Halt::Reported),
+            Some(Err(errors)) => return Err(Halt::Errors(errors.clone())),
+            None => {}
         }
         let locals = closure.captures.iter().copied().zip(captures.iter().cloned().map(Place::Value)).collect();
         Ok((closure, locals))

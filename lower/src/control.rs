@@ -7,9 +7,9 @@ use kern_ir::{self as ir, BinaryOp, Block, FaultKind, Label, Scalar, Stmt, Unary
 
 use super::place::Place;
 use super::{Frame, Halt, Lowered, Lowering, Val};
-use crate::limits;
-use crate::tree::{Expr, ExprKind, For};
-use crate::types::Type;
+use kern_typeck::limits;
+use kern_typeck::tree::{Expr, ExprKind, For};
+use kern_typeck::types::Type;
 
 /// The end of a function, a loop or one turn, where several ways may meet with a value.
 pub struct Target {
@@ -41,8 +41,8 @@ impl Lowering<'_> {
         }
         self.b.open();
         match fill(self, frame) {
-            Err(Halt::Failed(findings)) => Err(Halt::Failed(findings)),
-            outcome => Ok((self.b.close(), outcome.ok())),
+            outcome @ (Ok(_) | Err(Halt::Diverged)) => Ok((self.b.close(), outcome.ok())),
+            Err(halt) => Err(halt),
         }
     }
 
@@ -88,7 +88,7 @@ impl Lowering<'_> {
     pub(super) fn run(&mut self, frame: &mut Frame) -> Lowered {
         let (body, scratch_top) = (&frame.routine.body, self.shared.scratch_top);
         if frame.routine.failed || frame.routine.lacks_type {
-            return Err(Halt::Failed(Vec::new()));
+            return Err(if frame.routine.failed { Halt::Reported } else { Halt::Dependent });
         }
         let value =
             self.with_target(body.span, frame, |frame| Some(&mut frame.exit), |this, frame| this.expr(body, frame));
@@ -102,7 +102,7 @@ impl Lowering<'_> {
             match (&exit.kind, frame.loops.last_mut()) {
                 (ExprKind::Return(_), _) => Ok(&mut frame.exit),
                 (kind, Some(targets)) => Ok(&mut targets[usize::from(matches!(kind, ExprKind::Continue))]),
-                (_, None) => Err(Halt::Failed(Vec::new())),
+                (_, None) => Err(Halt::bug()),
             }
         }
         let value = match &exit.kind {
@@ -204,13 +204,7 @@ impl Lowering<'_> {
         });
         let (least, step_loc) = (self.b.int(self.b.type_of(written_step), 1), self.loc(counted.step.span, frame));
         let is_valid = self.b.binary(BinaryOp::Le, least, written_step);
-        let is_valid = self.check(
-            is_valid,
-            FaultKind::Step,
-            "a loop's step must be at least 1, not {}",
-            &[written_step],
-            step_loc,
-        );
+        let is_valid = self.check(is_valid, FaultKind::Step, For::BAD_STEP, &[written_step], step_loc);
         let step = self.b.select(is_valid, written_step, least);
         let step = self.b.cast(step, Scalar::I64);
         let may_wrap = counted.inclusive || self.b.as_constant(step) != Some(1i64.into());

@@ -1,0 +1,101 @@
+//! Kernels as the checker hands them on.
+
+use kern_frontend::Diagnostic;
+use kern_grammar::{Span, ast};
+use kern_ir::Signature;
+use rustc_hash::FxHashMap;
+
+use crate::check::{Def, Finding};
+use crate::tree::{Closure, Routine};
+use crate::types::{Argument, Type};
+use crate::value::Shared;
+
+/// A kernel at compile time: its declaration, and what has been said about it since.
+#[derive(Clone)]
+pub struct KernelValue {
+    pub def: Shared<Def>,
+    /// Its leading generics.
+    pub arguments: Vec<Argument>,
+    /// The name of its top-level binding, and that binding's `#[name]`.
+    pub binding: Option<(ast::Name, Option<String>)>,
+    /// The `#[name]` of a binding within a factory.
+    pub renamed: Option<String>,
+    /// The outermost factory that returned it.
+    pub factory: Option<String>,
+}
+
+/// The launch form of the kernel that some code is checked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Launch {
+    Unknown,
+    Flat,
+    Blocks([u32; 3]),
+}
+
+/// One instance of a kernel, once it is checked.
+pub struct CheckedKernel {
+    /// `None` after errors, or if its signature has an unknown constant.
+    pub typed: Option<TypedKernel>,
+    /// The `#[name]` of its declaration.
+    pub key: Option<String>,
+    pub findings: Vec<Finding>,
+}
+
+/// All that lowering reads.
+pub struct TypedKernel {
+    pub routine: Routine,
+    /// Its key is its declaration's name.
+    pub signature: Signature,
+    /// The types of the parameters.
+    pub types: Vec<Type>,
+    pub launch: Launch,
+    pub unchecked: bool,
+    /// The name in its declaration.
+    pub name: Span,
+    /// Whether it may hold unknown constants, as one in a factory does where that is defined.
+    pub tentative: bool,
+    pub closures: Specialisations,
+}
+
+/// For each closure that needs a block but was written outside any kernel, what it is in this one. Its errors count
+/// only if it is called.
+pub type Specialisations = FxHashMap<Shared<Closure>, Result<Shared<Closure>, Vec<Diagnostic>>>;
+
+/// A kernel whose other errors, such as a divergent barrier, only lowering can find.
+pub struct Unproved {
+    pub kernel: Shared<CheckedKernel>,
+    /// The label that leads from those errors to the binding that made the instance.
+    pub binding: Option<(Span, String)>,
+}
+
+/// The error for a string that cannot be a kernel's key, if it cannot.
+pub fn key_error(key: &str) -> Option<String> {
+    let is_valid =
+        key.starts_with(|c: char| !c.is_ascii_digit()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    (!is_valid).then(|| format!("{key:?} cannot name a kernel: use letters, digits and `_`, and no digit first"))
+}
+
+impl KernelValue {
+    pub fn of(def: &Shared<Def>, arguments: Vec<Argument>) -> KernelValue {
+        KernelValue { def: def.clone(), arguments, binding: None, renamed: None, factory: None }
+    }
+
+    pub fn is_concrete(&self) -> bool {
+        self.arguments.len() == self.def.generics().len()
+    }
+
+    /// Its top-level name, or else that of its declaration.
+    pub fn name(&self) -> (&str, Span) {
+        self.binding.as_ref().map_or((self.def.name(), self.def.span()), |(name, _)| (&name.text, name.span))
+    }
+
+    /// Its key, given the `#[name]` of its declaration.
+    pub fn key(&self, declared: Option<&String>) -> String {
+        let named = self.binding.as_ref().and_then(|(_, key)| key.as_ref()).or(self.renamed.as_ref()).or(declared);
+        match (named, &self.binding, &self.factory) {
+            (Some(key), ..) => key.clone(),
+            (None, None, Some(factory)) if self.def.is_nested() => format!("{factory}__{}", self.def.name()),
+            _ => self.name().0.to_owned(),
+        }
+    }
+}
