@@ -2,11 +2,11 @@
 
 use kern_grammar::Span;
 use kern_ir::{self as ir, BinaryOp, FaultKind, MathFn, Op, Scalar, UnaryOp};
-
-use super::{Frame, Halt, Lowered, Lowering, Val};
 use kern_typeck::operation::{Arithmetic, DIVISION_BY_ZERO, Operation};
 use kern_typeck::tree::Expr;
 use kern_typeck::value::Value;
+
+use super::{Frame, Halt, Lowered, Lowering, Val};
 
 impl Lowering<'_> {
     /// Calls `leaf` on each item of the operands that are arrays, beside those that are not.

@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use kern_ir::{BinaryOp, FaultKind, Group, Input, Message, Op, Scalar, Stmt};
+use kern_typeck::tree::{Builtin, Expr, ExprKind};
+use kern_typeck::types::Type;
 
 use super::divergence::Origin;
 use super::memory::{Region, View};
 use super::operators::Operator;
 use super::place::{Place, assemble};
 use super::{Frame, Halt, Lowered, Lowering, Val};
-use kern_typeck::tree::{Builtin, Expr, ExprKind};
-use kern_typeck::types::Type;
 
 fn group_of(expr: &Expr) -> Lowered<Group> {
     expr.ty.group().ok_or(Halt::Dependent)

@@ -3,15 +3,15 @@
 use std::rc::Rc;
 
 use kern_grammar::Span;
+use kern_typeck::limits;
+use kern_typeck::tree::{Closure, Expr, ExprKind, LocalId, Operation, TypedFn};
+use kern_typeck::value::{Shared, Value};
 
 use super::place::Place;
 use super::{Frame, Halt, Lowered, Lowering, Val};
-use kern_typeck::limits;
-use kern_typeck::tree::{Closure, Expr, ExprKind, LocalId, Operation, Routine};
-use kern_typeck::value::{Shared, Value};
 
 impl Lowering<'_> {
-    fn callee<'r>(&mut self, routine: &'r Routine, call: &Expr, itemwise: bool, frame: &Frame) -> Lowered<Frame<'r>> {
+    fn callee<'r>(&mut self, typed_fn: &'r TypedFn, call: &Expr, itemwise: bool, frame: &Frame) -> Lowered<Frame<'r>> {
         if frame.depth > 2 * limits::CALL_DEPTH {
             return Err(self.past_limit(
                 format!("calls are nested past the limit of {}", limits::CALL_DEPTH),
@@ -20,26 +20,26 @@ impl Lowering<'_> {
             ));
         }
         let result = if itemwise { call.ty.leaf() } else { &call.ty };
-        Ok(Frame::new(routine, Some(self.loc(call.span, frame)), frame.depth + 1, result))
+        Ok(Frame::new(typed_fn, Some(self.loc(call.span, frame)), frame.depth + 1, result))
     }
 
     pub(super) fn call(
         &mut self,
-        routine: &Routine,
+        typed_fn: &TypedFn,
         arguments: &[(usize, Expr)],
         itemwise: bool,
         call: &Expr,
         frame: &mut Frame,
     ) -> Lowered {
         if !itemwise {
-            let callee = self.callee(routine, call, false, frame)?;
+            let callee = self.callee(typed_fn, call, false, frame)?;
             return self.enter(callee, arguments, frame);
         }
         self.within_thread(&call.ty, call.span, frame)?;
         let operands = arguments.iter().map(|(_, argument)| self.expr(argument, frame)).collect::<Lowered<Vec<_>>>()?;
         self.itemwise(&operands, &mut |this, items| {
-            let mut callee = this.callee(routine, call, true, frame)?;
-            let locals = arguments.iter().map(|(at, _)| routine.params[*at].local);
+            let mut callee = this.callee(typed_fn, call, true, frame)?;
+            let locals = arguments.iter().map(|(at, _)| typed_fn.params[*at].local);
             callee.locals.extend(locals.zip(items.iter().cloned().map(Place::Value)));
             this.run(&mut callee)
         })
@@ -50,14 +50,14 @@ impl Lowering<'_> {
     fn enter(&mut self, mut callee: Frame, arguments: &[(usize, Expr)], frame: &mut Frame) -> Lowered {
         let mut written_back = Vec::new();
         for (at, argument) in arguments {
-            let param = *callee.routine.params.get(*at).ok_or(Halt::bug())?;
+            let param = *callee.typed_fn.params.get(*at).ok_or(Halt::bug())?;
             if param.written_back {
                 written_back.push((self.place(argument, frame)?, param.local, argument));
             } else {
                 let value = self.expr(argument, frame)?;
                 self.bind(param.local, value, &argument.ty, false, argument.span, &mut callee)?;
             }
-            if !callee.routine.in_prelude {
+            if !callee.typed_fn.in_prelude {
                 callee.origins.insert(param.local, self.origin_of(argument, frame));
             }
         }
@@ -103,7 +103,7 @@ impl Lowering<'_> {
     ) -> Lowered {
         let function = self.expr(function, frame)?;
         let (closure, captures) = self.open_function(function)?;
-        let mut callee = self.callee(&closure.routine, call, false, frame)?;
+        let mut callee = self.callee(&closure.typed_fn, call, false, frame)?;
         callee.locals.extend(captures);
         self.enter(callee, arguments, frame)
     }

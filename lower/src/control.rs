@@ -4,23 +4,23 @@ use std::rc::Rc;
 
 use kern_grammar::Span;
 use kern_ir::{self as ir, BinaryOp, Block, FaultKind, Label, Scalar, Stmt, UnaryOp, Var};
-
-use super::place::Place;
-use super::{Frame, Halt, Lowered, Lowering, Val};
 use kern_typeck::limits;
 use kern_typeck::tree::{Expr, ExprKind, For};
 use kern_typeck::types::Type;
 
-/// The end of a function, a loop or one turn, where several ways may meet with a value.
-pub struct Target {
+use super::place::Place;
+use super::{Frame, Halt, Lowered, Lowering, Val};
+
+/// The end of a function, a loop or one iteration, where several ways may meet with a value.
+pub struct Exit {
     ty: Type,
     /// Its scope and the variables of its value, once something has left for it.
     used: Option<(Label, Rc<[Var]>)>,
 }
 
-impl Target {
-    pub fn new(ty: &Type) -> Target {
-        Target { ty: ty.clone(), used: None }
+impl Exit {
+    pub fn new(ty: &Type) -> Exit {
+        Exit { ty: ty.clone(), used: None }
     }
 }
 
@@ -60,7 +60,7 @@ impl Lowering<'_> {
         &mut self,
         span: Span,
         frame: &mut Frame,
-        target: impl for<'f> Fn(&'f mut Frame) -> Option<&'f mut Target>,
+        target: impl for<'f> Fn(&'f mut Frame) -> Option<&'f mut Exit>,
         body: impl FnOnce(&mut Self, &mut Frame) -> Lowered,
     ) -> Lowered {
         let (body, end) = self.nested(span, frame, |this, frame| {
@@ -84,11 +84,11 @@ impl Lowering<'_> {
         }
     }
 
-    /// The body of the frame's routine.
+    /// The body of the frame's function.
     pub(super) fn run(&mut self, frame: &mut Frame) -> Lowered {
-        let (body, scratch_top) = (&frame.routine.body, self.shared.scratch_top);
-        if frame.routine.failed || frame.routine.lacks_type {
-            return Err(if frame.routine.failed { Halt::Reported } else { Halt::Dependent });
+        let (body, scratch_top) = (&frame.typed_fn.body, self.shared.scratch_top);
+        if frame.typed_fn.failed || frame.typed_fn.lacks_type {
+            return Err(if frame.typed_fn.failed { Halt::Reported } else { Halt::Dependent });
         }
         let value =
             self.with_target(body.span, frame, |frame| Some(&mut frame.exit), |this, frame| this.expr(body, frame));
@@ -97,8 +97,8 @@ impl Lowering<'_> {
     }
 
     /// A `break`, `continue` or `return`.
-    pub(super) fn leave(&mut self, exit: &Expr, frame: &mut Frame) -> Lowered {
-        fn target<'f>(exit: &Expr, frame: &'f mut Frame) -> Lowered<&'f mut Target> {
+    pub(super) fn lower_exit(&mut self, exit: &Expr, frame: &mut Frame) -> Lowered {
+        fn target<'f>(exit: &Expr, frame: &'f mut Frame) -> Lowered<&'f mut Exit> {
             match (&exit.kind, frame.loops.last_mut()) {
                 (ExprKind::Return(_), _) => Ok(&mut frame.exit),
                 (kind, Some(targets)) => Ok(&mut targets[usize::from(matches!(kind, ExprKind::Continue))]),
@@ -121,7 +121,7 @@ impl Lowering<'_> {
         Err(Halt::Diverged)
     }
 
-    pub(super) fn conditional(
+    pub(super) fn lower_if(
         &mut self,
         [condition, then, otherwise]: &[Expr; 3],
         whole: &Expr,
@@ -146,8 +146,8 @@ impl Lowering<'_> {
         self.read(&result, ty, span, frame)
     }
 
-    /// A loop whose statement `make` builds around the body. `start` runs at the top of each turn.
-    fn turns(
+    /// A loop whose statement `make` builds around the body. `start` runs at the top of each iteration.
+    fn iterations(
         &mut self,
         body: &Expr,
         ty: &Type,
@@ -156,13 +156,13 @@ impl Lowering<'_> {
         make: impl FnOnce(Block) -> Stmt,
     ) -> Lowered {
         let span = body.span;
-        frame.loops.push([Target::new(ty), Target::new(&Type::unit())]);
+        frame.loops.push([Exit::new(ty), Exit::new(&Type::unit())]);
         let value = self.with_target(
             span,
             frame,
             |frame| Some(&mut frame.loops.last_mut()?[0]),
             |this, frame| {
-                let (turn, _) = this.nested(span, frame, |this, frame| {
+                let (iteration, _) = this.nested(span, frame, |this, frame| {
                     start(this, frame)?;
                     this.with_target(
                         span,
@@ -171,7 +171,7 @@ impl Lowering<'_> {
                         |this, frame| this.expr(body, frame),
                     )
                 })?;
-                let stmt = make(turn);
+                let stmt = make(iteration);
                 let ends = matches!(stmt, Stmt::For(_));
                 this.b.push(stmt);
                 if ends { Ok(Val::unit()) } else { Err(Halt::Diverged) }
@@ -181,12 +181,12 @@ impl Lowering<'_> {
         value
     }
 
-    pub(super) fn repeat(&mut self, body: &Expr, whole: &Expr, frame: &mut Frame) -> Lowered {
+    pub(super) fn lower_loop(&mut self, body: &Expr, whole: &Expr, frame: &mut Frame) -> Lowered {
         let loc = self.loc(whole.span, frame);
-        self.turns(body, &whole.ty, frame, |_, _| Ok(()), |body| Stmt::Loop { body, loc })
+        self.iterations(body, &whole.ty, frame, |_, _| Ok(()), |body| Stmt::Loop { body, loc })
     }
 
-    /// Maps a loop's bound or counter to an `i64` that rises from turn to turn, or back: it is its own inverse.
+    /// Maps a loop's bound or counter to an `i64` that rises with each iteration, or back: it is its own inverse.
     fn rising(&mut self, mut value: ir::Value, ty: Scalar, descending: bool) -> ir::Value {
         if ty == Scalar::U64 {
             let sign = self.b.constant(i64::MIN);
@@ -195,7 +195,7 @@ impl Lowering<'_> {
         if descending { self.b.unary(UnaryOp::Not, value) } else { value }
     }
 
-    pub(super) fn counted(&mut self, counted: &For, span: Span, frame: &mut Frame) -> Lowered {
+    pub(super) fn lower_for(&mut self, counted: &For, span: Span, frame: &mut Frame) -> Lowered {
         let bounds = [self.scalar_of(&counted.start, frame)?, self.scalar_of(&counted.end, frame)?];
         let (ty, written_step) = (self.b.type_of(bounds[0]), self.scalar_of(&counted.step, frame)?);
         let [start, end] = bounds.map(|bound| {
@@ -215,7 +215,7 @@ impl Lowering<'_> {
             this.bind_pattern(&counted.counter, value, &ty.into(), span, frame)
         };
         let (inclusive, unroll) = (counted.inclusive, counted.unroll);
-        self.turns(&counted.body, &Type::unit(), frame, bind, |body| {
+        self.iterations(&counted.body, &Type::unit(), frame, bind, |body| {
             Stmt::For(ir::For { counter, start, end, step, inclusive, may_wrap, unroll, body, loc })
         })
     }

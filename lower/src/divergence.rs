@@ -4,11 +4,11 @@ use kern_frontend::{Code, Diagnostic, Modules};
 use kern_grammar::Span;
 use kern_ir::uniformity::{Uniformity, Violation};
 use kern_ir::{Group, Kernel, Loc};
+use kern_typeck::kernel::LaunchForm;
+use kern_typeck::tree::{Expr, ExprKind};
 use rustc_hash::FxHashSet;
 
 use super::{Lowering, Val};
-use kern_typeck::kernel::Launch;
-use kern_typeck::tree::{Expr, ExprKind};
 
 /// What a value that may differ between threads comes from.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ impl Lowering<'_> {
                 _ => {}
             }
         }
-        let is_wanted = self.options.index && self.launch != Launch::Flat && !self.is_standard(expr.span.file);
+        let is_wanted = self.options.index && self.launch != LaunchForm::Flat && !self.is_standard(expr.span.file);
         if is_wanted && matches!(expr.kind, ExprKind::Local(_)) && expr.ty.memory().is_none() {
             let mut scalars = Vec::new();
             collect(value, &mut scalars);
@@ -51,7 +51,7 @@ impl Lowering<'_> {
         let mut violations: Vec<_> = uniformity.violations().collect();
         violations.iter_mut().for_each(|violation| self.blame_call(violation));
         violations.extend(self.varying_operators(kernel));
-        // One call holds many duties, and fails them all for one reason. The library's own follow from the user's.
+        // One call holds many obligations, and fails them all for one reason. The library's own follow from the user's.
         let (mut calls, mut arguments) = (FxHashSet::default(), FxHashSet::default());
         let is_news = |violation: &Violation| {
             let is_users = self.spans(violation.loc).next().is_some_and(|span| !self.is_standard(span.file));

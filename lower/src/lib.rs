@@ -25,19 +25,19 @@ use kern_ir::uniformity::Uniformity;
 use kern_ir::{
     self as ir, BufferId, Builder, Check, FaultKind, Input, Loc, Message, Op, ParamKind, Scalar, Storage, Var,
 };
+use kern_typeck::eval::{self, Evaluator};
+use kern_typeck::kernel::{LaunchForm, Specialisations, TypedKernel};
+use kern_typeck::limits;
+use kern_typeck::tree::{Closure, Expr, ExprKind, LocalId, Operation, TypedFn};
+use kern_typeck::types::Type;
+use kern_typeck::value::{Shared, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::control::Target;
+use self::control::Exit;
 use self::halt::{Halt, Lowered};
 use self::memory::{Region, SharedLayout, View};
 use self::operators::Operator;
 use self::place::Place;
-use kern_typeck::eval::{self, Evaluator};
-use kern_typeck::kernel::{Launch, Specialisations, TypedKernel};
-use kern_typeck::limits;
-use kern_typeck::tree::{Closure, Expr, ExprKind, LocalId, Operation, Routine};
-use kern_typeck::types::Type;
-use kern_typeck::value::{Shared, Value};
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -70,15 +70,15 @@ enum Val {
 
 /// One inlined call.
 struct Frame<'r> {
-    routine: &'r Routine,
+    typed_fn: &'r TypedFn,
     locals: FxHashMap<LocalId, Place>,
     /// The call itself; the kernel's own body has none.
     call: Option<Loc>,
     /// For a library function, where the user wrote each argument.
     origins: FxHashMap<LocalId, Loc>,
-    exit: Target,
+    exit: Exit,
     /// Where `break` and `continue` go in each open loop.
-    loops: Vec<[Target; 2]>,
+    loops: Vec<[Exit; 2]>,
     depth: usize,
 }
 
@@ -87,7 +87,7 @@ struct Lowering<'c> {
     closures: &'c Specialisations,
     options: Options,
     b: Builder,
-    launch: Launch,
+    launch: LaunchForm,
     /// The kernel's name in its declaration.
     name: Span,
     places: Vec<ir::Place>,
@@ -133,9 +133,9 @@ impl Val {
 }
 
 impl<'r> Frame<'r> {
-    fn new(routine: &'r Routine, call: Option<Loc>, depth: usize, result: &Type) -> Frame<'r> {
+    fn new(typed_fn: &'r TypedFn, call: Option<Loc>, depth: usize, result: &Type) -> Frame<'r> {
         let (locals, origins) = Default::default();
-        Frame { routine, locals, call, origins, exit: Target::new(result), loops: Vec::new(), depth }
+        Frame { typed_fn, locals, call, origins, exit: Exit::new(result), loops: Vec::new(), depth }
     }
 }
 
@@ -172,7 +172,7 @@ pub fn lower(instance: &TypedKernel, sources: &Sources, options: Options) -> Out
 
 impl Lowering<'_> {
     fn body(&mut self, instance: &TypedKernel) -> Lowered {
-        let mut frame = Frame::new(&instance.routine, None, 0, &Type::unit());
+        let mut frame = Frame::new(&instance.typed_fn, None, 0, &Type::unit());
         self.loc(instance.name, &frame);
         for (at, (param, ty)) in instance.signature.params.iter().zip(&instance.types).enumerate() {
             let (scalar, param_index) = (param.element.scalar, at as u32);
@@ -198,7 +198,7 @@ impl Lowering<'_> {
         let mut kernel = self.take_kernel();
         debug_assert_eq!(kernel.verify(), Ok(()), "{kernel}");
         let mut outcome = Outcome { diagnostics: self.certain_races(&kernel), ..Outcome::default() };
-        if self.launch != Launch::Flat {
+        if self.launch != LaunchForm::Flat {
             let uniformity = Uniformity::of(&kernel);
             outcome.uniformity = self.uniformity_of_uses(&uniformity);
             let errors = self.prove_uniformity(&kernel, &uniformity);
@@ -385,7 +385,7 @@ impl Lowering<'_> {
         match &expr.kind {
             ExprKind::Error => Err(Halt::Reported),
             ExprKind::Pending(..) => Err(Halt::bug()),
-            ExprKind::Const(value) if value.is_unknown() || expr.ty == Type::Unknown => Err(Halt::Dependent),
+            ExprKind::Const(value) if value.is_unknown() || expr.ty.is_unknown() => Err(Halt::Dependent),
             ExprKind::Const(value) => Ok(Val::Static(value.clone())),
             ExprKind::Local(_) | ExprKind::Field(..) | ExprKind::Index(_) => {
                 let place = self.place(expr, frame)?;
@@ -424,15 +424,15 @@ impl Lowering<'_> {
                 self.equal(&operands[0], &operands[1], &pair[0], frame).map(Val::Scalar)
             }
             ExprKind::Builtin(builtin, arguments) => self.builtin(builtin, arguments, expr, frame),
-            ExprKind::Call { routine, arguments, itemwise } => self.call(routine, arguments, *itemwise, expr, frame),
+            ExprKind::Call { typed_fn, arguments, itemwise } => self.call(typed_fn, arguments, *itemwise, expr, frame),
             ExprKind::Invoke(callee, arguments) => self.invoke(callee, arguments, expr, frame),
             ExprKind::Closure(closure) => self.closure(closure, span, frame),
             ExprKind::Discard(inner) => self.place(inner, frame).map(|_| Val::unit()),
             ExprKind::Block(exprs) => exprs.iter().try_fold(Val::unit(), |_, expr| self.expr(expr, frame)),
-            ExprKind::If(parts) => self.conditional(parts, expr, frame),
-            ExprKind::Loop(body) => self.repeat(body, expr, frame),
-            ExprKind::For(counted) => self.counted(counted, span, frame),
-            ExprKind::Break(_) | ExprKind::Continue | ExprKind::Return(_) => self.leave(expr, frame),
+            ExprKind::If(parts) => self.lower_if(parts, expr, frame),
+            ExprKind::Loop(body) => self.lower_loop(body, expr, frame),
+            ExprKind::For(counted) => self.lower_for(counted, span, frame),
+            ExprKind::Break(_) | ExprKind::Continue | ExprKind::Return(_) => self.lower_exit(expr, frame),
             ExprKind::Let(pattern, value) => {
                 let lowered = self.expr(value, frame)?;
                 self.bind_pattern(pattern, lowered, &value.ty, span, frame).map(|()| Val::unit())

@@ -7,13 +7,13 @@ use std::rc::Rc;
 
 use kern_grammar::Span;
 use kern_ir::{self as ir, Access, BinaryOp, BufferId, FaultKind, Loc, Scalar, Stmt, Storage};
+use kern_typeck::limits;
+use kern_typeck::tree::{Expr, Scratch};
+use kern_typeck::types::{Memory, Type};
 
 use super::divergence::Origin;
 use super::place::{Place, assemble, scalar_count};
 use super::{Frame, Lowered, Lowering, Val};
-use kern_typeck::limits;
-use kern_typeck::tree::{Expr, Scratch};
-use kern_typeck::types::{Memory, Type};
 
 /// One value in memory.
 #[derive(Clone)]

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use kern_ir::uniformity::{Uniformity, Violation};
 use kern_ir::{Builder, Group, Kernel, Loc, Stmt, Storage};
+use kern_typeck::types::FunctionType;
+use kern_typeck::value::Value;
 
 use super::place::{Place, assemble};
 use super::{Frame, Lowered, Lowering, Val};
-use kern_typeck::types::FunctionType;
-use kern_typeck::value::Value;
 
 pub struct Operator {
     pub function: Val,
@@ -49,9 +49,9 @@ impl Lowering<'_> {
     /// A value that nothing defines counts as uniform, which serves for the arguments and the captures.
     fn probe(&mut self, Operator { function, ty, group, loc, call }: Operator) -> Lowered<()> {
         let (closure, captures) = self.open_function(function)?;
-        let mut frame = Frame::new(&closure.routine, Some(call), 0, &ty.result);
+        let mut frame = Frame::new(&closure.typed_fn, Some(call), 0, &ty.result);
         frame.locals.extend(captures);
-        for (param, ty) in closure.routine.params.iter().zip(&ty.params) {
+        for (param, ty) in closure.typed_fn.params.iter().zip(&ty.params) {
             let mut scalars = Value::zero(ty).scalars().into_iter();
             let argument = assemble(ty, &mut || Some(self.b.kernel.new_value(scalars.next()?.ty)))?;
             frame.locals.insert(param.local, Place::Value(argument));

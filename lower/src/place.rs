@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use kern_grammar::Span;
 use kern_ir::{self as ir, Stmt, Var};
-
-use super::memory::Region;
-use super::{Frame, Halt, Lowered, Lowering, Val};
 use kern_typeck::tree::{Expr, ExprKind, LocalId, Pattern};
 use kern_typeck::types::{Len, Type};
 use kern_typeck::value::Value;
+
+use super::memory::Region;
+use super::{Frame, Halt, Lowered, Lowering, Val};
 
 #[derive(Clone)]
 pub enum Place {
@@ -72,7 +72,7 @@ impl Lowering<'_> {
         span: Span,
         frame: &mut Frame,
     ) -> Lowered<()> {
-        let is_indexed = frame.routine.indexed.contains(&local);
+        let is_indexed = frame.typed_fn.indexed.contains(&local);
         let is_fixed = !mutable && (!is_indexed || matches!(value, Val::Static(_)))
             || ty.parts().compile_time
             || ty.memory().is_some();

@@ -16,7 +16,7 @@ const THREAD_AXES: Axes = 0b111;
 const ALL_AXES: Axes = 0b11_1111;
 /// The result of an atomic. Where one steers the threads, they may be taking turns under a lock.
 const ATOMIC: Axes = 0b111_1111;
-/// Dependence that takes longer to settle is not worth a warning.
+/// Dependence that takes longer to type_literals is not worth a warning.
 const MOST_PASSES: usize = 8;
 
 #[derive(Clone, PartialEq)]

@@ -50,7 +50,7 @@ def test_advice(cli, tmp_path, statement, advice):
     [
         ("y[0] = a/b;", "y[0] = (a/b) as f32;"),
         ("y[0] = max(a, b);", "y[0] = max(a, b) as f32;"),
-        ("y[0] += a;", "y[0] += a as f32;"),
+        ("y[thread_idx.x] += a;", "y[thread_idx.x] += a as f32;"),
         ("y[0] = y[1].sqrt;", "y[0] = y[1].sqrt();"),
         ("barrier;", "barrier();"),
         ("fn f(v: f32) -> f32 { v * 2.0; }", "fn f(v: f32) -> f32 { v * 2.0 }"),

@@ -3,73 +3,51 @@
 //! A [`Checker`] holds what is known of the whole program, and works each item out when it is first needed. A
 //! [`Body`] checks one function, kernel or constant, with its generics bound. There is one way to do that: a generic
 //! item is checked where it is defined by binding its generics to each type they admit, and to unknown constants.
+//!
+//! The work is in `items`, `expr` and `call`. The other modules serve all three.
 
 mod advice;
 mod budget;
-mod builtin;
 mod call;
-mod closure;
-mod constant;
-mod control;
-mod convert;
-mod definition;
 mod expr;
-mod factory;
 mod findings;
-mod formula;
-mod header;
-mod host;
 mod index;
-mod infer;
-mod instance;
-mod intrinsic;
 mod items;
-mod kernel;
 mod lints;
-mod literal;
-mod message;
 mod names;
-mod operator;
-mod overload;
-mod overload_set;
-mod passing;
-mod place;
 mod scope;
-mod specialise;
-mod stmt;
-mod type_expr;
 mod wording;
 
 use std::sync::Arc;
 
-pub use builtin::{BUILTINS, BuiltinFunction};
-pub use closure::ClosureSource;
-pub use findings::Finding;
-pub use header::Signature;
-pub use intrinsic::{Intrinsic, Requirement};
 use kern_frontend::names::Names;
 use kern_frontend::{Code, Modules};
 use kern_grammar::{FileId, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::budget::Budget;
-use self::control::LoopState;
-use self::factory::{Factory, Mode};
+pub use self::call::builtin::{BUILTINS, BuiltinFunction};
+pub use self::call::closure::ClosureSource;
+pub use self::call::intrinsic::{Intrinsic, Requirement};
+use self::call::overload_set::{Lookup, OverloadSet};
+use self::expr::control::LoopState;
+pub use self::findings::Finding;
 use self::findings::Findings;
-use self::instance::{Duty, Instance, InstanceKey};
 pub use self::items::Def;
+use self::items::factory::{Factory, Mode};
+pub use self::items::header::Signature;
+use self::items::instance::{Instance, InstanceKey, Obligation};
 use self::lints::Usage;
-use self::overload_set::{Lookup, OverloadSet};
 use self::scope::{Local, OpenClosure, Scope};
 use crate::index::Index;
-use crate::kernel::{CheckedKernel, Launch, Unproved};
+use crate::kernel::{CheckedKernel, LaunchForm, Unproved};
 use crate::tree::{Expr, LocalId};
-use crate::types::{Argument, Type};
+use crate::types::{GenericArg, Type};
 use crate::value::Shared;
 use crate::{Options, limits};
 
 /// A generic item with its generics' values.
-type Applied = (Shared<Def>, Vec<Argument>);
+type Applied = (Shared<Def>, Vec<GenericArg>);
 
 /// In the tables of what has been worked out, `None` marks work that is under way.
 pub struct Checker {
@@ -83,7 +61,7 @@ pub struct Checker {
     signatures: FxHashMap<Shared<Def>, Option<Arc<Signature>>>,
     overload_sets: FxHashMap<Lookup, Arc<OverloadSet>>,
     /// The launch is part of the key only where the instance looked at it.
-    instances: FxHashMap<(InstanceKey, Option<Launch>), Option<Arc<Instance>>>,
+    instances: FxHashMap<(InstanceKey, Option<LaunchForm>), Option<Arc<Instance>>>,
     kernels: FxHashMap<Applied, Shared<CheckedKernel>>,
     unproved: Vec<Unproved>,
     /// Whether some closure needs a block but was written outside any kernel.
@@ -109,7 +87,7 @@ pub struct Body<'c> {
     scope: Scope,
     locals: Vec<Local>,
     indexed: FxHashSet<LocalId>,
-    launch: Launch,
+    launch: LaunchForm,
     uses_launch: bool,
     /// How many extents `threads` has, in a flat kernel's own body.
     tid_rank: Option<usize>,
@@ -134,7 +112,7 @@ pub struct Body<'c> {
     /// Whether the editor's index hears of this body.
     indexes: bool,
     findings: Findings,
-    duties: Vec<(usize, Duty)>,
+    obligations: Vec<(usize, Obligation)>,
 }
 
 impl Checker {
@@ -186,7 +164,7 @@ impl Checker {
             scope: Scope::default(),
             locals: Vec::new(),
             indexed: FxHashSet::default(),
-            launch: Launch::Unknown,
+            launch: LaunchForm::Unknown,
             uses_launch: false,
             tid_rank: None,
             tentative: false,
@@ -202,15 +180,15 @@ impl Checker {
             allows_unused: false,
             indexes: true,
             findings: Findings::default(),
-            duties: Vec::new(),
+            obligations: Vec::new(),
         }
     }
 
     /// A body in the scope of an item, with its generics bound to `arguments`.
-    fn body_of(&mut self, def: &Def, arguments: &[Argument]) -> Body<'_> {
+    fn body_of(&mut self, def: &Def, arguments: &[GenericArg]) -> Body<'_> {
         let mut body = self.body_in(def.module);
         body.scope = def.environment.clone();
-        body.tentative = body.scope.tentative || arguments.iter().any(Argument::is_unknown);
+        body.tentative = body.scope.tentative || arguments.iter().any(GenericArg::is_unknown);
         body.allows_unused = body.scope.allows_unused || def.item.attribute("allow").is_some();
         def.generics().iter().zip(arguments).for_each(|(generic, argument)| body.declare_generic(generic, argument));
         body

@@ -14,7 +14,7 @@ impl Expr {
     /// Whether this very node changes a variable, or leaves the code around it.
     fn changes_state(&self) -> bool {
         match &self.kind {
-            ExprKind::Call { routine, .. } => routine.params.iter().any(|param| param.written_back),
+            ExprKind::Call { typed_fn, .. } => typed_fn.params.iter().any(|param| param.written_back),
             kind => {
                 matches!(kind, ExprKind::Assign { .. } | ExprKind::Break(_) | ExprKind::Continue | ExprKind::Return(_))
             }
@@ -26,9 +26,9 @@ impl Expr {
         let is_in_memory = |place: &Expr| place.bases().any(|base| base.ty.memory().is_some());
         self.any(&|expr| match &expr.kind {
             ExprKind::Assign { target, .. } => is_in_memory(target),
-            ExprKind::Call { routine, arguments, .. } => {
-                arguments.iter().any(|(at, argument)| routine.params[*at].written_back && is_in_memory(argument))
-                    || *routine.reaches_outside.get_or_init(|| routine.body.reaches_outside())
+            ExprKind::Call { typed_fn, arguments, .. } => {
+                arguments.iter().any(|(at, argument)| typed_fn.params[*at].written_back && is_in_memory(argument))
+                    || *typed_fn.reaches_outside.get_or_init(|| typed_fn.body.reaches_outside())
             }
             // The callee is not known here.
             ExprKind::Invoke(..) => true,

@@ -7,7 +7,7 @@ use kern_ir::{BinaryOp, Constant, MathFn, Message, Scalar, UnaryOp, arith};
 
 use crate::limits;
 use crate::operation::{Arithmetic, DIVISION_BY_ZERO};
-use crate::tree::{Builtin, Expr, ExprKind, For, LocalId, Operation, Pattern, Routine};
+use crate::tree::{Builtin, Expr, ExprKind, For, LocalId, Operation, Pattern, TypedFn};
 use crate::types::Type;
 use crate::value::{Function, Shared, Value};
 
@@ -32,7 +32,7 @@ const ITEM_STEPS: u64 = 2;
 
 type Outcome<T = Value> = Result<T, Stop>;
 
-/// The values of a routine's locals.
+/// The values of a function's locals.
 #[derive(Clone, Debug, Default)]
 pub struct Frame(Vec<Option<Value>>);
 
@@ -138,18 +138,18 @@ impl Evaluator {
                 item(&array, self.index(pair, frame)?)?.clone()
             }
             ExprKind::Builtin(builtin, arguments) => self.builtin(builtin, arguments, expr.span, frame)?,
-            ExprKind::Call { routine, arguments, itemwise: true } => {
+            ExprKind::Call { typed_fn, arguments, itemwise: true } => {
                 let operands = arguments.iter().map(|(_, argument)| self.eval(argument, frame));
                 Value::itemwise(&operands.collect::<Outcome<Vec<_>>>()?, &mut |items| {
                     let mut callee = Frame::default();
                     for ((at, _), item) in arguments.iter().zip(items) {
-                        callee.set(routine.params[*at].local, item.clone());
+                        callee.set(typed_fn.params[*at].local, item.clone());
                     }
-                    self.run(routine, &mut callee, expr.span)
+                    self.run(typed_fn, &mut callee, expr.span)
                 })?
             }
-            ExprKind::Call { routine, arguments, .. } => {
-                self.call(routine, Frame::default(), arguments, expr.span, frame)?
+            ExprKind::Call { typed_fn, arguments, .. } => {
+                self.call(typed_fn, Frame::default(), arguments, expr.span, frame)?
             }
             ExprKind::Invoke(callee, arguments) => {
                 let Value::Function(function) = self.eval(callee, frame)? else { return Err(Stop::Failed) };
@@ -157,7 +157,7 @@ impl Evaluator {
                 for (local, value) in function.closure.captures.iter().zip(&function.captures) {
                     captured.set(*local, value.clone());
                 }
-                self.call(&function.closure.routine, captured, arguments, expr.span, frame)?
+                self.call(&function.closure.typed_fn, captured, arguments, expr.span, frame)?
             }
             ExprKind::Closure(closure) => {
                 let captures = closure.captures.iter().map(|local| frame.get(*local).cloned());
@@ -174,14 +174,14 @@ impl Evaluator {
                 self.eval(&parts[taken], frame)?
             }
             ExprKind::Loop(body) => loop {
-                if let Some(result) = self.turn(body, frame)? {
+                if let Some(result) = self.iteration(body, frame)? {
                     break result;
                 }
             },
             ExprKind::For(counted) => {
                 for counter in self.counters(counted, frame)? {
                     frame.bind(&counted.counter, counter);
-                    if self.turn(&counted.body, frame)?.is_some() {
+                    if self.iteration(&counted.body, frame)?.is_some() {
                         break;
                     }
                 }
@@ -211,8 +211,8 @@ impl Evaluator {
         })
     }
 
-    /// One turn of a loop. It gives the value of a `break`.
-    fn turn(&mut self, body: &Expr, frame: &mut Frame) -> Outcome<Option<Value>> {
+    /// One iteration of a loop. It gives the value of a `break`.
+    fn iteration(&mut self, body: &Expr, frame: &mut Frame) -> Outcome<Option<Value>> {
         match self.eval(body, frame) {
             Ok(_) | Err(Stop::Continue) => Ok(None),
             Err(Stop::Break(value)) => Ok(Some(value)),
@@ -230,7 +230,7 @@ impl Evaluator {
         let ty = counted.start.ty.scalar().ok_or(Stop::Failed)?;
         let direction = if counted.descending { -1 } else { 1 };
         let distance = (end - start) * direction + i128::from(counted.inclusive);
-        let offsets = (0..).map(move |turn| turn * step).take_while(move |&offset| offset < distance);
+        let offsets = (0..).map(move |iteration| iteration * step).take_while(move |&offset| offset < distance);
         Ok(offsets.map(move |offset| Constant::from_int(ty, start + offset * direction).into()))
     }
 
@@ -268,7 +268,7 @@ impl Evaluator {
 
     fn call(
         &mut self,
-        routine: &Routine,
+        typed_fn: &TypedFn,
         mut callee: Frame,
         arguments: &[(usize, Expr)],
         span: Span,
@@ -276,7 +276,7 @@ impl Evaluator {
     ) -> Outcome {
         let mut written_back = Vec::new();
         for (at, argument) in arguments {
-            let param = routine.params.get(*at).ok_or(Stop::Failed)?;
+            let param = typed_fn.params.get(*at).ok_or(Stop::Failed)?;
             if param.written_back {
                 written_back.push((self.path(argument, frame)?, param.local));
             } else {
@@ -286,19 +286,19 @@ impl Evaluator {
         for (path, local) in &written_back {
             callee.set(*local, path.read(frame)?);
         }
-        let result = self.run(routine, &mut callee, span)?;
+        let result = self.run(typed_fn, &mut callee, span)?;
         for (path, local) in written_back {
             *self.place(&path, frame)? = callee.get(local).ok_or(Stop::Failed)?.clone();
         }
         Ok(result)
     }
 
-    fn run(&mut self, routine: &Routine, frame: &mut Frame, call: Span) -> Outcome {
-        if routine.failed {
+    fn run(&mut self, typed_fn: &TypedFn, frame: &mut Frame, call: Span) -> Outcome {
+        if typed_fn.failed {
             return Err(Stop::Failed);
         }
         self.spend(4)?;
-        match self.eval(&routine.body, frame) {
+        match self.eval(&typed_fn.body, frame) {
             Ok(value) | Err(Stop::Return(value)) => Ok(value),
             Err(stop) => {
                 self.trace.push(call);

@@ -81,7 +81,7 @@ impl Index {
 /// The arguments of generic types are not compared.
 fn may_take(signature: &Signature, pattern: &Type, ty: &Type) -> bool {
     match (pattern, ty) {
-        _ if ty.is_silent() => true,
+        _ if ty.suppresses_errors() => true,
         (Type::Param(at), _) => signature.bound_of(*at).admits(&ty.defaulted()),
         (Type::Array(pattern, wanted), Type::Array(item, len)) => {
             // The item of a generic body's array may be any type, and a literal may become one.

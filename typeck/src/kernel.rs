@@ -6,8 +6,8 @@ use kern_ir::Signature;
 use rustc_hash::FxHashMap;
 
 use crate::check::{Def, Finding};
-use crate::tree::{Closure, Routine};
-use crate::types::{Argument, Type};
+use crate::tree::{Closure, TypedFn};
+use crate::types::{GenericArg, Type};
 use crate::value::Shared;
 
 /// A kernel at compile time: its declaration, and what has been said about it since.
@@ -15,7 +15,7 @@ use crate::value::Shared;
 pub struct KernelValue {
     pub def: Shared<Def>,
     /// Its leading generics.
-    pub arguments: Vec<Argument>,
+    pub arguments: Vec<GenericArg>,
     /// The name of its top-level binding, and that binding's `#[name]`.
     pub binding: Option<(ast::Name, Option<String>)>,
     /// The `#[name]` of a binding within a factory.
@@ -26,7 +26,7 @@ pub struct KernelValue {
 
 /// The launch form of the kernel that some code is checked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Launch {
+pub enum LaunchForm {
     Unknown,
     Flat,
     Blocks([u32; 3]),
@@ -43,12 +43,12 @@ pub struct CheckedKernel {
 
 /// All that lowering reads.
 pub struct TypedKernel {
-    pub routine: Routine,
+    pub typed_fn: TypedFn,
     /// Its key is its declaration's name.
     pub signature: Signature,
     /// The types of the parameters.
     pub types: Vec<Type>,
-    pub launch: Launch,
+    pub launch: LaunchForm,
     pub unchecked: bool,
     /// The name in its declaration.
     pub name: Span,
@@ -76,7 +76,7 @@ pub fn key_error(key: &str) -> Option<String> {
 }
 
 impl KernelValue {
-    pub fn of(def: &Shared<Def>, arguments: Vec<Argument>) -> KernelValue {
+    pub fn of(def: &Shared<Def>, arguments: Vec<GenericArg>) -> KernelValue {
         KernelValue { def: def.clone(), arguments, binding: None, renamed: None, factory: None }
     }
 

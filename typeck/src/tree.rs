@@ -18,7 +18,7 @@ pub struct LocalId(pub usize);
 
 /// The body of a function, closure or kernel.
 #[derive(Debug)]
-pub struct Routine {
+pub struct TypedFn {
     pub params: Vec<Parameter>,
     pub body: Expr,
     /// The locals that some run-time index reaches into.
@@ -42,7 +42,7 @@ pub struct Parameter {
 
 #[derive(Debug)]
 pub struct Closure {
-    pub routine: Routine,
+    pub typed_fn: TypedFn,
     /// The locals around it that it copies.
     pub captures: Vec<LocalId>,
     pub capture_types: Vec<Type>,
@@ -79,7 +79,7 @@ pub enum ExprKind {
     Builtin(Builtin, Vec<Expr>),
     /// Each argument with its parameter's position, in the order written.
     Call {
-        routine: Arc<Routine>,
+        typed_fn: Arc<TypedFn>,
         arguments: Vec<(usize, Expr)>,
         itemwise: bool,
     },
@@ -184,7 +184,7 @@ pub enum Scratch {
     Apart,
 }
 
-impl Routine {
+impl TypedFn {
     /// The operation that it is, if it only applies one to its parameters in order.
     pub fn primitive(&self) -> Option<Operation> {
         let mut body = &self.body;
@@ -225,7 +225,7 @@ impl Expr {
     }
 
     pub fn error(span: Span) -> Expr {
-        Expr::new(ExprKind::Error, Type::Unknown, span)
+        Expr::new(ExprKind::Error, Type::ERROR, span)
     }
 
     pub fn known(value: Value, ty: Type, span: Span) -> Expr {

@@ -1,19 +1,23 @@
 //! Types, and the implicit conversions between them.
 
-use std::fmt;
+mod bound;
+mod display;
+
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use kern_grammar::{Span, ast};
 use kern_ir::{Group, Scalar};
 
+pub use self::bound::Bound;
+pub use self::display::commas;
 use crate::check::Def;
 use crate::value::{Shared, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
-    /// After an error, or where an unknown constant decides. It fits everything.
-    Unknown,
+    /// It fits everything.
+    Unknown(Reason),
     /// Of an expression that does not finish.
     Never,
     /// Of an untyped integer, until its context gives it a type.
@@ -34,11 +38,24 @@ pub enum Type {
     Param(usize),
 }
 
+/// Why a type is not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    /// An error was reported.
+    Error,
+    /// A constant decides it, and is not known in this instance.
+    Dependent,
+    /// Nothing has said what it is: a context that gives no hint, or a generic that is not yet inferred.
+    Open,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Len {
     Known(i64),
-    /// An unknown constant, or a memory array's run-time dimension.
+    /// A constant that is not known in this instance.
     Unknown,
+    /// A memory array's dimension that is known only at run time.
+    Dynamic,
     Param(usize),
 }
 
@@ -62,7 +79,7 @@ pub struct Struct {
     pub name: ast::Name,
     /// `None` for the stand-in of an unbounded `T`, and for the type of `thread_idx`.
     pub def: Option<Shared<Def>>,
-    pub arguments: Vec<Argument>,
+    pub arguments: Vec<GenericArg>,
     pub fields: Vec<Field>,
     size: u64,
     parts: Parts,
@@ -80,7 +97,7 @@ pub type VectorSpelling = Option<usize>;
 
 /// The value of a generic parameter.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Argument {
+pub enum GenericArg {
     Type(Type),
     Const(Value),
 }
@@ -104,12 +121,12 @@ pub enum Rank {
 }
 
 impl Struct {
-    pub fn new(name: ast::Name, def: Option<Shared<Def>>, arguments: Vec<Argument>, fields: Vec<Field>) -> Struct {
+    pub fn new(name: ast::Name, def: Option<Shared<Def>>, arguments: Vec<GenericArg>, fields: Vec<Field>) -> Struct {
         let all = Type::Tuple(fields.iter().map(|field| field.ty.clone()).collect());
         Struct { name, def, arguments, fields, size: all.size(), parts: all.parts() }
     }
 
-    fn identity(&self) -> (Span, &[Argument]) {
+    fn identity(&self) -> (Span, &[GenericArg]) {
         (self.name.span, &self.arguments)
     }
 }
@@ -133,9 +150,14 @@ impl Len {
         if let Len::Known(len) = self { Some(len) } else { None }
     }
 
+    /// Whether it may turn out to be any length.
+    pub fn is_open(self) -> bool {
+        matches!(self, Len::Unknown | Len::Dynamic)
+    }
+
     /// Whether the two may be equal.
     pub fn fits(self, other: Len) -> bool {
-        self == other || self == Len::Unknown || other == Len::Unknown
+        self == other || self.is_open() || other.is_open()
     }
 }
 
@@ -146,6 +168,9 @@ impl From<Scalar> for Type {
 }
 
 impl Type {
+    pub const ERROR: Type = Type::Unknown(Reason::Error);
+    pub const DEPENDENT: Type = Type::Unknown(Reason::Dependent);
+    pub const OPEN: Type = Type::Unknown(Reason::Open);
     pub const BOOL: Type = Type::Scalar(Scalar::Bool);
     pub const I64: Type = Type::Scalar(Scalar::I64);
 
@@ -186,7 +211,7 @@ impl Type {
     }
 
     pub fn is_unknown(&self) -> bool {
-        matches!(self, Type::Unknown)
+        matches!(self, Type::Unknown(_))
     }
 
     pub fn is_unit(&self) -> bool {
@@ -194,8 +219,8 @@ impl Type {
     }
 
     /// Whether nothing more should be said about a value of this type.
-    pub fn is_silent(&self) -> bool {
-        matches!(self, Type::Unknown | Type::Never)
+    pub fn suppresses_errors(&self) -> bool {
+        matches!(self, Type::Unknown(_) | Type::Never)
     }
 
     pub fn scalar(&self) -> Option<Scalar> {
@@ -258,7 +283,7 @@ impl Type {
     pub fn parts(&self) -> Parts {
         let none = Parts::default();
         match self {
-            Type::Unknown | Type::Warp(Len::Unknown) => Parts { unknown: true, ..none },
+            Type::Unknown(_) | Type::Warp(Len::Unknown) => Parts { unknown: true, ..none },
             Type::Int | Type::Float => Parts { untyped: true, ..none },
             Type::Str | Type::Function(_) | Type::Kernel => Parts { compile_time: true, ..none },
             Type::Array(item, Len::Unknown) => Parts { unknown: true, ..item.parts() },
@@ -299,7 +324,7 @@ impl Type {
 
     pub fn rank_without_widening(&self, to: &Type) -> Option<Rank> {
         match (self, to) {
-            (Type::Unknown | Type::Never, _) | (_, Type::Unknown) => Some(Rank::Exact),
+            (Type::Unknown(_) | Type::Never, _) | (_, Type::Unknown(_)) => Some(Rank::Exact),
             (Type::Int, Type::Scalar(Scalar::I64)) | (Type::Float, Type::Scalar(Scalar::F32)) => Some(Rank::Exact),
             (Type::Int, Type::Scalar(_)) if to.is_int() => Some(Rank::Literal),
             (Type::Float, Type::Scalar(_)) if to.is_float() => Some(Rank::Literal),
@@ -343,7 +368,7 @@ impl Type {
     pub fn meet_without_widening(&self, other: &Type) -> Option<Type> {
         match (self, other) {
             (Type::Never, any) | (any, Type::Never) => Some(any.clone()),
-            (Type::Unknown, _) | (_, Type::Unknown) => Some(Type::Unknown),
+            (unknown @ Type::Unknown(_), _) | (_, unknown @ Type::Unknown(_)) => Some(unknown.clone()),
             (Type::Array(a, m), Type::Array(b, n)) if m.fits(*n) => {
                 Some(Type::array(a.meet_without_widening(b)?, if *m == Len::Unknown { *n } else { *m }))
             }
@@ -356,124 +381,19 @@ impl Type {
     }
 }
 
-impl Argument {
-    fn fits(&self, other: &Argument) -> bool {
+impl GenericArg {
+    fn fits(&self, other: &GenericArg) -> bool {
         match (self, other) {
-            (Argument::Type(a), Argument::Type(b)) => a.fits(b),
-            (Argument::Const(a), Argument::Const(b)) => a == b || a.is_unknown() || b.is_unknown(),
+            (GenericArg::Type(a), GenericArg::Type(b)) => a.fits(b),
+            (GenericArg::Const(a), GenericArg::Const(b)) => a == b || a.is_unknown() || b.is_unknown(),
             _ => false,
         }
     }
 
     pub fn is_unknown(&self) -> bool {
         match self {
-            Argument::Type(ty) => ty.parts().unknown,
-            Argument::Const(value) => value.is_unknown(),
+            GenericArg::Type(ty) => ty.parts().unknown,
+            GenericArg::Const(value) => value.is_unknown(),
         }
-    }
-}
-
-/// Items with commas between them.
-pub fn commas<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
-impl fmt::Display for Len {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.known().map_or(Ok(()), |len| write!(f, "{len}"))?;
-        if self.known().is_none() { f.write_str("_") } else { Ok(()) }
-    }
-}
-
-impl fmt::Display for Argument {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Argument::Type(ty) => ty.fmt(f),
-            Argument::Const(value) => value.fmt(f),
-        }
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Type::Unknown | Type::Param(_) => f.write_str("_"),
-            Type::Never => f.write_str("!"),
-            Type::Int => f.write_str("{integer}"),
-            Type::Float => f.write_str("{float}"),
-            Type::Scalar(scalar) => scalar.fmt(f),
-            Type::Array(item, len) => write!(f, "[{item}; {len}]"),
-            Type::Tuple(items) if items.len() == 1 => write!(f, "({},)", items[0]),
-            Type::Tuple(items) => write!(f, "({})", commas(items.iter())),
-            Type::Struct(record) if record.arguments.is_empty() => f.write_str(&record.name.text),
-            Type::Struct(record) => write!(f, "{}<{}>", record.name.text, commas(&record.arguments)),
-            Type::Memory(memory) => {
-                write!(f, "{}{}[{}]", if memory.writable { "mut " } else { "" }, memory.element, commas(&memory.dims))
-            }
-            Type::Str => f.write_str("str"),
-            Type::Function(function) if function.result.is_unit() => write!(f, "fn({})", commas(&function.params)),
-            Type::Function(function) => write!(f, "fn({}) -> {}", commas(&function.params), function.result),
-            Type::Kernel => f.write_str("kernel"),
-            Type::Block => f.write_str("Block"),
-            Type::Warp(width) => write!(f, "Warp<{width}>"),
-        }
-    }
-}
-
-/// The types that a generic parameter admits, as a set: one bit for each scalar, one for groups, one for the rest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Bound(u16);
-
-impl Bound {
-    pub const NOTHING: Bound = Bound(0);
-    pub const GROUP: Bound = Bound(1 << 13);
-    pub const ANY: Bound = Bound((1 << 15) - 1);
-    pub const NAMES: [&str; 6] = ["Float", "Signed", "Unsigned", "Int", "Num", "Scalar"];
-
-    pub fn of(test: impl Fn(Scalar) -> bool) -> Bound {
-        Bound(Scalar::ALL.into_iter().filter(|&scalar| test(scalar)).map(|scalar| 1 << scalar as u16).sum())
-    }
-
-    pub fn named(name: &str) -> Option<Bound> {
-        Some(match name {
-            "Float" => Bound::of(Scalar::is_float),
-            "Signed" => Bound::of(Scalar::is_signed),
-            "Unsigned" => Bound::of(Scalar::is_unsigned),
-            "Int" => Bound::of(Scalar::is_int),
-            "Num" => Bound::of(|scalar| scalar != Scalar::Bool),
-            "Scalar" => Bound::of(|_| true),
-            _ => return None,
-        })
-    }
-
-    pub fn union(self, other: Bound) -> Bound {
-        Bound(self.0 | other.0)
-    }
-
-    pub fn includes(self, other: Bound) -> bool {
-        self.union(other) == self
-    }
-
-    pub fn admits(self, ty: &Type) -> bool {
-        match ty {
-            Type::Unknown | Type::Never => true,
-            Type::Scalar(scalar) => self.0 >> *scalar as u16 & 1 == 1,
-            Type::Block | Type::Warp(_) => self.includes(Bound::GROUP),
-            Type::Memory(_) => false,
-            _ => self == Bound::ANY,
-        }
-    }
-
-    /// One type for each member of a closed set.
-    pub fn members(self) -> Vec<Type> {
-        let all = Scalar::ALL.into_iter().map(Type::from).chain([Type::Block, Type::Warp(Len::Unknown)]);
-        all.filter(|ty| self.admits(ty)).collect()
-    }
-
-    /// The member that literals of type `ty` become when nothing else decides.
-    pub fn default_for(self, ty: &Type) -> Type {
-        use Scalar::*;
-        let preferred = [I64, U64, I32, U32, I16, U16, I8, U8, F32, F64, F16, BF16].map(Type::from);
-        preferred.into_iter().find(|member| self.admits(member) && ty.fits(member)).unwrap_or_else(|| ty.defaulted())
     }
 }

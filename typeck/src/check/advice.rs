@@ -132,17 +132,11 @@ impl Body<'_> {
     }
 
     /// Reports a name that means nothing, with what it may have been meant to be.
-    pub(super) fn unknown_name(&mut self, qualifier: &Qualifier, name: &ast::Name, what: &str) -> Expr {
+    pub fn unknown_name(&mut self, qualifier: &Qualifier, name: &ast::Name, what: &str) -> Expr {
         self.unknown_among(qualifier, name, what, None)
     }
 
-    pub(super) fn unknown_among(
-        &mut self,
-        qualifier: &Qualifier,
-        name: &ast::Name,
-        what: &str,
-        home: Option<FileId>,
-    ) -> Expr {
+    pub fn unknown_among(&mut self, qualifier: &Qualifier, name: &ast::Name, what: &str, home: Option<FileId>) -> Expr {
         if let Qualifier::Module(module) = qualifier {
             return self.fail(self.checker.names.not_exported(&self.checker.modules, *module, name));
         }

@@ -1,23 +1,33 @@
 //! Calls: checking their arguments, and finding out what they call.
 
+pub mod builtin;
+pub mod closure;
+pub mod infer;
+pub mod intrinsic;
+pub mod message;
+pub mod overload;
+pub mod overload_set;
+pub mod passing;
+pub mod specialise;
+
 use std::sync::Arc;
 
+use kern_frontend::names::NameKind;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
-use super::header::{GenericKind, Signature};
+use self::infer::Literals;
+use self::overload::{Argument, ArgumentKind, Candidate, Mismatch, best};
+use self::overload_set::OverloadSet;
+use super::expr::type_expr::Explicit;
+use super::items::header::{GenericKind, Signature};
 use super::names::{Callee, absent};
-use super::overload::{Fit, Misfit, Offer, Supply, best};
-use super::overload_set::OverloadSet;
 use super::scope::{Binding, Meaning};
-use super::type_expr::Explicit;
-use super::wording::count;
-use super::wording::describe;
+use super::wording::{count, describe};
 use super::{Body, BuiltinFunction};
 use crate::eval::Frame;
 use crate::tree::{Expr, ExprKind};
 use crate::types::{Bound, Type};
-use kern_frontend::names::NameKind;
 
 /// An argument on its way to a parameter.
 pub struct Arg<'a> {
@@ -52,7 +62,7 @@ pub struct Call<'a> {
     pub span: Span,
 }
 
-type Matches = (Vec<Fit>, Vec<(Arc<Signature>, Misfit)>);
+type Matches = (Vec<Candidate>, Vec<(Arc<Signature>, Mismatch)>);
 
 impl Arg<'_> {
     /// A positional argument that the program does not spell as one.
@@ -61,7 +71,7 @@ impl Arg<'_> {
     }
 
     pub fn ty(&self) -> &Type {
-        if let State::Checked(expr) = &self.state { &expr.ty } else { &Type::Unknown }
+        if let State::Checked(expr) = &self.state { &expr.ty } else { &Type::OPEN }
     }
 
     /// The caller's own parameter, if the argument is just that.
@@ -69,13 +79,13 @@ impl Arg<'_> {
         self.binding.as_ref()?.param
     }
 
-    fn offer(&self) -> Offer {
-        let supply = match &self.state {
-            State::Checked(_) | State::Late(_) => Supply::Value(self.ty().clone()),
-            State::Function(_, ty) => Supply::Function(ty.clone()),
-            State::Absent => Supply::Absent,
+    fn summary(&self) -> Argument {
+        let kind = match &self.state {
+            State::Checked(_) | State::Late(_) => ArgumentKind::Value(self.ty().clone()),
+            State::Function(_, ty) => ArgumentKind::Function(ty.clone()),
+            State::Absent => ArgumentKind::Absent,
         };
-        Offer { name: self.name.cloned(), span: self.span, supply }
+        Argument { name: self.name.cloned(), span: self.span, kind }
     }
 }
 
@@ -93,7 +103,7 @@ fn heeds_hint(expr: &ast::Expr) -> bool {
 }
 
 impl Body<'_> {
-    pub(super) fn call(&mut self, callee: &ast::Expr, arguments: &[ast::Argument], hint: &Type, span: Span) -> Expr {
+    pub fn call(&mut self, callee: &ast::Expr, arguments: &[ast::Argument], hint: &Type, span: Span) -> Expr {
         let ast::ExprKind::Path(path) = &callee.kind else {
             let callee = self.typed(callee);
             let args = self.arguments(arguments);
@@ -103,7 +113,7 @@ impl Body<'_> {
     }
 
     /// A call of what a path names, with the arguments that `args` checks.
-    pub(super) fn call_path<'a>(
+    pub fn call_path<'a>(
         &mut self,
         path: &'a ast::Path,
         args: impl FnOnce(&mut Self) -> Vec<Arg<'a>>,
@@ -123,7 +133,7 @@ impl Body<'_> {
     }
 
     /// `a.f(b)`, which is `f(a, b)`.
-    pub(super) fn method(
+    pub fn method(
         &mut self,
         receiver: &ast::Expr,
         path: &ast::Path,
@@ -134,7 +144,7 @@ impl Body<'_> {
         let name = path.last();
         let mut first = self.argument(None, receiver);
         if matches!(first.state, State::Late(_)) {
-            first.state = State::Checked(self.deferred(&first, &Type::Unknown));
+            first.state = State::Checked(self.deferred(&first, &Type::OPEN));
         }
         let (ty, home) = (first.ty().clone(), self.home_of(first.ty()));
         self.note_receiver(&ty, name.span);
@@ -142,11 +152,11 @@ impl Body<'_> {
         let holds_function =
             |field: &crate::types::Field| field.name.text == name.text && matches!(field.ty, Type::Function(_));
         if matches!(&ty, Type::Struct(record) if record.fields.iter().any(holds_function)) {
-            let base = self.force(first, &Type::Unknown);
+            let base = self.force(first, &Type::OPEN);
             let callee = self.field_of(base, name, receiver.span.to(name.span));
             return self.invoke(callee, args, span);
         }
-        let failed = matches!(first.state, State::Checked(_)) && ty.is_silent();
+        let failed = matches!(first.state, State::Checked(_)) && ty.suppresses_errors();
         args.insert(0, first);
         match self.callee(path, home).filter(|_| !failed) {
             Some(callee) => self.dispatch(callee, Call { name, callee: path.span, explicit, args, hint, span }),
@@ -191,7 +201,7 @@ impl Body<'_> {
         {
             State::Late(syntax)
         } else {
-            let checked = self.place(syntax, &Type::Unknown);
+            let checked = self.place(syntax, &Type::OPEN);
             match self.read_in_factory(&checked) {
                 Some(value) => {
                     place = Some(checked);
@@ -206,7 +216,7 @@ impl Body<'_> {
     }
 
     /// Checks an argument that had to wait for its context.
-    pub(super) fn deferred(&mut self, arg: &Arg, hint: &Type) -> Expr {
+    pub fn deferred(&mut self, arg: &Arg, hint: &Type) -> Expr {
         let (State::Late(syntax) | State::Function(syntax, _)) = arg.state else { return Expr::error(arg.span) };
         let Some(frame) = arg.frame.clone() else { return self.expr(syntax, hint) };
         let present = std::mem::replace(&mut self.factory.frame, frame);
@@ -216,7 +226,7 @@ impl Body<'_> {
     }
 
     /// An argument's expression, checked now if it has not been.
-    pub(super) fn force(&mut self, arg: Arg, hint: &Type) -> Expr {
+    pub fn force(&mut self, arg: Arg, hint: &Type) -> Expr {
         match arg.state {
             State::Checked(expr) => expr,
             State::Absent => self.fail(absent(arg.span, self.text(arg.span))),
@@ -225,7 +235,7 @@ impl Body<'_> {
     }
 
     /// Gives up on a call whose error is reported. Whatever it names counts as used.
-    pub(super) fn abandon(&mut self, args: Vec<Arg>, span: Span) -> Expr {
+    pub fn abandon(&mut self, args: Vec<Arg>, span: Span) -> Expr {
         args.iter().for_each(|arg| self.skip(arg.span));
         Expr::error(span)
     }
@@ -247,7 +257,7 @@ impl Body<'_> {
             Type::Function(function) => {
                 format!("this function takes {}, by position", count(function.params.len(), "argument"))
             }
-            Type::Unknown | Type::Never => return self.abandon(args, span),
+            Type::Unknown(_) | Type::Never => return self.abandon(args, span),
             Type::Memory(_) | Type::Array(..) => "an array cannot be called: index it with `[..]`".to_owned(),
             other => format!("{} cannot be called", describe(other)),
         };
@@ -255,29 +265,36 @@ impl Body<'_> {
         self.abandon(args, span)
     }
 
-    fn matches(&mut self, signatures: &[Arc<Signature>], call: &Call, offers: &[Offer], defaults: bool) -> Matches {
-        let (mut fits, mut misfits) = (Vec::new(), Vec::new());
+    fn matches(
+        &mut self,
+        signatures: &[Arc<Signature>],
+        call: &Call,
+        summaries: &[Argument],
+        literals: Literals,
+    ) -> Matches {
+        let (mut fits, mut mismatches) = (Vec::new(), Vec::new());
         for signature in signatures {
-            let leading = self.leading_generics(signature, &call.explicit, call.callee).map_err(Misfit::Spelt);
-            match leading.and_then(|leading| self.fit(signature, leading, offers, call.hint, defaults)) {
+            let leading = self.leading_generics(signature, &call.explicit, call.callee).map_err(Mismatch::Spelt);
+            match leading.and_then(|leading| self.fit(signature, leading, summaries, call.hint, literals)) {
                 Ok(fit) => fits.push(fit),
-                Err(misfit) => misfits.push((signature.clone(), misfit)),
+                Err(mismatch) => mismatches.push((signature.clone(), mismatch)),
             }
         }
-        (fits, misfits)
+        (fits, mismatches)
     }
 
     /// Checks each late argument against its parameter's type, where the candidates agree on that.
     fn check_late(&mut self, signatures: &[Arc<Signature>], call: &mut Call) {
         for at in 0..call.args.len() {
             if matches!(call.args[at].state, State::Late(_)) {
-                let offers: Vec<_> = call.args.iter().map(Arg::offer).collect();
+                let summaries: Vec<_> = call.args.iter().map(Arg::summary).collect();
                 let mut wanted = signatures.iter().filter_map(|signature| {
-                    let fit = self.matches(std::slice::from_ref(signature), call, &offers, false).0.pop()?;
+                    let fit =
+                        self.matches(std::slice::from_ref(signature), call, &summaries, Literals::LeaveOpen).0.pop()?;
                     Some(self.substitute(&signature.params[fit.positions[at]].ty, &fit.solution, call.span))
                 });
                 let hint = wanted.next().filter(|first| wanted.all(|other| other == *first));
-                call.args[at].state = State::Checked(self.deferred(&call.args[at], &hint.unwrap_or(Type::Unknown)));
+                call.args[at].state = State::Checked(self.deferred(&call.args[at], &hint.unwrap_or(Type::OPEN)));
             }
         }
     }
@@ -296,14 +313,14 @@ impl Body<'_> {
     }
 
     /// Matches a call as if each value array among its arguments were one of its items.
-    fn itemwise_matches(&mut self, signatures: &[Arc<Signature>], call: &Call) -> (Vec<Offer>, Matches) {
+    fn itemwise_matches(&mut self, signatures: &[Arc<Signature>], call: &Call) -> (Vec<Argument>, Matches) {
         let itemwise: Vec<_> = signatures.iter().filter(|signature| self.is_itemwise(signature)).cloned().collect();
         let leaves = call.args.iter().map(|arg| match arg.ty() {
-            Type::Array(..) => Offer { supply: Supply::Value(arg.ty().leaf().clone()), ..arg.offer() },
-            _ => arg.offer(),
+            Type::Array(..) => Argument { kind: ArgumentKind::Value(arg.ty().leaf().clone()), ..arg.summary() },
+            _ => arg.summary(),
         });
         let leaves: Vec<_> = leaves.collect();
-        let matches = self.matches(&itemwise, call, &leaves, true);
+        let matches = self.matches(&itemwise, call, &leaves, Literals::Default);
         (leaves, matches)
     }
 
@@ -313,16 +330,16 @@ impl Body<'_> {
         if !signatures.is_empty() {
             self.check_late(signatures, &mut call);
         }
-        let mut offers: Vec<_> = call.args.iter().map(Arg::offer).collect();
+        let mut summaries: Vec<_> = call.args.iter().map(Arg::summary).collect();
         // Why the others do not fit matters only if none does.
-        let likely = candidates.likely(&offers);
-        let (mut fits, mut misfits) = self.matches(&likely, &call, &offers, true);
+        let likely = candidates.likely(&summaries);
+        let (mut fits, mut mismatches) = self.matches(&likely, &call, &summaries, Literals::Default);
         if fits.is_empty() && likely.len() < signatures.len() {
-            (fits, misfits) = self.matches(signatures, &call, &offers, true);
+            (fits, mismatches) = self.matches(signatures, &call, &summaries, Literals::Default);
         }
         if let Some(builtin) = builtin
             && fits.is_empty()
-            && misfits.iter().all(|(_, misfit)| misfit.nearness() < 2)
+            && mismatches.iter().all(|(_, mismatch)| mismatch.nearness() < 2)
         {
             self.note(call.name.span, None, NameKind::Function, None);
             return self.builtin(builtin, call);
@@ -332,17 +349,19 @@ impl Body<'_> {
             && let Some(array) = call.args.iter().map(Arg::ty).find(|ty| matches!(ty, Type::Array(..)))
         {
             let (leaves, (lifted, failed)) = self.itemwise_matches(signatures, &call);
-            let is_near = |(_, misfit): &(_, Misfit)| misfit.nearness() == 2;
-            if !lifted.is_empty() || failed.iter().any(is_near) && !misfits.iter().any(is_near) {
-                (fits, misfits, offers, shape) = (lifted, failed, leaves, Some(array.clone()));
+            let is_near = |(_, mismatch): &(_, Mismatch)| mismatch.nearness() == 2;
+            if !lifted.is_empty() || failed.iter().any(is_near) && !mismatches.iter().any(is_near) {
+                (fits, mismatches, summaries, shape) = (lifted, failed, leaves, Some(array.clone()));
             }
         }
-        let uncertain =
-            call.args.iter().any(|arg| matches!(&arg.state, State::Checked(expr) if expr.ty.leaf().is_silent()));
+        let uncertain = call
+            .args
+            .iter()
+            .any(|arg| matches!(&arg.state, State::Checked(expr) if expr.ty.leaf().suppresses_errors()));
         let error = match best(&fits).as_slice() {
             [_, ..] if uncertain && fits.len() > 1 => None,
             [only] => return self.call_chosen(fits.swap_remove(*only), call, shape),
-            [] => Some(self.call_misfit(misfits, &offers, &call)),
+            [] => Some(self.call_mismatch(mismatches, &summaries, &call)),
             // An unknown length fits them all; each instance will know.
             _ if call.args.iter().any(|arg| matches!(arg.state, State::Checked(_)) && arg.ty().parts().unknown) => None,
             several => {
@@ -357,13 +376,18 @@ impl Body<'_> {
     }
 
     /// The error for a call that nothing accepts, with the fix for an argument that only needs an `as`.
-    fn call_misfit(&self, misfits: Vec<(Arc<Signature>, Misfit)>, offers: &[Offer], call: &Call) -> Diagnostic {
-        let mut near = misfits.iter().filter(|(_, misfit)| misfit.nearness() == 2);
+    fn call_mismatch(
+        &self,
+        mismatches: Vec<(Arc<Signature>, Mismatch)>,
+        summaries: &[Argument],
+        call: &Call,
+    ) -> Diagnostic {
+        let mut near = mismatches.iter().filter(|(_, mismatch)| mismatch.nearness() == 2);
         let cast = match (near.next(), near.next()) {
-            (Some((_, Misfit::Type { argument, wanted, .. })), None) => Some((&call.args[*argument], wanted.clone())),
+            (Some((_, Mismatch::Type { argument, wanted, .. })), None) => Some((&call.args[*argument], wanted.clone())),
             _ => None,
         };
-        let error = self.no_overload(misfits, offers, call.span);
+        let error = self.no_overload(mismatches, summaries, call.span);
         match cast {
             Some((Arg { state: State::Checked(expr), .. }, wanted)) => self.suggest_cast(error, expr, &wanted),
             _ => error,

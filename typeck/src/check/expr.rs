@@ -1,21 +1,28 @@
 //! Expressions: the dispatch over their kinds, and literals.
 
+pub mod control;
+pub mod convert;
+pub mod literal;
+pub mod operator;
+pub mod place;
+pub mod stmt;
+pub mod type_expr;
+
+use kern_frontend::names::{Entry, Namespace, suggest};
 use kern_frontend::{Code, Diagnostic, nearest};
 use kern_grammar::Span;
 use kern_grammar::ast::{self, ExprKind as Syntax};
 use kern_ir::Scalar;
 
+use self::operator::is_comparison;
 use super::Body;
-use super::closure::ClosureSyntax;
-use super::infer::Inference;
-use super::operator::is_comparison;
+use super::call::closure::ClosureSyntax;
+use super::call::infer::{Inference, Literals, Variance};
 use super::scope::Meaning;
-use super::wording::describe;
-use super::wording::quoted;
+use super::wording::{describe, quoted};
 use crate::tree::{Expr, ExprKind};
 use crate::types::{Len, Type};
 use crate::value::Value;
-use kern_frontend::names::{Entry, Namespace, suggest};
 
 /// An array, tuple or struct, as one constant if its items are.
 pub fn fold_items(mut items: Vec<(usize, Expr)>, ty: Type, span: Span) -> Expr {
@@ -35,7 +42,7 @@ impl Body<'_> {
     }
 
     /// Checks an expression that may name a place, and does not read it yet.
-    pub(super) fn place(&mut self, expr: &ast::Expr, hint: &Type) -> Expr {
+    pub fn place(&mut self, expr: &ast::Expr, hint: &Type) -> Expr {
         let span = expr.span;
         let checked = match &expr.kind {
             Syntax::Int(digits, suffix) => self.int_literal(*digits, false, suffix.as_deref(), span),
@@ -52,7 +59,7 @@ impl Body<'_> {
                 let item = self.item(item, if let Type::Array(item, _) = hint { item } else { hint });
                 let ty = Type::array(item.ty.clone(), self.length(len));
                 match self.within_size(ty, span) {
-                    Type::Unknown => Expr::error(span),
+                    Type::Unknown(_) => Expr::error(span),
                     ty => Expr::new(ExprKind::Repeat(Box::new(item)), ty, span),
                 }
             }
@@ -67,15 +74,17 @@ impl Body<'_> {
             Syntax::Closure(closure) => self.closure(&ClosureSyntax::Written(closure.clone()), hint),
             Syntax::Block(block) => self.block(block, hint),
             Syntax::If { condition, then, otherwise } => {
-                self.conditional(condition, then, otherwise.as_deref(), hint, span)
+                self.check_if(condition, then, otherwise.as_deref(), hint, span)
             }
             Syntax::Loop { attributes, condition, body } => {
-                self.repeat(attributes, condition.as_deref(), body, hint, span)
+                self.check_loop(attributes, condition.as_deref(), body, hint, span)
             }
-            Syntax::For { attributes, pattern, source, body } => self.counted(attributes, pattern, source, body, span),
-            Syntax::Break(value) => self.leave_loop(value.as_deref(), span),
-            Syntax::Continue => self.next_turn(span),
-            Syntax::Return(value) => self.leave_function(value.as_deref(), span),
+            Syntax::For { attributes, pattern, source, body } => {
+                self.check_for(attributes, pattern, source, body, span)
+            }
+            Syntax::Break(value) => self.check_break(value.as_deref(), span),
+            Syntax::Continue => self.check_continue(span),
+            Syntax::Return(value) => self.check_return(value.as_deref(), span),
             Syntax::Error => {
                 self.skip(span);
                 Expr::error(span)
@@ -85,7 +94,7 @@ impl Body<'_> {
         checked
     }
 
-    pub(super) fn int_literal(&mut self, digits: u128, negative: bool, suffix: Option<&str>, span: Span) -> Expr {
+    pub fn int_literal(&mut self, digits: u128, negative: bool, suffix: Option<&str>, span: Span) -> Expr {
         let Ok(value) = i128::try_from(digits) else {
             return self.error(Code::LiteralRange, span, "this literal is too large for any type");
         };
@@ -100,7 +109,7 @@ impl Body<'_> {
     }
 
     /// Whether an expression is made of literals alone, so that its context decides its type, also through calls.
-    pub(super) fn takes_any_type(&mut self, expr: &ast::Expr) -> bool {
+    pub fn takes_any_type(&mut self, expr: &ast::Expr) -> bool {
         match &expr.kind {
             Syntax::Int(_, suffix) | Syntax::Float(_, suffix) => suffix.is_none(),
             Syntax::Paren(inner) | Syntax::Unary(_, inner) | Syntax::Repeat(inner, _) => self.takes_any_type(inner),
@@ -129,7 +138,7 @@ impl Body<'_> {
     }
 
     /// Refuses a view where a value is needed.
-    pub(super) fn no_view(&mut self, expr: Expr, done: &str) -> Expr {
+    pub fn no_view(&mut self, expr: Expr, done: &str) -> Expr {
         if expr.ty.memory().is_none() {
             return expr;
         }
@@ -143,10 +152,10 @@ impl Body<'_> {
 
     fn tuple(&mut self, items: &[ast::Expr], hint: &Type, span: Span) -> Expr {
         let hints = hint.fields();
-        let hint = |at: usize| hints.get(at).copied().unwrap_or(&Type::Unknown);
+        let hint = |at: usize| hints.get(at).copied().unwrap_or(&Type::OPEN);
         let items: Vec<_> = items.iter().enumerate().map(|(at, item)| (at, self.item(item, hint(at)))).collect();
         match self.within_size(Type::Tuple(items.iter().map(|(_, item)| item.ty.clone()).collect()), span) {
-            Type::Unknown => Expr::error(span),
+            Type::Unknown(_) => Expr::error(span),
             ty => fold_items(items, ty, span),
         }
     }
@@ -160,7 +169,9 @@ impl Body<'_> {
             match ty.meet(&item.ty) {
                 Some(both) => ty = both,
                 // Each may still widen to what the context wants.
-                None if ty.rank(&hint).and(item.ty.rank(&hint)).is_some() && !hint.is_silent() => ty = hint.clone(),
+                None if ty.rank(&hint).and(item.ty.rank(&hint)).is_some() && !hint.suppresses_errors() => {
+                    ty = hint.clone()
+                }
                 None => {
                     let message = format!(
                         "the items of an array have one type, but this is {} after {}",
@@ -176,7 +187,7 @@ impl Body<'_> {
             }
             checked.push(item);
         }
-        if items.is_empty() && hint.is_silent() {
+        if items.is_empty() && hint.suppresses_errors() {
             return self.error(Code::CannotInfer, span, "an empty array needs a type, as in `let a: [f32; 0] = [];`");
         }
         // A literal among narrow items is one of the array that the context wants.
@@ -184,7 +195,7 @@ impl Body<'_> {
         let item_type = if items.is_empty() { hint } else { wanted.unwrap_or(ty) };
         let checked = checked.into_iter().map(|item| self.coerce(item, &item_type)).enumerate().collect();
         match self.within_size(Type::array(item_type, Len::Known(items.len() as i64)), span) {
-            Type::Unknown => Expr::error(span),
+            Type::Unknown(_) => Expr::error(span),
             ty => fold_items(checked, ty, span),
         }
     }
@@ -192,8 +203,8 @@ impl Body<'_> {
     fn struct_literal(&mut self, path: &ast::Path, fields: &[(ast::Name, ast::Expr)], hint: &Type, span: Span) -> Expr {
         let (pattern, mut inference) = self.struct_pattern(path);
         let Type::Struct(record) = &pattern else {
-            fields.iter().for_each(|(_, value)| _ = self.expr(value, &Type::Unknown));
-            return if pattern.is_silent() {
+            fields.iter().for_each(|(_, value)| _ = self.expr(value, &Type::OPEN));
+            return if pattern.suppresses_errors() {
                 Expr::error(span)
             } else {
                 self.error(Code::BadType, path.span, format!("`{pattern}` is not a struct"))
@@ -204,8 +215,9 @@ impl Body<'_> {
         let mut given = vec![false; record.fields.len()];
         for (name, value) in fields {
             let at = record.fields.iter().position(|field| field.name.text == name.text);
-            let hint =
-                at.map_or(Type::Unknown, |at| self.substitute(&record.fields[at].ty, &inference.solve(false), span));
+            let hint = at.map_or(Type::OPEN, |at| {
+                self.substitute(&record.fields[at].ty, &inference.solve(Literals::LeaveOpen), span)
+            });
             let value = self.item(value, &hint);
             match at {
                 Some(at) if given[at] => {
@@ -214,7 +226,7 @@ impl Body<'_> {
                 Some(at) => {
                     given[at] = true;
                     self.note_field(name.span, &record.fields[at]);
-                    inference.learn(&record.fields[at].ty, &value.ty, false);
+                    inference.learn(&record.fields[at].ty, &value.ty, Variance::MayWiden);
                     items.push((at, value));
                 }
                 None => _ = self.unknown_field(&pattern, name),
@@ -228,7 +240,7 @@ impl Body<'_> {
                 Diagnostic::new(Code::UnknownField, path.span, message).label(record.name.span, "declared here"),
             );
         }
-        let solution = inference.solve(true);
+        let solution = inference.solve(Literals::Default);
         let quiet = self.findings.errors > errors || items.iter().any(|(_, item)| item.ty.parts().unknown);
         if let Some(error) = inference.problem(&solution, path.span).filter(|_| !quiet) {
             return self.fail(error);
@@ -254,11 +266,11 @@ impl Body<'_> {
             Some((leading, signature)) => {
                 (self.apply_type(&def, signature.placeholders(), path.span), Inference::new(&signature, leading))
             }
-            None => (Type::Unknown, Inference::default()),
+            None => (Type::ERROR, Inference::default()),
         }
     }
 
-    pub(super) fn unknown_field(&mut self, ty: &Type, name: &ast::Name) -> Expr {
+    pub fn unknown_field(&mut self, ty: &Type, name: &ast::Name) -> Expr {
         let fields = ty.field_names();
         let shown = if let Type::Struct(record) = ty { format!("`{}`", record.name.text) } else { describe(ty) };
         let error = Diagnostic::new(Code::UnknownField, name.span, format!("{shown} has no field `{}`", name.text));

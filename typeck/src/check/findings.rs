@@ -105,7 +105,7 @@ impl Body<'_> {
     }
 
     /// Makes the findings of a callee this body's own. Those of the standard library move to the user's call.
-    pub(super) fn inherit(&mut self, findings: &[Finding], callee: &Def, sources: &Sources, call: Span) {
+    pub fn inherit(&mut self, findings: &[Finding], callee: &Def, sources: &Sources, call: Span) {
         let is_library = self.checker.is_standard(callee.module);
         // A library function that is misused goes on to fail in other ways, which would only be noise.
         let any_required = findings.iter().any(|finding| finding.required);

@@ -14,7 +14,7 @@ use crate::value::Value;
 
 impl Checker {
     /// Adds the names that no instance reached, and the signature of all that could be called as a method.
-    pub(super) fn complete_index(&mut self) {
+    pub(crate) fn complete_index(&mut self) {
         for file in self.user_modules() {
             for reference in self.names.within(Span { file, start: 0, end: u32::MAX }) {
                 let span = reference.name.span;
@@ -39,7 +39,7 @@ impl Body<'_> {
     }
 
     /// Records a name, with the expression that it stands for.
-    pub(super) fn note(&mut self, span: Span, definition: Option<Span>, kind: NameKind, expr: Option<&Expr>) {
+    pub(crate) fn note(&mut self, span: Span, definition: Option<Span>, kind: NameKind, expr: Option<&Expr>) {
         if !self.wants_index(span) {
             return;
         }
@@ -59,7 +59,7 @@ impl Body<'_> {
         }
     }
 
-    pub(super) fn note_binding(&mut self, span: Span, binding: &Binding) {
+    pub(crate) fn note_binding(&mut self, span: Span, binding: &Binding) {
         if self.wants_index(span) {
             let expr = match &binding.meaning {
                 Meaning::Local(local) => Some(Expr::known(Value::Unknown, self.locals[local.0].ty.clone(), span)),
@@ -70,12 +70,12 @@ impl Body<'_> {
         }
     }
 
-    pub(super) fn note_field(&mut self, span: Span, field: &Field) {
+    pub(crate) fn note_field(&mut self, span: Span, field: &Field) {
         let definition = Some(field.name.span).filter(|&declared| declared != Span::default());
         self.note(span, definition, NameKind::Field, Some(&Expr::known(Value::Unknown, field.ty.clone(), span)));
     }
 
-    pub(super) fn note_argument(&mut self, arg: &Arg, param: &ast::Name) {
+    pub(crate) fn note_argument(&mut self, arg: &Arg, param: &ast::Name) {
         match arg.name {
             Some(name) => self.note(name.span, Some(param.span), NameKind::Parameter, None),
             None if self.wants_index(arg.span) => self.checker.index.arguments.push((arg.span, param.text.clone())),
@@ -83,15 +83,15 @@ impl Body<'_> {
         }
     }
 
-    pub(super) fn note_type(&mut self, span: Span, ty: &Type) {
-        if self.wants_index(span) && !ty.is_silent() && !self.is_running_factory() {
+    pub(crate) fn note_type(&mut self, span: Span, ty: &Type) {
+        if self.wants_index(span) && !ty.suppresses_errors() && !self.is_running_factory() {
             let known = self.checker.index.types.entry(span).or_insert_with(|| Some(ty.clone()));
             known.take_if(|known| known != ty);
         }
     }
 
     /// Records the type of what stands before the `.` of this field or method.
-    pub(super) fn note_receiver(&mut self, ty: &Type, member: Span) {
+    pub(crate) fn note_receiver(&mut self, ty: &Type, member: Span) {
         if self.wants_index(member) {
             let receiver = Receiver { ty: ty.clone(), home: self.home_of(ty) };
             self.checker.index.receivers.entry(member).or_insert(receiver);

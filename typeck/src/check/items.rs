@@ -1,5 +1,14 @@
 //! Declared items, as the checker knows them.
 
+pub mod constant;
+pub mod definition;
+pub mod factory;
+pub mod formula;
+pub mod header;
+pub mod host;
+pub mod instance;
+pub mod kernel;
+
 use std::ops::Deref;
 use std::sync::Arc;
 

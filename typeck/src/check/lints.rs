@@ -6,7 +6,6 @@ use kern_frontend::names::{Entry, NameKind, Namespace, Reference, Role, Target, 
 use kern_frontend::{Code, Diagnostic, Modules, nearest};
 use kern_grammar::{Span, ast};
 use kern_ir::BinaryOp;
-
 use rustc_hash::FxHashSet;
 
 use super::names::built_in_kind;
@@ -24,7 +23,7 @@ pub struct Usage {
 }
 
 impl Checker {
-    pub(super) fn track_imports(&mut self) {
+    pub(crate) fn track_imports(&mut self) {
         for file in self.user_modules() {
             let module = &self.modules.modules[file.0 as usize];
             for (name, _) in &module.imports {
@@ -42,7 +41,7 @@ impl Checker {
     }
 
     /// Warns of the names that mean nothing in code that no instance has reached.
-    pub(super) fn lint_untaken(&mut self) {
+    pub(crate) fn lint_untaken(&mut self) {
         let reported: FxHashSet<_> = self.findings.iter().map(|finding| finding.diagnostic.primary.span).collect();
         let untaken = std::mem::take(&mut self.untaken);
         let references = untaken.iter().flat_map(|span| self.names.within(*span));
@@ -82,7 +81,7 @@ impl Checker {
     }
 
     /// Warns of what was never used or written.
-    pub(super) fn lint_usages(&mut self) {
+    pub(crate) fn lint_usages(&mut self) {
         // The parser makes up the parts of an item that it could not read, and a `mut` among them.
         let broken = self.modules.diagnostics.iter().map(|error| error.primary.span.before());
         let broken = broken.filter_map(|at| {
@@ -144,11 +143,11 @@ impl Checker {
 }
 
 impl Body<'_> {
-    pub(super) fn track(&mut self, name: &ast::Name, role: NameKind, mutable: Option<Span>) {
+    pub(crate) fn track(&mut self, name: &ast::Name, role: NameKind, mutable: Option<Span>) {
         self.track_mode(name, role, mutable.map_or(ast::Mode::Plain, ast::Mode::Mut), false);
     }
 
-    pub(super) fn track_param(&mut self, param: &ast::Param) {
+    pub(crate) fn track_param(&mut self, param: &ast::Param) {
         let is_filled = matches!(param.mode, ast::Mode::Out(_)) && param.default.is_some();
         self.track_mode(
             &param.name,
@@ -167,21 +166,21 @@ impl Body<'_> {
         }
     }
 
-    pub(super) fn mark_used(&mut self, declared: Span) {
+    pub(crate) fn mark_used(&mut self, declared: Span) {
         if let Some(usage) = self.checker.usages.get_mut(&declared) {
             usage.used = true;
         }
     }
 
     /// Counts a name as both used and written.
-    pub(super) fn mark_touched(&mut self, declared: Span) {
+    pub(crate) fn mark_touched(&mut self, declared: Span) {
         if let Some(usage) = self.checker.usages.get_mut(&declared) {
             (usage.used, usage.written) = (true, true);
         }
     }
 
     /// Passes over code that is not checked. Each name in it is given the benefit of the doubt.
-    pub(super) fn skip(&mut self, span: Span) {
+    pub(crate) fn skip(&mut self, span: Span) {
         if self.is_standard() {
             return;
         }
@@ -197,7 +196,7 @@ impl Body<'_> {
     }
 
     /// Passes over code that a constant condition rules out.
-    pub(super) fn skip_untaken(&mut self, span: Span) {
+    pub(crate) fn skip_untaken(&mut self, span: Span) {
         if !self.is_standard() {
             self.checker.untaken.insert(span);
             self.skip(span);
@@ -205,7 +204,7 @@ impl Body<'_> {
     }
 
     /// An array is of use if it alone gives a dimension that is used.
-    pub(super) fn mark_if_sole_length(&mut self, function: &ast::Function, array: &ast::Param) {
+    pub(crate) fn mark_if_sole_length(&mut self, function: &ast::Function, array: &ast::Param) {
         let is_input = |param: &ast::Param| !matches!(param.mode, ast::Mode::Out(_));
         let dims = |param: &ast::Param| -> Vec<_> {
             param.dims().into_iter().flatten().filter_map(|dim| self.dimension_named(dim, function)).collect()
@@ -220,7 +219,7 @@ impl Body<'_> {
         }
     }
 
-    pub(super) fn lint_unreachable(&mut self, exit: Option<Span>, next: Span) {
+    pub(crate) fn lint_unreachable(&mut self, exit: Option<Span>, next: Span) {
         if let Some(exit) = exit {
             self.report(
                 Diagnostic::new(Code::Unreachable, next, "unreachable code").label(exit, "nothing gets past this"),
@@ -229,12 +228,12 @@ impl Body<'_> {
     }
 
     /// Warns of a statement that only computes a value, such as `barrier;` or `y[i] == 0.0;`.
-    pub(super) fn lint_no_effect(&mut self, syntax: &ast::Expr, checked: &Expr) {
+    pub(crate) fn lint_no_effect(&mut self, syntax: &ast::Expr, checked: &Expr) {
         use ast::ExprKind::*;
         let warning = Diagnostic::new(Code::NoEffect, syntax.span, "this statement has no effect");
         let text = self.spelt(syntax.span);
         let warning = match &syntax.kind {
-            _ if checked.ty.is_silent() || self.findings.errors > 0 => return,
+            _ if checked.ty.suppresses_errors() || self.findings.errors > 0 => return,
             Path(_) if matches!(checked.ty, crate::types::Type::Function(_)) => {
                 warning.fix(format!("to call it, write `{text}()`"), syntax.span.after(), "()")
             }
@@ -253,7 +252,7 @@ impl Body<'_> {
     }
 
     /// Warns of a product of narrow variables in a sum that is then `used` as if it had not wrapped.
-    pub(super) fn lint_narrow_product(&mut self, expr: &Expr, used: &str) {
+    pub(crate) fn lint_narrow_product(&mut self, expr: &Expr, used: &str) {
         match &expr.kind {
             ExprKind::Block(parts) if let Some(value) = parts.last() => self.lint_narrow_product(value, used),
             ExprKind::If(parts) => parts[1..].iter().for_each(|arm| self.lint_narrow_product(arm, used)),
@@ -280,7 +279,7 @@ impl Body<'_> {
     }
 
     /// Warns of a dimension that is named once, and is one edit from another.
-    pub(super) fn lint_dimensions(&mut self, function: &ast::Function, dims: &[ast::Name]) {
+    pub(crate) fn lint_dimensions(&mut self, function: &ast::Function, dims: &[ast::Name]) {
         let stem = |name: &ast::Name| name.text.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned();
         for dim in dims.iter().filter(|dim| !dim.text.starts_with('_')) {
             let is_near = |other: &&ast::Name| {

@@ -7,9 +7,9 @@ use kern_frontend::{Code, Diagnostic, nearest};
 use kern_grammar::{FileId, Span, ast};
 use kern_ir::{Constant, Input, Scalar};
 
-use super::overload_set::OverloadSet;
+use super::call::overload_set::OverloadSet;
 use super::scope::{Binding, Meaning};
-use super::{Body, BuiltinFunction, Def, Launch};
+use super::{Body, BuiltinFunction, Def, LaunchForm};
 use crate::tree::{Builtin, Expr, ExprKind};
 use crate::types::{Bound, Type};
 use crate::value::{Shared, Value};
@@ -66,7 +66,7 @@ pub fn absent(span: Span, name: &str) -> Diagnostic {
 }
 
 impl Body<'_> {
-    pub(super) fn qualifier(&mut self, path: &ast::Path) -> Qualifier {
+    pub fn qualifier(&mut self, path: &ast::Path) -> Qualifier {
         let mut qualifier = Qualifier::None;
         for name in &path.segments[..path.segments.len() - 1] {
             let module = self.checker.names.scope(self.module).modules.get(&name.text).copied();
@@ -90,7 +90,7 @@ impl Body<'_> {
     }
 
     /// The items that the last name of a path may mean. They count as used.
-    pub(super) fn entries(&mut self, qualifier: &Qualifier, name: &str, namespace: Namespace) -> Vec<Entry> {
+    pub fn entries(&mut self, qualifier: &Qualifier, name: &str, namespace: Namespace) -> Vec<Entry> {
         match qualifier {
             Qualifier::None => {
                 let entries: Vec<_> = self.checker.names.visible(self.module, name, namespace).cloned().collect();
@@ -104,7 +104,7 @@ impl Body<'_> {
     }
 
     /// The items that a path may mean as a value, or `None` if one of them failed to parse or import.
-    pub(super) fn value_defs(&mut self, qualifier: &Qualifier, name: &ast::Name) -> Option<Vec<Shared<Def>>> {
+    pub fn value_defs(&mut self, qualifier: &Qualifier, name: &ast::Name) -> Option<Vec<Shared<Def>>> {
         let nested = self
             .bindings(name.span)
             .filter_map(|binding| if let Meaning::Item(def) = &binding.meaning { Some(def) } else { None });
@@ -126,13 +126,13 @@ impl Body<'_> {
     }
 
     /// The innermost binding of a path that is one name, unless that is an item.
-    pub(super) fn binding(&self, path: &ast::Path) -> Option<Binding> {
+    pub fn binding(&self, path: &ast::Path) -> Option<Binding> {
         let binding = self.bindings(path.last().span).next()?;
         (!matches!(binding.meaning, Meaning::Item(_))).then(|| binding.clone())
     }
 
     /// Whether a path that stands as a value names functions, which need a type to choose among them.
-    pub(super) fn names_functions(&mut self, path: &ast::Path) -> Option<Vec<Shared<Def>>> {
+    pub fn names_functions(&mut self, path: &ast::Path) -> Option<Vec<Shared<Def>>> {
         if self.binding(path).is_some() {
             return None;
         }
@@ -144,7 +144,7 @@ impl Body<'_> {
         is_function.then_some(defs)
     }
 
-    pub(super) fn path(&mut self, path: &ast::Path, hint: &Type) -> Expr {
+    pub fn path(&mut self, path: &ast::Path, hint: &Type) -> Expr {
         let name = path.last();
         if let Some(binding) = self.binding(path) {
             self.reject_generics(path);
@@ -180,7 +180,7 @@ impl Body<'_> {
         }
     }
 
-    pub(super) fn use_binding(&mut self, name: &ast::Name, binding: &Binding) -> Expr {
+    pub fn use_binding(&mut self, name: &ast::Name, binding: &Binding) -> Expr {
         self.mark_used(binding.span);
         self.note_binding(name.span, binding);
         match &binding.meaning {
@@ -201,7 +201,7 @@ impl Body<'_> {
     }
 
     /// What a call of `path` calls. `home` is the module of a method's receiver.
-    pub(super) fn callee(&mut self, path: &ast::Path, home: Option<FileId>) -> Option<Callee> {
+    pub fn callee(&mut self, path: &ast::Path, home: Option<FileId>) -> Option<Callee> {
         let name = path.last();
         let holds_function = |binding: &&Binding| match &binding.meaning {
             Meaning::Local(local) => matches!(self.locals[local.0].ty, Type::Function(_)),
@@ -224,7 +224,7 @@ impl Body<'_> {
         let builtin = BuiltinFunction::named(&name.text).filter(|_| path.segments.len() == 1);
         match &set.other {
             Some(def) if NameKind::of(def) == NameKind::Constant => {
-                let value = self.path(path, &Type::Unknown);
+                let value = self.path(path, &Type::OPEN);
                 if matches!(value.ty, Type::Function(_)) || defs.is_empty() && builtin.is_none() {
                     return Some(Callee::Value(value));
                 }
@@ -246,8 +246,8 @@ impl Body<'_> {
     /// `T::MAX` and its kin.
     fn associated(&mut self, ty: &Type, name: &ast::Name, span: Span) -> Expr {
         const NAMES: [&str; 7] = ["MIN", "MAX", "BITS", "NAME", "INFINITY", "NAN", "EPSILON"];
-        if matches!(ty, Type::Unknown | Type::Param(_)) {
-            return Expr::known(Value::Unknown, Type::Unknown, span);
+        if matches!(ty, Type::Unknown(_) | Type::Param(_)) {
+            return Expr::known(Value::Unknown, Type::DEPENDENT, span);
         }
         let known = &NAMES[..if ty.is_float() { 7 } else { 4 * usize::from(ty.scalar().is_some()) }];
         let Some(scalar) = ty.scalar().filter(|_| known.contains(&&*name.text)) else {
@@ -273,16 +273,16 @@ impl Body<'_> {
     }
 
     /// Notes that the code needs a block, and gives its shape if that is known.
-    pub(super) fn needs_block(&mut self, what: &str, span: Span) -> Result<Option<[u32; 3]>, Expr> {
+    pub fn needs_block(&mut self, what: &str, span: Span) -> Result<Option<[u32; 3]>, Expr> {
         self.uses_launch = true;
         match self.launch {
-            Launch::Blocks(block) => Ok(Some(block)),
-            Launch::Unknown if self.tentative || !self.closures.is_empty() => Ok(None),
-            Launch::Unknown => {
+            LaunchForm::Blocks(block) => Ok(Some(block)),
+            LaunchForm::Unknown if self.tentative || !self.closures.is_empty() => Ok(None),
+            LaunchForm::Unknown => {
                 let message = format!("{what} belongs to a kernel's block, so it is no constant here");
                 Err(self.error(Code::NotConstant, span, message))
             }
-            Launch::Flat => {
+            LaunchForm::Flat => {
                 let what = if self.is_standard() { "this call" } else { what };
                 let error = Diagnostic::new(
                     Code::WrongForm,

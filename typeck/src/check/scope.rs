@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Body, Def, Mode};
 use crate::tree::{Expr, ExprKind, LocalId};
-use crate::types::{Argument, Type, VectorSpelling};
+use crate::types::{GenericArg, Type, VectorSpelling};
 use crate::value::{Shared, Value};
 
 /// Each local is known by the span of its declaration, to which name resolution has tied its uses.
@@ -76,31 +76,31 @@ impl Binding {
 
 impl Body<'_> {
     /// What the name at `span` may mean, the innermost first. In a signature, later parameters have no meaning yet.
-    pub(super) fn bindings(&self, span: Span) -> impl Iterator<Item = &Binding> {
+    pub fn bindings(&self, span: Span) -> impl Iterator<Item = &Binding> {
         let locals = self.checker.names.locals(span, Namespace::Values);
         locals.filter_map(|local| self.scope.values.get(&local.name.span))
     }
 
     /// The generic or nested type that the name at `span` means.
-    pub(super) fn type_binding(&self, span: Span) -> Option<&(ast::Name, TypeBinding)> {
+    pub fn type_binding(&self, span: Span) -> Option<&(ast::Name, TypeBinding)> {
         self.checker.names.locals(span, Namespace::Types).find_map(|local| self.scope.types.get(&local.name.span))
     }
 
-    pub(super) fn is_bound(&self, declaration: Span) -> bool {
+    pub fn is_bound(&self, declaration: Span) -> bool {
         self.scope.values.contains_key(&declaration)
     }
 
     /// The places within `span` that name this local, its declaration too.
-    pub(super) fn mentions(&self, local: &ast::Name, span: Span) -> impl Iterator<Item = Span> + use<'_> {
+    pub fn mentions(&self, local: &ast::Name, span: Span) -> impl Iterator<Item = Span> + use<'_> {
         self.checker.names.uses(local.span, span).map(|reference| reference.name.span)
     }
 
-    pub(super) fn bind_type(&mut self, name: &ast::Name, binding: TypeBinding) {
+    pub fn bind_type(&mut self, name: &ast::Name, binding: TypeBinding) {
         self.scope.types.insert(name.span, (name.clone(), binding));
     }
 
     /// A local that no name leads to yet.
-    pub(super) fn new_local(&mut self, name: &ast::Name, ty: Type, role: NameKind) -> LocalId {
+    pub fn new_local(&mut self, name: &ast::Name, ty: Type, role: NameKind) -> LocalId {
         let local = LocalId(self.locals.len());
         let (name, spelling, mut_position) = (name.clone(), None, None);
         self.locals.push(Local { name, ty, mutable: false, role, spelling, is_rounded_literal: false, mut_position });
@@ -110,29 +110,29 @@ impl Body<'_> {
         local
     }
 
-    pub(super) fn temporary(&mut self, ty: Type, span: Span) -> LocalId {
+    pub fn temporary(&mut self, ty: Type, span: Span) -> LocalId {
         self.new_local(&ast::Name { text: "_".into(), span }, ty, NameKind::Variable)
     }
 
     /// Brings a local into scope.
-    pub(super) fn declare(&mut self, local: LocalId) {
+    pub fn declare(&mut self, local: LocalId) {
         let Local { name, role, .. } = &self.locals[local.0];
         let (name, role) = (name.clone(), *role);
         self.bind(&name, Binding::new(name.span, role, Meaning::Local(local)));
     }
 
-    pub(super) fn declare_constant(&mut self, name: &ast::Name, role: NameKind, value: Expr) {
+    pub fn declare_constant(&mut self, name: &ast::Name, role: NameKind, value: Expr) {
         self.bind(name, Binding::new(name.span, role, Meaning::Const(Arc::new(value))));
     }
 
-    pub(super) fn bind(&mut self, name: &ast::Name, binding: Binding) {
+    pub fn bind(&mut self, name: &ast::Name, binding: Binding) {
         self.note_binding(name.span, &binding);
         self.scope.values.insert(name.span, binding);
     }
 
-    pub(super) fn declare_generic(&mut self, generic: &ast::Generic, argument: &Argument) {
+    pub fn declare_generic(&mut self, generic: &ast::Generic, argument: &GenericArg) {
         match (argument, &generic.kind) {
-            (Argument::Const(value), ast::GenericKind::Const(ty)) => {
+            (GenericArg::Const(value), ast::GenericKind::Const(ty)) => {
                 let ty = self.resolve_type(ty);
                 self.declare_constant(
                     &generic.name,
@@ -140,7 +140,7 @@ impl Body<'_> {
                     Expr::known(value.clone(), ty, generic.name.span),
                 );
             }
-            (Argument::Type(ty), _) => {
+            (GenericArg::Type(ty), _) => {
                 self.note(generic.name.span, Some(generic.name.span), NameKind::TypeParameter, None);
                 self.bind_type(&generic.name, TypeBinding::Generic(ty.clone()));
             }
@@ -149,7 +149,7 @@ impl Body<'_> {
     }
 
     /// A use of a local, which the open closures then capture.
-    pub(super) fn local(&mut self, local: LocalId, span: Span) -> Expr {
+    pub fn local(&mut self, local: LocalId, span: Span) -> Expr {
         let ty = self.locals[local.0].ty.clone();
         if ty.is_group() && !self.locals[local.0].mutable {
             return Expr::known(Value::unit(), ty, span);
@@ -164,7 +164,7 @@ impl Body<'_> {
     }
 
     /// The scope as the item or closure at `span` sees it: a factory's locals have their present values.
-    pub(super) fn snapshot(&self, span: Span) -> Scope {
+    pub fn snapshot(&self, span: Span) -> Scope {
         let mut scope = Scope { tentative: self.tentative, allows_unused: self.allows_unused, ..Scope::default() };
         for name in self.checker.names.within(span).iter().map(|reference| reference.name.span) {
             // Its own locals have stale bindings here, if it has been checked before.

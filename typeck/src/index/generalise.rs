@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kern_grammar::ast;
 
-use crate::types::{Argument, FunctionType, Len, Memory, Struct, Type};
+use crate::types::{FunctionType, GenericArg, Len, Memory, Struct, Type};
 use crate::value::Value;
 
 impl Type {
@@ -34,15 +34,15 @@ impl Type {
                 Type::Function(Arc::new(FunctionType { params, result }))
             }
             (Type::Struct(a), Type::Struct(b)) if a.name.span == b.name.span => {
-                let argument = |pair: (&Argument, &Argument)| match pair {
-                    (Argument::Type(a), Argument::Type(b)) => Argument::Type(one(a, b)),
+                let argument = |pair: (&GenericArg, &GenericArg)| match pair {
+                    (GenericArg::Type(a), GenericArg::Type(b)) => GenericArg::Type(one(a, b)),
                     (a, b) if a == b => a.clone(),
-                    _ => Argument::Const(Value::Unknown),
+                    _ => GenericArg::Const(Value::Unknown),
                 };
                 let arguments = a.arguments.iter().zip(&b.arguments).map(argument).collect();
                 Type::Struct(Arc::new(Struct::new(a.name.clone(), a.def.clone(), arguments, Vec::new())))
             }
-            _ => Type::Unknown,
+            _ => Type::DEPENDENT,
         }
     }
 }

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
+use kern_frontend::names::{NameKind, Namespace, duplicate};
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
 use super::instance::Slot;
-use super::scope::{Binding, Meaning};
-use super::type_expr::vector_spelling;
-use super::{Body, Def, Finding, Mode};
+use crate::check::expr::type_expr::vector_spelling;
+use crate::check::scope::{Binding, Meaning};
+use crate::check::{Body, Def, Finding, Mode};
 use crate::tree::{Builtin, Expr, ExprKind, LocalId, Parameter, Pattern};
-use crate::types::{Argument, Bound, Len, Memory, Type};
+use crate::types::{Bound, GenericArg, Len, Memory, Type};
 use crate::value::{Shared, Value};
-use kern_frontend::names::duplicate;
-use kern_frontend::names::{NameKind, Namespace};
 
 /// An item's header as calls are matched against it: its generics stand in it as [`Type::Param`] and its kin.
 pub struct Signature {
@@ -66,10 +65,10 @@ impl Signature {
     }
 
     /// The generics, each standing for itself.
-    pub fn placeholders(&self) -> Vec<Argument> {
+    pub fn placeholders(&self) -> Vec<GenericArg> {
         let placeholder = |(at, generic): (usize, &GenericKind)| match generic {
-            GenericKind::Const(_) => Argument::Const(Value::Param(at)),
-            _ => Argument::Type(Type::Param(at)),
+            GenericKind::Const(_) => GenericArg::Const(Value::Param(at)),
+            _ => GenericArg::Type(Type::Param(at)),
         };
         self.generics.iter().enumerate().map(placeholder).collect()
     }
@@ -92,7 +91,7 @@ pub fn is_any_rank(param: &ast::Param) -> bool {
 }
 
 impl Body<'_> {
-    pub(super) fn signature(&mut self, def: &Shared<Def>, span: Span) -> Option<Arc<Signature>> {
+    pub fn signature(&mut self, def: &Shared<Def>, span: Span) -> Option<Arc<Signature>> {
         match self.checker.signatures.get(def).cloned() {
             Some(Some(signature)) => return Some(signature),
             Some(None) => {
@@ -139,12 +138,12 @@ impl Body<'_> {
         Some(signature)
     }
 
-    pub(super) fn result_type(&mut self, function: &ast::Function) -> Type {
+    pub fn result_type(&mut self, function: &ast::Function) -> Type {
         function.result.as_ref().map_or_else(Type::unit, |result| self.value_type(result))
     }
 
     /// Brings the parameters into scope: first the values, then the dimensions, and then the arrays, which may use both.
-    pub(super) fn declare_params(&mut self, function: &ast::Function, slots: &[Slot]) -> Header {
+    pub fn declare_params(&mut self, function: &ast::Function, slots: &[Slot]) -> Header {
         let params = &function.params;
         let mut header = Header {
             params: Vec::new(),
@@ -156,7 +155,7 @@ impl Body<'_> {
             if let Some(first) = params[..at].iter().find(|first| first.name.text == param.name.text) {
                 self.report(duplicate(&param.name, first.name.span));
             }
-            let local = self.new_local(&param.name, Type::Unknown, NameKind::Parameter);
+            let local = self.new_local(&param.name, Type::OPEN, NameKind::Parameter);
             header.params.push(Parameter { local, written_back: false });
         }
         for (at, param) in params.iter().enumerate().filter(|(_, param)| memory_syntax(param).is_none()) {
@@ -232,7 +231,7 @@ impl Body<'_> {
                 if !matches!(dim, ast::Dim::Any(_)) {
                     self.declare(local);
                 }
-                let array = Expr::new(ExprKind::Local(LocalId(at)), Type::Unknown, name.span);
+                let array = Expr::new(ExprKind::Local(LocalId(at)), Type::OPEN, name.span);
                 let len = Expr::builtin(Builtin::Dim(axis), vec![array], Type::I64, name.span);
                 let len = if slots[at] == Slot::Absent { Expr::int(0, name.span) } else { len };
                 header.prologue.push(Expr::bind(Pattern::Local { local, mutable: false }, len));
@@ -242,7 +241,7 @@ impl Body<'_> {
     }
 
     /// The declaration of the function's own dimension that `dim` is, if it is no more than that.
-    pub(super) fn dimension_named(&self, dim: &ast::Dim, function: &ast::Function) -> Option<ast::Name> {
+    pub fn dimension_named(&self, dim: &ast::Dim, function: &ast::Function) -> Option<ast::Name> {
         let mut locals = self.checker.names.locals(dim.lone_name()?.span, Namespace::Values);
         let own = locals.find(|local| local.kind == NameKind::Dimension && local.name.span > function.name.span)?;
         Some(own.name.clone())
@@ -301,8 +300,7 @@ impl Body<'_> {
             return declared;
         }
         let (Some(own), Some(given)) = (declared.memory(), given.memory()) else { return declared };
-        let dims =
-            own.dims.iter().zip(&given.dims).map(|(own, given)| if *own == Len::Unknown { *given } else { *own });
+        let dims = own.dims.iter().zip(&given.dims).map(|(own, given)| if own.is_open() { *given } else { *own });
         Type::Memory(Arc::new(Memory { dims: dims.collect(), shared: given.shared, ..own.clone() }))
     }
 }

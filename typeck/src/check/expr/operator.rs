@@ -5,8 +5,8 @@ use kern_grammar::Span;
 use kern_grammar::ast::{self, BinaryOp as Op};
 use kern_ir::{BinaryOp, Scalar, UnaryOp};
 
-use super::Body;
-use super::wording::describe;
+use crate::check::Body;
+use crate::check::wording::describe;
 use crate::tree::{Expr, ExprKind, Operation, Operator};
 use crate::types::Type;
 use crate::value::Value;
@@ -39,7 +39,7 @@ fn operation(op: Op) -> Operation {
 /// Whether an operator applies to scalars of this type.
 fn applies(op: Op, leaf: &Type) -> bool {
     match op {
-        _ if leaf.is_silent() || leaf.is_int() => true,
+        _ if leaf.suppresses_errors() || leaf.is_int() => true,
         Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Rem => leaf.is_float(),
         Op::BitAnd | Op::BitOr | Op::BitXor => *leaf == Type::BOOL,
         Op::Shl | Op::Shr => false,
@@ -102,7 +102,7 @@ fn fold_untyped(op: Op, a: &Value, b: &Value) -> Result<Value, &'static str> {
 }
 
 impl Body<'_> {
-    pub(super) fn unary(&mut self, op: ast::UnaryOp, operand: &ast::Expr, hint: &Type, span: Span) -> Expr {
+    pub fn unary(&mut self, op: ast::UnaryOp, operand: &ast::Expr, hint: &Type, span: Span) -> Expr {
         // `-128i8` is in range, though `128i8` is not.
         if let (ast::UnaryOp::Neg, ast::ExprKind::Int(digits, Some(suffix))) = (op, &operand.kind)
             && suffix.starts_with(['i', 'u'])
@@ -113,15 +113,15 @@ impl Body<'_> {
         self.operate(Operator::Unary(op), vec![operand], span)
     }
 
-    pub(super) fn binary(&mut self, op: Op, left: &ast::Expr, right: &ast::Expr, hint: &Type, span: Span) -> Expr {
+    pub fn binary(&mut self, op: Op, left: &ast::Expr, right: &ast::Expr, hint: &Type, span: Span) -> Expr {
         if matches!(op, Op::And | Op::Or) {
             return self.logical(op, left, right, span);
         }
-        let hint = if is_comparison(op) { &Type::Unknown } else { hint };
+        let hint = if is_comparison(op) { &Type::OPEN } else { hint };
         // The context of each operand is first the other one.
         let context = |other: &Expr| if other.ty.is_untyped() { hint.clone() } else { other.ty.clone() };
         let operands = if matches!(op, Op::Shl | Op::Shr) {
-            vec![self.expr(left, hint), self.expr(right, &Type::Unknown)]
+            vec![self.expr(left, hint), self.expr(right, &Type::OPEN)]
         } else if self.takes_any_type(left) && !self.takes_any_type(right) {
             let right = self.expr(right, hint);
             vec![self.expr(left, &context(&right)), right]
@@ -149,10 +149,10 @@ impl Body<'_> {
     }
 
     /// Applies an operator to checked operands.
-    pub(super) fn operate(&mut self, operator: Operator, mut operands: Vec<Expr>, span: Span) -> Expr {
-        if operands.iter().any(|operand| operand.ty.is_silent()) {
+    pub fn operate(&mut self, operator: Operator, mut operands: Vec<Expr>, span: Span) -> Expr {
+        if operands.iter().any(|operand| operand.ty.suppresses_errors()) {
             let compares = matches!(operator, Operator::Binary(op) if is_comparison(op));
-            let ty = if compares { Type::BOOL } else { Type::Unknown };
+            let ty = if compares { Type::BOOL } else { Type::ERROR };
             return self.diverging(operands, span).unwrap_or(Expr { ty, ..Expr::error(span) });
         }
         match (operator, operands.pop(), operands.pop()) {
@@ -219,10 +219,12 @@ impl Body<'_> {
         if let Some(operand) = [&value, &count].into_iter().find(|operand| !applies(op, operand.ty.leaf())) {
             return self.does_not_apply(op.symbol(), operand, span);
         }
-        let Some(shape) = common_shape(&value.ty, &count.ty) else { return self.unlike(op, &value, &count, span) };
+        let Some(shape) = common_shape(&value.ty, &count.ty) else {
+            return self.operand_mismatch(op, &value, &count, span);
+        };
         let ty = shape.with_leaf(value.ty.leaf().clone());
         let Some(scalar) = ty.leaf().scalar() else { return self.untyped_binary(op, value, count, ty, span) };
-        let count = self.settle_default(count);
+        let count = self.default_literals(count);
         let counts = self.try_constant(&count).map_or(Vec::new(), |counts| counts.scalars());
         if let Some(far) = counts.iter().find(|count| !(0..scalar.bits().into()).contains(&count.as_int())) {
             let message = format!("`{scalar}` can be shifted by 0 to {} bits, not by {far}", scalar.bits() - 1);
@@ -231,7 +233,7 @@ impl Body<'_> {
         Expr::new(ExprKind::Apply(operation(op), vec![value, count]), ty, span)
     }
 
-    fn unlike(&mut self, op: Op, left: &Expr, right: &Expr, span: Span) -> Expr {
+    fn operand_mismatch(&mut self, op: Op, left: &Expr, right: &Expr, span: Span) -> Expr {
         let (a, b) = (describe(&left.ty), describe(&right.ty));
         let mut error = Diagnostic::new(
             Code::Mismatch,
@@ -252,7 +254,7 @@ impl Body<'_> {
         } else {
             self.suggest_cast(error, from, &from.ty.with_leaf(to.ty.leaf().defaulted()))
         };
-        Expr { ty: if is_comparison(op) { Type::BOOL } else { Type::Unknown }, ..self.fail(error) }
+        Expr { ty: if is_comparison(op) { Type::BOOL } else { Type::ERROR }, ..self.fail(error) }
     }
 
     fn apply_binary(&mut self, op: Op, left: Expr, right: Expr, span: Span) -> Expr {
@@ -274,7 +276,7 @@ impl Body<'_> {
         let keeps = |expr: &Expr, leaf: &Type| !matches!(expr.ty, Type::Array(..)) || expr.ty.leaf().fits(leaf);
         let leaf = left.ty.leaf().meet(right.ty.leaf()).filter(|leaf| keeps(&left, leaf) && keeps(&right, leaf));
         let (Some(leaf), Some(shape)) = (leaf, common_shape(&left.ty, &right.ty)) else {
-            return self.unlike(op, &left, &right, span);
+            return self.operand_mismatch(op, &left, &right, span);
         };
         let ty = shape.with_leaf(leaf.clone());
         let [left, right] = [left, right].map(|operand| {
@@ -299,7 +301,7 @@ impl Body<'_> {
     }
 
     fn compare(&mut self, op: Op, left: Expr, right: Expr, span: Span) -> Expr {
-        let Some(ty) = left.ty.meet(&right.ty) else { return self.unlike(op, &left, &right, span) };
+        let Some(ty) = left.ty.meet(&right.ty) else { return self.operand_mismatch(op, &left, &right, span) };
         let folds = matches!(ty, Type::Int | Type::Float) && left.value().is_some() && right.value().is_some();
         let ty = match ty {
             _ if folds => ty,

@@ -2,29 +2,28 @@
 
 use std::sync::Arc;
 
+use kern_frontend::names::suggest;
 use kern_frontend::{Code, Diagnostic, Modules, nearest};
 use kern_grammar::{Span, ast};
 
-use super::header::{ParamPattern, Signature};
-use super::infer::{Inference, Solution};
-use super::place::with_dims;
-use super::wording::describe;
-use super::wording::{count, quoted};
-use super::{Body, Def};
-use crate::types::{Argument, Bound, Len, Rank, Type};
+use super::infer::{Inference, Literals, Solution, Variance};
+use crate::check::expr::place::with_dims;
+use crate::check::items::header::{ParamPattern, Signature};
+use crate::check::wording::{count, describe, quoted};
+use crate::check::{Body, Def};
+use crate::types::{Bound, GenericArg, Len, Rank, Type};
 use crate::value::Value;
-use kern_frontend::names::suggest;
 
 /// One argument, as far as the choice depends on it.
 #[derive(Clone)]
-pub struct Offer {
+pub struct Argument {
     pub name: Option<ast::Name>,
     pub span: Span,
-    pub supply: Supply,
+    pub kind: ArgumentKind,
 }
 
 #[derive(Clone)]
-pub enum Supply {
+pub enum ArgumentKind {
     Value(Type),
     /// A closure or a function's name, with what is known of its type.
     Function(Option<Type>),
@@ -33,7 +32,7 @@ pub enum Supply {
 }
 
 /// A candidate that accepts a call.
-pub struct Fit {
+pub struct Candidate {
     pub signature: Arc<Signature>,
     /// The parameter that each argument goes to.
     pub positions: Vec<usize>,
@@ -45,7 +44,7 @@ pub struct Fit {
 }
 
 /// Why a candidate does not accept a call. The numbers count arguments, but that of `Missing` counts parameters.
-pub enum Misfit {
+pub enum Mismatch {
     TooMany,
     UnknownName(usize),
     Twice(usize),
@@ -66,12 +65,12 @@ pub enum Misfit {
     },
 }
 
-impl Misfit {
+impl Mismatch {
     /// How near it came: the right count and names, and then also the right shapes.
     pub fn nearness(&self) -> u8 {
         match self {
-            Misfit::Bound { same_shape, .. } | Misfit::Type { same_shape, .. } => 1 + u8::from(*same_shape),
-            Misfit::Absent(_) => 2,
+            Mismatch::Bound { same_shape, .. } | Mismatch::Type { same_shape, .. } => 1 + u8::from(*same_shape),
+            Mismatch::Absent(_) => 2,
             _ => 0,
         }
     }
@@ -81,35 +80,35 @@ impl Misfit {
 pub fn flattened(ty: &Type) -> Type {
     let Some(memory) = ty.memory() else { return ty.clone() };
     let len = memory.dims.iter().try_fold(1i64, |product, dim| product.checked_mul(dim.known()?));
-    with_dims(memory, vec![len.map_or(Len::Unknown, Len::Known)])
+    with_dims(memory, vec![len.map_or(Len::Dynamic, Len::Known)])
 }
 
-fn positions(signature: &Signature, offers: &[Offer]) -> Result<Vec<usize>, Misfit> {
+fn positions(signature: &Signature, summaries: &[Argument]) -> Result<Vec<usize>, Mismatch> {
     let params = &signature.params;
-    let mut positions = Vec::with_capacity(offers.len());
-    for (at, offer) in offers.iter().enumerate() {
-        let position = match &offer.name {
+    let mut positions = Vec::with_capacity(summaries.len());
+    for (at, summary) in summaries.iter().enumerate() {
+        let position = match &summary.name {
             Some(name) => {
-                params.iter().position(|param| param.name.text == name.text).ok_or(Misfit::UnknownName(at))?
+                params.iter().position(|param| param.name.text == name.text).ok_or(Mismatch::UnknownName(at))?
             }
             None if at < params.len() => at,
-            None => return Err(Misfit::TooMany),
+            None => return Err(Mismatch::TooMany),
         };
-        if offer.name.is_some() && positions.contains(&position) {
-            return Err(Misfit::Twice(at));
+        if summary.name.is_some() && positions.contains(&position) {
+            return Err(Mismatch::Twice(at));
         }
         positions.push(position);
     }
     let missing = (0..params.len())
         .find(|at| !params[*at].may_be_left_out() && positions.get(*at) != Some(at) && !positions.contains(at));
-    missing.map_or(Ok(positions), |at| Err(Misfit::Missing(at)))
+    missing.map_or(Ok(positions), |at| Err(Mismatch::Missing(at)))
 }
 
 /// Whether an argument is the kind of thing that its parameter takes: a number, an array, a group, and so on.
 fn same_shape(signature: &Signature, pattern: &Type, ty: &Type) -> bool {
     let is_scalar = |ty: &Type| matches!(ty, Type::Scalar(_) | Type::Int | Type::Float);
     match (pattern, ty) {
-        (Type::Unknown, _) | (_, Type::Unknown | Type::Never) => true,
+        (Type::Unknown(_), _) | (_, Type::Unknown(_) | Type::Never) => true,
         (Type::Param(at), _) => {
             signature.bound_of(*at).admits(ty) || is_scalar(ty) && signature.bound_of(*at) != Bound::GROUP
         }
@@ -120,22 +119,22 @@ fn same_shape(signature: &Signature, pattern: &Type, ty: &Type) -> bool {
 }
 
 /// Matches one signature's patterns against another's, whose generics stand for all that they admit.
-struct Cover<'s> {
+struct Subsumption<'s> {
     wide: &'s Signature,
     narrow: &'s Signature,
     bound: Solution,
 }
 
-impl Cover<'_> {
-    fn bind(&mut self, generic: usize, to: Argument) -> bool {
+impl Subsumption<'_> {
+    fn bind(&mut self, generic: usize, to: GenericArg) -> bool {
         *self.bound[generic].get_or_insert_with(|| to.clone()) == to
     }
 
     fn len(&mut self, wide: Len, narrow: Len) -> bool {
         match (wide, narrow) {
-            (Len::Param(at), Len::Param(own)) => self.bind(at, Argument::Const(Value::Param(own))),
-            (Len::Param(at), Len::Known(len)) => self.bind(at, Argument::Const(len.into())),
-            _ => wide == narrow || wide == Len::Unknown,
+            (Len::Param(at), Len::Param(own)) => self.bind(at, GenericArg::Const(Value::Param(own))),
+            (Len::Param(at), Len::Known(len)) => self.bind(at, GenericArg::Const(len.into())),
+            _ => wide == narrow || wide.is_open(),
         }
     }
 
@@ -152,7 +151,7 @@ impl Cover<'_> {
                 } else {
                     bound.admits(narrow)
                 };
-                admitted && self.bind(*at, Argument::Type(narrow.clone()))
+                admitted && self.bind(*at, GenericArg::Type(narrow.clone()))
             }
             (Type::Array(a, m), Type::Array(b, n)) => self.len(*m, *n) && self.ty(a, b),
             (Type::Tuple(a), Type::Tuple(b)) => self.all(a, b),
@@ -164,8 +163,8 @@ impl Cover<'_> {
             (Type::Function(a), Type::Function(b)) => self.all(&a.params, &b.params) && self.ty(&a.result, &b.result),
             (Type::Struct(a), Type::Struct(b)) if a.name.span == b.name.span => {
                 a.arguments.iter().zip(&b.arguments).all(|pair| match pair {
-                    (Argument::Type(a), Argument::Type(b)) => self.ty(a, b),
-                    (Argument::Const(Value::Param(at)), given) => self.bind(*at, given.clone()),
+                    (GenericArg::Type(a), GenericArg::Type(b)) => self.ty(a, b),
+                    (GenericArg::Const(Value::Param(at)), given) => self.bind(*at, given.clone()),
                     (a, b) => a == b,
                 })
             }
@@ -177,21 +176,21 @@ impl Cover<'_> {
 
 /// Whether `wide` accepts every call of this form that `narrow` does. A closure takes the type that it is given, so
 /// its parameter tells the two apart no more than one that is left out.
-fn accepts_all(wide: &Fit, narrow: &Fit) -> bool {
+fn accepts_all(wide: &Candidate, narrow: &Candidate) -> bool {
     let (wide_params, narrow_params) = (&wide.signature.params, &narrow.signature.params);
     let bound = vec![None; wide.signature.generics.len()];
-    let mut cover = Cover { wide: &wide.signature, narrow: &narrow.signature, bound };
+    let mut subsumption = Subsumption { wide: &wide.signature, narrow: &narrow.signature, bound };
     let pairs = wide.positions.iter().zip(&narrow.positions).map(|(a, b)| (&wide_params[*a], &narrow_params[*b]));
     let mut typed = pairs.zip(&wide.typed).filter(|(_, typed)| **typed);
     let required = |params: &[ParamPattern]| params.iter().filter(|param| !param.may_be_left_out()).count();
     wide_params.len() >= narrow_params.len()
         && required(wide_params) <= required(narrow_params)
-        && typed.all(|((wide, narrow), _)| wide.any_rank >= narrow.any_rank && cover.ty(&wide.ty, &narrow.ty))
+        && typed.all(|((wide, narrow), _)| wide.any_rank >= narrow.any_rank && subsumption.ty(&wide.ty, &narrow.ty))
 }
 
 /// The best candidates, by their places in `fits`. If there are several, the call is ambiguous.
-pub fn best(fits: &[Fit]) -> Vec<usize> {
-    let beats = |a: &Fit, b: &Fit| a.ranks != b.ranks && a.ranks.iter().zip(&b.ranks).all(|(a, b)| a <= b);
+pub fn best(fits: &[Candidate]) -> Vec<usize> {
+    let beats = |a: &Candidate, b: &Candidate| a.ranks != b.ranks && a.ranks.iter().zip(&b.ranks).all(|(a, b)| a <= b);
     let mut rest: Vec<usize> =
         (0..fits.len()).filter(|&at| !fits.iter().any(|other| beats(other, &fits[at]))).collect();
     if rest.len() > 1 {
@@ -212,83 +211,85 @@ pub fn best(fits: &[Fit]) -> Vec<usize> {
 }
 
 impl Body<'_> {
-    /// Matches a call against one candidate. Without `defaults`, what only literals decide is left open.
-    pub(super) fn fit(
+    /// Matches a call against one candidate.
+    pub fn fit(
         &mut self,
         signature: &Arc<Signature>,
-        leading: Vec<Argument>,
-        offers: &[Offer],
+        leading: Vec<GenericArg>,
+        summaries: &[Argument],
         hint: &Type,
-        defaults: bool,
-    ) -> Result<Fit, Misfit> {
-        let positions = positions(signature, offers)?;
+        literals: Literals,
+    ) -> Result<Candidate, Mismatch> {
+        let positions = positions(signature, summaries)?;
         let mut inference = Inference::new(signature, leading);
-        let mut given = Vec::with_capacity(offers.len());
-        for (at, (offer, &position)) in offers.iter().zip(&positions).enumerate() {
+        let mut given = Vec::with_capacity(summaries.len());
+        for (at, (summary, &position)) in summaries.iter().zip(&positions).enumerate() {
             let param = &signature.params[position];
-            let ty = match &offer.supply {
-                Supply::Value(ty) if param.any_rank => flattened(ty),
-                Supply::Value(ty) | Supply::Function(Some(ty)) => ty.clone(),
-                Supply::Function(None) if matches!(param.ty, Type::Function(_) | Type::Kernel | Type::Unknown) => {
-                    Type::Unknown
+            let ty = match &summary.kind {
+                ArgumentKind::Value(ty) if param.any_rank => flattened(ty),
+                ArgumentKind::Value(ty) | ArgumentKind::Function(Some(ty)) => ty.clone(),
+                ArgumentKind::Function(None)
+                    if matches!(param.ty, Type::Function(_) | Type::Kernel | Type::Unknown(_)) =>
+                {
+                    Type::OPEN
                 }
-                Supply::Function(None) => {
-                    return Err(Misfit::Type { argument: at, wanted: param.ty.clone(), same_shape: false });
+                ArgumentKind::Function(None) => {
+                    return Err(Mismatch::Type { argument: at, wanted: param.ty.clone(), same_shape: false });
                 }
-                Supply::Absent if param.optional => Type::Unknown,
-                Supply::Absent => return Err(Misfit::Absent(at)),
+                ArgumentKind::Absent if param.optional => Type::OPEN,
+                ArgumentKind::Absent => return Err(Mismatch::Absent(at)),
             };
-            inference.learn(&param.ty, &ty, param.written_back);
+            inference.learn(&param.ty, &ty, if param.written_back { Variance::Exact } else { Variance::MayWiden });
             given.push((param, ty));
         }
         inference.expect(&signature.result, hint);
-        let solution = inference.solve(defaults);
+        let solution = inference.solve(literals);
         let all_same_shape = || given.iter().all(|(param, ty)| same_shape(signature, &param.ty, ty));
         if let Some(generic) = inference.outside_bound(&solution) {
             let mentions = |ty: &Type| *ty.memory().map_or(ty, |memory| &memory.element).leaf() == Type::Param(generic);
             let argument = given.iter().position(|(param, _)| mentions(&param.ty));
-            return Err(Misfit::Bound { argument, same_shape: all_same_shape(), inference, solution });
+            return Err(Mismatch::Bound { argument, same_shape: all_same_shape(), inference, solution });
         }
-        let mut ranks = Vec::with_capacity(offers.len());
+        let mut ranks = Vec::with_capacity(summaries.len());
         for (at, (param, ty)) in given.iter().enumerate() {
-            let wanted = self.substitute(&param.ty, &solution, offers[at].span);
+            let wanted = self.substitute(&param.ty, &solution, summaries[at].span);
             let rank = if param.written_back { ty.rank_without_widening(&wanted) } else { ty.rank(&wanted) };
             match rank.filter(|_| same_shape(signature, &param.ty, ty)) {
                 Some(rank) => ranks.push(rank),
-                None => return Err(Misfit::Type { argument: at, wanted, same_shape: all_same_shape() }),
+                None => return Err(Mismatch::Type { argument: at, wanted, same_shape: all_same_shape() }),
             }
         }
-        let typed = offers.iter().map(|offer| matches!(offer.supply, Supply::Value(_))).collect();
-        Ok(Fit { signature: signature.clone(), positions, inference, solution, ranks, typed })
+        let typed = summaries.iter().map(|summary| matches!(summary.kind, ArgumentKind::Value(_))).collect();
+        Ok(Candidate { signature: signature.clone(), positions, inference, solution, ranks, typed })
     }
 
     /// A candidate's header as it was written, on one line.
-    pub(super) fn header_text(&self, signature: &Signature) -> String {
+    pub fn header_text(&self, signature: &Signature) -> String {
         let def = &signature.def;
         let span = def.function().map_or(def.span(), |function| Span { end: function.body.span.start, ..def.span() });
         self.spelt(span)
     }
 
-    pub(super) fn explain(&self, misfit: Misfit, signature: &Signature, offers: &[Offer], span: Span) -> Diagnostic {
+    pub fn explain(&self, mismatch: Mismatch, signature: &Signature, summaries: &[Argument], span: Span) -> Diagnostic {
         let (def, params) = (&signature.def, &signature.params);
         let callee = def.name();
-        let named = |at: usize| offers[at].name.clone().unwrap_or(ast::Name { text: "_".into(), span });
+        let named = |at: usize| summaries[at].name.clone().unwrap_or(ast::Name { text: "_".into(), span });
         let arguments = |span, message: String| Diagnostic::new(Code::Arguments, span, message);
         let is_group =
             |ty: &Type| ty.is_group() || matches!(ty, Type::Param(at) if signature.bound_of(*at) == Bound::GROUP);
         let wants_group =
             self.checker.is_standard(def.module) && params.first().is_some_and(|first| is_group(&first.ty));
-        let lacks_group =
-            wants_group && !matches!(offers.first(), Some(Offer { supply: Supply::Value(ty), .. }) if ty.is_group());
-        let error = match misfit {
-            Misfit::TooMany => {
+        let lacks_group = wants_group
+            && !matches!(summaries.first(), Some(Argument { kind: ArgumentKind::Value(ty), .. }) if ty.is_group());
+        let error = match mismatch {
+            Mismatch::TooMany => {
                 let most = if params.iter().any(|param| param.may_be_left_out()) { "at most " } else { "" };
                 arguments(
                     span,
-                    format!("`{callee}` takes {most}{}, not {}", count(params.len(), "argument"), offers.len()),
+                    format!("`{callee}` takes {most}{}, not {}", count(params.len(), "argument"), summaries.len()),
                 )
             }
-            Misfit::UnknownName(at) => {
+            Mismatch::UnknownName(at) => {
                 let (name, known) = (named(at), params.iter().map(|param| &*param.name.text));
                 let error = arguments(name.span, format!("`{callee}` has no parameter `{}`", name.text));
                 match nearest(&name.text, known.clone()) {
@@ -296,33 +297,35 @@ impl Body<'_> {
                     near => suggest(error, &name, near),
                 }
             }
-            Misfit::Twice(at) => arguments(named(at).span, format!("`{}` is given twice", named(at).text)),
-            Misfit::Missing(_) if lacks_group => arguments(span, format!("`{callee}` takes a group first"))
+            Mismatch::Twice(at) => arguments(named(at).span, format!("`{}` is given twice", named(at).text)),
+            Mismatch::Missing(_) if lacks_group => arguments(span, format!("`{callee}` takes a group first"))
                 .help(format!("call it on one, as in `coop::this_block().{callee}(..)`")),
-            Misfit::Missing(at) => {
+            Mismatch::Missing(at) => {
                 arguments(span, format!("`{callee}` needs an argument for `{}`", params[at].name.text))
             }
-            Misfit::Absent(at) => return super::names::absent(offers[at].span, self.text(offers[at].span)),
-            Misfit::Spelt(error) => return *error,
-            Misfit::Bound { argument, inference, solution, .. } => {
-                let span = argument.map_or(span, |at| offers[at].span);
+            Mismatch::Absent(at) => {
+                return crate::check::names::absent(summaries[at].span, self.text(summaries[at].span));
+            }
+            Mismatch::Spelt(error) => return *error,
+            Mismatch::Bound { argument, inference, solution, .. } => {
+                let span = argument.map_or(span, |at| summaries[at].span);
                 return inference
                     .problem(&solution, span)
                     .unwrap_or_else(|| arguments(span, format!("`{callee}` does not fit")));
             }
-            Misfit::Type { argument, wanted, .. } => {
-                let found = if let Supply::Value(ty) = &offers[argument].supply {
+            Mismatch::Type { argument, wanted, .. } => {
+                let found = if let ArgumentKind::Value(ty) = &summaries[argument].kind {
                     describe(ty)
                 } else {
                     "a function".to_owned()
                 };
-                let position = positions(signature, offers).map_or(0, |positions| positions[argument]);
+                let position = positions(signature, summaries).map_or(0, |positions| positions[argument]);
                 let declared =
                     def.function().map_or("_".into(), |function| self.spelt(function.params[position].ty.span));
                 let wanted = if wanted.parts().unknown { declared } else { wanted.to_string() };
                 let message =
                     format!("`{callee}` takes `{wanted}` for `{}`, but is given {found}", params[position].name.text);
-                Diagnostic::new(Code::Mismatch, offers[argument].span, message)
+                Diagnostic::new(Code::Mismatch, summaries[argument].span, message)
             }
         };
         if self.checker.is_standard(def.module) {
@@ -333,26 +336,28 @@ impl Body<'_> {
     }
 
     /// The error for a call that no candidate accepts.
-    pub(super) fn no_overload(
+    pub fn no_overload(
         &self,
-        mut misfits: Vec<(Arc<Signature>, Misfit)>,
-        offers: &[Offer],
+        mut mismatches: Vec<(Arc<Signature>, Mismatch)>,
+        summaries: &[Argument],
         span: Span,
     ) -> Diagnostic {
         const LISTED: usize = 12;
-        let nearest = misfits.iter().map(|(_, misfit)| misfit.nearness()).max();
-        let mut near = misfits.iter().enumerate().filter(|(_, (_, misfit))| Some(misfit.nearness()) == nearest);
+        let nearest = mismatches.iter().map(|(_, mismatch)| mismatch.nearness()).max();
+        let mut near = mismatches.iter().enumerate().filter(|(_, (_, mismatch))| Some(mismatch.nearness()) == nearest);
         let only = near.next().filter(|_| near.next().is_none()).map(|(at, _)| at);
-        let name = misfits.first().map_or("", |(signature, _)| signature.def.name()).to_owned();
-        if let Some((signature, misfit)) = only.map(|at| misfits.swap_remove(at)) {
-            return self.explain(misfit, &signature, offers, span);
+        let name = mismatches.first().map_or("", |(signature, _)| signature.def.name()).to_owned();
+        if let Some((signature, mismatch)) = only.map(|at| mismatches.swap_remove(at)) {
+            return self.explain(mismatch, &signature, summaries, span);
         }
-        misfits.sort_by_key(|(_, misfit)| std::cmp::Reverse(misfit.nearness()));
-        let near = misfits.iter().filter(|(_, misfit)| Some(misfit.nearness()) == nearest).count();
-        let mut reasons: Vec<_> = misfits
+        mismatches.sort_by_key(|(_, mismatch)| std::cmp::Reverse(mismatch.nearness()));
+        let near = mismatches.iter().filter(|(_, mismatch)| Some(mismatch.nearness()) == nearest).count();
+        let mut reasons: Vec<_> = mismatches
             .into_iter()
             .take(LISTED)
-            .map(|(signature, misfit)| (self.header_text(&signature), self.explain(misfit, &signature, offers, span)))
+            .map(|(signature, mismatch)| {
+                (self.header_text(&signature), self.explain(mismatch, &signature, summaries, span))
+            })
             .collect();
         // Where the nearest all fail for one reason, such as a misspelt name, that reason is the whole story.
         let same = |(_, reason): &(String, Diagnostic)| reason.message == reasons[0].1.message;
@@ -365,7 +370,7 @@ impl Body<'_> {
         error
     }
 
-    pub(super) fn ambiguous(&self, candidates: &[&Signature], span: Span) -> Diagnostic {
+    pub fn ambiguous(&self, candidates: &[&Signature], span: Span) -> Diagnostic {
         let name = candidates.first().map_or("", |signature| signature.def.name());
         let mut error = Diagnostic::new(Code::Ambiguous, span, format!("`{name}` is ambiguous here"));
         for signature in candidates {

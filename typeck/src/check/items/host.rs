@@ -7,12 +7,13 @@ use kern_grammar::{Span, ast};
 use kern_ir::Scalar;
 
 use super::header::{ParamPattern, Signature};
-use super::overload::{Misfit, Offer, Supply, best};
-use super::wording::quoted;
-use super::{Body, Checker, Def};
+use crate::check::call::infer::Literals;
+use crate::check::call::overload::{Argument, ArgumentKind, Mismatch, best};
+use crate::check::wording::quoted;
+use crate::check::{Body, Checker, Def};
 use crate::host::{Candidates, HostArgument, HostParam, HostType, LookupError};
 use crate::kernel::{KernelValue, key_error};
-use crate::types::{Argument, Len, Memory, Type, commas};
+use crate::types::{GenericArg, Len, Memory, Type, commas};
 use crate::value::{Shared, Value};
 
 /// The type that a host's argument has for one parameter. Its shape is split between the array and its elements.
@@ -72,8 +73,8 @@ impl Checker {
             return value.key(self.kernel(&value.def, &value.arguments).key.as_ref());
         }
         let unknown = |generic: &ast::Generic| match generic.kind {
-            ast::GenericKind::Type(_) => Argument::Type(Type::Unknown),
-            ast::GenericKind::Const(_) => Argument::Const(Value::Unknown),
+            ast::GenericKind::Type(_) => GenericArg::Type(Type::DEPENDENT),
+            ast::GenericKind::Const(_) => GenericArg::Const(Value::Unknown),
         };
         let generics: Vec<_> = value.def.generics().iter().map(unknown).collect();
         value.key(self.body_of(&value.def, &generics).key_attribute(&value.def.item).as_ref())
@@ -172,17 +173,17 @@ impl Body<'_> {
         signature.params.iter().map(parameter).collect()
     }
 
-    fn host_offers(signature: &Signature, arguments: &[HostArgument]) -> Vec<Offer> {
-        let offer = |argument: &HostArgument| {
+    fn host_arguments(signature: &Signature, arguments: &[HostArgument]) -> Vec<Argument> {
+        let summary = |argument: &HostArgument| {
             let param = signature.params.iter().find(|param| *param.name.text == argument.name);
             let name = ast::Name { text: argument.name.as_str().into(), span: Span::default() };
-            Offer {
+            Argument {
                 span: name.span,
                 name: Some(name),
-                supply: Supply::Value(param.map_or(Type::Unknown, |param| host_type(argument, param))),
+                kind: ArgumentKind::Value(param.map_or(Type::OPEN, |param| host_type(argument, param))),
             }
         };
-        arguments.iter().map(offer).collect()
+        arguments.iter().map(summary).collect()
     }
 
     /// Why an array does not fit its parameter, if its rank is the reason.
@@ -201,8 +202,9 @@ impl Body<'_> {
         let (mut fits, mut values, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
         for value in &from.values {
             let Some(signature) = self.signature(&value.def, value.def.span()) else { continue };
-            let offers = Self::host_offers(&signature, arguments);
-            let reason = match self.fit(&signature, value.arguments.clone(), &offers, &Type::Unknown, true) {
+            let summaries = Self::host_arguments(&signature, arguments);
+            let reason = match self.fit(&signature, value.arguments.clone(), &summaries, &Type::OPEN, Literals::Default)
+            {
                 Ok(fit) => match fit.inference.problem(&fit.solution, Span::default()) {
                     Some(open) => format!("{}; spell it out, as in '{}::<..>'", open.message, value.name().0),
                     None => {
@@ -214,14 +216,14 @@ impl Body<'_> {
                         continue;
                     }
                 },
-                Err(Misfit::Type { argument, .. })
+                Err(Mismatch::Type { argument, .. })
                     if let Some(reason) = self.wrong_rank(&signature, &arguments[argument]) =>
                 {
                     reason
                 }
-                Err(misfit) => {
-                    let advice = host_advice(&misfit, arguments);
-                    let error = self.explain(misfit, &signature, &offers, Span::default());
+                Err(mismatch) => {
+                    let advice = host_advice(&mismatch, arguments);
+                    let error = self.explain(mismatch, &signature, &summaries, Span::default());
                     [error.message]
                         .into_iter()
                         .chain(error.fixes.into_iter().map(|fix| fix.message))
@@ -242,10 +244,10 @@ impl Body<'_> {
     }
 }
 
-/// Which argument a misfit is about, and the type to convert it to.
-fn host_advice(misfit: &Misfit, arguments: &[HostArgument]) -> Option<String> {
-    match misfit {
-        Misfit::Type { argument, wanted, .. } => {
+/// Which argument a mismatch is about, and the type to convert it to.
+fn host_advice(mismatch: &Mismatch, arguments: &[HostArgument]) -> Option<String> {
+    match mismatch {
+        Mismatch::Type { argument, wanted, .. } => {
             let (argument, scalar) =
                 (&arguments[*argument], wanted.memory().map_or(wanted, |memory| &memory.element).leaf().scalar()?);
             let differs = matches!(argument.ty, HostType::Exact(given) if given != scalar) && scalar != Scalar::Bool;
@@ -253,7 +255,7 @@ fn host_advice(misfit: &Misfit, arguments: &[HostArgument]) -> Option<String> {
                 format!("convert `{}` to `{scalar}` (on the command line, with the prefix `{scalar}:`)", argument.name)
             })
         }
-        Misfit::Bound { argument, .. } => Some(format!("it is the type of `{}`", arguments[(*argument)?].name)),
+        Mismatch::Bound { argument, .. } => Some(format!("it is the type of `{}`", arguments[(*argument)?].name)),
         _ => None,
     }
 }

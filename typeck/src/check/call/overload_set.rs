@@ -6,11 +6,11 @@ use kern_frontend::names::Namespace;
 use kern_grammar::{FileId, Span, ast};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::header::Signature;
-use super::names::Qualifier;
-use super::overload::{Offer, Supply};
-use super::scope::Meaning;
-use super::{Body, Def};
+use super::overload::{Argument, ArgumentKind};
+use crate::check::items::header::Signature;
+use crate::check::names::Qualifier;
+use crate::check::scope::Meaning;
+use crate::check::{Body, Def};
 use crate::types::{Len, Type};
 use crate::value::Shared;
 
@@ -28,10 +28,10 @@ pub struct OverloadSet {
     pub defs: Vec<Shared<Def>>,
     /// The first item of this name that is not a function.
     pub other: Option<Shared<Def>>,
-    candidates: OnceLock<Candidates>,
+    candidates: OnceLock<Signatures>,
 }
 
-pub struct Candidates {
+pub struct Signatures {
     pub all: Vec<Arc<Signature>>,
     /// The places in `all` of those that have, at some position, a parameter with this tag or with none.
     by_tag: FxHashMap<(usize, Option<Tag>), Vec<usize>>,
@@ -52,22 +52,22 @@ fn tag(ty: &Type) -> Option<Tag> {
     }
 }
 
-impl Candidates {
-    fn new(all: Vec<Arc<Signature>>) -> Candidates {
+impl Signatures {
+    fn new(all: Vec<Arc<Signature>>) -> Signatures {
         let mut by_tag: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (place, signature) in all.iter().enumerate() {
             for (position, param) in signature.params.iter().enumerate() {
                 by_tag.entry((position, tag(&param.ty))).or_default().push(place);
             }
         }
-        Candidates { all, by_tag }
+        Signatures { all, by_tag }
     }
 
     /// In their order, all that accept a call, and few others.
-    pub fn likely(&self, offers: &[Offer]) -> Vec<Arc<Signature>> {
+    pub fn likely(&self, summaries: &[Argument]) -> Vec<Arc<Signature>> {
         let places = |position, tag| self.by_tag.get(&(position, tag)).map_or(&[][..], Vec::as_slice);
-        let suited = offers.iter().enumerate().filter_map(|(position, offer)| match &offer.supply {
-            Supply::Value(ty) if offer.name.is_none() => {
+        let suited = summaries.iter().enumerate().filter_map(|(position, summary)| match &summary.kind {
+            ArgumentKind::Value(ty) if summary.name.is_none() => {
                 Some([places(position, Some(tag(ty)?)), places(position, None)])
             }
             _ => None,
@@ -83,7 +83,7 @@ impl Candidates {
 
 impl Body<'_> {
     /// The functions that a call may mean, or `None` if one of them failed to parse or import.
-    pub(super) fn overload_set(
+    pub fn overload_set(
         &mut self,
         qualifier: &Qualifier,
         name: &ast::Name,
@@ -114,11 +114,11 @@ impl Body<'_> {
     }
 
     /// `None` if the signature of one of them cannot be had.
-    pub(super) fn candidates<'s>(&mut self, set: &'s OverloadSet, span: Span) -> Option<&'s Candidates> {
+    pub fn candidates<'s>(&mut self, set: &'s OverloadSet, span: Span) -> Option<&'s Signatures> {
         if let Some(known) = set.candidates.get() {
             return Some(known);
         }
         let all: Vec<_> = set.defs.iter().filter_map(|def| self.signature(def, span)).collect();
-        (all.len() == set.defs.len()).then(|| set.candidates.get_or_init(|| Candidates::new(all)))
+        (all.len() == set.defs.len()).then(|| set.candidates.get_or_init(|| Signatures::new(all)))
     }
 }

@@ -3,7 +3,7 @@
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
-use super::{Body, Def, Mode};
+use crate::check::{Body, Def, Mode};
 use crate::eval::{Evaluator, Stop};
 use crate::limits;
 use crate::tree::Expr;
@@ -15,7 +15,7 @@ const SMALL_CONSTANT: u64 = 16;
 
 impl Body<'_> {
     /// The value of an expression if it is a constant, which may be an unknown one.
-    pub(super) fn try_constant(&mut self, expr: &Expr) -> Option<Value> {
+    pub fn try_constant(&mut self, expr: &Expr) -> Option<Value> {
         if let Some(value) = expr.value() {
             return Some(value.clone());
         }
@@ -39,7 +39,7 @@ impl Body<'_> {
     }
 
     /// The value of what must be a constant. After an error it is unknown.
-    pub(super) fn require_constant(&mut self, expr: &Expr, what: &str) -> Value {
+    pub fn require_constant(&mut self, expr: &Expr, what: &str) -> Value {
         match expr.value() {
             Some(value @ Value::Param(_)) => value.clone(),
             _ => self.evaluate(expr, what).unwrap_or(Value::Unknown),
@@ -47,7 +47,7 @@ impl Body<'_> {
     }
 
     /// Runs an expression, and reports why if that fails. A `break`, `continue` or `return` is handed on.
-    pub(super) fn evaluate(&mut self, expr: &Expr, what: &str) -> Result<Value, Stop> {
+    pub fn evaluate(&mut self, expr: &Expr, what: &str) -> Result<Value, Stop> {
         // A running factory has left this expression, and only checks the rest of it.
         if self.factory.flow.is_some() {
             return Err(Stop::Failed);
@@ -91,7 +91,7 @@ impl Body<'_> {
         Err(Stop::Failed)
     }
 
-    pub(super) fn out_of_steps(&mut self, span: Span) -> Diagnostic {
+    pub fn out_of_steps(&mut self, span: Span) -> Diagnostic {
         self.checker.budget.shorten_evaluations();
         Diagnostic::new(
             Code::StepLimit,
@@ -103,16 +103,16 @@ impl Body<'_> {
     }
 
     /// The value of a `const`, as an expression. An untyped one stays as it is, to be typed where it is used.
-    pub(super) fn constant_value(&mut self, ty: Option<&ast::Type>, value: &ast::Expr) -> Expr {
+    pub fn constant_value(&mut self, ty: Option<&ast::Type>, value: &ast::Expr) -> Expr {
         let expr = match ty.map(|ty| self.value_type(ty)) {
             Some(ty) => self.expect(value, &ty),
-            None => self.expr(value, &Type::Unknown),
+            None => self.expr(value, &Type::OPEN),
         };
         if expr.ty.is_untyped() && expr.constant && (self.factory.mode == Mode::Function || expr.value().is_some()) {
             return expr;
         }
-        let expr = self.settle_default(expr);
-        let ty = if expr.ty.memory().is_some() { Type::Unknown } else { expr.ty.clone() };
+        let expr = self.default_literals(expr);
+        let ty = if expr.ty.memory().is_some() { Type::ERROR } else { expr.ty.clone() };
         // Small constants are bounded by the text, and one that only names another shares its memory.
         if ty.size() > SMALL_CONSTANT && expr.value().is_none() && !self.checker.budget.admits_constant(ty.size()) {
             let message = format!("the program's constants pass the limit of {} scalars", limits::CONSTANT_SCALARS);
@@ -126,7 +126,7 @@ impl Body<'_> {
     }
 
     /// The value of a `const` item or of a kernel's binding.
-    pub(super) fn constant_item(&mut self, def: &Shared<Def>, span: Span) -> Expr {
+    pub fn constant_item(&mut self, def: &Shared<Def>, span: Span) -> Expr {
         match self.checker.constants.get(def).cloned() {
             Some(Some(value)) => return Expr { span, ..value },
             Some(None) => {

@@ -3,7 +3,7 @@
 use kern_frontend::{Code, Diagnostic};
 use kern_ir::{BinaryOp, Constant, Formulas, Node, Scalar, Symbol, Term, UnaryOp};
 
-use super::Body;
+use crate::check::Body;
 use crate::limits;
 use crate::tree::{Builtin, Expr, ExprKind, LocalId, Operation};
 use crate::value::Value;
@@ -27,7 +27,7 @@ enum NoTerm {
 
 impl Body<'_> {
     /// `None` after an error, or if a constant in it is unknown.
-    pub(super) fn term(&mut self, expr: &Expr, terms: &mut Terms) -> Option<Term> {
+    pub fn term(&mut self, expr: &Expr, terms: &mut Terms) -> Option<Term> {
         if terms.formulas.terms().nth(limits::FORMULA_TERMS).is_some() {
             self.error(
                 Code::Limit,
@@ -43,7 +43,7 @@ impl Body<'_> {
                 Err(NoTerm::InOperand) => return None,
                 outcome => outcome.ok(),
             },
-            (None, _) if expr.ty.is_silent() => return None,
+            (None, _) if expr.ty.suppresses_errors() => return None,
             (None, _) => None,
         };
         if term.is_none() {
@@ -88,10 +88,10 @@ impl Body<'_> {
                 }
                 _ => return Err(NoTerm::Here),
             },
-            ExprKind::Call { routine, arguments, .. } => {
+            ExprKind::Call { typed_fn, arguments, .. } => {
                 let mut arguments: Vec<_> = arguments.iter().collect();
                 arguments.sort_by_key(|(at, _)| *at);
-                let node: fn(Term, Term) -> Node = match routine.primitive().filter(|_| routine.in_prelude) {
+                let node: fn(Term, Term) -> Node = match typed_fn.primitive().filter(|_| typed_fn.in_prelude) {
                     Some(Operation::Binary(BinaryOp::Min)) => |a, b| Node::Binary(BinaryOp::Min, a, b),
                     Some(Operation::Binary(BinaryOp::Max)) => |a, b| Node::Binary(BinaryOp::Max, a, b),
                     Some(Operation::DivCeil) => Node::DivCeil,

@@ -1,7 +1,7 @@
 //! Running a factory.
 //!
 //! A factory's locals are constants that its own types may use, so it cannot be checked first and run afterwards.
-//! Each statement is run as soon as it is checked, and a loop's body is checked anew for each turn.
+//! Each statement is run as soon as it is checked, and a loop's body is checked anew for each iteration.
 //!
 //! The checker asks for the values of some operands and not of others. So that this cannot reorder anything, each
 //! read and each change of a `mut` variable happens when it is checked, and what is left of an expression is pure.
@@ -10,7 +10,7 @@ use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
 use super::instance::InstanceKey;
-use super::{Body, Finding};
+use crate::check::{Body, Finding};
 use crate::eval::{Evaluator, Frame, Stop};
 use crate::kernel::KernelValue;
 use crate::tree::{Expr, ExprKind, For};
@@ -42,7 +42,7 @@ pub enum Mode {
 
 impl Body<'_> {
     /// Calls a factory whose arguments are all known. It gives the kernel, and what was found on the way.
-    pub(super) fn run_factory(&mut self, key: InstanceKey, span: Span) -> (Expr, Vec<Finding>) {
+    pub fn run_factory(&mut self, key: InstanceKey, span: Span) -> (Expr, Vec<Finding>) {
         let failed = Expr { ty: Type::Kernel, ..Expr::error(span) };
         if self.checker.running_factories.contains(&key) {
             self.report(Diagnostic::new(
@@ -76,12 +76,12 @@ impl Body<'_> {
         (Expr::known(Value::Kernel(Shared::new(kernel)), Type::Kernel, span), findings)
     }
 
-    pub(super) fn is_running_factory(&self) -> bool {
+    pub fn is_running_factory(&self) -> bool {
         matches!(self.factory.mode, Mode::FactoryRun { .. })
     }
 
     /// In a running factory, runs a checked statement and gives its value. Elsewhere it gives the statement back.
-    pub(super) fn run_in_factory(&mut self, expr: Expr) -> Expr {
+    pub fn run_in_factory(&mut self, expr: Expr) -> Expr {
         if !self.is_running_factory() || self.factory.flow.is_some() || !self.spend(expr.span) {
             return expr;
         }
@@ -89,26 +89,26 @@ impl Body<'_> {
     }
 
     /// In a running factory, the present value of a place that may change.
-    pub(super) fn read_in_factory(&mut self, place: &Expr) -> Option<Expr> {
+    pub fn read_in_factory(&mut self, place: &Expr) -> Option<Expr> {
         let may_change = self.is_running_factory() && place.root().is_some_and(|root| self.locals[root.0].mutable);
         (may_change && self.factory.flow.is_none()).then(|| self.run_now(place))
     }
 
     /// In a running factory, runs a call that changes its arguments.
-    pub(super) fn call_in_factory(&mut self, call: Expr) -> Expr {
+    pub fn call_in_factory(&mut self, call: Expr) -> Expr {
         if self.is_running_factory() && self.factory.flow.is_none() { self.run_now(&call) } else { call }
     }
 
     /// For an argument that is checked after those that follow it: gives the variables as it finds them, and leaves
     /// them as it will.
-    pub(super) fn defer_in_factory(&mut self, argument: &ast::Expr) -> Option<Frame> {
+    pub fn defer_in_factory(&mut self, argument: &ast::Expr) -> Option<Frame> {
         let before = self.is_running_factory().then(|| self.factory.frame.clone())?;
         // The others are closures, names and literals, which change nothing.
         if matches!(argument.kind, ast::ExprKind::Struct(..))
             && self.factory.flow.is_none()
             && self.spend(argument.span)
         {
-            self.rehearse(argument, &Type::Unknown);
+            self.rehearse(argument, &Type::OPEN);
             self.factory.flow.take_if(|stop| matches!(stop, Stop::Failed));
         }
         Some(before)
@@ -125,7 +125,7 @@ impl Body<'_> {
     }
 
     /// Stops a running factory after an error.
-    pub(super) fn abandon_factory(&mut self, span: Span) -> Expr {
+    pub fn abandon_factory(&mut self, span: Span) -> Expr {
         self.factory.flow.get_or_insert(Stop::Failed);
         Expr::new(ExprKind::Error, Type::Never, span)
     }
@@ -144,16 +144,16 @@ impl Body<'_> {
         false
     }
 
-    pub(super) fn factory_counters(&mut self, counted: &For) -> Option<impl Iterator<Item = Value> + use<>> {
+    pub fn factory_counters(&mut self, counted: &For) -> Option<impl Iterator<Item = Value> + use<>> {
         let [start, end, step] = [&counted.start, &counted.end, &counted.step]
             .map(|bound| Expr::known(self.require_constant(bound, "a factory's code"), bound.ty.clone(), bound.span));
         Evaluator::new(3, true).counters(&For { start, end, step, ..counted.clone() }, &mut self.factory.frame).ok()
     }
 
-    /// Calls `turn` until it says that the loop has ended, or its body leaves it. It gives the loop's value.
-    pub(super) fn run_loop(&mut self, span: Span, mut turn: impl FnMut(&mut Self) -> bool) -> Value {
+    /// Calls `iteration` until it says that the loop has ended, or its body leaves it. It gives the loop's value.
+    pub fn run_loop(&mut self, span: Span, mut iteration: impl FnMut(&mut Self) -> bool) -> Value {
         let first_local = self.locals.len();
-        while self.factory.flow.is_none() && self.spend(span) && turn(self) {
+        while self.factory.flow.is_none() && self.spend(span) && iteration(self) {
             self.locals.truncate(first_local);
             self.factory.frame.truncate(first_local);
             match self.factory.flow.take() {

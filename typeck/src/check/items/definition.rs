@@ -1,36 +1,36 @@
 //! Checking each item where it is defined, whether or not it is used.
 
+use kern_frontend::names::{NameKind, suggest};
 use kern_frontend::{Code, Diagnostic, nearest};
 use kern_grammar::ast;
 use rustc_hash::FxHashMap;
 
 use super::header::{GenericKind, Signature};
 use super::instance::InstanceKey;
-use super::{Body, Checker, Def, Finding};
-use crate::types::{Argument, Bound, Type, commas};
+use crate::check::{Body, Checker, Def, Finding};
+use crate::types::{Bound, GenericArg, Type, commas};
 use crate::value::{Shared, Value};
-use kern_frontend::names::{NameKind, suggest};
 
 /// Up to this many combinations of types are all tried; past it, one parameter varies at a time.
 const COMBINATIONS: usize = 256;
 
 /// The values that each generic takes, the likeliest first.
-fn choices(signature: &Signature) -> Vec<Vec<Argument>> {
+fn choices(signature: &Signature) -> Vec<Vec<GenericArg>> {
     let choices = |(generic, declared): (&GenericKind, &ast::Generic)| match generic {
-        GenericKind::Const(_) => vec![Argument::Const(Value::Unknown)],
-        GenericKind::Error => vec![Argument::Type(Type::Unknown)],
-        GenericKind::Type(Bound::ANY, _) => vec![Argument::Type(Type::stand_in(&declared.name))],
+        GenericKind::Const(_) => vec![GenericArg::Const(Value::Unknown)],
+        GenericKind::Error => vec![GenericArg::Type(Type::ERROR)],
+        GenericKind::Type(Bound::ANY, _) => vec![GenericArg::Type(Type::stand_in(&declared.name))],
         GenericKind::Type(bound, _) => {
             let likeliest = [Type::Float, Type::Int].map(|literal| bound.default_for(&literal));
             let mut members = bound.members();
             members.sort_by_key(|member| likeliest.iter().position(|likely| likely == member).unwrap_or(2));
-            members.into_iter().map(Argument::Type).collect()
+            members.into_iter().map(GenericArg::Type).collect()
         }
     };
     signature.generics.iter().zip(signature.def.generics()).map(choices).collect()
 }
 
-fn combinations(choices: &[Vec<Argument>]) -> Vec<Vec<Argument>> {
+fn combinations(choices: &[Vec<GenericArg>]) -> Vec<Vec<GenericArg>> {
     let mut all = vec![choices.iter().map(|choice| choice[0].clone()).collect::<Vec<_>>()];
     let is_few = choices
         .iter()
@@ -74,7 +74,7 @@ impl Checker {
         }
     }
 
-    pub(super) fn define(&mut self, def: &Shared<Def>) -> Vec<Finding> {
+    pub(crate) fn define(&mut self, def: &Shared<Def>) -> Vec<Finding> {
         let (mut body, span) = (self.body_of(def, &[]), def.span());
         if def.function().is_none() && NameKind::of(def) != NameKind::Type {
             let value = body.constant_item(def, span);
@@ -140,7 +140,7 @@ impl Body<'_> {
         }
     }
 
-    pub(super) fn check_item_attributes(&mut self, item: &ast::Item) {
+    pub(crate) fn check_item_attributes(&mut self, item: &ast::Item) {
         let allowed: &[&str] = match &item.kind {
             ast::ItemKind::Error(_) => return,
             ast::ItemKind::Function(function) if function.launch.is_some() => &["allow", "name", "unchecked"],
@@ -150,7 +150,7 @@ impl Body<'_> {
         self.check_attributes(&item.attributes, allowed);
     }
 
-    pub(super) fn check_attributes(&mut self, attributes: &[ast::Attribute], allowed: &[&str]) {
+    pub(crate) fn check_attributes(&mut self, attributes: &[ast::Attribute], allowed: &[&str]) {
         const PLACES: [(&str, &str); 4] = [
             ("allow", "an item"),
             ("name", "a kernel or its binding"),

@@ -4,8 +4,8 @@ use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Scalar, Unroll};
 
-use super::Body;
-use super::wording::describe;
+use crate::check::Body;
+use crate::check::wording::describe;
 use crate::tree::{Builtin, Expr, ExprKind, For, Pattern};
 use crate::types::Type;
 use crate::value::Value;
@@ -18,7 +18,7 @@ pub struct LoopState {
 }
 
 impl Body<'_> {
-    pub(super) fn conditional(
+    pub fn check_if(
         &mut self,
         condition: &ast::Expr,
         then: &ast::Block,
@@ -54,12 +54,12 @@ impl Body<'_> {
                     );
                     then = self.fail(error.help("add an `else`, or end the last statement with `;`"));
                 }
-                let ty = if then.ty == Type::Unknown { Type::Unknown } else { Type::unit() };
+                let ty = if then.ty.is_unknown() { then.ty.clone() } else { Type::unit() };
                 Expr::new(ExprKind::If(Box::new([condition, then, Expr::unit(span)])), ty, span)
             }
             (None, Some(otherwise)) => {
                 let then = self.block(then, hint);
-                let typed = !then.ty.is_untyped() && !then.ty.is_silent();
+                let typed = !then.ty.is_untyped() && !then.ty.suppresses_errors();
                 let otherwise = self.expr(otherwise, if typed { &then.ty } else { hint });
                 leaves = then.ty == Type::Never || otherwise.ty == Type::Never;
                 self.join_arms(condition, [then, otherwise], constant.is_some(), hint, span)
@@ -73,14 +73,16 @@ impl Body<'_> {
 
     fn join_arms(&mut self, condition: Expr, arms: [Expr; 2], is_constant: bool, hint: &Type, span: Span) -> Expr {
         let [a, b] = [&arms[0].ty, &arms[1].ty];
-        let both_widen = !hint.is_silent() && a.rank(hint).and(b.rank(hint)).is_some();
+        let both_widen = !hint.suppresses_errors() && a.rank(hint).and(b.rank(hint)).is_some();
         let ty = match a.meet(b).or_else(|| both_widen.then(|| hint.clone())) {
             // Each instance keeps one arm, so the two need not agree.
-            None if is_constant => return Expr::known(Value::Unknown, Type::Unknown, span),
+            None if is_constant => return Expr::known(Value::Unknown, Type::DEPENDENT, span),
             Some(ty) if is_constant && ty.memory().is_some() => return Expr { ty, ..Expr::error(span) },
             Some(Type::Memory(_)) => {
-                return self
-                    .no_view(Expr { span, ..arms[usize::from(a.is_silent())].clone() }, "chosen by a run-time `if`");
+                return self.no_view(
+                    Expr { span, ..arms[usize::from(a.suppresses_errors())].clone() },
+                    "chosen by a run-time `if`",
+                );
             }
             Some(ty) => ty,
             None => {
@@ -101,11 +103,11 @@ impl Body<'_> {
     fn loop_body(&mut self, body: &ast::Block, ty: Type) -> (Expr, LoopState) {
         self.loops.push(LoopState { ty, is_left: false });
         let body = self.expect_block(body, &Type::unit());
-        (body, self.loops.pop().unwrap_or(LoopState { ty: Type::Unknown, is_left: true }))
+        (body, self.loops.pop().unwrap_or(LoopState { ty: Type::ERROR, is_left: true }))
     }
 
     /// A `while` or a `loop`.
-    pub(super) fn repeat(
+    pub fn check_loop(
         &mut self,
         attributes: &[ast::Attribute],
         condition: Option<&ast::Expr>,
@@ -162,7 +164,7 @@ impl Body<'_> {
     }
 
     /// A `for`.
-    pub(super) fn counted(
+    pub fn check_for(
         &mut self,
         attributes: &[ast::Attribute],
         pattern: &ast::Pattern,
@@ -181,14 +183,14 @@ impl Body<'_> {
                 let held_value = self.local(held, items.span);
                 let len = self.len_of(held_value.clone(), "a `for` takes a range or an array");
                 exprs.push(self.run_in_factory(Expr::bind(Pattern::Local { local: held, mutable: false }, items)));
-                array = Some(if len.ty.is_silent() { Expr::error(held_value.span) } else { held_value });
+                array = Some(if len.ty.suppresses_errors() { Expr::error(held_value.span) } else { held_value });
                 upwards(Expr::int(0, len.span), len)
             }
         };
         counted.unroll = unroll;
         let counter_type = counted.start.ty.clone();
         // Declares the loop's names, and checks its body.
-        let turn = |this: &mut Self, counter: Option<Value>| {
+        let iteration = |this: &mut Self, counter: Option<Value>| {
             let (counter_pattern, item) = match &array {
                 None => (this.pattern(pattern, &counter_type), None),
                 Some(array) => {
@@ -209,10 +211,10 @@ impl Body<'_> {
         };
         if self.is_running_factory() {
             let Some(mut counters) = self.factory_counters(&counted) else { return self.abandon_factory(span) };
-            self.run_loop(span, |this| counters.next().map(|counter| turn(this, Some(counter))).is_some());
+            self.run_loop(span, |this| counters.next().map(|counter| iteration(this, Some(counter))).is_some());
             return Expr::unit(span);
         }
-        (counted.counter, counted.body) = turn(self, None);
+        (counted.counter, counted.body) = iteration(self, None);
         let head = Span { end: body.span.start, ..span };
         let head = Span { end: head.start + self.text(head).trim_end().len() as u32, ..head };
         exprs.push(Expr::new(ExprKind::For(Box::new(counted)), Type::unit(), head));
@@ -220,7 +222,7 @@ impl Body<'_> {
     }
 
     /// `len(array)`.
-    pub(super) fn len_of(&mut self, array: Expr, otherwise: &str) -> Expr {
+    pub fn len_of(&mut self, array: Expr, otherwise: &str) -> Expr {
         let span = array.span;
         match &array.ty {
             Type::Array(_, len) => {
@@ -232,7 +234,7 @@ impl Body<'_> {
             }
             Type::Memory(_) => Expr::builtin(Builtin::Dim(0), vec![array], Type::I64, span),
             Type::Never => array,
-            Type::Unknown => Expr::error(span),
+            Type::Unknown(_) => Expr::error(span),
             ty => self.error(Code::Mismatch, span, format!("{otherwise}, not {}", describe(ty))),
         }
     }
@@ -244,11 +246,11 @@ impl Body<'_> {
         if is_literal {
             return Expr::unit(span);
         }
-        Expr::new(ExprKind::Discard(Box::new(self.settle_default(expr))), Type::unit(), span)
+        Expr::new(ExprKind::Discard(Box::new(self.default_literals(expr))), Type::unit(), span)
     }
 
     /// If one of these operands does not finish: those before it, and then that one.
-    pub(super) fn diverging(&mut self, mut operands: Vec<Expr>, span: Span) -> Option<Expr> {
+    pub fn diverging(&mut self, mut operands: Vec<Expr>, span: Span) -> Option<Expr> {
         operands.truncate(operands.iter().position(|operand| operand.ty == Type::Never)? + 1);
         let last = operands.pop()?;
         let mut exprs: Vec<_> = operands.into_iter().map(|operand| self.discard(operand)).collect();
@@ -257,7 +259,7 @@ impl Body<'_> {
     }
 
     fn range(&mut self, start: &ast::Expr, end: &ast::Expr, inclusive: bool, step: Option<&ast::Expr>) -> For {
-        let [start, end] = [start, end].map(|bound| match self.expr(bound, &Type::Unknown) {
+        let [start, end] = [start, end].map(|bound| match self.expr(bound, &Type::OPEN) {
             bound if bound.ty == Type::Int => bound,
             bound => self.integer(bound, "a loop's bound"),
         });
@@ -274,7 +276,7 @@ impl Body<'_> {
         let mut counted = For { inclusive, ..upwards(self.coerce(start, &ty), self.coerce(end, &ty)) };
         counted.start.ty = ty;
         if let Some(step) = step {
-            let step = self.expr(step, &Type::Unknown);
+            let step = self.expr(step, &Type::OPEN);
             counted.step = self.integer(step, "a loop's step");
             match self.try_constant(&counted.step).and_then(|value| value.as_int()) {
                 Some(0) => counted.step = self.error(Code::Operator, counted.step.span, "a loop's step cannot be 0"),
@@ -294,21 +296,21 @@ impl Body<'_> {
         self.fail(error.help("to leave a function, or to end this thread's part of a kernel, write `return`"))
     }
 
-    pub(super) fn leave_loop(&mut self, value: Option<&ast::Expr>, span: Span) -> Expr {
+    pub fn check_break(&mut self, value: Option<&ast::Expr>, span: Span) -> Expr {
         let Some(ty) = self.loops.last().map(|state| state.ty.clone()) else { return self.outside_loop("break", span) };
         let value = value.map_or(Expr::unit(span), |value| self.expr(value, &ty));
         let value = self.no_view(value, "the value of a loop");
         let is_first = self.loops.last().is_some_and(|state| !state.is_left);
         // Until the first `break`, the type is only the context's hint, which may lack its lengths.
         let free = is_first && (ty.parts().unknown || value.ty.rank(&ty).is_none() && !ty.is_unit());
-        let value = if free { self.settle_default(value) } else { self.coerce(value, &ty) };
+        let value = if free { self.default_literals(value) } else { self.coerce(value, &ty) };
         if let Some(state) = self.loops.last_mut() {
             *state = LoopState { ty: if free { value.ty.clone() } else { ty }, is_left: true };
         }
         Expr::new(ExprKind::Break(Box::new(value)), Type::Never, span)
     }
 
-    pub(super) fn next_turn(&mut self, span: Span) -> Expr {
+    pub fn check_continue(&mut self, span: Span) -> Expr {
         if self.loops.is_empty() {
             self.outside_loop("continue", span)
         } else {
@@ -316,16 +318,16 @@ impl Body<'_> {
         }
     }
 
-    pub(super) fn leave_function(&mut self, value: Option<&ast::Expr>, span: Span) -> Expr {
+    pub fn check_return(&mut self, value: Option<&ast::Expr>, span: Span) -> Expr {
         let result = self.result.clone();
         if result.is_none() && self.closures.is_empty() {
             return self.error(Code::Misplaced, span, "`return` can only stand in a function or kernel");
         }
-        let value = value.map_or(Expr::unit(span), |value| self.expr(value, result.as_ref().unwrap_or(&Type::Unknown)));
+        let value = value.map_or(Expr::unit(span), |value| self.expr(value, result.as_ref().unwrap_or(&Type::OPEN)));
         let value = self.no_view(value, "returned");
         let value = match result {
             Some(ty) => self.coerce(value, &ty),
-            None => self.settle_default(value),
+            None => self.default_literals(value),
         };
         self.result.get_or_insert_with(|| value.ty.clone());
         Expr::new(ExprKind::Return(Box::new(value)), Type::Never, span)

@@ -7,7 +7,7 @@ use kern_frontend::{Code, Diagnostic, Edit, Fix};
 use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Scalar};
 
-use super::Body;
+use crate::check::Body;
 use crate::tree::{Expr, ExprKind, Operator};
 use crate::types::{Len, Type};
 use crate::value::Value;
@@ -16,8 +16,8 @@ use crate::value::Value;
 fn item_type(ty: &Type, at: usize) -> &Type {
     match ty {
         Type::Array(item, _) => item,
-        Type::Tuple(items) => items.get(at).unwrap_or(&Type::Unknown),
-        _ => &Type::Unknown,
+        Type::Tuple(items) => items.get(at).unwrap_or(&Type::OPEN),
+        _ => &Type::OPEN,
     }
 }
 
@@ -85,14 +85,14 @@ fn integer_division(span: Span) -> Diagnostic {
 
 impl Body<'_> {
     /// Pushes a type down to the literals in an expression.
-    pub(super) fn settle(&mut self, expr: Expr, to: &Type) -> Expr {
+    pub fn type_literals(&mut self, expr: Expr, to: &Type) -> Expr {
         let Expr { kind, ty, span, .. } = expr;
         let to = with_lengths(to, &ty);
         let kind = match kind {
-            ExprKind::Const(value) => ExprKind::Const(self.settle_value(&value, &to, span)),
+            ExprKind::Const(value) => ExprKind::Const(self.type_value(&value, &to, span)),
             ExprKind::Items(items) => {
                 let items = items.into_iter().map(|(at, item)| (at, self.coerce(item, item_type(&to, at))));
-                return super::expr::fold_items(items.collect(), to.clone(), span);
+                return super::fold_items(items.collect(), to.clone(), span);
             }
             ExprKind::Repeat(item) => ExprKind::Repeat(Box::new(self.coerce(*item, item_type(&to, 0)))),
             ExprKind::Block(mut exprs) => {
@@ -114,7 +114,7 @@ impl Body<'_> {
                 ExprKind::Field(Box::new(self.coerce(*tuple, &whole)), at)
             }
             ExprKind::Pending(operator, operands) if let Some(target) = to.leaf().scalar() => {
-                return self.settle_operator(operator, operands, &ty, target, span);
+                return self.type_operator(operator, operands, &ty, target, span);
             }
             other => other,
         };
@@ -122,7 +122,7 @@ impl Body<'_> {
     }
 
     /// Gives an operator on untyped operands, of type `ty` so far, the scalar type `target`.
-    fn settle_operator(
+    fn type_operator(
         &mut self,
         operator: Operator,
         operands: Vec<Expr>,
@@ -160,18 +160,18 @@ impl Body<'_> {
     fn apply_in(&mut self, pending: Expr, scalar: Scalar) -> Expr {
         let ExprKind::Pending(operator, operands) = pending.kind else { return pending };
         let is_shift = matches!(operator, Operator::Binary(ast::BinaryOp::Shl | ast::BinaryOp::Shr));
-        let mut settled = Vec::new();
+        let mut typed = Vec::new();
         for (at, operand) in operands.into_iter().enumerate() {
             let ty = if is_shift && at == 1 { operand.ty.clone() } else { operand.ty.with_leaf(scalar.into()) };
-            settled.push(self.coerce(operand, &ty));
+            typed.push(self.coerce(operand, &ty));
         }
-        self.operate(operator, settled, pending.span)
+        self.operate(operator, typed, pending.span)
     }
 
-    fn settle_value(&mut self, value: &Value, to: &Type, span: Span) -> Value {
+    fn type_value(&mut self, value: &Value, to: &Type, span: Span) -> Value {
         match (value, to) {
             (Value::Items(items), Type::Array(..) | Type::Tuple(_)) => {
-                let items = items.iter().enumerate().map(|(at, item)| self.settle_value(item, item_type(to, at), span));
+                let items = items.iter().enumerate().map(|(at, item)| self.type_value(item, item_type(to, at), span));
                 let items: Vec<_> = items.collect();
                 if items.iter().any(Value::is_unknown) { Value::Unknown } else { items.into_iter().collect() }
             }
@@ -196,13 +196,13 @@ impl Body<'_> {
             (Value::Float(bits), Type::Scalar(scalar)) => {
                 self.finite(Constant::from_float(*scalar, f64::from_bits(*bits)), f64::from_bits(*bits), span)
             }
-            (_, Type::Unknown) => Value::Unknown,
+            (_, Type::Unknown(_)) => Value::Unknown,
             _ => value.clone(),
         }
     }
 
     /// Whether an expression is an `f32` for want of a context, and would have had more digits as an `f64`.
-    pub(super) fn is_rounded_literal(&mut self, syntax: &ast::Expr, checked: &Expr) -> bool {
+    pub fn is_rounded_literal(&mut self, syntax: &ast::Expr, checked: &Expr) -> bool {
         fn is_exact(value: &Value) -> bool {
             match value {
                 Value::Float(bits) => f64::from(f64::from_bits(*bits) as f32).to_bits() == *bits,
@@ -218,7 +218,7 @@ impl Body<'_> {
     }
 
     /// The fix that gives a variable all its digits, if `expr` is one that holds a rounded literal.
-    pub(super) fn declare_wider(&self, expr: &Expr, to: &Type) -> Option<Fix> {
+    pub fn declare_wider(&self, expr: &Expr, to: &Type) -> Option<Fix> {
         let local = &self.locals[expr.root()?.0];
         let ty = local.ty.with_leaf(Scalar::F64.into());
         (local.is_rounded_literal && to.leaf() == ty.leaf()).then(|| Fix {
@@ -228,7 +228,7 @@ impl Body<'_> {
     }
 
     /// Warns of `syntax as to`, where its literals have already been rounded to `f32`.
-    pub(super) fn lint_widened_literal(&mut self, syntax: &ast::Expr, expr: &Expr, to: &Type) {
+    pub fn lint_widened_literal(&mut self, syntax: &ast::Expr, expr: &Expr, to: &Type) {
         if to.leaf().scalar() != Some(Scalar::F64) || expr.ty.is_untyped() {
             return;
         }

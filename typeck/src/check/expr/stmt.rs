@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
+use kern_frontend::names::NameKind;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
-use super::scope::{Binding, Meaning, TypeBinding};
 use super::type_expr::vector_spelling;
-use super::wording::describe;
-use super::{Body, Def, Mode};
+use crate::check::scope::{Binding, Meaning, TypeBinding};
+use crate::check::wording::describe;
+use crate::check::{Body, Def, Mode};
 use crate::tree::{Builtin, Expr, ExprKind, Pattern, Scratch};
 use crate::types::{Len, Memory, Type};
 use crate::value::Shared;
-use kern_frontend::names::NameKind;
 
 impl Body<'_> {
-    pub(super) fn block(&mut self, block: &ast::Block, hint: &Type) -> Expr {
+    pub fn block(&mut self, block: &ast::Block, hint: &Type) -> Expr {
         let mut exprs = Vec::new();
         // What the block's type is if it has no tail, and the statement that nothing gets past.
         let (mut end, mut exit) = (Type::unit(), None);
@@ -27,7 +27,7 @@ impl Body<'_> {
                 end = Type::Never;
                 exit = Some(stmt.span).filter(|_| constant_ifs == self.constant_ifs);
             } else if matches!(stmt.kind, ast::StmtKind::Error) {
-                end = Type::Unknown;
+                end = Type::ERROR;
             }
             exprs.push(self.run_in_factory(expr));
             if self.factory.flow.is_some() {
@@ -50,7 +50,7 @@ impl Body<'_> {
     }
 
     /// Checks a block whose value must have type `ty`. An error is placed on its last expression.
-    pub(super) fn expect_block(&mut self, block: &ast::Block, ty: &Type) -> Expr {
+    pub fn expect_block(&mut self, block: &ast::Block, ty: &Type) -> Expr {
         let mut checked = self.block(block, ty);
         if checked.ty.rank(ty).is_some() {
             return self.coerce(checked, ty);
@@ -106,13 +106,13 @@ impl Body<'_> {
         let (mut value, mut ty) = match annotation.map(|ty| self.resolve_type(ty)) {
             Some(ty) => (self.expect(value, &ty), ty),
             None => {
-                let checked = self.expr(value, &Type::Unknown);
+                let checked = self.expr(value, &Type::OPEN);
                 is_rounded_literal = self.is_rounded_literal(value, &checked);
-                (self.settle_default(checked), Type::Unknown)
+                (self.default_literals(checked), Type::OPEN)
             }
         };
         if self.checker.modules.is_doubtful(pattern.span()) {
-            (value, ty) = (Expr::error(value.span), Type::Unknown);
+            (value, ty) = (Expr::error(value.span), Type::ERROR);
         }
         // A view stays as writable as its source, whatever the annotation says.
         if annotation.is_none() || value.ty.memory().is_some() {
@@ -147,25 +147,29 @@ impl Body<'_> {
     }
 
     /// Declares the names of a pattern that takes a value of type `ty` apart.
-    pub(super) fn pattern(&mut self, pattern: &ast::Pattern, ty: &Type) -> Pattern {
-        let ty = if ty.is_silent() { &Type::Unknown } else { ty };
+    pub fn pattern(&mut self, pattern: &ast::Pattern, ty: &Type) -> Pattern {
+        let ty = if *ty == Type::Never { &Type::ERROR } else { ty };
         match pattern {
             ast::Pattern::Wildcard(_) => Pattern::Ignore,
             ast::Pattern::Name { name, mutable } => {
                 let local = self.new_local(name, ty.clone(), NameKind::Variable);
                 self.locals[local.0].mutable = mutable.is_some();
-                self.track(name, NameKind::Variable, mutable.filter(|_| !ty.is_silent() && ty.memory().is_none()));
+                self.track(
+                    name,
+                    NameKind::Variable,
+                    mutable.filter(|_| !ty.suppresses_errors() && ty.memory().is_none()),
+                );
                 self.declare(local);
                 Pattern::Local { local, mutable: mutable.is_some() }
             }
             ast::Pattern::Tuple(parts, span) => {
                 let fits = matches!(ty, Type::Tuple(items) if items.len() == parts.len());
-                if !fits && !ty.is_silent() {
+                if !fits && !ty.suppresses_errors() {
                     let message =
                         format!("this pattern takes a tuple of {}, but the value is {}", parts.len(), describe(ty));
                     self.error(Code::Mismatch, *span, message);
                 }
-                let types = if fits { ty.fields() } else { vec![&Type::Unknown; parts.len()] };
+                let types = if fits { ty.fields() } else { vec![&Type::ERROR; parts.len()] };
                 Pattern::Tuple(parts.iter().zip(types).map(|(part, ty)| self.pattern(part, ty)).collect())
             }
         }
@@ -184,7 +188,7 @@ impl Body<'_> {
             Some((element, dims)) => {
                 Type::Memory(Arc::new(Memory { element, dims, writable: true, shared: Some(true) }))
             }
-            None => Type::Unknown,
+            None => Type::ERROR,
         };
         let array = Expr::builtin(Builtin::Shared { name: name.text.clone(), scratch }, Vec::new(), ty.clone(), span);
         let pattern = self.pattern(&ast::Pattern::Name { name: name.clone(), mutable: None }, &ty);
@@ -200,13 +204,13 @@ impl Body<'_> {
             _ => (self.resolve_type(declared), Vec::new()),
         };
         let Some(Memory { element, mut dims, .. }) = ty.memory().cloned() else {
-            if !ty.is_silent() {
+            if !ty.suppresses_errors() {
                 let error = Diagnostic::new(Code::BadType, declared.span, "`shared` declares a memory array");
                 self.report(error.help(format!("give it dimensions, as in `{ty}[1]`")));
             }
             return None;
         };
-        for (dim, expr) in dims.iter_mut().zip(&exprs).filter(|(dim, _)| **dim == Len::Unknown) {
+        for (dim, expr) in dims.iter_mut().zip(&exprs).filter(|(dim, _)| dim.is_open()) {
             match expr {
                 Some(expr) => {
                     let len = self.require_constant(expr, "the size of a `shared` array").as_len();

@@ -4,9 +4,9 @@ use kern_frontend::{Code, Diagnostic, Edit, Fix};
 use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Scalar};
 
-use super::Body;
 use super::literal::{computes, shifts_complement, wide_type};
-use super::wording::describe;
+use crate::check::Body;
+use crate::check::wording::describe;
 use crate::tree::{Expr, ExprKind, Operation};
 use crate::types::Type;
 use crate::value::Value;
@@ -25,26 +25,26 @@ fn binds_tighter_than_as(text: &str) -> bool {
 
 impl Body<'_> {
     /// Checks an expression that must have type `ty`.
-    pub(super) fn expect(&mut self, expr: &ast::Expr, ty: &Type) -> Expr {
+    pub fn expect(&mut self, expr: &ast::Expr, ty: &Type) -> Expr {
         let checked = self.expr(expr, ty);
         self.coerce(checked, ty)
     }
 
     /// Checks an expression that has no context.
-    pub(super) fn typed(&mut self, expr: &ast::Expr) -> Expr {
-        let checked = self.expr(expr, &Type::Unknown);
-        self.settle_default(checked)
+    pub fn typed(&mut self, expr: &ast::Expr) -> Expr {
+        let checked = self.expr(expr, &Type::OPEN);
+        self.default_literals(checked)
     }
 
-    pub(super) fn settle_default(&mut self, expr: Expr) -> Expr {
+    pub fn default_literals(&mut self, expr: Expr) -> Expr {
         let ty = expr.ty.defaulted();
         self.coerce(expr, &ty)
     }
 
     /// An integer of any type.
-    pub(super) fn integer(&mut self, expr: Expr, what: &str) -> Expr {
-        if expr.ty.is_int() || expr.ty.is_silent() {
-            return self.settle_default(expr);
+    pub fn integer(&mut self, expr: Expr, what: &str) -> Expr {
+        if expr.ty.is_int() || expr.ty.suppresses_errors() {
+            return self.default_literals(expr);
         }
         let error = Diagnostic::new(
             Code::Mismatch,
@@ -59,12 +59,12 @@ impl Body<'_> {
     }
 
     /// An integer of any type, as an `i64`.
-    pub(super) fn extent(&mut self, expr: Expr) -> Expr {
+    pub fn extent(&mut self, expr: Expr) -> Expr {
         let expr = self.integer(expr, "a dimension or extent");
         self.cast_leaves(expr, Scalar::I64)
     }
 
-    pub(super) fn coerce(&mut self, expr: Expr, to: &Type) -> Expr {
+    pub fn coerce(&mut self, expr: Expr, to: &Type) -> Expr {
         if expr.ty == *to {
             return expr;
         }
@@ -75,7 +75,7 @@ impl Body<'_> {
         };
         // The items of a literal convert one by one, so they may widen.
         if same_shape && matches!(expr.kind, ExprKind::Items(_) | ExprKind::Repeat(_)) {
-            return self.settle(expr, to);
+            return self.type_literals(expr, to);
         }
         if expr.ty.rank(to).is_none() {
             let error = self.mismatch(&expr, to);
@@ -86,12 +86,12 @@ impl Body<'_> {
                 self.lint_narrow_product(&expr, "widened");
                 self.cast_leaves(expr, wider)
             }
-            _ if expr.ty.is_untyped() => self.settle(expr, to),
+            _ if expr.ty.is_untyped() => self.type_literals(expr, to),
             _ => expr,
         }
     }
 
-    pub(super) fn mismatch(&self, expr: &Expr, to: &Type) -> Diagnostic {
+    pub fn mismatch(&self, expr: &Expr, to: &Type) -> Diagnostic {
         let (wanted, found) = (describe(to), describe(&expr.ty));
         let error = Diagnostic::new(Code::Mismatch, expr.span, format!("expected {wanted}, found {found}"));
         match (&expr.ty, to) {
@@ -114,7 +114,7 @@ impl Body<'_> {
     }
 
     /// Adds the fix that converts `expr` with `as`, where that would work.
-    pub(super) fn suggest_cast(&self, mut error: Diagnostic, expr: &Expr, to: &Type) -> Diagnostic {
+    pub fn suggest_cast(&self, mut error: Diagnostic, expr: &Expr, to: &Type) -> Diagnostic {
         let converts = expr.ty.leaf().scalar().is_some() && to.leaf().scalar().is_some_and(|to| to != Scalar::Bool);
         if let Some(fix) = self.declare_wider(expr, to) {
             error.fixes.push(fix);
@@ -138,10 +138,10 @@ impl Body<'_> {
     }
 
     /// Converts each scalar of a typed expression.
-    pub(super) fn cast_leaves(&mut self, expr: Expr, to: Scalar) -> Expr {
+    pub fn cast_leaves(&mut self, expr: Expr, to: Scalar) -> Expr {
         let (ty, span) = (expr.ty.with_leaf(to.into()), expr.span);
         match expr.value() {
-            _ if expr.ty == ty || expr.ty.is_silent() => expr,
+            _ if expr.ty == ty || expr.ty.suppresses_errors() => expr,
             Some(Value::Scalar(constant)) => Expr::known(constant.cast(to).into(), ty, span),
             Some(Value::Param(param)) => Expr::known(Value::Param(*param), ty, span),
             _ => Expr::new(ExprKind::Apply(Operation::Cast(to), vec![expr]), ty, span),
@@ -149,12 +149,12 @@ impl Body<'_> {
     }
 
     /// `value as ty`.
-    pub(super) fn cast(&mut self, value: &ast::Expr, ty: &ast::Type, span: Span) -> Expr {
-        let (expr, to) = (self.expr(value, &Type::Unknown), self.resolve_type(ty));
+    pub fn cast(&mut self, value: &ast::Expr, ty: &ast::Type, span: Span) -> Expr {
+        let (expr, to) = (self.expr(value, &Type::OPEN), self.resolve_type(ty));
         if expr.ty == to {
             return Expr { span, ..Expr::block(vec![expr], span) };
         }
-        if expr.ty.leaf().is_silent() || to.leaf().is_silent() {
+        if expr.ty.leaf().suppresses_errors() || to.leaf().suppresses_errors() {
             return Expr { ty: to, ..Expr::error(span) };
         }
         let from = expr.ty.leaf();

@@ -8,11 +8,11 @@ use kern_ir::{self as ir, ArrayMode, Constant, Element, Form, ParamKind, Scalar,
 use super::formula::Terms;
 use super::header::{GenericKind, Header, Signature, is_any_rank};
 use super::instance::Slot;
-use super::{Body, Checker, Def, Finding};
-use crate::kernel::{CheckedKernel, KernelValue, Launch, TypedKernel, Unproved, key_error};
+use crate::check::{Body, Checker, Def, Finding};
+use crate::kernel::{CheckedKernel, KernelValue, LaunchForm, TypedKernel, Unproved, key_error};
 use crate::limits;
 use crate::tree::Expr;
-use crate::types::{Argument, Bound, Type};
+use crate::types::{Bound, GenericArg, Type};
 use crate::value::{Shared, Value};
 
 /// The scalar and shape of a type that the host can pass.
@@ -28,7 +28,7 @@ fn element(ty: &Type) -> Option<Element> {
 
 impl Checker {
     /// Checks one instance of a kernel.
-    pub fn kernel(&mut self, def: &Shared<Def>, arguments: &[Argument]) -> Shared<CheckedKernel> {
+    pub fn kernel(&mut self, def: &Shared<Def>, arguments: &[GenericArg]) -> Shared<CheckedKernel> {
         let applied = (def.clone(), arguments.to_vec());
         if let Some(checked) = self.kernels.get(&applied) {
             return checked.clone();
@@ -37,7 +37,7 @@ impl Checker {
         let (key, mut typed, findings) = (body.key_attribute(def), body.typed_kernel(def), body.take_findings());
         drop(body);
         if let Some(typed) = &mut typed {
-            typed.closures = self.specialise_closures(&typed.routine, typed.launch);
+            typed.closures = self.specialise_closures(&typed.typed_fn, typed.launch);
         }
         let checked = Shared::new(CheckedKernel { typed, key, findings });
         self.kernels.insert(applied, checked.clone());
@@ -45,7 +45,7 @@ impl Checker {
     }
 
     /// Checks one instance of a kernel, and asks for it to be lowered.
-    fn kernel_to_prove(&mut self, def: &Shared<Def>, arguments: &[Argument], binding: Option<Span>) -> Vec<Finding> {
+    fn kernel_to_prove(&mut self, def: &Shared<Def>, arguments: &[GenericArg], binding: Option<Span>) -> Vec<Finding> {
         let kernel = self.kernel(def, arguments);
         let binding = binding.map(|span| (span, format!("in this instance of `{}`", def.name())));
         self.unproved.push(Unproved { kernel: kernel.clone(), binding });
@@ -53,9 +53,14 @@ impl Checker {
     }
 
     /// Checks a kernel where it is defined. The instance that is `judged` is lowered too, for the uniformity proof.
-    pub(super) fn define_kernel(&mut self, signature: &Signature, generics: &[Argument], judged: bool) -> Vec<Finding> {
+    pub(crate) fn define_kernel(
+        &mut self,
+        signature: &Signature,
+        generics: &[GenericArg],
+        judged: bool,
+    ) -> Vec<Finding> {
         let is_open = |generic: &GenericKind| matches!(generic, GenericKind::Type(Bound::ANY, _));
-        let is_real = judged && !generics.iter().any(Argument::is_unknown);
+        let is_real = judged && !generics.iter().any(GenericArg::is_unknown);
         if is_real && !signature.generics.iter().any(is_open) {
             return self.kernel_to_prove(&signature.def, generics, None);
         }
@@ -65,8 +70,8 @@ impl Checker {
         let mut findings = body.take_findings();
         drop(body);
         if is_real {
-            let real = |(generic, argument): (&GenericKind, &Argument)| {
-                if is_open(generic) { Argument::Type(Scalar::F32.into()) } else { argument.clone() }
+            let real = |(generic, argument): (&GenericKind, &GenericArg)| {
+                if is_open(generic) { GenericArg::Type(Scalar::F32.into()) } else { argument.clone() }
             };
             let generics: Vec<_> = signature.generics.iter().zip(generics).map(real).collect();
             findings.extend(self.kernel_to_prove(&signature.def, &generics, None));
@@ -77,7 +82,7 @@ impl Checker {
 
 impl Body<'_> {
     /// The kernel that a declaration or a binding stands for. A binding with errors has none.
-    pub(super) fn constant_or_kernel(&mut self, def: &Shared<Def>, span: Span) -> Option<KernelValue> {
+    pub(crate) fn constant_or_kernel(&mut self, def: &Shared<Def>, span: Span) -> Option<KernelValue> {
         if def.function().is_some() {
             return Some(KernelValue::of(def, Vec::new()));
         }
@@ -88,7 +93,7 @@ impl Body<'_> {
     }
 
     /// The kernels that a path may mean, among those of its name.
-    pub(super) fn kernel_values(&mut self, defs: &[Shared<Def>], path: &ast::Path) -> Vec<KernelValue> {
+    pub(crate) fn kernel_values(&mut self, defs: &[Shared<Def>], path: &ast::Path) -> Vec<KernelValue> {
         let explicit = self.explicit_generics(&path.generics);
         let (mut values, mut errors) = (Vec::new(), Vec::new());
         for def in defs {
@@ -118,7 +123,7 @@ impl Body<'_> {
         values
     }
 
-    pub(super) fn kernel_path(&mut self, defs: &[Shared<Def>], path: &ast::Path) -> Expr {
+    pub(crate) fn kernel_path(&mut self, defs: &[Shared<Def>], path: &ast::Path) -> Expr {
         let mut values = self.kernel_values(defs, path);
         if values.iter().any(KernelValue::is_concrete) {
             values.retain(KernelValue::is_concrete);
@@ -142,7 +147,7 @@ impl Body<'_> {
     }
 
     /// The value of an item's `#[name]`.
-    pub(super) fn key_attribute(&mut self, item: &ast::Item) -> Option<String> {
+    pub(crate) fn key_attribute(&mut self, item: &ast::Item) -> Option<String> {
         let [argument] = item.attribute("name")?.arguments.as_slice() else { return None };
         let key = self.expect(argument, &Type::Str);
         let key = self.require_constant(&key, "a kernel's name").as_str()?.to_owned();
@@ -150,7 +155,7 @@ impl Body<'_> {
     }
 
     /// `kernel NAME = EXPR;`
-    pub(super) fn kernel_binding(
+    pub(crate) fn kernel_binding(
         &mut self,
         item: &ast::Item,
         name: &ast::Name,
@@ -199,10 +204,10 @@ impl Body<'_> {
         header.prologue.push(self.expect_block(&function.body, &Type::unit()));
         let signature = ir::Signature { key: def.name().to_owned(), doc: def.item.doc.clone(), ..signature? };
         let types = header.params.iter().map(|param| self.locals[param.local.0].ty.clone()).collect();
-        let routine = self.routine(header.params, Expr::block(header.prologue, function.body.span), 0);
+        let typed_fn = self.typed_fn(header.params, Expr::block(header.prologue, function.body.span), 0);
         let unchecked = def.item.attribute("unchecked").is_some();
-        (!routine.failed).then_some(TypedKernel {
-            routine,
+        (!typed_fn.failed).then_some(TypedKernel {
+            typed_fn,
             signature,
             types,
             launch: self.launch,
@@ -230,7 +235,7 @@ impl Body<'_> {
         self.lint_dimensions(function, &dims);
         function.params.iter().map(|param| &param.name).chain(&dims).for_each(|name| self.reject_reserved(name));
         let block = self.block_shape(&launch.form);
-        self.tentative |= self.launch == Launch::Unknown;
+        self.tentative |= self.launch == LaunchForm::Unknown;
         let params: Vec<_> = function
             .params
             .iter()
@@ -278,7 +283,7 @@ impl Body<'_> {
 
     /// Works out the launch form, and gives the block's shape if there is a known one.
     fn block_shape(&mut self, form: &ast::Form) -> Option<[u32; 3]> {
-        self.launch = if matches!(form, ast::Form::Threads(_)) { Launch::Flat } else { Launch::Unknown };
+        self.launch = if matches!(form, ast::Form::Threads(_)) { LaunchForm::Flat } else { LaunchForm::Unknown };
         let ast::Form::Blocks { block, .. } = form else { return None };
         let span = block
             .first()
@@ -304,7 +309,7 @@ impl Body<'_> {
             return None;
         }
         let shape = [0, 1, 2].map(|axis| extents.get(axis).map_or(1, |extent| *extent as u32));
-        self.launch = Launch::Blocks(shape);
+        self.launch = LaunchForm::Blocks(shape);
         Some(shape)
     }
 
@@ -332,14 +337,14 @@ impl Body<'_> {
         let is_stand_in = value_type.leaf().is_stand_in();
         let problem = if param.is_const || param.optional {
             Some(("a kernel's parameter cannot be `const` or `?`", "use a const generic, a factory or a default"))
-        } else if ty.memory().is_none() && param.mode != ast::Mode::Plain && !ty.is_silent() {
+        } else if ty.memory().is_none() && param.mode != ast::Mode::Plain && !ty.suppresses_errors() {
             Some((
                 "only a memory array can be `mut` or `out` in a kernel",
                 "for one result, use an array of one: `out f32[1]`",
             ))
         } else if ty.memory().is_some() && !is_out && param.default.is_some() {
             Some(("of the arrays, only an `out` one can have a fill", "remove the `= ..`, or make the array `out`"))
-        } else if value_type.leaf().scalar().is_none() && !value_type.leaf().is_silent() && !is_stand_in {
+        } else if value_type.leaf().scalar().is_none() && !value_type.leaf().suppresses_errors() && !is_stand_in {
             Some((
                 "a kernel takes scalars, value arrays, and memory arrays of them",
                 "pass each field as a parameter of its own, or capture the value with a factory",

@@ -5,15 +5,15 @@ use std::sync::{Arc, OnceLock};
 use kern_frontend::{Code, Diagnostic, Modules};
 use kern_grammar::{Span, ast};
 
-use super::{Body, Def, Finding, Launch, Mode};
-use crate::tree::{Expr, Parameter, Pattern, Routine};
-use crate::types::{Argument, Type};
+use crate::check::{Body, Def, Finding, LaunchForm, Mode};
+use crate::tree::{Expr, Parameter, Pattern, TypedFn};
+use crate::types::{GenericArg, Type};
 use crate::value::{Shared, Value};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct InstanceKey {
     pub def: Shared<Def>,
-    pub generics: Vec<Argument>,
+    pub generics: Vec<GenericArg>,
     pub slots: Vec<Slot>,
 }
 
@@ -30,31 +30,31 @@ pub enum Slot {
 }
 
 pub struct Instance {
-    pub routine: Arc<Routine>,
+    pub typed_fn: Arc<TypedFn>,
     pub result: Type,
     pub findings: Vec<Finding>,
-    pub duties: Vec<(usize, Duty)>,
+    pub obligations: Vec<(usize, Obligation)>,
     pub uses_launch: bool,
     pub height: usize,
 }
 
 /// What the standard library asks of an argument, where only the caller can tell.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Duty {
+pub enum Obligation {
     NotNegative,
     NotVector,
 }
 
 impl InstanceKey {
     pub fn has_unknown_constants(&self) -> bool {
-        self.generics.iter().any(Argument::is_unknown)
+        self.generics.iter().any(GenericArg::is_unknown)
             || self.slots.iter().any(|slot| matches!(slot, Slot::Const(value, _) if value.is_unknown()))
     }
 }
 
 impl Body<'_> {
     /// The instance for `key`, unless it is the one being checked or a limit is passed.
-    pub(super) fn instance(&mut self, key: InstanceKey, span: Span) -> Option<Arc<Instance>> {
+    pub fn instance(&mut self, key: InstanceKey, span: Span) -> Option<Arc<Instance>> {
         let mut entry = (key, None);
         if let Some(Some(instance)) = self.checker.instances.get(&entry) {
             return Some(instance.clone());
@@ -83,7 +83,7 @@ impl Body<'_> {
         let (key, launch) = (&entry.0, self.launch);
         let mut body = self.checker.body_of(&key.def, &key.generics);
         body.launch = launch;
-        body.tentative |= launch == Launch::Unknown || key.has_unknown_constants();
+        body.tentative |= launch == LaunchForm::Unknown || key.has_unknown_constants();
         let instance = Arc::new(body.function_instance(&key.def, key.def.function()?, &key.slots));
         drop(body);
         if !instance.uses_launch {
@@ -118,35 +118,35 @@ impl Body<'_> {
         let result = self.result_type(function);
         self.result = Some(result.clone());
         header.prologue.push(self.expect_block(&function.body, &result));
-        let mut routine = self.routine(header.params, Expr::block(header.prologue, function.body.span), 0);
-        routine.in_prelude = def.module == Modules::PRELUDE;
-        let (findings, duties) = (self.take_findings(), std::mem::take(&mut self.duties));
+        let mut typed_fn = self.typed_fn(header.params, Expr::block(header.prologue, function.body.span), 0);
+        typed_fn.in_prelude = def.module == Modules::PRELUDE;
+        let (findings, obligations) = (self.take_findings(), std::mem::take(&mut self.obligations));
         Instance {
-            routine: Arc::new(routine),
+            typed_fn: Arc::new(typed_fn),
             result,
             findings,
-            duties,
+            obligations,
             uses_launch: self.uses_launch,
             height: self.height + 1,
         }
     }
 
     /// Packs up a body that was checked since there were `errors` errors.
-    pub(super) fn routine(&self, params: Vec<Parameter>, body: Expr, errors: usize) -> Routine {
+    pub fn typed_fn(&self, params: Vec<Parameter>, body: Expr, errors: usize) -> TypedFn {
         let first = params.first().map_or(0, |param| param.local.0);
         let indexed = self.indexed.iter().copied().filter(|local| local.0 >= first).collect();
         let lacks_type = self.locals[first..].iter().any(|local| local.ty.parts().unknown);
         let (failed, reaches_outside) = (self.findings.errors > errors, OnceLock::new());
-        Routine { params, body, indexed, failed, lacks_type, in_prelude: false, reaches_outside }
+        TypedFn { params, body, indexed, failed, lacks_type, in_prelude: false, reaches_outside }
     }
 
-    /// Does what the library asks of an argument, or hands the duty on if it is this library function's own `param`.
-    pub(super) fn discharge(&mut self, duty: Duty, argument: &Expr, param: Option<usize>, name: &str) {
+    /// Does what the library asks of an argument, or hands the obligation on if it is this library function's own `param`.
+    pub fn discharge(&mut self, obligation: Obligation, argument: &Expr, param: Option<usize>, name: &str) {
         if let Some(param) = param.filter(|_| self.is_standard()) {
-            return self.duties.push((param, duty));
+            return self.obligations.push((param, obligation));
         }
-        match duty {
-            Duty::NotNegative => {
+        match obligation {
+            Obligation::NotNegative => {
                 if let Some(value) = self
                     .try_constant(argument)
                     .and_then(|value| value.as_int())
@@ -159,7 +159,7 @@ impl Body<'_> {
                     ));
                 }
             }
-            Duty::NotVector if self.spelling(argument) == Some(0) => {
+            Obligation::NotVector if self.spelling(argument) == Some(0) => {
                 let wrapped = format!("[{}]", self.text(argument.span));
                 let warning = Diagnostic::new(
                     Code::VectorAsItems,
@@ -170,7 +170,7 @@ impl Body<'_> {
                 .fix("to combine whole vectors by component, make it one item", argument.span, wrapped);
                 self.report(warning);
             }
-            Duty::NotVector => {}
+            Obligation::NotVector => {}
         }
     }
 }

@@ -4,9 +4,9 @@ use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
 use kern_ir::Message;
 
-use super::Body;
-use super::call::Arg;
-use super::wording::count;
+use super::Arg;
+use crate::check::Body;
+use crate::check::wording::count;
 use crate::limits;
 use crate::tree::Expr;
 use crate::types::Type;
@@ -69,7 +69,7 @@ fn show(message: Message, ty: &Type, precision: Option<u32>) -> Message {
 
 impl Body<'_> {
     /// A format string and its values, as a message and the expressions that fill it. It is `None` if the text is unknown.
-    pub(super) fn message(&mut self, args: Vec<Arg>, span: Span) -> Option<(Message, Vec<Expr>)> {
+    pub fn message(&mut self, args: Vec<Arg>, span: Span) -> Option<(Message, Vec<Expr>)> {
         let mut values: Vec<_> = args.into_iter().map(|arg| self.typed_argument(arg)).collect();
         if values.first().is_none_or(|format| !format.ty.fits(&Type::Str)) {
             let error = Diagnostic::new(

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
+use kern_frontend::names::NameKind;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{FileId, Span, ast};
 
-use super::scope::Meaning;
-use super::wording::count;
-use super::wording::describe;
-use super::{Body, Mode};
+use crate::check::scope::Meaning;
+use crate::check::wording::{count, describe};
+use crate::check::{Body, Mode};
 use crate::tree::{Builtin, Expr, ExprKind, Operator};
 use crate::types::{Len, Memory, Type, VectorSpelling};
 use crate::value::Value;
-use kern_frontend::names::NameKind;
 
 fn field_position(ty: &Type, name: &ast::Name) -> Option<usize> {
     match ty {
@@ -51,7 +50,7 @@ pub fn surely_overlap(a: &Expr, b: &Expr) -> bool {
 
 impl Body<'_> {
     /// The module in which a method on this type is also looked up.
-    pub(super) fn home_of(&self, ty: &Type) -> Option<FileId> {
+    pub fn home_of(&self, ty: &Type) -> Option<FileId> {
         match ty {
             Type::Struct(record) => record.def.as_ref().map(|def| def.module),
             Type::Block | Type::Warp(_) => self.checker.modules.standard("coop"),
@@ -59,14 +58,14 @@ impl Body<'_> {
         }
     }
 
-    pub(super) fn field(&mut self, base: &ast::Expr, name: &ast::Name, span: Span) -> Expr {
-        let base = self.place(base, &Type::Unknown);
+    pub fn field(&mut self, base: &ast::Expr, name: &ast::Name, span: Span) -> Expr {
+        let base = self.place(base, &Type::OPEN);
         self.note_receiver(&base.ty, name.span);
         self.field_of(base, name, span)
     }
 
-    pub(super) fn field_of(&mut self, base: Expr, name: &ast::Name, span: Span) -> Expr {
-        if base.ty.is_silent() {
+    pub fn field_of(&mut self, base: Expr, name: &ast::Name, span: Span) -> Expr {
+        if base.ty.suppresses_errors() {
             return base;
         }
         let Some(at) = field_position(&base.ty, name) else { return self.unknown_field(&base.ty, name) };
@@ -88,14 +87,14 @@ impl Body<'_> {
                 .find(|(i, _)| *i == at)
                 .map_or(Expr::error(span), |(_, item)| Expr { span, ..item.clone() }),
             _ => {
-                let base = if ty.is_untyped() { base } else { self.settle_default(base) };
+                let base = if ty.is_untyped() { base } else { self.default_literals(base) };
                 Expr::new(ExprKind::Field(Box::new(base), at), ty, span)
             }
         }
     }
 
-    pub(super) fn index(&mut self, base: &ast::Expr, indices: &[ast::Index], span: Span) -> Expr {
-        let mut expr = self.place(base, &Type::Unknown);
+    pub fn index(&mut self, base: &ast::Expr, indices: &[ast::Index], span: Span) -> Expr {
+        let mut expr = self.place(base, &Type::OPEN);
         if let Some(memory) = expr.ty.memory().filter(|memory| indices.len() > memory.dims.len()) {
             let rank = count(memory.dims.len(), "dimension");
             let error =
@@ -121,7 +120,7 @@ impl Body<'_> {
                 ast::Index::Slice { start, end, inclusive, span: range } => {
                     let start = start.as_ref().map_or(Expr::int(0, *range), |start| self.index_value(start));
                     let bounds = [start].into_iter().chain(end.iter().map(|end| self.index_value(end))).collect();
-                    if at + 1 < indices.len() && !expr.ty.is_silent() {
+                    if at + 1 < indices.len() && !expr.ty.suppresses_errors() {
                         expr = self.error(
                             Code::BadIndex,
                             *range,
@@ -136,19 +135,19 @@ impl Body<'_> {
     }
 
     fn index_value(&mut self, index: &ast::Expr) -> Expr {
-        let index = self.expr(index, &Type::Unknown);
+        let index = self.expr(index, &Type::OPEN);
         let index = self.integer(index, "an index");
         self.lint_narrow_product(&index, "used in an index");
         index
     }
 
     /// One index into a memory array or a value array.
-    pub(super) fn item_of(&mut self, base: Expr, mut index: Expr, span: Span) -> Expr {
+    pub fn item_of(&mut self, base: Expr, mut index: Expr, span: Span) -> Expr {
         let (ty, len) = match &base.ty {
             Type::Memory(memory) if memory.dims.len() > 1 => (with_dims(memory, memory.dims[1..].to_vec()), None),
             Type::Memory(memory) => (memory.element.clone(), None),
             Type::Array(item, len) => (Type::clone(item), Some(*len)),
-            Type::Unknown | Type::Never => return base,
+            Type::Unknown(_) | Type::Never => return base,
             other => return self.error(Code::BadIndex, base.span, format!("{} cannot be indexed", describe(other))),
         };
         match len.map(|len| (len, self.try_constant(&index))) {
@@ -180,19 +179,19 @@ impl Body<'_> {
     fn slice(&mut self, base: Expr, bounds: Vec<Expr>, inclusive: bool, span: Span) -> Expr {
         let Some(memory) = base.ty.memory() else {
             let message = format!("only a memory array can be sliced, and this is {}", describe(&base.ty));
-            return if base.ty.is_silent() { base } else { self.error(Code::BadIndex, span, message) };
+            return if base.ty.suppresses_errors() { base } else { self.error(Code::BadIndex, span, message) };
         };
         let known: Vec<_> =
             bounds.iter().map(|bound| self.try_constant(bound).and_then(|value| value.as_len().known())).collect();
         let end =
             known.get(1).map_or(memory.dims[0].known(), |end| end.and_then(|end| end.checked_add(inclusive.into())));
         let len = end.zip(known[0]).and_then(|(end, start)| end.checked_sub(start)).filter(|len| *len >= 0);
-        let dims = [len.map_or(Len::Unknown, Len::Known)].into_iter().chain(memory.dims[1..].iter().copied());
+        let dims = [len.map_or(Len::Dynamic, Len::Known)].into_iter().chain(memory.dims[1..].iter().copied());
         let ty = with_dims(memory, dims.collect());
         Expr::builtin(Builtin::Slice { inclusive }, [base].into_iter().chain(bounds).collect(), ty, span)
     }
 
-    pub(super) fn spelling(&self, expr: &Expr) -> VectorSpelling {
+    pub fn spelling(&self, expr: &Expr) -> VectorSpelling {
         match &expr.kind {
             ExprKind::Local(local) => self.locals[local.0].spelling,
             ExprKind::Field(base, at) => {
@@ -211,8 +210,8 @@ impl Body<'_> {
     }
 
     /// Checks that a place or view may be written, and notes that it is. `verb` is what is done to it.
-    pub(super) fn require_writable(&mut self, place: &Expr, verb: &str) -> bool {
-        if place.bases().any(|base| base.ty.is_silent() || matches!(base.kind, ExprKind::Error)) {
+    pub fn require_writable(&mut self, place: &Expr, verb: &str) -> bool {
+        if place.bases().any(|base| base.ty.suppresses_errors() || matches!(base.kind, ExprKind::Error)) {
             place.root().into_iter().for_each(|local| self.mark_touched(self.locals[local.0].name.span));
             return false;
         }
@@ -288,20 +287,14 @@ impl Body<'_> {
             }),
             _ => None,
         };
-        ty.unwrap_or(Type::Unknown)
+        ty.unwrap_or(Type::OPEN)
     }
 
-    pub(super) fn assign(
-        &mut self,
-        target: &ast::Expr,
-        op: Option<ast::BinaryOp>,
-        value: &ast::Expr,
-        span: Span,
-    ) -> Expr {
+    pub fn assign(&mut self, target: &ast::Expr, op: Option<ast::BinaryOp>, value: &ast::Expr, span: Span) -> Expr {
         // The right side runs first, and a running factory runs what it checks.
         let early = self.is_running_factory().then(|| self.expr(value, &self.place_type(target)));
         let (syntax, first_finding) = (target, self.findings.list.len());
-        let target = self.place(syntax, &Type::Unknown);
+        let target = self.place(syntax, &Type::OPEN);
         // In Python, assigning a name declares it.
         if let ([unknown], Some(name), None) = (&mut self.findings.list[first_finding..], syntax.bare_name(), op)
             && unknown.diagnostic.code == Code::UnknownName

@@ -1,21 +1,20 @@
 //! The functions of the prelude that cannot be written in Kern, since they take places, formats or any rank.
 
+use kern_frontend::names::NameKind;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
 use kern_ir::{AtomicOp, Input, Message, Scalar};
 
-use super::call::{Arg, Call, State};
 use super::overload::flattened;
-use super::place::{memory_of, with_dims};
-use super::type_expr::Explicit;
-use super::wording::count;
-use super::wording::describe;
-use super::{Body, Launch};
+use super::{Arg, Call, State};
+use crate::check::expr::place::{memory_of, with_dims};
+use crate::check::expr::type_expr::Explicit;
+use crate::check::wording::{count, describe};
+use crate::check::{Body, LaunchForm};
 use crate::limits;
 use crate::tree::{Builtin, Expr};
 use crate::types::{Len, Type};
 use crate::value::Value;
-use kern_frontend::names::NameKind;
 
 /// One of the compiler's own functions, as the reference and the editor show it.
 pub struct BuiltinFunction {
@@ -88,7 +87,7 @@ impl BuiltinFunction {
         BUILTINS.iter().find(|builtin| builtin.name == name)
     }
 
-    /// Whether it is about arrays, unlike those that take anything at all.
+    /// Whether it is about arrays, operand_mismatch those that take anything at all.
     pub fn takes_array(&self) -> bool {
         matches!(self.kind, Kind::Len | Kind::View(_))
     }
@@ -103,17 +102,17 @@ impl BuiltinFunction {
 }
 
 impl Body<'_> {
-    pub(super) fn typed_argument(&mut self, arg: Arg) -> Expr {
-        let expr = self.force(arg, &Type::Unknown);
-        self.settle_default(expr)
+    pub fn typed_argument(&mut self, arg: Arg) -> Expr {
+        let expr = self.force(arg, &Type::OPEN);
+        self.default_literals(expr)
     }
 
-    pub(super) fn expect_argument(&mut self, arg: Arg, ty: &Type) -> Expr {
+    pub fn expect_argument(&mut self, arg: Arg, ty: &Type) -> Expr {
         let expr = self.force(arg, ty);
         self.coerce(expr, ty)
     }
 
-    pub(super) fn builtin(&mut self, builtin: &BuiltinFunction, call: Call) -> Expr {
+    pub fn builtin(&mut self, builtin: &BuiltinFunction, call: Call) -> Expr {
         let Call { explicit, mut args, hint, span, .. } = call;
         let (name, (least, most)) = (builtin.name, builtin.arity);
         let problem = if !(least..=most).contains(&args.len()) {
@@ -140,7 +139,7 @@ impl Body<'_> {
             Kind::Tid => self.tid(span),
             Kind::Given => self.given(&args[0], span),
             Kind::Len => {
-                let array = self.force(args.remove(0), &Type::Unknown);
+                let array = self.force(args.remove(0), &Type::OPEN);
                 Expr { span, ..self.len_of(array, "`len` takes an array") }
             }
             Kind::Assert => self.assertion(args, false, span),
@@ -166,7 +165,7 @@ impl Body<'_> {
             (Some(rank), _) => {
                 return Expr::items((0..rank).map(axis), Type::Tuple(vec![Type::I64; rank].into()), span);
             }
-            (None, Launch::Blocks(_)) => "in block form, write `block_idx.x * block_dim.x + thread_idx.x`",
+            (None, LaunchForm::Blocks(_)) => "in block form, write `block_idx.x * block_dim.x + thread_idx.x`",
             (None, _) => {
                 "call it there, and pass the index on; a `grid` kernel has `block_idx` and `thread_idx` instead"
             }
@@ -180,7 +179,7 @@ impl Body<'_> {
         match (&arg.state, arg.binding.as_ref().and_then(|binding| binding.given)) {
             (State::Absent, _) => Expr::bool(Some(false), span),
             (_, Some(is_known)) => Expr::bool(is_known.then_some(true), span),
-            (State::Checked(expr), None) if expr.ty.is_silent() => Expr::bool(None, span),
+            (State::Checked(expr), None) if expr.ty.suppresses_errors() => Expr::bool(None, span),
             _ => Expr {
                 ty: Type::BOOL,
                 ..self.error(
@@ -193,7 +192,7 @@ impl Body<'_> {
     }
 
     /// `assert`, or the library's check of `bounds`.
-    pub(super) fn assertion(&mut self, mut args: Vec<Arg>, bounds: bool, span: Span) -> Expr {
+    pub fn assertion(&mut self, mut args: Vec<Arg>, bounds: bool, span: Span) -> Expr {
         let condition = self.expect_argument(args.remove(0), &Type::BOOL);
         let ty = if bounds { Type::BOOL } else { Type::unit() };
         let message = if args.is_empty() {
@@ -224,9 +223,9 @@ impl Body<'_> {
     }
 
     fn atomic(&mut self, op: AtomicOp, name: &str, mut args: Vec<Arg>, span: Span) -> Expr {
-        let place = self.force(args.remove(0), &Type::Unknown);
+        let place = self.force(args.remove(0), &Type::OPEN);
         let operands: Vec<_> = args.into_iter().map(|arg| self.force(arg, &place.ty)).collect();
-        if !place.ty.is_silent() && (memory_of(&place).is_none() || place.ty.scalar().is_none()) {
+        if !place.ty.suppresses_errors() && (memory_of(&place).is_none() || place.ty.scalar().is_none()) {
             place.root().into_iter().for_each(|local| self.mark_touched(self.locals[local.0].name.span));
             let error = Diagnostic::new(
                 Code::BadAtomic,
@@ -268,10 +267,10 @@ impl Body<'_> {
         hint: &Type,
         span: Span,
     ) -> Expr {
-        let view = self.force(args.remove(0), &Type::Unknown);
+        let view = self.force(args.remove(0), &Type::OPEN);
         let is_move = matches!(function, View::Read | View::Write);
         let Some(memory) = view.ty.memory().filter(|memory| !is_move || memory.dims.len() == 1).cloned() else {
-            if !view.ty.is_silent() {
+            if !view.ty.suppresses_errors() {
                 let wanted = if is_move { "a memory array of one dimension" } else { "a memory array" };
                 self.error(Code::Mismatch, view.span, format!("`{name}` takes {wanted}, not {}", describe(&view.ty)));
             }
@@ -281,7 +280,7 @@ impl Body<'_> {
         let items = (function == View::Write).then(|| args.remove(1));
         let mut operands = vec![view];
         for arg in args {
-            let value = self.force(arg, &Type::Unknown);
+            let value = self.force(arg, &Type::OPEN);
             operands.push(self.integer(value, if is_move { "an index" } else { "a dimension" }));
         }
         let array = |len| Type::array(memory.element.clone(), len);
@@ -292,7 +291,7 @@ impl Body<'_> {
             }
             (View::Reshape, _) => {
                 let dims =
-                    operands[1..].iter().map(|dim| self.try_constant(dim).map_or(Len::Unknown, |len| len.as_len()));
+                    operands[1..].iter().map(|dim| self.try_constant(dim).map_or(Len::Dynamic, |len| len.as_len()));
                 (Builtin::Reshape, with_dims(&memory, dims.collect()))
             }
             (_, Some(items)) => {
@@ -318,7 +317,7 @@ impl Body<'_> {
                 }
                 self.error(Code::BadType, span, "an array's length cannot be negative");
             }
-            (Some(Explicit::Type(Type::Unknown, _)), _) => {}
+            (Some(Explicit::Type(Type::Unknown(_), _)), _) => {}
             (None, Type::Array(_, len)) if *len != Len::Unknown || self.tentative => return Some(*len),
             _ => _ = self.error(Code::CannotInfer, span, "`read` needs to know how many elements: `read::<4>(x, at)`"),
         }

@@ -4,21 +4,21 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Checker, ClosureSource};
-use crate::kernel::{Launch, Specialisations};
-use crate::tree::{Closure, Expr, ExprKind, Routine};
+use crate::check::{Checker, ClosureSource};
+use crate::kernel::{LaunchForm, Specialisations};
+use crate::tree::{Closure, Expr, ExprKind, TypedFn};
 use crate::value::{Shared, Value};
 
 struct Walk<'c> {
     checker: &'c mut Checker,
-    launch: Launch,
-    callees: FxHashSet<*const Routine>,
+    launch: LaunchForm,
+    callees: FxHashSet<*const TypedFn>,
     closures: FxHashSet<Shared<Closure>>,
     found: Specialisations,
 }
 
 impl Checker {
-    pub(super) fn specialise_closures(&mut self, kernel: &Routine, launch: Launch) -> Specialisations {
+    pub fn specialise_closures(&mut self, kernel: &TypedFn, launch: LaunchForm) -> Specialisations {
         let (callees, closures, found) = Default::default();
         let mut walk = Walk { checker: self, launch, callees, closures, found };
         if walk.checker.has_provisional_closures {
@@ -33,7 +33,7 @@ impl Walk<'_> {
         match &expr.kind {
             ExprKind::Const(value) if expr.ty.parts().compile_time => self.value(value),
             ExprKind::Closure(closure) => self.closure(closure),
-            ExprKind::Call { routine, .. } if self.callees.insert(&**routine) => self.expr(&routine.body),
+            ExprKind::Call { typed_fn, .. } if self.callees.insert(&**typed_fn) => self.expr(&typed_fn.body),
             _ => {}
         }
         expr.children().into_iter().for_each(|child| self.expr(child));
@@ -55,15 +55,15 @@ impl Walk<'_> {
             return;
         }
         let Some(ClosureSource { syntax, module, scope, ty }) = &closure.source else {
-            return self.expr(&closure.routine.body);
+            return self.expr(&closure.typed_fn.body);
         };
         let mut body = self.checker.body_in(*module);
         (body.scope, body.launch) = (scope.clone(), self.launch);
         let (checked, findings) = (body.closure(syntax, ty), body.take_findings());
         drop(body);
         let outcome = match checked.kind {
-            ExprKind::Closure(checked) if !checked.routine.failed => {
-                self.expr(&checked.routine.body);
+            ExprKind::Closure(checked) if !checked.typed_fn.failed => {
+                self.expr(&checked.typed_fn.body);
                 Ok(checked)
             }
             _ => Err(findings.into_iter().map(|finding| finding.diagnostic).collect()),

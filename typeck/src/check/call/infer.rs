@@ -6,14 +6,28 @@ use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
 use kern_ir::{Constant, Scalar};
 
-use super::Body;
-use super::header::{GenericKind, Signature};
-use super::type_expr::Explicit;
-use crate::types::{Argument, Bound, FunctionType, Len, Memory, Type};
+use crate::check::Body;
+use crate::check::expr::type_expr::Explicit;
+use crate::check::items::header::{GenericKind, Signature};
+use crate::types::{Bound, FunctionType, GenericArg, Len, Memory, Type};
 use crate::value::Value;
 
 /// The value of each generic, where one was found.
-pub type Solution = Vec<Option<Argument>>;
+pub type Solution = Vec<Option<GenericArg>>;
+
+/// Whether an argument's type may still widen on its way to its parameter.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Variance {
+    Exact,
+    MayWiden,
+}
+
+/// What becomes of a generic that only literals decide.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Literals {
+    Default,
+    LeaveOpen,
+}
 
 #[derive(Clone, Default)]
 pub struct Inference {
@@ -27,7 +41,7 @@ pub struct Inference {
 }
 
 impl Inference {
-    pub fn new(signature: &Arc<Signature>, leading: Vec<Argument>) -> Inference {
+    pub fn new(signature: &Arc<Signature>, leading: Vec<GenericArg>) -> Inference {
         let count = signature.generics.len();
         let mut exact: Solution = leading.into_iter().map(Some).collect();
         exact.resize(count, None);
@@ -38,12 +52,12 @@ impl Inference {
         self.signature.as_ref().map_or(&[], |signature| &signature.generics)
     }
 
-    /// Learns from an argument of type `ty` for a parameter of type `pattern`. If `exact`, it cannot widen.
-    pub fn learn(&mut self, pattern: &Type, ty: &Type, exact: bool) {
+    /// Learns from an argument of type `ty` for a parameter of type `pattern`.
+    pub fn learn(&mut self, pattern: &Type, ty: &Type, variance: Variance) {
         match (pattern, ty) {
-            (_, Type::Unknown | Type::Never | Type::Param(_)) => {}
-            (Type::Param(at), _) if exact && !ty.is_untyped() => {
-                _ = self.exact[*at].get_or_insert_with(|| Argument::Type(ty.clone()))
+            (_, Type::Unknown(_) | Type::Never | Type::Param(_)) => {}
+            (Type::Param(at), _) if variance == Variance::Exact && !ty.is_untyped() => {
+                _ = self.exact[*at].get_or_insert_with(|| GenericArg::Type(ty.clone()))
             }
             (Type::Param(at), _) => {
                 let seen = self.seen[*at].get_or_insert_with(|| ty.clone());
@@ -53,25 +67,25 @@ impl Inference {
                     .unwrap_or_else(|| if seen.is_untyped() && !ty.is_untyped() { ty.clone() } else { seen.clone() });
             }
             (Type::Array(pattern, wanted), Type::Array(item, len)) => {
-                self.learn(pattern, item, true);
+                self.learn(pattern, item, Variance::Exact);
                 self.learn_len(*wanted, *len);
             }
             (Type::Tuple(patterns), Type::Tuple(items)) => {
-                patterns.iter().zip(items.iter()).for_each(|(p, t)| self.learn(p, t, true))
+                patterns.iter().zip(items.iter()).for_each(|(p, t)| self.learn(p, t, Variance::Exact))
             }
             (Type::Memory(pattern), Type::Memory(memory)) => {
-                self.learn(&pattern.element, &memory.element, true);
+                self.learn(&pattern.element, &memory.element, Variance::Exact);
                 pattern.dims.iter().zip(&memory.dims).for_each(|(wanted, len)| self.learn_len(*wanted, *len));
             }
             (Type::Function(pattern), Type::Function(function)) => {
-                pattern.params.iter().zip(&function.params).for_each(|(p, t)| self.learn(p, t, true));
-                self.learn(&pattern.result, &function.result, true);
+                pattern.params.iter().zip(&function.params).for_each(|(p, t)| self.learn(p, t, Variance::Exact));
+                self.learn(&pattern.result, &function.result, Variance::Exact);
             }
             (Type::Struct(pattern), Type::Struct(record)) if pattern.name.span == record.name.span => {
                 for pair in pattern.arguments.iter().zip(&record.arguments) {
                     match pair {
-                        (Argument::Type(pattern), Argument::Type(ty)) => self.learn(pattern, ty, true),
-                        (Argument::Const(Value::Param(at)), given) if !given.is_unknown() => {
+                        (GenericArg::Type(pattern), GenericArg::Type(ty)) => self.learn(pattern, ty, Variance::Exact),
+                        (GenericArg::Const(Value::Param(at)), given) if !given.is_unknown() => {
                             _ = self.exact[*at].get_or_insert_with(|| given.clone())
                         }
                         _ => {}
@@ -87,39 +101,40 @@ impl Inference {
         if let (Len::Param(at), Len::Known(len)) = (pattern, len)
             && let GenericKind::Const(Type::Scalar(ty)) = self.generics()[at]
         {
-            self.exact[at].get_or_insert(Argument::Const(Constant::from_int(ty, len.into()).into()));
+            self.exact[at].get_or_insert(GenericArg::Const(Constant::from_int(ty, len.into()).into()));
         }
     }
 
     /// Learns from the type that the context wants of a result of type `pattern`.
     pub fn expect(&mut self, pattern: &Type, hint: &Type) {
-        if let Some(signature) = self.signature.as_ref().filter(|_| !hint.is_silent() && !self.exact.is_empty()) {
+        if let Some(signature) = self.signature.as_ref().filter(|_| !hint.suppresses_errors() && !self.exact.is_empty())
+        {
             let mut from_hint = Inference::new(signature, Vec::new());
-            from_hint.learn(pattern, hint, true);
+            from_hint.learn(pattern, hint, Variance::Exact);
             // Beside a value array, a scalar is wanted in the type of its items.
             if let (Type::Param(at), Type::Array(..)) = (pattern, hint) {
                 from_hint.seen[*at] = Some(hint.leaf().clone());
             }
             let admitted = |(at, generic): (usize, &GenericKind)| {
                 let mut options =
-                    from_hint.exact[at].clone().into_iter().chain(from_hint.seen[at].clone().map(Argument::Type));
+                    from_hint.exact[at].clone().into_iter().chain(from_hint.seen[at].clone().map(GenericArg::Type));
                 options.find(|option| admits(generic, option))
             };
             self.hinted = signature.generics.iter().enumerate().map(admitted).collect();
         }
     }
 
-    /// Typed arguments decide first, then the expected type, and then, if `defaults`, the literals.
-    pub fn solve(&self, defaults: bool) -> Solution {
+    /// Typed arguments decide first, then the expected type, and then the literals.
+    pub fn solve(&self, literals: Literals) -> Solution {
         let solve =
             |(at, generic): (usize, &GenericKind)| match (&self.exact[at], &self.seen[at], &self.hinted[at], generic) {
                 (Some(exact), ..) => Some(exact.clone()),
-                (_, Some(seen), _, _) if !seen.is_untyped() => Some(Argument::Type(seen.clone())),
-                (_, Some(seen), Some(Argument::Type(hint)), _) if seen.fits(hint) && !hint.parts().unknown => {
-                    Some(Argument::Type(hint.clone()))
+                (_, Some(seen), _, _) if !seen.is_untyped() => Some(GenericArg::Type(seen.clone())),
+                (_, Some(seen), Some(GenericArg::Type(hint)), _) if seen.fits(hint) && !hint.parts().unknown => {
+                    Some(GenericArg::Type(hint.clone()))
                 }
-                (_, Some(seen), _, GenericKind::Type(bound, _)) if defaults => {
-                    Some(Argument::Type(bound.default_for(seen)))
+                (_, Some(seen), _, GenericKind::Type(bound, _)) if literals == Literals::Default => {
+                    Some(GenericArg::Type(bound.default_for(seen)))
                 }
                 (_, Some(_), ..) => None,
                 (_, None, hinted, _) => hinted.clone(),
@@ -145,7 +160,7 @@ impl Inference {
             let message = format!("`{}` needs a `{}` that is {wanted}, and `{found}` is not", def.name(), name.text);
             let error = Diagnostic::new(Code::Bound, span, message).label(name.span, "the bound is here");
             return Some(match found {
-                Argument::Type(ty) if ty.is_int() && *admitted == Bound::of(Scalar::is_float) => {
+                GenericArg::Type(ty) if ty.is_int() && *admitted == Bound::of(Scalar::is_float) => {
                     error.help("convert the argument with `as f32`")
                 }
                 _ => error,
@@ -158,29 +173,29 @@ impl Inference {
     }
 }
 
-fn admits(generic: &GenericKind, argument: &Argument) -> bool {
+fn admits(generic: &GenericKind, argument: &GenericArg) -> bool {
     match (generic, argument) {
-        (_, Argument::Type(Type::Param(_))) => true,
-        (GenericKind::Type(bound, _), Argument::Type(ty)) => bound.admits(ty),
+        (_, GenericArg::Type(Type::Param(_))) => true,
+        (GenericKind::Type(bound, _), GenericArg::Type(ty)) => bound.admits(ty),
         _ => true,
     }
 }
 
 impl Body<'_> {
     /// A pattern with the generics' values in it; one that has none becomes unknown.
-    pub(super) fn substitute(&mut self, pattern: &Type, solution: &Solution, span: Span) -> Type {
+    pub fn substitute(&mut self, pattern: &Type, solution: &Solution, span: Span) -> Type {
         let constant = |at: usize| {
-            if let Some(Some(Argument::Const(value))) = solution.get(at) { value.clone() } else { Value::Unknown }
+            if let Some(Some(GenericArg::Const(value))) = solution.get(at) { value.clone() } else { Value::Unknown }
         };
         let len = |len: &Len| if let Len::Param(at) = len { constant(*at).as_len() } else { *len };
         let mut all = |types: &[Type]| types.iter().map(|ty| self.substitute(ty, solution, span)).collect::<Vec<_>>();
         match pattern {
             _ if solution.is_empty() => pattern.clone(),
             Type::Param(at) => {
-                if let Some(Some(Argument::Type(ty))) = solution.get(*at) {
+                if let Some(Some(GenericArg::Type(ty))) = solution.get(*at) {
                     ty.clone()
                 } else {
-                    Type::Unknown
+                    Type::OPEN
                 }
             }
             Type::Array(item, count) => Type::array(self.substitute(item, solution, span), len(count)),
@@ -201,8 +216,8 @@ impl Body<'_> {
                     return pattern.clone();
                 };
                 let arguments = record.arguments.iter().map(|argument| match argument {
-                    Argument::Type(ty) => Argument::Type(self.substitute(ty, solution, span)),
-                    Argument::Const(Value::Param(at)) => Argument::Const(constant(*at)),
+                    GenericArg::Type(ty) => GenericArg::Type(self.substitute(ty, solution, span)),
+                    GenericArg::Const(Value::Param(at)) => GenericArg::Const(constant(*at)),
                     constant => constant.clone(),
                 });
                 let arguments = arguments.collect();
@@ -214,15 +229,15 @@ impl Body<'_> {
     }
 
     /// The generics that `name::<..>` spells out.
-    pub(super) fn leading_generics(
+    pub fn leading_generics(
         &mut self,
         signature: &Arc<Signature>,
         explicit: &[Explicit],
         span: Span,
-    ) -> Result<Vec<Argument>, Box<Diagnostic>> {
+    ) -> Result<Vec<GenericArg>, Box<Diagnostic>> {
         let def = &signature.def;
         if explicit.len() > signature.generics.len() {
-            let wanted = super::wording::count(signature.generics.len(), "generic argument");
+            let wanted = crate::check::wording::count(signature.generics.len(), "generic argument");
             let message = format!("`{}` takes {wanted}, not {}", def.name(), explicit.len());
             return Err(Box::new(Diagnostic::new(Code::Arguments, span, message).label(def.span(), "declared here")));
         }
@@ -233,18 +248,18 @@ impl Body<'_> {
                 Box::new(Diagnostic::new(Code::Arguments, span, message).label(declared.name.span, "declared here"))
             };
             leading.push(Some(match (given, generic) {
-                (Explicit::Type(Type::Unknown, _), GenericKind::Const(_)) => Argument::Const(Value::Unknown),
+                (Explicit::Type(Type::Unknown(_), _), GenericKind::Const(_)) => GenericArg::Const(Value::Unknown),
                 (Explicit::Type(_, span), GenericKind::Const(_)) => {
                     return Err(wrong_kind(*span, "constant, not a type"));
                 }
-                (Explicit::Type(ty, _), _) => Argument::Type(ty.clone()),
+                (Explicit::Type(ty, _), _) => GenericArg::Type(ty.clone()),
                 (Explicit::Const(value), GenericKind::Const(ty)) => {
                     let ty = self.substitute(ty, &leading, span);
                     if value.ty.rank(&ty).is_none() {
                         return Err(Box::new(self.mismatch(value, &ty)));
                     }
                     let value = self.coerce(value.clone(), &ty);
-                    Argument::Const(self.require_constant(&value, "a generic argument"))
+                    GenericArg::Const(self.require_constant(&value, "a generic argument"))
                 }
                 (Explicit::Const(value), _) => return Err(wrong_kind(value.span, "type, not a constant")),
             }));

@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
+use kern_frontend::names::{GroupName, NameKind, Namespace, Target, duplicate, suggest};
 use kern_frontend::{Code, Diagnostic, nearest};
 use kern_grammar::{Span, ast};
 use kern_ir::Scalar;
 
-use super::header::GenericKind;
-use super::names::Qualifier;
-use super::scope::TypeBinding;
-use super::{Body, Def};
+use crate::check::items::header::GenericKind;
+use crate::check::names::Qualifier;
+use crate::check::scope::TypeBinding;
+use crate::check::{Body, Def};
 use crate::limits;
 use crate::tree::Expr;
-use crate::types::{Argument, Bound, Field, FunctionType, Len, Memory, Struct, Type, VectorSpelling};
+use crate::types::{Bound, Field, FunctionType, GenericArg, Len, Memory, Struct, Type, VectorSpelling};
 use crate::value::Shared;
-use kern_frontend::names::{GroupName, NameKind, Namespace, Target, duplicate, suggest};
 
 /// A generic argument as it was written, before it meets its parameter.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ pub fn vector_spelling(ty: &ast::Type) -> VectorSpelling {
 }
 
 impl Body<'_> {
-    pub(super) fn resolve_type(&mut self, ty: &ast::Type) -> Type {
+    pub fn resolve_type(&mut self, ty: &ast::Type) -> Type {
         let resolved = match &ty.kind {
             ast::TypeKind::Path(path) => {
                 let qualifier = self.qualifier(path);
@@ -48,13 +48,13 @@ impl Body<'_> {
                 Type::Function(Arc::new(FunctionType { params, result }))
             }
             ast::TypeKind::Kernel => Type::Kernel,
-            ast::TypeKind::Error => Type::Unknown,
+            ast::TypeKind::Error => Type::ERROR,
         };
         self.within_size(resolved, ty.span)
     }
 
     /// A type that may be copied: any but a memory array.
-    pub(super) fn value_type(&mut self, ty: &ast::Type) -> Type {
+    pub fn value_type(&mut self, ty: &ast::Type) -> Type {
         match self.resolve_type(ty) {
             Type::Memory(_) => {
                 let error = Diagnostic::new(Code::ViewEscapes, ty.span, "a memory array cannot stand here")
@@ -65,7 +65,7 @@ impl Body<'_> {
         }
     }
 
-    pub(super) fn within_size(&mut self, ty: Type, span: Span) -> Type {
+    pub fn within_size(&mut self, ty: Type, span: Span) -> Type {
         if ty.size() <= limits::VALUE_SCALARS {
             return ty;
         }
@@ -75,7 +75,7 @@ impl Body<'_> {
     }
 
     /// The length of a value array.
-    pub(super) fn length(&mut self, len: &ast::Expr) -> Len {
+    pub fn length(&mut self, len: &ast::Expr) -> Len {
         let checked = self.expect(len, &Type::I64);
         match self.require_constant(&checked, "an array's length").as_len() {
             Len::Known(length @ ..0) => {
@@ -91,12 +91,7 @@ impl Body<'_> {
     }
 
     /// The type of a memory array, and the expression of each dimension that has one.
-    pub(super) fn memory_type(
-        &mut self,
-        element: &ast::Type,
-        dims: &[ast::Dim],
-        span: Span,
-    ) -> (Type, Vec<Option<Expr>>) {
+    pub fn memory_type(&mut self, element: &ast::Type, dims: &[ast::Dim], span: Span) -> (Type, Vec<Option<Expr>>) {
         let element_type = self.value_type(element);
         if element_type.parts().compile_time {
             self.error(
@@ -115,7 +110,7 @@ impl Body<'_> {
                     self.error(Code::BadType, span, "a dimension cannot be negative");
                     Len::Unknown
                 }
-                constant => constant.map_or(Len::Unknown, |(_, value)| value.as_len()),
+                constant => constant.map_or(Len::Dynamic, |(_, value)| value.as_len()),
             };
         let dims = exprs.iter().map(&mut len).collect();
         (Type::Memory(Arc::new(Memory { element: element_type, dims, writable: false, shared: None })), exprs)
@@ -139,7 +134,7 @@ impl Body<'_> {
     }
 
     /// Whether a bare name is a type here.
-    pub(super) fn names_type(&self, name: &ast::Name) -> bool {
+    pub fn names_type(&self, name: &ast::Name) -> bool {
         self.type_binding(name.span).is_some()
             || Scalar::from_name(&name.text).is_some()
             || &*name.text == "str"
@@ -147,7 +142,7 @@ impl Body<'_> {
     }
 
     /// The struct or alias that a name means; or else the type that it is, which takes no arguments.
-    pub(super) fn type_item(&mut self, qualifier: Qualifier, name: &ast::Name) -> Result<Shared<Def>, Type> {
+    pub fn type_item(&mut self, qualifier: Qualifier, name: &ast::Name) -> Result<Shared<Def>, Type> {
         let text = &*name.text;
         let bare = matches!(qualifier, Qualifier::None);
         let (def, target) = match self.type_binding(name.span).cloned() {
@@ -168,7 +163,7 @@ impl Body<'_> {
         let built_in = match (target, Scalar::from_name(text)) {
             (Some(Target::Group(GroupName::Block)), _) => Type::Block,
             (Some(Target::Group(GroupName::Warp)), _) => Type::Warp(Len::Unknown),
-            (Some(Target::Error), _) => Type::Unknown,
+            (Some(Target::Error), _) => Type::ERROR,
             (None, Some(scalar)) if bare => scalar.into(),
             (None, _) if bare && text == "str" => Type::Str,
             _ => self.unknown_type(&qualifier, name),
@@ -177,7 +172,7 @@ impl Body<'_> {
         Err(built_in)
     }
 
-    pub(super) fn named_type(
+    pub fn named_type(
         &mut self,
         qualifier: Qualifier,
         name: &ast::Name,
@@ -191,7 +186,7 @@ impl Body<'_> {
             (Ok(def), _) => match self.type_arguments(&def, &explicit, span) {
                 Some(arguments) if arguments.len() == def.generics().len() => self.apply_type(&def, arguments, span),
                 Some(_) => self.wrong_generic_count(&def, explicit.len(), span).ty,
-                None => Type::Unknown,
+                None => Type::ERROR,
             },
             (Err(Type::Warp(_)), [Explicit::Const(width)]) if !is_generic => {
                 let width = self.coerce(width.clone(), &Type::I64);
@@ -204,13 +199,13 @@ impl Body<'_> {
             (Err(Type::Warp(_)), _) if !is_generic => {
                 self.error(Code::BadType, span, "`Warp` takes its width: `Warp<32>`").ty
             }
-            (Err(ty @ Type::Unknown), _) | (Err(ty), []) => ty,
+            (Err(ty @ Type::Unknown(_)), _) | (Err(ty), []) => ty,
             (Err(ty), _) => self.error(Code::BadType, span, format!("`{ty}` takes no generic arguments")).ty,
         }
     }
 
-    pub(super) fn wrong_generic_count(&mut self, def: &Def, given: usize, span: Span) -> Expr {
-        let (name, wanted) = (def.name(), super::wording::count(def.generics().len(), "generic argument"));
+    pub fn wrong_generic_count(&mut self, def: &Def, given: usize, span: Span) -> Expr {
+        let (name, wanted) = (def.name(), crate::check::wording::count(def.generics().len(), "generic argument"));
         self.fail(
             Diagnostic::new(Code::Arguments, span, format!("`{name}` takes {wanted}, not {given}"))
                 .label(def.span(), "declared here"),
@@ -218,12 +213,7 @@ impl Body<'_> {
     }
 
     /// The leading generic arguments of an item, checked against their bounds.
-    pub(super) fn type_arguments(
-        &mut self,
-        def: &Shared<Def>,
-        explicit: &[Explicit],
-        span: Span,
-    ) -> Option<Vec<Argument>> {
+    pub fn type_arguments(&mut self, def: &Shared<Def>, explicit: &[Explicit], span: Span) -> Option<Vec<GenericArg>> {
         if explicit.is_empty() {
             return Some(Vec::new());
         }
@@ -231,11 +221,11 @@ impl Body<'_> {
         self.leading_generics(&signature, explicit, span).map_err(|error| self.report(*error)).ok()
     }
 
-    pub(super) fn explicit_generics(&mut self, generics: &[ast::GenericArg]) -> Vec<Explicit> {
+    pub fn explicit_generics(&mut self, generics: &[ast::GenericArg]) -> Vec<Explicit> {
         let explicit = |generic: &ast::GenericArg| match generic {
-            ast::GenericArg::Const(expr) => Explicit::Const(self.expr(expr, &Type::Unknown)),
+            ast::GenericArg::Const(expr) => Explicit::Const(self.expr(expr, &Type::OPEN)),
             ast::GenericArg::Type(ast::Type { kind: ast::TypeKind::Path(path), .. }) if self.names_constant(path) => {
-                Explicit::Const(self.path(path, &Type::Unknown))
+                Explicit::Const(self.path(path, &Type::OPEN))
             }
             ast::GenericArg::Type(ty) => Explicit::Type(self.value_type(ty), ty.span),
         };
@@ -257,7 +247,7 @@ impl Body<'_> {
     }
 
     /// A struct or alias with all its arguments.
-    pub(super) fn apply_type(&mut self, def: &Shared<Def>, arguments: Vec<Argument>, span: Span) -> Type {
+    pub fn apply_type(&mut self, def: &Shared<Def>, arguments: Vec<GenericArg>, span: Span) -> Type {
         let key = (def.clone(), arguments);
         match self.checker.types.get(&key).cloned() {
             Some(Some(ty)) => return ty,
@@ -265,7 +255,7 @@ impl Body<'_> {
                 let error = Diagnostic::new(Code::Cycle, span, format!("the type `{}` contains itself", def.name()));
                 return self.fail(error.label(def.span(), "declared here")).ty;
             }
-            None if !self.may_descend(span) => return Type::Unknown,
+            None if !self.may_descend(span) => return Type::ERROR,
             None => self.checker.types.insert(key.clone(), None),
         };
         let mut body = self.checker.body_of(def, &key.1);
@@ -275,7 +265,7 @@ impl Body<'_> {
                 let fields = body.struct_fields(fields);
                 Type::Struct(Arc::new(Struct::new(name.clone(), Some(def.clone()), key.1.clone(), fields)))
             }
-            _ => Type::Unknown,
+            _ => Type::ERROR,
         };
         let ty = body.within_size(ty, def.span());
         body.publish();
@@ -296,7 +286,7 @@ impl Body<'_> {
         fields
     }
 
-    pub(super) fn generic_kind(&mut self, generic: &ast::Generic) -> GenericKind {
+    pub fn generic_kind(&mut self, generic: &ast::Generic) -> GenericKind {
         let members = match &generic.kind {
             ast::GenericKind::Const(ty) => return GenericKind::Const(self.value_type(ty)),
             ast::GenericKind::Type(members) if members.is_empty() => {
@@ -321,7 +311,7 @@ impl Body<'_> {
             let error = Diagnostic::new(Code::UnknownName, name.span, format!("no bound is named `{}`", name.text))
                 .help(format!(
                     "the bounds are {}, `coop::Group`, scalar types and their unions",
-                    super::wording::quoted(Bound::NAMES)
+                    crate::check::wording::quoted(Bound::NAMES)
                 ));
             return Bound::named(&name.text).or_else(|| {
                 self.report(suggest(error, name, nearest(&name.text, Bound::NAMES)));
@@ -330,7 +320,7 @@ impl Body<'_> {
         }
         match self.named_type(qualifier, name, &path.generics, path.span) {
             Type::Scalar(member) => return Some(Bound::of(|scalar| scalar == member)),
-            Type::Unknown => {}
+            Type::Unknown(_) => {}
             other => {
                 _ = self.error(
                     Code::BadType,

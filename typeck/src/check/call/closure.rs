@@ -5,10 +5,10 @@ use std::sync::Arc;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{FileId, Span, ast};
 
-use super::call::Arg;
-use super::scope::{OpenClosure, Scope};
-use super::wording::count;
-use super::{Body, Def, Launch, Mode};
+use super::Arg;
+use crate::check::scope::{OpenClosure, Scope};
+use crate::check::wording::count;
+use crate::check::{Body, Def, LaunchForm, Mode};
 use crate::tree::{Closure, Expr, ExprKind, LocalId, Parameter};
 use crate::types::{FunctionType, Type};
 use crate::value::Shared;
@@ -50,12 +50,12 @@ fn function_type(params: Vec<Type>, result: Type) -> Type {
 
 impl Body<'_> {
     /// What a closure's annotations tell of its type.
-    pub(super) fn closure_outline(&mut self, closure: &ast::Closure) -> Type {
-        let mut resolve = |ty: &Option<ast::Type>| ty.as_ref().map_or(Type::Unknown, |ty| self.resolve_type(ty));
+    pub fn closure_outline(&mut self, closure: &ast::Closure) -> Type {
+        let mut resolve = |ty: &Option<ast::Type>| ty.as_ref().map_or(Type::OPEN, |ty| self.resolve_type(ty));
         function_type(closure.params.iter().map(|(_, ty)| resolve(ty)).collect(), resolve(&closure.result))
     }
 
-    pub(super) fn closure(&mut self, closure: &ClosureSyntax, hint: &Type) -> Expr {
+    pub fn closure(&mut self, closure: &ClosureSyntax, hint: &Type) -> Expr {
         if self.factory.mode == Mode::Function {
             return self.closure_here(closure, hint);
         }
@@ -80,11 +80,12 @@ impl Body<'_> {
             return self.error(Code::Mismatch, span, format!("this closure has {has}, but `{hint}` has {needs}"));
         }
         let errors = self.findings.errors;
-        let result = [Some(&**outline), wanted].into_iter().flatten().map(|it| &it.result).find(|ty| !ty.is_silent());
+        let result =
+            [Some(&**outline), wanted].into_iter().flatten().map(|it| &it.result).find(|ty| !ty.suppresses_errors());
         let outer_result = std::mem::replace(&mut self.result, result.cloned());
         let (outer_loops, used_launch) = (std::mem::take(&mut self.loops), std::mem::take(&mut self.uses_launch));
         self.closures.push(OpenClosure { first_local: self.locals.len(), captures: Vec::new() });
-        let result = self.result.clone().unwrap_or(Type::Unknown);
+        let result = self.result.clone().unwrap_or(Type::OPEN);
         let (params, mut exprs, body) = match syntax {
             ClosureSyntax::Written(closure) => {
                 let (params, exprs) = self.closure_params(closure, outline, wanted);
@@ -103,7 +104,7 @@ impl Body<'_> {
         (self.result, self.loops) = (outer_result, outer_loops);
         let types = |locals: &[LocalId]| locals.iter().map(|local| self.locals[local.0].ty.clone()).collect();
         let (ty, capture_types) = (function_type(types(&params), result), types(&captures));
-        let is_provisional = self.uses_launch && self.launch == Launch::Unknown && captures.is_empty();
+        let is_provisional = self.uses_launch && self.launch == LaunchForm::Unknown && captures.is_empty();
         let source = is_provisional.then(|| ClosureSource {
             syntax: syntax.clone(),
             module: self.module,
@@ -113,8 +114,8 @@ impl Body<'_> {
         self.checker.has_provisional_closures |= is_provisional;
         self.uses_launch |= used_launch;
         let params = params.into_iter().map(|local| Parameter { local, written_back: false }).collect();
-        let routine = self.routine(params, Expr::block(exprs, span), errors);
-        Expr::new(ExprKind::Closure(Shared::new(Closure { routine, captures, capture_types, source })), ty, span)
+        let typed_fn = self.typed_fn(params, Expr::block(exprs, span), errors);
+        Expr::new(ExprKind::Closure(Shared::new(Closure { typed_fn, captures, capture_types, source })), ty, span)
     }
 
     /// A local for each parameter, and the statements that take these apart into its pattern.
@@ -142,7 +143,7 @@ impl Body<'_> {
     }
 
     /// The type of a function's name, if it is not overloaded or generic and takes just its parameters.
-    pub(super) fn sole_function_type(&mut self, defs: &[Shared<Def>], path: &ast::Path) -> Option<Type> {
+    pub fn sole_function_type(&mut self, defs: &[Shared<Def>], path: &ast::Path) -> Option<Type> {
         let [def] = defs else { return None };
         let signature = self.signature(def, path.span).filter(|signature| signature.generics.is_empty())?;
         let types = signature.params.iter().map(|param| (!param.may_be_left_out()).then(|| param.ty.clone()));
@@ -150,10 +151,10 @@ impl Body<'_> {
     }
 
     /// A function's name as a value.
-    pub(super) fn function_value(&mut self, path: &ast::Path, hint: &Type) -> Expr {
+    pub fn function_value(&mut self, path: &ast::Path, hint: &Type) -> Expr {
         let own = self.names_functions(path).and_then(|defs| self.sole_function_type(&defs, path));
         let is_complete =
-            |ty: &&Type| matches!(ty, Type::Function(function) if !function.params.contains(&Type::Unknown));
+            |ty: &&Type| matches!(ty, Type::Function(function) if !function.params.iter().any(Type::is_unknown));
         let Some(ty) = [Some(hint), own.as_ref()].into_iter().flatten().find(is_complete) else {
             let name = &path.last().text;
             let error = Diagnostic::new(

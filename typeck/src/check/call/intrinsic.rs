@@ -4,10 +4,10 @@ use kern_frontend::{Code, Diagnostic, nearest};
 use kern_grammar::Span;
 use kern_ir::{BinaryOp, MathFn, Scalar, ShuffleMode, UnaryOp};
 
-use super::call::{Arg, Call, State};
-use super::instance::Duty;
-use super::type_expr::Explicit;
-use super::{Body, Finding};
+use super::{Arg, Call, State};
+use crate::check::expr::type_expr::Explicit;
+use crate::check::items::instance::Obligation;
+use crate::check::{Body, Finding};
 use crate::tree::{Builtin, Expr, ExprKind, LocalId, Operation};
 use crate::types::{Type, commas};
 use crate::value::Value;
@@ -40,7 +40,7 @@ pub enum Requirement {
     Holds,
     OneOf,
     Uniform,
-    Of(Duty),
+    Of(Obligation),
 }
 
 /// What it may ask about a type.
@@ -77,8 +77,8 @@ impl Intrinsic {
             "require" => Require(Requirement::Holds),
             "require_one_of" => Require(Requirement::OneOf),
             "require_uniform" => Require(Requirement::Uniform),
-            "require_not_negative" => Require(Requirement::Of(Duty::NotNegative)),
-            "warn_if_vector" => Require(Requirement::Of(Duty::NotVector)),
+            "require_not_negative" => Require(Requirement::Of(Obligation::NotNegative)),
+            "warn_if_vector" => Require(Requirement::Of(Obligation::NotVector)),
             "zero" => Ask(Question::Zero),
             "is_float" => Ask(Question::IsFloat),
             "is_int" => Ask(Question::IsInt),
@@ -108,7 +108,7 @@ impl Intrinsic {
 }
 
 impl Body<'_> {
-    pub(super) fn intrinsic(&mut self, call: Call) -> Expr {
+    pub fn intrinsic(&mut self, call: Call) -> Expr {
         let Call { name, explicit, args, span, .. } = call;
         let ty = if let Some(Explicit::Type(ty, _)) = explicit.first() { Some(ty) } else { None };
         let checked = Intrinsic::named(&name.text).and_then(|intrinsic| match intrinsic {
@@ -210,7 +210,7 @@ impl Body<'_> {
                     self.refuse(error, args.first());
                 }
             }
-            (Requirement::Of(duty), 1) => self.duties.push((args[0].param()?, duty)),
+            (Requirement::Of(obligation), 1) => self.obligations.push((args[0].param()?, obligation)),
             (Requirement::Uniform, 1 | 2) => {
                 let control = args.split_off(1).pop().filter(|control| !matches!(control.state, State::Absent));
                 let named = control
@@ -232,5 +232,5 @@ fn answer(question: Question, ty: &Type, span: Span) -> Expr {
         Question::IsInt => ty.is_int(),
         Question::IsSigned => ty.scalar().is_some_and(Scalar::is_signed),
     };
-    Expr::bool((!ty.leaf().is_silent()).then_some(holds), span)
+    Expr::bool((!ty.leaf().suppresses_errors()).then_some(holds), span)
 }

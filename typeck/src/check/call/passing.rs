@@ -4,15 +4,16 @@ use kern_frontend::names::NameKind;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
 
-use super::call::{Arg, Call, State};
-use super::header::{GenericKind, ParamPattern, Signature};
-use super::instance::{InstanceKey, Slot};
-use super::overload::{Fit, flattened};
-use super::place::surely_overlap;
-use super::{Body, Mode};
+use super::infer::{Literals, Variance};
+use super::overload::{Candidate, flattened};
+use super::{Arg, Call, State};
+use crate::check::expr::place::surely_overlap;
+use crate::check::items::header::{GenericKind, ParamPattern, Signature};
+use crate::check::items::instance::{InstanceKey, Slot};
+use crate::check::{Body, Mode};
 use crate::limits;
 use crate::tree::{Builtin, Expr, ExprKind};
-use crate::types::{Argument, Type};
+use crate::types::{GenericArg, Type};
 use crate::value::Value;
 
 /// The arguments of a call, in their parameters' types.
@@ -27,7 +28,7 @@ struct Passed {
 
 impl Body<'_> {
     /// With a `shape`, the callee is called for each item of arrays of that shape.
-    pub(super) fn call_chosen(&mut self, mut fit: Fit, mut call: Call, shape: Option<Type>) -> Expr {
+    pub fn call_chosen(&mut self, mut fit: Candidate, mut call: Call, shape: Option<Type>) -> Expr {
         let (signature, span, errors) = (fit.signature.clone(), call.span, self.findings.errors);
         self.note(call.name.span, Some(signature.def.span()), NameKind::Function, None);
         let Some(generics) = self.complete(&mut fit, &mut call) else { return self.abandon(call.args, span) };
@@ -36,8 +37,9 @@ impl Body<'_> {
         let shaped = |ty: &Type| shape.as_ref().map_or(ty.clone(), |shape| shape.with_leaf(ty.clone()));
         let failed =
             |ty: &Type| if ty.is_group() { Expr::error(span) } else { Expr { ty: shaped(ty), ..Expr::error(span) } };
-        let lacks_type = generics.iter().any(|generic| matches!(generic, Argument::Type(ty) if ty.leaf().is_silent()))
-            || passed.arguments.iter().any(|(_, argument)| argument.ty.is_silent());
+        let lacks_type =
+            generics.iter().any(|generic| matches!(generic, GenericArg::Type(ty) if ty.leaf().suppresses_errors()))
+                || passed.arguments.iter().any(|(_, argument)| argument.ty.suppresses_errors());
         if self.findings.errors > errors || lacks_type {
             let arguments = passed.arguments.into_iter().map(|(_, argument)| argument).collect();
             return self.diverging(arguments, span).unwrap_or_else(|| failed(&declared));
@@ -53,17 +55,17 @@ impl Body<'_> {
         if !self.undecided {
             self.inherit(&instance.findings, &signature.def, &passed.sources, span);
         }
-        for &(at, duty) in &instance.duties {
+        for &(at, obligation) in &instance.obligations {
             if let Some((_, argument)) = passed.arguments.iter().chain(&passed.constants).find(|(to, _)| *to == at) {
                 let param = passed.sources[at].and_then(|(_, param)| param);
-                self.discharge(duty, argument, param, &signature.params[at].name.text);
+                self.discharge(obligation, argument, param, &signature.params[at].name.text);
             }
         }
         if self.findings.errors > errors || instance.height >= limits::CALL_DEPTH && !self.may_nest(span) {
             return failed(&instance.result);
         }
-        let (routine, arguments, itemwise) = (instance.routine.clone(), passed.arguments, shape.is_some());
-        let call = Expr::new(ExprKind::Call { routine, arguments, itemwise }, shaped(&instance.result), span);
+        let (typed_fn, arguments, itemwise) = (instance.typed_fn.clone(), passed.arguments, shape.is_some());
+        let call = Expr::new(ExprKind::Call { typed_fn, arguments, itemwise }, shaped(&instance.result), span);
         if signature.params.iter().any(|param| param.written_back) { self.call_in_factory(call) } else { call }
     }
 
@@ -77,7 +79,7 @@ impl Body<'_> {
         kernel
     }
 
-    fn pass(&mut self, args: Vec<Arg>, fit: &Fit, shape: Option<&Type>, span: Span) -> Passed {
+    fn pass(&mut self, args: Vec<Arg>, fit: &Candidate, shape: Option<&Type>, span: Span) -> Passed {
         let Signature { def, params, .. } = &*fit.signature;
         let slots = params.iter().map(|param| if param.optional { Slot::Absent } else { Slot::Default }).collect();
         let mut passed =
@@ -127,15 +129,15 @@ impl Body<'_> {
     }
 
     /// Checks the closures among the arguments, and settles the generics that were still open.
-    fn complete(&mut self, fit: &mut Fit, call: &mut Call) -> Option<Vec<Argument>> {
+    fn complete(&mut self, fit: &mut Candidate, call: &mut Call) -> Option<Vec<GenericArg>> {
         let signature = fit.signature.clone();
         for (arg, &at) in call.args.iter_mut().zip(&fit.positions) {
             if matches!(arg.state, State::Function(..)) {
                 let pattern = &signature.params[at].ty;
                 let wanted = self.substitute(pattern, &fit.solution, call.span);
                 let function = self.deferred(arg, &wanted);
-                fit.inference.learn(pattern, &function.ty, true);
-                let learnt = fit.inference.solve(true);
+                fit.inference.learn(pattern, &function.ty, Variance::Exact);
+                let learnt = fit.inference.solve(Literals::Default);
                 fit.solution.iter_mut().zip(learnt).for_each(|(known, learnt)| *known = known.take().or(learnt));
                 arg.state = State::Checked(function);
             }
@@ -150,19 +152,19 @@ impl Body<'_> {
             let mut users = (0..signature.params.len()).filter(mentions).peekable();
             let only_absent = users.peek().is_some() && users.all(|at| signature.params[at].optional && !is_given(at));
             *found = match &signature.generics[generic] {
-                GenericKind::Type(..) if only_absent => Some(Argument::Type(Type::unit())),
-                GenericKind::Const(_) if only_absent => Some(Argument::Const(0i64.into())),
-                GenericKind::Const(_) if uncertain => Some(Argument::Const(Value::Unknown)),
+                GenericKind::Type(..) if only_absent => Some(GenericArg::Type(Type::unit())),
+                GenericKind::Const(_) if only_absent => Some(GenericArg::Const(0i64.into())),
+                GenericKind::Const(_) if uncertain => Some(GenericArg::Const(Value::Unknown)),
                 GenericKind::Type(..) if !uncertain => None,
                 GenericKind::Const(_) => None,
-                _ => Some(Argument::Type(Type::Unknown)),
+                _ => Some(GenericArg::Type(Type::DEPENDENT)),
             };
         }
         if fit.solution.contains(&None)
             || call.args.iter().any(|arg| matches!(arg.ty(), Type::Function(_)))
-                && fit.inference.outside_bound(&fit.inference.solve(true)).is_some()
+                && fit.inference.outside_bound(&fit.inference.solve(Literals::Default)).is_some()
         {
-            let solved = fit.inference.solve(true);
+            let solved = fit.inference.solve(Literals::Default);
             fit.inference.problem(&solved, call.callee).into_iter().for_each(|error| self.report(error));
             return None;
         }
