@@ -38,6 +38,9 @@ def program_with(statement):
         ("fn f(v: f32) { v * 2.0 }", "`->`"),
         ("fn f(v: f32) -> f32 { if v > 0.0 { return v; } }", "`else`"),
         ("fn f(v: f32) { v += 1.0; }", "`v: mut f32`"),
+        ("fn f(v: mut vec3) { atomic_add(v.x, 1.0); }", "`mut` copies"),
+        ("let v = [[y[0]; 3]; 3] * [y[1]; 3];", "item by item"),
+        ("'rows: for i in 0..m { y[i] = 0.0; }", "function"),
     ],
 )
 def test_advice(cli, tmp_path, statement, advice):
@@ -87,3 +90,14 @@ def test_nothing_follows_from_a_syntax_error_but_the_next_mistake_is_found(cli, 
 def test_a_factory_whose_parameter_has_no_type_is_not_lowered(cli, tmp_path):
     text = 'fn make(k: i 64) -> kernel { kernel f(y: out i64[1]) threads(1) { y[0] = k; } f }\nkernel six = make("6");'
     assert [one["code"] for one in diagnostics(cli, tmp_path, text, 1)] == ["E0101"]
+
+
+def test_a_name_that_an_imported_module_has_is_offered_with_its_module(cli, tmp_path):
+    (tmp_path / "shapes.kern").write_text("pub fn det(a: f32) -> f32 { a }")
+    [found] = diagnostics(cli, tmp_path, "use shapes;\npub fn f(a: f32) -> f32 { det(a) }", 1)
+    assert found["fixes"][0]["edits"][0]["text"] == "shapes::det"
+
+
+def test_an_array_is_of_use_if_it_alone_gives_a_dimension(cli, tmp_path):
+    text = "kernel k(like: f32[n], spare: f32[m], z: f32[m], y: out f32[n]) threads(n) { y[tid()] = z[m - 1]; }"
+    assert [one["message"] for one in diagnostics(cli, tmp_path, text, 1)] == ["unused parameter `spare`"]

@@ -144,3 +144,25 @@ fn an_edited_import_never_runs_stale_code() {
         assert_eq!(folder.sh("KERN_CACHE_DIR=cache kern run k.kern --json").exits(0).json()["y"][0], value);
     }
 }
+
+fn digest(source: &str) -> String {
+    kern::compile(source).unwrap().kernel("k").unwrap().instances().unwrap()[0].ir().digest()
+}
+
+#[test]
+fn the_hash_tells_one_nan_from_another() {
+    let filled = |fill: &str| digest(&format!("kernel k(_y: out f32[1] = {fill}) threads(1) {{}}"));
+    assert_ne!(filled("f32::NAN"), filled("bitcast::<f32>(0xffffffffu32)"));
+}
+
+#[test]
+fn a_comment_that_names_a_dimension_does_not_reorder_a_launcher() {
+    let launcher = |comment: &str| {
+        let source =
+            format!("kernel k(x: f32[{comment} m, n], y: out f32[m]) threads(m) {{ y[tid()] = x[tid(), 0]; }}");
+        let folder = Folder::with(&[("k.kern", &source)]);
+        folder.kern("build k.kern -o out --backend cpu");
+        folder.read("out/k.h").lines().find(|line| line.contains("_cpu_launch(")).unwrap().to_owned()
+    };
+    assert_eq!(launcher("/* rows of n */"), launcher(""));
+}

@@ -121,6 +121,12 @@ WITHIN = {
         lambda: kernel("#[unroll] for _ in 0..10 {" * 6 + "y[0] += a;" + "}" * 6),
         1_000_000,
     ),
+    "unrolling with a `break`": (
+        lambda: kernel(
+            "let mut v = [0; 512]; #[unroll] for i in 0..512 { if i > a { break; } v[i] = a; } y[0] = dot(v, v);"
+        ),
+        2,
+    ),
     "unrolling near its limit": (lambda: kernel("#[unroll] for i in 0..10000 { y[0] += i & a; }"), 5000),
 }
 
@@ -160,3 +166,17 @@ def test_within_a_limit_the_kernel_runs(capped, limit):
     done = capped(write(), "run", "k", "a=1", "--backend", "cpu")
     assert done.returncode == 0, done.stderr[:500]
     assert f"[{wanted}]" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "let mut seen: [i32; 5000] = [0; 5000]; for j in 0..a { seen[j] += 1; } y[0] = seen[a];",
+        "let mut sum = 0.0; #[unroll] for i in 0..4000 { sum += sin((a * i) as f32); } y[0] = sum as i64;",
+    ],
+    ids=["zeroed array", "unrolled transcendentals"],
+)
+def test_the_cuda_stays_short_enough_to_compile(cli, tmp_path, body):
+    (tmp_path / "main.kern").write_text(kernel(body))
+    cli("build", "main.kern", "--backend", "cuda", "-o", "out")
+    assert (tmp_path / "out/main.cu").read_text().count("\n") < 3000

@@ -70,3 +70,13 @@ impl Checker {
         self.has_served = true;
     }
 }
+
+/// Otherwise they would decide what is a constant in this item, and with that its hash.
+#[test]
+fn trials_that_fail_in_other_items_leave_this_one_its_steps() {
+    let mut budget = Budget::default();
+    for _ in 0..2 * FAILED_TRIALS_IN_BODY {
+        budget.count_failed_trial(budget.trial_steps(0));
+    }
+    assert_eq!((budget.trial_steps(0), budget.trial_steps(FAILED_TRIALS_IN_BODY)), (TRIAL_STEPS, SHORT_TRIAL_STEPS));
+}
