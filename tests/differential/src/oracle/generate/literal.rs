@@ -80,12 +80,24 @@ impl Generator<'_> {
 
     /// An untyped operand of `as`. That gives it no context, so it is computed in 64 bits.
     pub(super) fn untyped_operand(&mut self, to: Scalar, depth: usize) -> Expr {
-        match self.random.below(3) {
+        match self.random.below(4) {
             // On the way to `u64`, those bits may be unsigned.
             0 if to != Unsigned(64) => self.shifted_literal(I64, depth),
             1 => self.exact(F64, depth),
+            2 if let Some(width @ ..64) = to.width() => self.overflowing(to, width, depth),
             _ => self.exact(I64, depth),
         }
+    }
+
+    /// `(literal << count) * 100 / 7` or its like, whose literals all fit `ty` and whose product may not.
+    fn overflowing(&mut self, ty: Scalar, width: u32, depth: usize) -> Expr {
+        let count = match self.random.below(2 * width as usize) {
+            count if count < width as usize => Expr::Literal(Number::untyped(count as i128).cast(I64)),
+            _ => self.below(width as usize, depth),
+        };
+        let product =
+            Expr::Literal(self.literal(ty)).implicit(I64).binary("<<", count).binary("*", Expr::integer(100, I64));
+        product.binary(self.random.pick(&["/", "%", ">>"]), Expr::integer(7, I64))
     }
 
     /// Exact arithmetic on a literal, or on a choice among literals, whose result fits `ty`.
