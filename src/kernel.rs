@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use kern_grammar::Span;
 use kern_ir::Signature;
 use kern_program::Candidates;
+use kern_runtime::host::HostProgram;
 use kern_runtime::{Backend, Compiled};
 
 use crate::module::lock;
@@ -134,6 +135,7 @@ pub struct Instance(Arc<Concrete>);
 
 struct Concrete {
     ir: Arc<kern_ir::Kernel>,
+    host: OnceLock<HostProgram>,
     compiled: Mutex<Vec<Code>>,
 }
 
@@ -144,7 +146,7 @@ struct Code {
 
 impl Instance {
     pub(crate) fn new(ir: Arc<kern_ir::Kernel>) -> Instance {
-        Instance(Arc::new(Concrete { ir, compiled: Mutex::default() }))
+        Instance(Arc::new(Concrete { ir, host: OnceLock::new(), compiled: Mutex::default() }))
     }
 
     /// Starts a launch of exactly this kernel.
@@ -159,6 +161,11 @@ impl Instance {
 
     pub fn signature(&self) -> &Signature {
         &self.0.ir.signature
+    }
+
+    /// What the host does to launch it. The signature is lowered once.
+    pub fn host_program(&self) -> &HostProgram {
+        self.0.host.get_or_init(|| HostProgram::new(self.signature()))
     }
 
     /// This kernel as `backend` compiles it, which it does once.

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use kern_frontend::nearest;
 use kern_ir::{Constant, Param, ParamKind};
-use kern_runtime::{self as runtime, Argument, Compiled, Context, Location, Plan, Report, shape_text};
+use kern_runtime::host::HostProgram;
+use kern_runtime::{self as runtime, Argument, Compiled, Context, Location, Plan, Report};
 
 use crate::argument::Data;
 use crate::array::{check_len, len_of};
@@ -116,9 +117,9 @@ impl<'a> Launch<'a> {
     /// There, a fault is the error of [`Device::synchronize`], of a download, or of a later launch.
     pub fn queue(self) -> Result<()> {
         let prepared = self.prepare()?;
-        let is_resident = |slot: &Slot| matches!(slot.arg, Some(Arg { data: Data::Resident { .. }, .. }));
-        let mut params = prepared.instance.signature().params.iter().zip(&prepared.slots);
-        if let Some((param, _)) = params.find(|(_, slot)| slot.array.is_some() && !is_resident(slot)) {
+        let is_resident = |binding: &Binding| matches!(binding.arg, Some(Arg { data: Data::Resident { .. }, .. }));
+        let mut params = prepared.instance.signature().params.iter().zip(&prepared.bindings);
+        if let Some((param, _)) = params.find(|(_, binding)| binding.array.is_some() && !is_resident(binding)) {
             return Err(Error::usage(format!("a queued launch needs a `DeviceArray` for `{}`", param.name)));
         }
         // SAFETY: Each array is on the device, where its download and its release wait for the work.
@@ -143,28 +144,28 @@ impl<'a> Launch<'a> {
             }
         };
         let params = &instance.signature().params;
-        let mut slots: Vec<Slot> = params.iter().map(|_| Slot::default()).collect();
+        let mut bindings: Vec<Binding> = params.iter().map(|_| Binding::default()).collect();
         for (name, arg, _) in arguments {
             let index = position(&instance, &name)?;
-            if slots[index].arg.is_some() {
+            if bindings[index].arg.is_some() {
                 return Err(Error::usage(format!("`{name}` is given twice")));
             }
-            slots[index] = Slot::new(&instance, &params[index], arg, &device)?;
+            bindings[index] = Binding::new(instance.host_program(), index, arg, &device)?;
         }
         // Bad arguments are refused before anything is compiled or copied.
-        let plan = plan(&instance, &slots)?;
+        let plan = plan(&instance, &bindings)?;
         let missing: Vec<_> = plan.missing().map(|param| (param, plan.shape(param).to_vec())).collect();
         let compiled = instance.compiled(device.backend())?;
         for (index, shape) in missing {
             let Param { name, element, .. } = &params[index];
-            slots[index].own(device.zeros(element.scalar, &shape).map_err(|error| about(name, error))?);
+            bindings[index].own(device.zeros(element.scalar, &shape).map_err(|error| about(name, error))?);
         }
         if device.backend().device_memory().is_some() {
-            for (slot, param) in slots.iter_mut().zip(params) {
-                slot.upload(&device).map_err(|error| about(&param.name, error))?;
+            for (binding, param) in bindings.iter_mut().zip(params) {
+                binding.upload(&device).map_err(|error| about(&param.name, error))?;
             }
         }
-        Ok(Prepared { instance, compiled, device, slots, print, monitor })
+        Ok(Prepared { instance, compiled, device, bindings, print, monitor })
     }
 }
 
@@ -188,7 +189,7 @@ pub(crate) fn about(name: &str, error: Error) -> Error {
 
 /// What one parameter gets.
 #[derive(Default)]
-struct Slot<'a> {
+struct Binding<'a> {
     arg: Option<Arg<'a>>,
     value: Option<Vec<Constant>>,
     /// The address at which the kernel finds the array, where that is, and whether it may write there.
@@ -197,28 +198,19 @@ struct Slot<'a> {
     owned: Option<DeviceArray>,
 }
 
-impl<'a> Slot<'a> {
-    fn new(instance: &Instance, param: &Param, mut arg: Arg<'a>, device: &Device) -> Result<Slot<'a>> {
-        let refuse = |problem: String| {
-            let (name, wanted) = (&param.name, instance.signature().type_text(param));
-            Err(Error::usage(format!("`{name}` must be `{wanted}`, but {problem}")))
-        };
+impl<'a> Binding<'a> {
+    fn new(program: &HostProgram, index: usize, mut arg: Arg<'a>, device: &Device) -> Result<Binding<'a>> {
+        let (param, refuse) =
+            (&program.signature().params[index], |problem: String| Err(program.refuse(index, &problem)));
         if matches!(param.kind, ParamKind::Value { .. }) {
-            if !arg.shape.iter().copied().eq(param.element.shape.iter().map(|&len| u64::from(len))) {
-                let got = if arg.shape.is_empty() {
-                    "one number".to_owned()
-                } else {
-                    format!("the shape {}", shape_text(&arg.shape))
-                };
-                return refuse(format!("got {got}"));
-            }
+            program.check_value_shape(index, &arg.shape)?;
             let Some(scalars) = arg.constants() else { return refuse("got an array on a device".to_owned()) };
             let to = param.element.scalar;
             let value = scalars.into_iter().map(|from| if from.ty.widens_to(to) { from.cast(to) } else { from });
-            return Ok(Slot {
+            return Ok(Binding {
                 value: Some(crate::runtime::PlainFloats::around(|| value.collect())),
                 arg: Some(arg),
-                ..Slot::default()
+                ..Binding::default()
             });
         }
         let wanted = device.location()?;
@@ -234,7 +226,7 @@ impl<'a> Slot<'a> {
             }
             Data::Resident { address, writable, .. } => (*address, wanted, *writable),
         };
-        Ok(Slot { arg: Some(arg), array: Some(array), ..Slot::default() })
+        Ok(Binding { arg: Some(arg), array: Some(array), ..Binding::default() })
     }
 
     fn own(&mut self, mut array: DeviceArray) {
@@ -267,8 +259,8 @@ impl<'a> Slot<'a> {
     }
 }
 
-fn plan<'a>(instance: &'a Instance, slots: &'a [Slot]) -> Result<Plan<'a>> {
-    Plan::new(instance.signature(), &slots.iter().map(Slot::argument).collect::<Vec<_>>())
+fn plan<'a>(instance: &'a Instance, bindings: &'a [Binding]) -> Result<Plan<'a>> {
+    instance.host_program().plan(&bindings.iter().map(Binding::argument).collect::<Vec<_>>())
 }
 
 /// A launch whose arrays are on the device. The results reach the borrowed arrays by [`Prepared::finish`].
@@ -276,7 +268,7 @@ pub struct Prepared<'a> {
     instance: Instance,
     compiled: Arc<dyn Compiled>,
     device: Device,
-    slots: Vec<Slot<'a>>,
+    bindings: Vec<Binding<'a>>,
     print: Option<&'a (dyn Fn(&str) + Sync)>,
     monitor: Option<&'a Monitor>,
 }
@@ -288,12 +280,12 @@ impl Prepared<'_> {
 
     /// The checked arguments: dimensions, extents, and each array's shape and size.
     pub fn plan(&self) -> Result<Plan<'_>> {
-        plan(&self.instance, &self.slots)
+        plan(&self.instance, &self.bindings)
     }
 
     /// Runs the kernel once, and waits.
     pub fn run(&mut self) -> Result<()> {
-        // SAFETY: The slots own or borrow each array in the device's memory, and `wait` outlasts the work.
+        // SAFETY: The bindings own or borrow each array in the device's memory, and `wait` outlasts the work.
         self.wait(unsafe { self.compiled.launch(&self.plan()?, &self.context()) })
     }
 
@@ -311,8 +303,8 @@ impl Prepared<'_> {
     /// Brings the results to the host.
     pub fn finish(self) -> Result<Outputs> {
         let mut outputs = Outputs::default();
-        for (slot, param) in self.slots.into_iter().zip(&self.instance.signature().params) {
-            match (slot.arg, slot.owned) {
+        for (binding, param) in self.bindings.into_iter().zip(&self.instance.signature().params) {
+            match (binding.arg, binding.owned) {
                 (None, Some(array)) => outputs.0.push((param.name.clone(), array.into_array()?)),
                 (Some(Arg { data: Data::Write(bytes), .. }), Some(copy)) if param.is_writable() => {
                     copy.copy_to(bytes)?

@@ -63,3 +63,7 @@ struct RustPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/backends.md")]
 struct BackendsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/launch.md")]
+struct LaunchPage;

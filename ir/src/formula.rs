@@ -17,8 +17,13 @@ pub enum Symbol {
     Dim(u32),
     /// The value of an integer or `bool` parameter.
     Param(u32),
-    /// The address of an array parameter, as a `u64`. Only guards use it, and only its lowest four bits.
+    /// The [lowest bits](Symbol::ADDRESS_BITS) of an array parameter's address, as a `u64`. Only guards use it.
     Address(u32),
+}
+
+impl Symbol {
+    /// All that a term sees of an address, so that launches which agree in these bits take the same entry.
+    pub const ADDRESS_BITS: u64 = 15;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,26 +77,38 @@ impl Formulas {
     /// Extends `values`, which holds the first terms' values or is empty, to the value of every term.
     pub fn evaluate(&self, values: &mut Vec<Option<i128>>, symbol: impl Fn(Symbol) -> i128) {
         values.reserve(self.nodes.len().saturating_sub(values.len()));
-        for &(node, ty) in self.nodes.iter().skip(values.len()) {
-            let value = evaluate(node, ty, values, &symbol);
-            values.push(value.filter(|&value| ty.holds(value)));
+        for term in self.terms().skip(values.len()) {
+            values.push(self.value(term, |operand| values[operand.index()], &symbol));
         }
+    }
+
+    /// The value of one term, given those of its operands.
+    #[inline]
+    pub fn value(
+        &self,
+        term: Term,
+        operand: impl Fn(Term) -> Option<i128>,
+        symbol: impl Fn(Symbol) -> i128,
+    ) -> Option<i128> {
+        let (node, ty) = self.nodes[term.index()];
+        let value = match node {
+            Node::Const(constant) => constant.as_int(),
+            Node::Symbol(name @ Symbol::Address(_)) => symbol(name) & i128::from(Symbol::ADDRESS_BITS),
+            Node::Symbol(name) => symbol(name),
+            Node::Cast(a) => Constant::from_int(ty, operand(a)?).as_int(),
+            Node::DivCeil(a, b) => crate::arith::div_ceil(operand(a)?, operand(b)?)?,
+            Node::Binary(op, a, b) => binary(op, ty, operand(a)?, operand(b))?,
+        };
+        ty.holds(value).then_some(value)
     }
 }
 
-fn evaluate(node: Node, ty: Scalar, values: &[Option<i128>], symbol: &impl Fn(Symbol) -> i128) -> Option<i128> {
-    let (op, a, b) = match node {
-        Node::Const(constant) => return Some(constant.as_int()),
-        Node::Symbol(name) => return Some(symbol(name)),
-        Node::Cast(a) => return Some(Constant::from_int(ty, values[a.index()]?).as_int()),
-        Node::DivCeil(a, b) => return crate::arith::div_ceil(values[a.index()]?, values[b.index()]?),
-        Node::Binary(op, a, b) => (op, values[a.index()]?, values[b.index()]),
-    };
+fn binary(op: BinaryOp, ty: Scalar, a: i128, b: Option<i128>) -> Option<i128> {
     if ty == Scalar::Bool && matches!((op, a), (BinaryOp::And, 0) | (BinaryOp::Or, 1)) {
         return Some(a);
     }
     let b = b?;
-    let count = b.rem_euclid(ty.bits().into());
+    let count = || b.rem_euclid(ty.bits().into());
     Some(match op {
         BinaryOp::Add => a + b,
         BinaryOp::Sub => a - b,
@@ -101,8 +118,8 @@ fn evaluate(node: Node, ty: Scalar, values: &[Option<i128>], symbol: &impl Fn(Sy
         BinaryOp::And => a & b,
         BinaryOp::Or => a | b,
         BinaryOp::Xor => a ^ b,
-        BinaryOp::Shl => a << count,
-        BinaryOp::Shr => a >> count,
+        BinaryOp::Shl => a << count(),
+        BinaryOp::Shr => a >> count(),
         BinaryOp::Min => a.min(b),
         BinaryOp::Max => a.max(b),
         BinaryOp::Eq => (a == b).into(),

@@ -1,7 +1,8 @@
-//! What Kern's back ends share: their trait, launch plans and faults.
+//! What Kern's back ends share: their trait, the host's side of a launch, and faults.
 //!
-//! A [`Backend`] turns a kernel into something [`Compiled`]. A [`Plan`] checks one launch's arguments against the
-//! kernel's signature, and is all that a launch is given besides its [`Context`].
+//! A [`Backend`] turns a kernel into something [`Compiled`]. A kernel's signature is lowered to a
+//! [`host::HostProgram`], which checks one launch's arguments and gives a [`Plan`]. That is all that a launch is given
+//! besides its [`Context`].
 
 mod backend;
 pub mod c;
@@ -10,6 +11,7 @@ mod error;
 mod export;
 mod fault;
 mod floats;
+pub mod host;
 mod plan;
 mod registry;
 mod repeat;

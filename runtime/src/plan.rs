@@ -1,7 +1,7 @@
 //! One launch, checked against a kernel's signature.
 
-mod bind;
 mod fill;
+mod interpret;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -10,6 +10,10 @@ use kern_ir::{Constant, Formulas, Node, Scalar, Signature, Symbol, Term};
 
 pub use fill::Fill;
 pub(crate) use fill::pattern;
+use interpret::Interpreter;
+
+use crate::Result;
+use crate::host::{Guard, HostProgram, Slot};
 
 /// Where an array's memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,23 +46,54 @@ pub enum Argument<'a> {
 
 /// The arguments of a launch that passed its checks, and all that follows from them.
 ///
-/// Parameters are counted as in the signature. Only [`Plan::new`] and [`Plan::supply`] can fail.
+/// Parameters are counted as in the signature. Only making one, and [`Plan::supply`], can fail.
 #[derive(Clone, Debug)]
 pub struct Plan<'a> {
     signature: &'a Signature,
-    slots: Vec<Slot<'a>>,
-    dims: Vec<i64>,
+    program: Cow<'a, HostProgram>,
+    state: State<'a>,
+}
+
+/// What a host program has computed.
+#[derive(Clone, Debug)]
+struct State<'a> {
+    /// One for each slot.
+    words: Vec<u64>,
     /// The value of each of the signature's terms.
     terms: Vec<Option<i128>>,
-    extents: [i64; 3],
-    count: i64,
+    /// One for each parameter.
+    taken: Vec<Taken<'a>>,
     location: Option<Location>,
 }
 
-#[derive(Clone, Debug)]
-enum Slot<'a> {
-    Value(&'a [Constant]),
-    Array { address: Option<u64>, shape: Cow<'a, [u64]>, bytes: u64 },
+/// What an argument has that no slot holds.
+#[derive(Clone, Debug, Default)]
+struct Taken<'a> {
+    scalars: &'a [Constant],
+    shape: Cow<'a, [u64]>,
+    /// Whether it is an output that has no memory yet.
+    is_missing: bool,
+}
+
+impl State<'_> {
+    fn evaluate(&self, program: &HostProgram, formulas: &Formulas) -> Vec<Option<i128>> {
+        let word = |slot: Slot| i128::from(self.words[slot.index()]);
+        let mut values = Vec::with_capacity(formulas.terms().size_hint().0);
+        values.extend_from_slice(&self.terms);
+        formulas.evaluate(&mut values, |symbol| match symbol {
+            Symbol::Dim(dim) => word(program.slots().dim(dim as usize)),
+            Symbol::Param(param) => self.taken[param as usize].scalars.first().map_or(0, |value| value.as_int()),
+            Symbol::Address(param) => word(program.slots().param(param as usize)),
+        });
+        values
+    }
+}
+
+impl HostProgram {
+    /// Checks one argument for each parameter, binds the dimensions, and computes the launch's extents.
+    pub fn plan<'a>(&'a self, arguments: &[Argument<'a>]) -> Result<Plan<'a>> {
+        Plan::of(self.signature(), Cow::Borrowed(self), arguments)
+    }
 }
 
 /// The values that an entry's terms have in one launch.
@@ -78,13 +113,44 @@ impl Terms {
 }
 
 impl<'a> Plan<'a> {
+    /// As [`HostProgram::plan`], but it lowers the signature each time.
+    pub fn new(signature: &'a Signature, arguments: &[Argument<'a>]) -> Result<Plan<'a>> {
+        Plan::of(signature, Cow::Owned(HostProgram::new(signature)), arguments)
+    }
+
+    fn of(signature: &'a Signature, program: Cow<'a, HostProgram>, arguments: &[Argument<'a>]) -> Result<Plan<'a>> {
+        let (words, taken) = (vec![0; program.slots().count()], Vec::with_capacity(arguments.len()));
+        let mut state = State { words, terms: Vec::new(), taken, location: None };
+        Interpreter { program: &program, signature, state: &mut state }.run(arguments)?;
+        Ok(Plan { signature, program, state })
+    }
+
+    /// Gives a [missing](Plan::missing) `out` parameter its array, which has the plan's [shape](Plan::shape) for it.
+    pub fn supply(&mut self, param: usize, at: u64, location: Location) -> Result<()> {
+        let Plan { signature, program, state } = self;
+        Interpreter { program, signature, state }.supply(param, at, location)
+    }
+
     pub fn signature(&self) -> &'a Signature {
         self.signature
     }
 
+    pub fn program(&self) -> &HostProgram {
+        &self.program
+    }
+
+    /// The contents of the program's [slots](HostProgram::slots).
+    pub fn words(&self) -> &[u64] {
+        &self.state.words
+    }
+
+    pub fn word(&self, slot: Slot) -> u64 {
+        self.state.words[slot.index()]
+    }
+
     /// The `out` parameters that have no array yet. [`Plan::shape`] says what each needs.
     pub fn missing(&self) -> impl Iterator<Item = usize> {
-        (0..self.slots.len()).filter(|&param| matches!(self.slots[param], Slot::Array { address: None, .. }))
+        (0..self.state.taken.len()).filter(|&param| self.state.taken[param].is_missing)
     }
 
     pub fn is_complete(&self) -> bool {
@@ -93,75 +159,60 @@ impl<'a> Plan<'a> {
 
     /// The values of the signature's dimensions.
     pub fn dims(&self) -> &[i64] {
-        &self.dims
+        bytemuck::cast_slice(&self.words()[self.program.slots().dims()])
     }
 
     /// The extents of `threads`, or the grid as `x`, `y`, `z`. None is negative.
     pub fn extents(&self) -> &[i64] {
-        &self.extents[..self.signature.form.extents().len()]
+        bytemuck::cast_slice(&self.words()[Slot::EXTENTS.index()..][..self.signature.form.extents().len()])
     }
 
     /// The product of the extents: how many threads a flat launch has, or how many blocks a grid.
     pub fn count(&self) -> i64 {
-        self.count
+        self.word(Slot::COUNT) as i64
     }
 
     /// Whether no thread runs. The fills are still due.
     pub fn is_empty(&self) -> bool {
-        self.count == 0
+        self.count() == 0
     }
 
     /// Where all the arrays are, if there are any.
     pub fn location(&self) -> Option<Location> {
-        self.location
+        self.state.location
     }
 
     /// The scalars of a value parameter; none for an array.
     pub fn value(&self, param: usize) -> &'a [Constant] {
-        match self.slots[param] {
-            Slot::Value(scalars) => scalars,
-            Slot::Array { .. } => &[],
-        }
+        self.state.taken[param].scalars
     }
 
     /// The address of an array; 0 for a value. That of an array without elements may be anything.
     pub fn address(&self, param: usize) -> u64 {
-        match self.slots[param] {
-            Slot::Array { address: Some(address), .. } => address,
-            _ => 0,
-        }
+        self.program.array_of(param).map_or(0, |array| self.word(self.program.arrays[array].address))
     }
 
     /// The whole shape of an array on the host; none for a value.
     pub fn shape(&self, param: usize) -> &[u64] {
-        match &self.slots[param] {
-            Slot::Array { shape, .. } => shape,
-            Slot::Value(_) => &[],
-        }
+        &self.state.taken[param].shape
     }
 
     /// The size of an array; 0 for a value.
     pub fn bytes(&self, param: usize) -> u64 {
-        match self.slots[param] {
-            Slot::Array { bytes, .. } => bytes,
-            Slot::Value(_) => 0,
-        }
+        self.program.array_of(param).map_or(0, |array| self.word(self.program.arrays[array].bytes))
     }
 
     /// Evaluates formulas that start with the signature's own, as an optimised entry's do.
     pub fn evaluate(&self, formulas: &Formulas) -> Terms {
-        let mut values = Vec::with_capacity(formulas.terms().size_hint().0);
-        values.extend_from_slice(&self.terms);
-        formulas.evaluate(&mut values, |symbol| self.symbol(symbol));
-        Terms(values)
+        Terms(self.state.evaluate(&self.program, formulas))
     }
 
-    fn symbol(&self, symbol: Symbol) -> i128 {
-        match symbol {
-            Symbol::Dim(dim) => self.dims[dim as usize].into(),
-            Symbol::Param(param) => self.value(param as usize).first().map_or(0, |value| value.as_int()),
-            Symbol::Address(param) => self.address(param as usize).into(),
-        }
+    /// The first entry whose guard holds, with the values of its terms. Those after it are not asked for.
+    pub fn choose<'e, T>(&self, entries: impl IntoIterator<Item = (Guard<'e>, T)>) -> Option<(T, Terms)> {
+        entries.into_iter().find_map(|(guard, entry)| {
+            let terms = self.evaluate(guard.formulas);
+            terms.holds(guard.condition).then_some((entry, terms))
+        })
     }
 }
 

@@ -1,12 +1,10 @@
 //! A launch that can be queued again with other arguments, without another plan.
 #![allow(unsafe_code)]
 
-use kern_ir::{Formulas, Node, ParamKind, Symbol};
+use kern_ir::{Formulas, Node, Symbol};
 
+use crate::host::{AddressCheck, HostArray, Step};
 use crate::{Context, Plan, Result};
-
-/// The bits of an address that a guard may look at.
-const ALIGNMENT: u64 = 15;
 
 /// A back end's part of a [`Repeat`]: the entry, grid and dimensions of one plan.
 pub trait Requeue: Send + Sync {
@@ -17,44 +15,48 @@ pub trait Requeue: Send + Sync {
     unsafe fn launch(&self, words: &[u64], context: &Context) -> Result<()>;
 }
 
-/// A checked launch, which stands for all that differ from it only in what no check looked at.
+/// A checked launch, which stands for all that differ from it only in what no term looked at.
+///
+/// It keeps the steps of the host program that read an address, and runs those again.
 pub struct Repeat {
     words: Vec<u64>,
     /// The bits of each word that must stay as they are.
     fixed: Vec<u64>,
-    arrays: Vec<Extent>,
+    arrays: Vec<HostArray>,
+    /// The size of each of those.
+    bytes: Vec<u64>,
+    checks: Vec<AddressCheck>,
     requeue: Box<dyn Requeue>,
-}
-
-struct Extent {
-    param: usize,
-    bytes: u64,
-    is_writable: bool,
 }
 
 impl Repeat {
     /// `formulas` are those of the entry that the plan takes. There is no repeat of a launch with a value array.
     pub fn new(plan: &Plan, formulas: &Formulas, requeue: Box<dyn Requeue>) -> Option<Repeat> {
-        let mut repeat = Repeat { words: Vec::new(), fixed: Vec::new(), arrays: Vec::new(), requeue };
-        for (param, declared) in plan.signature().params.iter().enumerate() {
-            let (word, fixed) = match (&declared.kind, plan.value(param)) {
-                (ParamKind::Array { .. }, _) => {
-                    repeat.arrays.push(Extent { param, bytes: plan.bytes(param), is_writable: declared.is_writable() });
-                    (plan.address(param), ALIGNMENT)
-                }
-                (_, [scalar]) => (scalar.bits, 0),
-                _ => return None,
-            };
-            repeat.words.push(word);
-            repeat.fixed.push(fixed);
+        let program = plan.program();
+        let (mut words, mut fixed, mut checks) = (Vec::new(), Vec::new(), Vec::new());
+        for field in program.slots().fields().iter().filter(|field| field.param().is_some()) {
+            let [word] = plan.words()[field.slots()] else { return None };
+            words.push(word);
+            // The guards of better entries may have looked at any address.
+            fixed.push(if field.is_address() { Symbol::ADDRESS_BITS } else { 0 });
         }
         for term in formulas.terms() {
             if let Node::Symbol(Symbol::Param(param)) = formulas.node(term) {
-                repeat.fixed[param as usize] = u64::MAX;
+                fixed[param as usize] = u64::MAX;
             }
         }
-        repeat.arrays.retain(|array| array.bytes > 0);
-        Some(repeat)
+        for step in &program.steps {
+            match *step {
+                Step::RequireAddress(check) => checks.push(check),
+                // These read types and shapes, which the caller keeps, and terms, whose symbols are fixed above.
+                Step::Take { .. } | Step::Dim { .. } | Step::Shape(_) => {}
+                Step::Evaluate | Step::Require(_) | Step::Extents(_) => {}
+                // These are the back end's part.
+                Step::Fill { .. } | Step::Launch => {}
+            }
+        }
+        let bytes = program.arrays.iter().map(|array| plan.word(array.bytes)).collect();
+        Some(Repeat { words, fixed, arrays: program.arrays.clone(), bytes, checks, requeue })
     }
 
     /// Those of the first launch.
@@ -72,14 +74,9 @@ impl Repeat {
     /// Whether a launch with these words, and arrays of the first one's types and shapes, would get the same plan.
     #[inline]
     pub fn admits(&self, words: &[u64]) -> bool {
-        let end = |array: &Extent| words[array.param].saturating_add(array.bytes);
-        let apart = |a: &Extent, b: &Extent| {
-            !(a.is_writable || b.is_writable) || end(a) <= words[b.param] || end(b) <= words[a.param]
-        };
-        let is_clear = |(at, array): (usize, &Extent)| {
-            words[array.param] != 0 && self.arrays[..at].iter().all(|other| apart(array, other))
-        };
-        self.resembles(words) && self.arrays.iter().enumerate().all(is_clear)
+        let span = |array: usize| (words[self.arrays[array].param], self.bytes[array]);
+        self.resembles(words)
+            && self.checks.iter().all(|check| check.offender(&self.arrays, check.array, span).is_none())
     }
 
     /// # Safety

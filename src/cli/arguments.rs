@@ -1,6 +1,7 @@
 //! From the words of `run` and `bench` to a kernel with its arrays.
 
-use kern_ir::{Node, Param, ParamKind, Shape, Signature};
+use kern_ir::{Node, Param, ParamKind, Shape};
+use kern_runtime::host::HostProgram;
 use kern_runtime::shape_text;
 
 use super::options::Run;
@@ -119,9 +120,9 @@ impl Call {
         let instance = super::select::select(kernel, &values)?;
         let signature = instance.signature();
         let params = values.iter().map(|(name, _)| position(&instance, name)).collect::<Result<Vec<_>>>()?;
-        let is_needed = |param: &Param| !param.is_out() && !matches!(param.kind, ParamKind::Value { default: Some(_) });
-        let absent = signature.params.iter().enumerate().filter(|&(i, param)| is_needed(param) && !params.contains(&i));
-        let absent: Vec<_> = absent.map(|(_, param)| format!("`{}`", param.name)).collect();
+        let program = instance.host_program();
+        let absent = (0..signature.params.len()).filter(|param| program.is_required(*param) && !params.contains(param));
+        let absent: Vec<_> = absent.map(|param| format!("`{}`", signature.params[param].name)).collect();
         if !absent.is_empty() {
             let (key, names) = (&signature.key, absent.join(", "));
             return Err(Error::usage(format!("`{key}` needs {names}, as `NAME=VALUE`\n  kernel {signature}")));
@@ -130,9 +131,8 @@ impl Call {
         let of_rank_zero: Vec<_> = given.iter().map(|(param, _)| takes_rank_zero(param, &given)).collect();
         let mut arguments = Vec::new();
         for (((name, value), param), rank_zero) in values.into_iter().zip(params).zip(of_rank_zero) {
-            let array = terminal::with_progress(&format!("making `{name}`"), |_| {
-                typed(signature, &signature.params[param], value, rank_zero)
-            })?;
+            let array =
+                terminal::with_progress(&format!("making `{name}`"), |_| typed(program, param, value, rank_zero))?;
             arguments.push((name, array));
         }
         Ok(Call { instance, arguments })
@@ -192,12 +192,14 @@ fn takes_rank_zero(param: &Param, given: &[(&Param, &Value)]) -> bool {
 }
 
 /// The value in the parameter's type, and in the one of its shapes that suits the parameter best.
-fn typed(signature: &Signature, param: &Param, value: Value, rank_zero: bool) -> Result<Array> {
-    let (name, ty, wanted) = (&param.name, signature.type_text(param), param.element.scalar);
+fn typed(program: &HostProgram, index: usize, value: Value, rank_zero: bool) -> Result<Array> {
+    let signature = program.signature();
+    let param = &signature.params[index];
+    let (name, wanted) = (&param.name, param.element.scalar);
     let scalar = match (value.host_type(), &param.kind, value.mismatch(wanted)) {
         (_, _, None) => wanted,
         (HostType::Exact(own), ParamKind::Value { .. }, _) if own.widens_to(wanted) => own,
-        (_, _, Some(problem)) => return Err(Error::usage(format!("`{name}` must be `{ty}`, but {problem}"))),
+        (_, _, Some(problem)) => return Err(program.refuse(index, &problem)),
     };
     // Each dimension is its constant, or `None` if the value may choose.
     let constant = |&term| match signature.formulas.node(term) {
@@ -222,9 +224,8 @@ fn typed(signature: &Signature, param: &Param, value: Value, rank_zero: bool) ->
         Some(shape) => shape,
         None if pattern.len() == 1 && value.may_have_decimal_commas() => {
             let shape = shape_text(&shapes[0]);
-            return Err(Error::usage(format!(
-                "`{name}` must be `{ty}`, but got a table of the shape {shape}; if its commas are decimal marks, pass `--decimal comma`"
-            )));
+            let advice = "if its commas are decimal marks, pass `--decimal comma`";
+            return Err(program.refuse(index, &format!("got a table of the shape {shape}; {advice}")));
         }
         None => &shapes[0],
     };

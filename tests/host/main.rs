@@ -12,6 +12,7 @@ mod hash;
 mod launch;
 mod messages;
 mod nvrtc;
+mod program;
 #[allow(unsafe_code, clippy::err_expect)]
 #[path = "../released/project/backend.rs"]
 mod released;

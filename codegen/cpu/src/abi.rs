@@ -4,16 +4,21 @@
 //! `first..end`: blocks, or gangs of a flat kernel, whose every row starts a new gang. It returns 1 after a fault.
 //! All workers share the words. Each has its own frame, which starts with the record of a fault or a `print`.
 
-use kern_ir::{ParamKind, Signature};
+use kern_runtime::host::Slot;
 
 /// The word that is not 0 once the launch should end early.
 pub const STOP: usize = 0;
 /// The address of `fn(context, site: u64, arguments: *const u64)`, and that context.
 pub const PRINT: usize = 1;
 pub const PRINT_CONTEXT: usize = 2;
+/// The host program's slots follow these.
+pub const OWN_WORDS: usize = 3;
 /// Three words.
-pub const EXTENTS: usize = 3;
-pub const DIMS: usize = 6;
+pub const EXTENTS: usize = word(Slot::EXTENTS);
+
+pub const fn word(slot: Slot) -> usize {
+    OWN_WORDS + slot.index()
+}
 
 /// The words of a record: the site, the coordinates of the thread, and the arguments of the message.
 pub const RECORD_SITE: usize = 0;
@@ -22,20 +27,6 @@ pub const RECORD_ARGUMENTS: usize = 7;
 
 /// What a frame's address is a multiple of.
 pub const FRAME_ALIGN: usize = 64;
-
-/// The first word of each parameter, and then the number of words. An array has its address and its size in bytes,
-/// and a value has the bits of each scalar.
-pub fn parameter_words(signature: &Signature) -> Vec<usize> {
-    let mut starts = vec![DIMS + signature.dims.len()];
-    for param in &signature.params {
-        let size = match param.kind {
-            ParamKind::Array { .. } => 2,
-            ParamKind::Value { .. } => param.element.count() as usize,
-        };
-        starts.push(starts[starts.len() - 1] + size);
-    }
-    starts
-}
 
 /// What a launcher must know of an entry.
 #[derive(Clone, Copy, Debug)]

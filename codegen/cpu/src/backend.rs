@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use kern_ir::{Form, Kernel};
 use kern_opt::{Entry, Settings, Target, Tier};
+use kern_runtime::host::Guard;
 use kern_runtime::{Backend, Compiled, Context, Export, LaunchOption, Package, Plan, Report, Result, with_deep_stack};
 
 use crate::jit::Machine;
@@ -89,6 +90,10 @@ struct LazyEntry {
     machines: [OnceLock<Result<Machine>>; gangs::SHORT],
 }
 
+pub fn guard(entry: &Entry) -> Guard<'_> {
+    Guard::new(&entry.kernel.signature.formulas, entry.guard)
+}
+
 impl CpuKernel {
     fn entry<'a>(&self, lazy: &'a LazyEntry) -> &'a Entry {
         lazy.entry
@@ -97,11 +102,8 @@ impl CpuKernel {
 
     /// The best entry whose guard holds.
     fn choose(&self, plan: &Plan) -> Result<(&Entry, &Machine)> {
-        let fits = |lazy: &&LazyEntry| {
-            let entry = self.entry(lazy);
-            entry.guard.is_none() || plan.evaluate(&entry.kernel.signature.formulas).holds(entry.guard)
-        };
-        let lazy = self.entries.iter().find(fits).unwrap_or(&self.entries[self.entries.len() - 1]);
+        let entries = self.entries.iter().map(|lazy| (guard(self.entry(lazy)), lazy));
+        let lazy = plan.choose(entries).map_or(&self.entries[self.entries.len() - 1], |(lazy, _)| lazy);
         let entry = self.entry(lazy);
         let short = match (&entry.kernel.signature.form, plan.extents()) {
             (Form::Flat(_), &[_, .., last]) if last < gangs::SHORT as i64 && plan.count() >= MANY_THREADS => {

@@ -24,7 +24,7 @@ pub use entry::emit;
 
 use crate::simd::{Calc, Code, LARGEST_ANGLE, Lane, Lanes, Shape, has_polynomial, register};
 use control::{Frame, Key};
-use entry::{Gang, Launch};
+use entry::{Gang, Prologue};
 use stretch::Saved;
 use survey::Survey;
 
@@ -35,7 +35,7 @@ struct Emitter<'a> {
     survey: &'a Survey<'a>,
     module: &'a mut dyn Module,
     code: Code,
-    launch: Launch,
+    launch: Prologue,
     gang: Gang,
     values: Vec<Option<Lanes>>,
     state: State,

@@ -1,7 +1,6 @@
 //! The object file of an export, and the C that launches its entries.
 
 use cranelift_object::{ObjectBuilder, ObjectModule};
-use kern_ir::{ParamKind, Signature};
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::c::{self, Launcher};
 use kern_runtime::json::json;
@@ -9,7 +8,7 @@ use kern_runtime::{Artifact, Export, ExportedKernel, KernelSymbols, Package, Res
 
 use crate::abi::{self, Layout};
 use crate::target::{Baseline, internal};
-use crate::{compile, launch};
+use crate::{backend, compile, launch};
 
 struct Exporter<'a> {
     export: &'a Export,
@@ -94,25 +93,23 @@ impl Exporter<'_> {
         let message = format!("this processor is older than {code}; build with an earlier `--cpu`");
         launcher.push(&format!("if (!kern_has_processor()) return kern_fail(4, {});", c::string(message)));
         launcher.fill_on_host();
-        launcher.push("if (count == 0) return 0;");
-        launcher.push(&words(signature));
-        let mut tiers = Vec::new();
+        let mut entries = Vec::new();
         for &tier in Tier::order(Target::Cpu, self.settings) {
-            let entry = kern_opt::entry(kernel, Target::Cpu, tier, self.settings);
-            let (described, layout) = self.entry(base, &entry)?;
+            if entries.last().is_none_or(|(better, _): &(Entry, _)| better.guard.is_some()) {
+                let entry = kern_opt::entry(kernel, Target::Cpu, tier, self.settings);
+                let compiled = self.entry(base, &entry)?;
+                entries.push((entry, compiled));
+            }
+        }
+        let words = launcher.words().join(",\n    ");
+        launcher.push(&format!("uint64_t words[] = {{\n    {}\n    {words},\n}};", ["0,"; abi::OWN_WORDS].join(" ")));
+        let guarded = entries.iter().map(|(entry, compiled)| (backend::guard(entry), compiled));
+        launcher.launch(guarded, |launcher, (described, layout)| {
             let last = (0..signature.form.extents().len()).rev().take(layout.row_extents);
             let row = last.fold("1".to_owned(), |row, axis| format!("{row} * extents[{axis}]"));
-            let run = format!("return kern_run(&{described}, words, count, {row}, workers);");
-            tiers.push(tier.name());
-            let Some(guard) = entry.guard else {
-                launcher.push(&run);
-                break;
-            };
-            launcher.scope(|launcher| {
-                let guard = launcher.term(&entry.kernel.signature.formulas, guard);
-                launcher.push(&format!("if ({guard} == 1) {run}"));
-            });
-        }
+            launcher.push(&format!("return kern_run(&{described}, words, count, {row}, workers);"));
+        });
+        let tiers: Vec<_> = entries.iter().map(|(entry, _)| entry.tier.name()).collect();
         let declarations = launcher.declaration();
         self.source.extend(["\n", &launcher.finish()]);
         let manifest = json!({ "processor": name, "entries": tiers });
@@ -136,23 +133,4 @@ impl Exporter<'_> {
         );
         Ok((format!("{name}_entry"), defined.layout))
     }
-}
-
-/// The C that defines a launch's words.
-fn words(signature: &Signature) -> String {
-    let mut lines =
-        vec!["0, ".repeat(abi::EXTENTS) + "(uint64_t)extents[0], (uint64_t)extents[1], (uint64_t)extents[2],"];
-    lines.extend((0..signature.dims.len()).map(|i| format!("(uint64_t)d{i},")));
-    for (i, param) in signature.params.iter().enumerate() {
-        match param.kind {
-            ParamKind::Array { .. } => lines.push(format!("(uintptr_t)p{i}, (uint64_t)bytes{i},")),
-            ParamKind::Value { .. } if param.element.shape.is_empty() => {
-                lines.push(format!("kern_word(&p{i}, sizeof p{i}),"))
-            }
-            ParamKind::Value { .. } => {
-                lines.extend((0..param.element.count()).map(|item| format!("kern_word(p{i} + {item}, sizeof *p{i}),")));
-            }
-        }
-    }
-    format!("uint64_t words[] = {{\n    {}\n}};", lines.join("\n    "))
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use kern_ir::{Form, Kernel, ParamKind, SiteId};
+use kern_ir::{Form, Kernel, SiteId};
 use kern_runtime::{Context, Error, Fault, Plan, Result, Thread};
 
 use crate::abi::{self, Layout};
@@ -29,7 +29,7 @@ const SPARE_STACK: usize = 2 << 20;
 /// How often a launch that may not end by itself is looked at for a cancel.
 const WATCH: Duration = Duration::from_millis(20);
 
-struct Launch<'a> {
+struct Run<'a> {
     machine: &'a Machine,
     kernel: &'a Kernel,
     context: &'a Context<'a>,
@@ -47,9 +47,9 @@ struct Launch<'a> {
 pub unsafe fn run(machine: &Machine, kernel: &Kernel, plan: &Plan, context: &Context) -> Result<()> {
     let units = units(plan, machine.layout);
     let workers = workers(context.option("workers").unwrap_or(0), units, machine.layout);
-    let words = words(plan).into_iter().map(AtomicU64::new).collect();
-    let launch = Launch { machine, kernel, context, words, units, workers, next: 0.into(), failure: OnceLock::new() };
-    launch.words[abi::PRINT].store(print as extern "C" fn(&Launch, u64, *const u64) as usize as u64, Relaxed);
+    let words = [0; abi::OWN_WORDS].iter().chain(plan.words()).map(|&word| AtomicU64::new(word)).collect();
+    let launch = Run { machine, kernel, context, words, units, workers, next: 0.into(), failure: OnceLock::new() };
+    launch.words[abi::PRINT].store(print as extern "C" fn(&Run, u64, *const u64) as usize as u64, Relaxed);
     launch.words[abi::PRINT_CONTEXT].store(std::ptr::from_ref(&launch) as u64, Relaxed);
     let work = || if workers == 1 { launch.work() } else { pool::share(workers as usize - 1, &|| launch.work()) };
     launch.watched(|| launch.with_stack(work));
@@ -71,20 +71,7 @@ pub fn workers(wanted: u64, units: u64, layout: Layout) -> u64 {
     .clamp(1, units.max(1))
 }
 
-fn words(plan: &Plan) -> Vec<u64> {
-    let mut words = vec![0; abi::DIMS];
-    words[abi::EXTENTS..].iter_mut().zip(plan.extents()).for_each(|(word, &extent)| *word = extent as u64);
-    words.extend(plan.dims().iter().map(|&dim| dim as u64));
-    for (i, param) in plan.signature().params.iter().enumerate() {
-        match param.kind {
-            ParamKind::Array { .. } => words.extend([plan.address(i), plan.bytes(i)]),
-            ParamKind::Value { .. } => words.extend(plan.value(i).iter().map(|scalar| scalar.bits)),
-        }
-    }
-    words
-}
-
-extern "C" fn print(launch: &Launch, site: u64, arguments: *const u64) {
+extern "C" fn print(launch: &Run, site: u64, arguments: *const u64) {
     let message = &launch.kernel.site(SiteId(site as u32)).message;
     // SAFETY: The code has put an argument for each hole in its frame.
     let arguments = unsafe { std::slice::from_raw_parts(arguments, message.holes().count()) };
@@ -95,7 +82,7 @@ extern "C" fn print(launch: &Launch, site: u64, arguments: *const u64) {
     }
 }
 
-impl Launch<'_> {
+impl Run<'_> {
     fn stop(&self, error: Error) {
         self.failure.get_or_init(|| error);
         self.words[abi::STOP].store(1, Relaxed);

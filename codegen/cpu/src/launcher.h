@@ -29,12 +29,6 @@ typedef struct {
     pthread_t thread;
 } kern_worker;
 
-KERN_HELPER uint64_t kern_word(const void* scalar, size_t bytes) {
-    uint64_t word = 0;
-    memcpy(&word, scalar, bytes);
-    return word;
-}
-
 static void kern_print(const kern_entry* entry, uint64_t site, const uint64_t* arguments) {
     entry->print((uint32_t)site, arguments);
 }

@@ -1,11 +1,13 @@
 //! `NAME.cu`: every entry of each kernel, with a launcher that chooses among them as `launch` does.
 
-use kern_ir::{Kernel, ParamKind};
-use kern_opt::{Entry, Settings, Target, Tier};
+use kern_ir::Kernel;
+use kern_opt::{Settings, Target, Tier};
+use kern_runtime::host::Slots;
 use kern_runtime::json::{Value, json};
 use kern_runtime::{Artifact, Export, ExportedKernel, KernelSymbols, Package, Result, c};
 
 use crate::emit::{self, REPORT_ARGUMENTS, REPORT_THREAD, REPORT_WORDS, RING_WORDS};
+use crate::entry::{GpuEntry, too_large};
 use crate::nvrtc::{Code, Nvrtc};
 
 /// Without `--arch`: PTX that every GPU of CUDA 13 can finish, and a cubin for Hopper.
@@ -15,7 +17,7 @@ const OUTPUTS: [(&str, Code, &str); 2] = [("ptx", Code::Ptx, "sm_75"), ("cubin",
 const MOST_SHARED_KIB: u32 = 227;
 
 struct Exported {
-    entry: Entry,
+    gpu: GpuEntry,
     symbol: String,
     function: emit::Function,
     /// Its number in the module, which its faults carry.
@@ -96,20 +98,20 @@ fn entries_of(exported @ ExportedKernel { kernel, base }: &ExportedKernel, first
     let settings = Settings::from_environment();
     let mut entries: Vec<Exported> = Vec::new();
     for &tier in Tier::order(Target::Gpu, settings) {
-        if tier != Tier::General && entries.last().is_some_and(|better| better.entry.guard.is_none()) {
+        if tier != Tier::General && entries.last().is_some_and(|better| better.gpu.entry.guard.is_none()) {
             continue;
         }
         let symbol = match tier {
             Tier::General => format!("{base}_cuda_kernel"),
             _ => format!("{base}_cuda_kernel_{}", tier.name()),
         };
-        let entry = kern_opt::entry(kernel, Target::Gpu, tier, settings);
-        let mut function = emit::function(&entry.kernel, &symbol);
+        let gpu = GpuEntry::new(kernel, tier, settings);
+        let mut function = emit::function(&gpu.entry.kernel, &symbol);
         if exported.is_hashed() {
             // nvcc gives each entry a symbol on the host too.
             function.text.insert_str(0, &format!("#ifndef __CUDACC_RTC__\n#pragma weak {symbol}\n#endif\n"));
         }
-        entries.push(Exported { entry, symbol, function, tag: first_tag + entries.len() });
+        entries.push(Exported { gpu, symbol, function, tag: first_tag + entries.len() });
     }
     entries
 }
@@ -117,8 +119,8 @@ fn entries_of(exported @ ExportedKernel { kernel, base }: &ExportedKernel, first
 /// The functions that word the entries' faults and lines. They name threads as the kernel's author does.
 fn messages(kernel: &Kernel, entries: &[Exported]) -> String {
     let mut text = String::new();
-    for Exported { entry, function, tag, .. } in entries {
-        let tables = Kernel { signature: kernel.signature.clone(), ..entry.kernel.clone() };
+    for Exported { gpu, function, tag, .. } in entries {
+        let tables = Kernel { signature: kernel.signature.clone(), ..gpu.entry.kernel.clone() };
         text.extend(function.can_fault.then(|| c::fault_function(&tables, &format!("kern_fault_{tag}"))));
         text.extend((function.line_words > 0).then(|| c::print_function(&tables, &format!("kern_print_{tag}"))));
     }
@@ -129,44 +131,26 @@ fn launcher<'a>(kernel: &'a Kernel, base: &str, entries: &[Exported], namespace:
     let signature = &kernel.signature;
     let mut launcher = c::Launcher::new(signature, &format!("{base}_cuda_launch"), "void* stream");
     launcher.push("KERN_TRY(kern_take_fault((cudaStream_t)stream));");
-    for (param, element) in launcher.fills() {
-        let (bytes, size) = (c::string(&element), element.len());
-        launcher.push(&format!(
-            "KERN_TRY(kern_fill_device(p{param}, bytes{param}, {bytes}, {size}, (cudaStream_t)stream));"
-        ));
-    }
-    launcher.push("if (count == 0) return 0;");
-
-    let address = |(i, param): (usize, &kern_ir::Param)| match param.kind {
-        ParamKind::Value { .. } if param.element.count() == 0 => "&count".to_owned(),
-        ParamKind::Value { .. } if !param.element.shape.is_empty() => format!("(void*)p{i}"),
-        _ => format!("&p{i}"),
-    };
-    let dims = (0..signature.dims.len()).map(|i| format!("&d{i}"));
-    let own: Vec<_> = signature.params.iter().enumerate().map(address).chain(dims).collect();
-    for exported in entries {
-        launcher.scope(|launcher| launch_if_guarded(launcher, exported, own.clone(), namespace));
-    }
-    let too_large = format!("the launch of `{}` is too large for a GPU", signature.key);
-    launcher.push(&format!("return kern_fail(2, {});", c::string(too_large)));
+    launcher.fill_with(|fill| {
+        format!("KERN_TRY(kern_fill_with({fill}, kern_set_on_device, kern_copy_on_device, stream));")
+    });
+    let guarded = entries.iter().map(|exported| (exported.gpu.guard(), exported));
+    launcher.launch(guarded, |launcher, exported| queue(launcher, exported, namespace));
+    launcher.push(&format!("return kern_fail(2, {});", c::string(too_large(kernel))));
     launcher
 }
 
-fn launch_if_guarded(launcher: &mut c::Launcher, exported: &Exported, mut arguments: Vec<String>, namespace: &str) {
-    let Exported { entry, symbol, function, tag } = exported;
-    let signature = &entry.kernel.signature;
-    let mut term = |term| launcher.term(&signature.formulas, term);
-    let guard = entry.guard.map(|guard| format!("{} == 1", term(guard)));
-    let grid: Vec<_> = signature.form.extents().iter().map(|&extent| term(extent)).collect();
-    let conditions: Vec<_> = guard.into_iter().chain([format!("kern_is_grid({})", grid.join(", "))]).collect();
-
-    let (mut body, mut call) = (String::new(), "kern_queue(".to_owned());
+fn queue(launcher: &mut c::Launcher, Exported { gpu, symbol, function, tag }: &Exported, namespace: &str) {
+    let signature = &gpu.entry.kernel.signature;
+    let grid: Vec<_> =
+        signature.form.extents().iter().map(|&extent| launcher.term(&signature.formulas, extent)).collect();
+    let (mut arguments, mut call) = (launcher.argument_pointers(), "kern_queue(".to_owned());
     if function.can_fault {
-        body += &format!("    uint64_t faults[3];\n    KERN_TRY(kern_faults({tag}, faults));\n");
+        launcher.push(&format!("uint64_t faults[3];\nKERN_TRY(kern_faults({tag}, faults));"));
         arguments.push("faults".to_owned());
     }
     if function.line_words > 0 {
-        body += "    uint64_t lines[3];\n";
+        launcher.push("uint64_t lines[3];");
         call = format!("kern_run_printing(kern_print_{tag}, {}, lines, ", function.line_words);
         arguments.push("lines".to_owned());
     }
@@ -174,9 +158,8 @@ fn launch_if_guarded(launcher: &mut c::Launcher, exported: &Exported, mut argume
     arguments.push("NULL".to_owned());
     let [x, y, z] = signature.form.block();
     launcher.push(&format!(
-        "if ({}) {{\n{body}    void* arguments[] = {{{}}};\n    const dim3 grid((unsigned){}), block({x}, {y}, {z});\n    \
-         return {call}(const void*){namespace}::{symbol}, grid, block, {}, arguments, (cudaStream_t)stream);\n}}",
-        conditions.join(" && "),
+        "void* arguments[] = {{{}}};\nconst dim3 grid((unsigned){}), block({x}, {y}, {z});\n\
+         return {call}(const void*){namespace}::{symbol}, grid, block, {}, arguments, (cudaStream_t)stream);",
         arguments.join(", "),
         grid.join(", (unsigned)"),
         function.dynamic_shared_bytes,
@@ -219,13 +202,13 @@ fn module_functions(export: &Export, entries: &[Exported]) -> String {
 }
 
 /// How to launch the general entry without its launcher. `docs/cuda.md` explains the fields.
-fn manifest(Exported { entry, symbol, function, .. }: &Exported) -> Value {
-    let (kernel, signature) = (&entry.kernel, &entry.kernel.signature);
-    let params = signature.params.iter().map(|param| match param.kind {
-        ParamKind::Value { .. } => json!({"name": param.name, "type": param.element.to_string()}),
-        ParamKind::Array { .. } => json!({"name": param.name, "type": "pointer"}),
+fn manifest(Exported { gpu, symbol, function, .. }: &Exported) -> Value {
+    let (kernel, signature) = (&gpu.entry.kernel, &gpu.entry.kernel.signature);
+    let slots = Slots::new(signature);
+    let own = slots.arguments().map(|field| {
+        let ty = if field.is_address() { "pointer".to_owned() } else { field.element.to_string() };
+        json!({"name": field.name(signature), "type": ty})
     });
-    let dims = signature.dims.iter().map(|name| json!({"name": name, "type": "i64"}));
     let channels = [("faults", function.can_fault), ("lines", function.line_words > 0)];
     let channels = channels.iter().filter(|(_, used)| *used).map(|(name, _)| json!({"name": name, "type": name}));
     let site = |site: &kern_ir::Site| {
@@ -237,7 +220,7 @@ fn manifest(Exported { entry, symbol, function, .. }: &Exported) -> Value {
         "grid": signature.form.extents().iter().map(|&extent| signature.term_text(extent)).collect::<Vec<_>>(),
         "block": signature.form.block(),
         "dynamic_shared_bytes": function.dynamic_shared_bytes,
-        "arguments": params.chain(dims).chain(channels).collect::<Vec<_>>(),
+        "arguments": own.chain(channels).collect::<Vec<_>>(),
         "sites": kernel.sites.iter().map(site).collect::<Vec<_>>(),
     })
 }

@@ -111,10 +111,6 @@ KERN_HELPER int kern_faults(uint64_t tag, uint64_t* faults) {
     return 0;
 }
 
-KERN_HELPER bool kern_is_grid(kern_term x, kern_term y, kern_term z) {
-    return x > 0 && x <= INT32_MAX && y > 0 && y <= 65535 && z > 0 && z <= 65535;
-}
-
 KERN_HELPER int kern_queue(const void* kernel, dim3 grid, dim3 block, int shared_bytes, void** arguments,
                             cudaStream_t stream) {
     if (shared_bytes) {
@@ -158,18 +154,12 @@ KERN_HELPER int kern_run_printing(void (*print)(uint32_t, const uint64_t*), size
     }
 }
 
-/* Queues a fill: one memset if a byte repeats, and else one element followed by copies that double it. */
-KERN_HELPER int kern_fill_device(void* array, int64_t bytes, const char* element, int64_t size, cudaStream_t stream) {
-    char* const start = (char*)array;
-    if (bytes == 0) return 0;
-    if (memcmp(element, element + 1, (size_t)size - 1) == 0) {
-        KERN_CUDA(cudaMemsetAsync(start, element[0], (size_t)bytes, stream));
-        return 0;
-    }
-    for (int64_t i = 0; i < size; i++) KERN_CUDA(cudaMemsetAsync(start + i, element[i], 1, stream));
-    for (int64_t done = size; done < bytes; done *= 2) {
-        const size_t more = (size_t)(done < bytes - done ? done : bytes - done);
-        KERN_CUDA(cudaMemcpyAsync(start + done, start, more, cudaMemcpyDeviceToDevice, stream));
-    }
+KERN_HELPER int kern_set_on_device(char* to, char byte, size_t bytes, void* stream) {
+    KERN_CUDA(cudaMemsetAsync(to, byte, bytes, (cudaStream_t)stream));
+    return 0;
+}
+
+KERN_HELPER int kern_copy_on_device(char* to, const char* from, size_t bytes, void* stream) {
+    KERN_CUDA(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, (cudaStream_t)stream));
     return 0;
 }

@@ -5,18 +5,19 @@ use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use kern_ir::{Kernel, ParamKind};
+use kern_ir::Kernel;
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::{Compiled, Context, Error, Plan, Repeat, Report, Result, with_deep_stack};
 
 use crate::device::{self, Device};
 use crate::driver::{Attribute, Event, Function, FunctionAttribute, Stream};
-use crate::repeat::{Known, MOST_ARGUMENTS};
+use crate::entry::{GpuEntry, too_large};
+use crate::repeat::{Known, MOST_ARGUMENTS, Source};
 use crate::{emit, mailbox, memory};
 
 /// One entry, optimised. Only its guard is needed until a launch takes it.
 struct Prepared {
-    entry: Entry,
+    gpu: GpuEntry,
     emitted: OnceLock<emit::Function>,
     tag: OnceLock<u64>,
     /// For each device.
@@ -25,16 +26,16 @@ struct Prepared {
 
 impl Prepared {
     fn new(kernel: &Kernel, tier: Tier, settings: Settings) -> Prepared {
-        let entry = with_deep_stack(|| kern_opt::entry(kernel, Target::Gpu, tier, settings));
-        Prepared { entry, emitted: OnceLock::new(), tag: OnceLock::new(), loaded: OnceLock::new() }
+        let gpu = with_deep_stack(|| GpuEntry::new(kernel, tier, settings));
+        Prepared { gpu, emitted: OnceLock::new(), tag: OnceLock::new(), loaded: OnceLock::new() }
     }
 
     fn symbol(&self) -> String {
-        format!("kern_{}_{}", self.entry.kernel.signature.key, self.entry.tier.name())
+        format!("kern_{}_{}", self.gpu.entry.kernel.signature.key, self.gpu.entry.tier.name())
     }
 
     fn emitted(&self) -> &emit::Function {
-        self.emitted.get_or_init(|| with_deep_stack(|| emit::function(&self.entry.kernel, &self.symbol())))
+        self.emitted.get_or_init(|| with_deep_stack(|| emit::function(&self.gpu.entry.kernel, &self.symbol())))
     }
 
     fn source(&self) -> String {
@@ -47,7 +48,7 @@ impl Prepared {
         if let Some(&function) = slot.get() {
             return Ok(function);
         }
-        let (key, needed) = (&self.entry.kernel.signature.key, self.emitted().dynamic_shared_bytes);
+        let (key, needed) = (&self.gpu.entry.kernel.signature.key, self.emitted().dynamic_shared_bytes);
         let most = device.gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
         if needed > most {
             let name = device.gpu.name()?;
@@ -76,20 +77,14 @@ struct Arguments {
 
 impl Arguments {
     fn of(plan: &Plan) -> Arguments {
-        let params = &plan.signature().params;
         let mut arguments = Arguments::default();
-        for (index, param) in params.iter().enumerate() {
-            if let ParamKind::Array { .. } = param.kind {
-                arguments.push([plan.address(index)]);
-                continue;
-            }
-            let (scalars, bits) = (plan.value(index), param.element.scalar.bits());
-            let pack = |scalars: &[kern_ir::Constant]| {
-                scalars.iter().zip(0..).fold(0, |word, (scalar, place)| word | scalar.bits << (place * bits))
+        for field in plan.program().slots().arguments() {
+            let (scalars, bits) = (&plan.words()[field.slots()], field.scalar().bits());
+            let pack = |scalars: &[u64]| {
+                scalars.iter().zip(0..).fold(0, |word, (scalar, place)| word | scalar << (place * bits))
             };
             arguments.push(scalars.chunks(64 / bits as usize).map(pack).chain(scalars.is_empty().then_some(0)));
         }
-        plan.dims().iter().for_each(|&dim| arguments.push([dim as u64]));
         arguments
     }
 
@@ -115,23 +110,18 @@ impl Launcher {
 
     /// The entry that a launch takes, and its grid.
     fn choose(&self, plan: &Plan) -> Result<(&Prepared, [u32; 3])> {
-        for (tier, prepared) in &self.entries {
+        let entries = self.entries.iter().map(|(tier, prepared)| {
             let prepared = prepared.get_or_init(|| Prepared::new(&self.kernel, *tier, self.settings));
-            let signature = &prepared.entry.kernel.signature;
-            let terms = plan.evaluate(&signature.formulas);
-            let extent = |axis: usize| u32::try_from(terms.get(signature.form.extents()[axis])?).ok();
-            if terms.holds(prepared.entry.guard)
-                && let (Some(x), Some(y), Some(z)) = (extent(0), extent(1), extent(2))
-            {
-                return Ok((prepared, [x, y, z]));
-            }
-        }
-        Err(Error::usage(format!("the launch of `{}` is too large for a GPU", self.kernel.signature.key)))
+            (prepared.gpu.guard(), prepared)
+        });
+        let (prepared, terms) = plan.choose(entries).ok_or_else(|| Error::Usage(too_large(&self.kernel)))?;
+        let extents = prepared.gpu.entry.kernel.signature.form.extents();
+        Ok((prepared, [0, 1, 2].map(|axis| terms.get(extents[axis]).unwrap_or(0) as u32)))
     }
 
     /// What an entry's faults name it by, if it can have any.
     fn tag(&self, prepared: &Prepared) -> Option<u64> {
-        let new = || mailbox::tag(&prepared.entry.kernel, &self.kernel.signature.form);
+        let new = || mailbox::tag(&prepared.gpu.entry.kernel, &self.kernel.signature.form);
         prepared.emitted().can_fault.then(|| *prepared.tag.get_or_init(new))
     }
 
@@ -146,7 +136,7 @@ impl Launcher {
             return fill_all();
         }
         let (prepared, grid) = self.choose(plan)?;
-        let (function, emitted, kernel) = (prepared.function(device)?, prepared.emitted(), &prepared.entry.kernel);
+        let (function, emitted, kernel) = (prepared.function(device)?, prepared.emitted(), &prepared.gpu.entry.kernel);
         let mut arguments = Arguments::of(plan);
         if let Some(tag) = self.tag(prepared) {
             arguments.push(device.mailbox(context)?.argument(tag));
@@ -193,20 +183,21 @@ impl Compiled for Launcher {
     }
 
     fn repeat(&self, plan: &Plan, context: &Context) -> Result<Option<Repeat>> {
-        if plan.is_empty() || plan.signature().params.len() + plan.dims().len() >= MOST_ARGUMENTS {
+        let fields = || plan.program().slots().arguments();
+        if plan.is_empty() || fields().count() >= MOST_ARGUMENTS {
             return Ok(None);
         }
         let device = Device::of(context, plan.location())?;
         let _entered = device.context.enter()?;
         let (prepared, grid) = self.choose(plan)?;
-        let (signature, emitted) = (&prepared.entry.kernel.signature, prepared.emitted());
+        let (signature, emitted) = (&prepared.gpu.entry.kernel.signature, prepared.emitted());
         let known = Known {
             device,
             function: prepared.function(device)?,
             grid,
             block: signature.form.block(),
             shared_bytes: emitted.dynamic_shared_bytes,
-            dims: plan.dims().to_vec(),
+            arguments: fields().map(|field| Source::of(field, plan)).collect(),
             tag: self.tag(prepared),
             fills: plan.fills().map(|fill| (fill.param, fill.bytes, fill.element.to_vec())).collect(),
         };
@@ -217,17 +208,17 @@ impl Compiled for Launcher {
         let device = Device::of(context, plan.location())?;
         let _entered = device.context.enter()?;
         let (prepared, grid) = self.choose(plan)?;
-        let (function, entry) = (prepared.function(device)?, &prepared.entry);
+        let (function, entry) = (prepared.function(device)?, &prepared.gpu.entry);
         let (form, dynamic) = (&entry.kernel.signature.form, prepared.emitted().dynamic_shared_bytes);
 
         let blocks = function.resident_blocks(form.block_size(), dynamic)?;
         let most = device.gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
         let refused =
-            self.entries.iter().filter_map(|(_, tried)| tried.get()).take_while(|t| t.entry.tier != entry.tier);
+            self.entries.iter().filter_map(|(_, tried)| tried.get()).take_while(|t| t.gpu.entry.tier != entry.tier);
         let times = |extents: [u32; 3]| extents.map(|extent| extent.to_string()).join(" x ");
         Ok(Report {
             entry: Some(entry.tier.name().to_owned()),
-            why_not_faster: refused.last().and_then(|tried| unmet(&tried.entry, plan)),
+            why_not_faster: refused.last().and_then(|tried| unmet(&tried.gpu.entry, plan)),
             registers: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?),
             spill_bytes: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?),
             shared_bytes: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? + dynamic),

@@ -8,6 +8,7 @@ mod cache;
 mod device;
 mod driver;
 mod emit;
+mod entry;
 mod export;
 mod launch;
 mod mailbox;

@@ -66,33 +66,19 @@ impl DeviceMemory for Cuda {
     }
 }
 
-/// Queues a fill: one memset if a word repeats, and else one element followed by copies that double it.
+/// Queues a fill.
 ///
 /// # Safety
 /// The array is on the device whose context is entered, and is the launch's to write.
 pub unsafe fn fill(fill: &Fill, stream: Stream) -> Result<()> {
-    let pattern = fill.pattern();
-    let widest = fill.element[0].ty.bytes().min(4) as usize;
-    // SAFETY: Each range lies in the array, which is aligned to its scalars.
-    let set = |offset: usize, word: &[u8], bytes: usize| unsafe {
-        let at = fill.address + offset as u64;
+    // SAFETY: Each range lies in the array, and is aligned to its word.
+    let set = |to, word: &[u8], bytes: usize| unsafe {
         check(match *word {
-            [a, b, c, d] => sys::cuMemsetD32Async(at, u32::from_le_bytes([a, b, c, d]), bytes / 4, stream.0),
-            [a, b] => sys::cuMemsetD16Async(at, u16::from_le_bytes([a, b]), bytes / 2, stream.0),
-            _ => sys::cuMemsetD8Async(at, word[0], bytes, stream.0),
+            [a, b, c, d] => sys::cuMemsetD32Async(to, u32::from_le_bytes([a, b, c, d]), bytes / 4, stream.0),
+            [a, b] => sys::cuMemsetD16Async(to, u16::from_le_bytes([a, b]), bytes / 2, stream.0),
+            _ => sys::cuMemsetD8Async(to, word[0], bytes, stream.0),
         })
     };
-    let (first, bytes) = (&pattern[..widest], fill.bytes as usize);
-    if pattern.chunks(widest).all(|word| word == first) {
-        return set(0, first, bytes);
-    }
-    pattern.chunks(widest).enumerate().try_for_each(|(i, word)| set(i * widest, word, widest))?;
-    let mut done = pattern.len();
-    while done < bytes {
-        let more = done.min(bytes - done);
-        // SAFETY: Both ranges lie in the array, and do not overlap.
-        check(unsafe { sys::cuMemcpyDtoDAsync_v2(fill.address + done as u64, fill.address, more, stream.0) })?;
-        done += more;
-    }
-    Ok(())
+    // SAFETY: Both ranges lie in the array, and do not overlap.
+    fill.write_with(4, set, |to, from, bytes| check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream.0) }))
 }

@@ -4,7 +4,8 @@
 use std::ffi::c_void;
 
 use kern_ir::Constant;
-use kern_runtime::{Context, Fill, Requeue, Result};
+use kern_runtime::host::Field;
+use kern_runtime::{Context, Fill, Plan, Requeue, Result};
 
 use crate::device::Device;
 use crate::driver::{Function, Stream};
@@ -19,11 +20,23 @@ pub struct Known {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
-    pub dims: Vec<i64>,
+    pub arguments: Vec<Source>,
     /// That of its faults, if it can have any.
     pub tag: Option<u64>,
     /// Each one's parameter, bytes and element.
     pub fills: Vec<(usize, u64, Vec<Constant>)>,
+}
+
+/// Where the word of one of the kernel's arguments comes from.
+pub enum Source {
+    Param(usize),
+    Fixed(u64),
+}
+
+impl Source {
+    pub fn of(field: &Field, plan: &Plan) -> Source {
+        field.param().map_or_else(|| Source::Fixed(plan.word(field.slot)), Source::Param)
+    }
 }
 
 fn pointer<T>(argument: &T) -> *mut c_void {
@@ -37,10 +50,13 @@ impl Requeue for Known {
         let faults =
             self.tag.map(|tag| self.device.mailbox(context).map(|mailbox| mailbox.argument(tag))).transpose()?;
         let mut pointers = [std::ptr::null_mut(); MOST_ARGUMENTS];
-        let (for_words, rest) = pointers.split_at_mut(words.len());
-        for_words.iter_mut().zip(words).for_each(|(to, word)| *to = pointer(word));
-        rest.iter_mut().zip(&self.dims).for_each(|(to, dim)| *to = pointer(dim));
-        rest[self.dims.len()] = faults.as_ref().map_or(std::ptr::null_mut(), pointer);
+        for (to, source) in pointers.iter_mut().zip(&self.arguments) {
+            *to = match source {
+                Source::Param(param) => pointer(&words[*param]),
+                Source::Fixed(word) => pointer(word),
+            };
+        }
+        pointers[self.arguments.len()] = faults.as_ref().map_or(std::ptr::null_mut(), pointer);
         // SAFETY: The caller promises the arrays and the guard, and the driver only reads the arguments.
         unsafe {
             for (param, bytes, element) in &self.fills {

@@ -15,7 +15,7 @@ const IDLE_TURNS: u64 = 3;
 
 /// What stays the same during a launch.
 #[derive(Clone, Copy)]
-pub struct Launch<'a> {
+pub struct Session<'a> {
     pub kernel: &'a Kernel,
     pub code: &'a Code,
     pub plan: &'a Plan<'a>,
@@ -24,7 +24,7 @@ pub struct Launch<'a> {
 
 /// What all blocks share.
 pub struct Machine<'a> {
-    pub launch: Launch<'a>,
+    pub launch: Session<'a>,
     pub memory: Memory<'a>,
     pub history: History,
     /// How often memory has changed. Scratch does not count, since nothing in it outlasts a call.

@@ -1,9 +1,12 @@
-//! A launcher's prototype and checks. They are those of [`crate::Plan`], for arguments that carry no shapes.
+//! A host program printed as a C function.
 
-use kern_ir::{ArrayMode, Formulas, Node, Param, ParamKind, Signature, Term};
+use std::rc::Rc;
+
+use kern_ir::{Formulas, Node, Signature, Symbol, Term};
 
 use super::text::parameter_name;
 use super::{scalar_type, string, terms};
+use crate::host::{AddressCheck, AddressRule, Field, Guard, HostProgram, Role, ShapeRule, Step, TermCheck, TermRule};
 use crate::plan::{parts_of, pattern, symbols_of};
 
 /// Writes one launcher. After [`Launcher::new`] the code so far has made every check, and these are in scope:
@@ -17,9 +20,10 @@ use crate::plan::{parts_of, pattern, symbols_of};
 /// | `extents` | `int64_t[3]` | those of `threads` or of the grid, with 1 for the rest |
 /// | `count` | `int64_t` | their product |
 ///
-/// The back end adds its fills, returns 0 if `count` is 0, runs the kernel, and returns the code.
+/// The back end adds its fills and its [launch](Launcher::launch).
 pub struct Launcher<'a> {
     signature: &'a Signature,
+    program: Rc<HostProgram>,
     symbol: String,
     option: String,
     is_weak: bool,
@@ -28,16 +32,37 @@ pub struct Launcher<'a> {
     defined: Vec<Term>,
 }
 
+/// The C variable of a field.
+fn variable(field: &Field) -> String {
+    match field.role {
+        Role::Extent(axis) => format!("extents[{axis}]"),
+        Role::Count => "count".to_owned(),
+        Role::Value(param) | Role::Address(param) => format!("p{param}"),
+        Role::Bytes(param) => format!("bytes{param}"),
+        Role::Dim(dim) => format!("d{dim}"),
+    }
+}
+
+/// Whether the variable points at the field's scalars, as that of a value array does.
+fn is_indirect(field: &Field) -> bool {
+    !field.is_address() && !field.element.shape.is_empty()
+}
+
 impl<'a> Launcher<'a> {
     /// `option` declares the last parameter, as in `int workers`.
     pub fn new(signature: &'a Signature, symbol: &str, option: &str) -> Launcher<'a> {
-        let (symbol, option) = (symbol.to_owned(), option.to_owned());
-        let mut launcher =
-            Launcher { signature, symbol, option, is_weak: false, code: String::new(), defined: Vec::new() };
-        launcher.open();
-        launcher.check_requires();
-        launcher.check_arrays();
-        launcher.check_extents();
+        let program = Rc::new(HostProgram::new(signature));
+        let mut launcher = Launcher {
+            signature,
+            program: program.clone(),
+            symbol: symbol.to_owned(),
+            option: option.to_owned(),
+            is_weak: false,
+            code: String::new(),
+            defined: Vec::new(),
+        };
+        launcher.code = format!("{} {{\n", launcher.prototype(program.slots().arguments().map(variable)));
+        program.steps.iter().for_each(|step| launcher.step(step));
         launcher
     }
 
@@ -49,11 +74,12 @@ impl<'a> Launcher<'a> {
 
     /// The line for the header.
     pub fn declaration(&self) -> String {
-        let Signature { params, dims, .. } = self.signature;
-        let dims = dims.iter().enumerate().map(|(i, dim)| if dim == "_" { format!("dim{i}") } else { dim.clone() });
         let mut names: Vec<String> = Vec::new();
-        for name in params.iter().map(|param| param.name.clone()).chain(dims) {
-            let mut name = parameter_name(&name);
+        for field in self.program.slots().arguments() {
+            let mut name = match (field.role, field.name(self.signature)) {
+                (Role::Dim(dim), "_") => parameter_name(&format!("dim{dim}")),
+                (_, name) => parameter_name(name),
+            };
             while names.contains(&name) || self.option.ends_with(&format!(" {name}")) {
                 name.push('2');
             }
@@ -83,27 +109,64 @@ impl<'a> Launcher<'a> {
 
     /// Writes a C block, whose terms are forgotten after it.
     pub fn scope(&mut self, write: impl FnOnce(&mut Self)) {
-        let (outer, known) = (std::mem::take(&mut self.code), self.defined.len());
-        write(self);
-        let inner = std::mem::replace(&mut self.code, outer);
-        self.defined.truncate(known);
-        self.push(&format!("{{\n{inner}}}"));
+        self.block("", write);
     }
 
     /// Each `out` parameter that has a fill, with the bytes of one element.
     pub fn fills(&self) -> Vec<(usize, Vec<u8>)> {
-        let fill = |(index, param): (usize, &Param)| match &param.kind {
-            ParamKind::Array { mode: ArrayMode::Out { fill: Some(element) }, .. } => Some((index, pattern(element))),
-            _ => None,
-        };
-        self.signature.params.iter().enumerate().filter_map(fill).collect()
+        self.program.fills(self.signature).map(|(array, element)| (array.param, pattern(element))).collect()
     }
 
     /// Makes the fills, for arrays on the host.
     pub fn fill_on_host(&mut self) {
+        self.fill_with(|arguments| format!("kern_fill({arguments});"));
+    }
+
+    /// Makes the fills. `call` gives the statement for the arguments `array, bytes, element, size`.
+    pub fn fill_with(&mut self, call: impl Fn(&str) -> String) {
         for (param, element) in self.fills() {
-            self.push(&format!("kern_fill(p{param}, bytes{param}, {}, {});", string(&element), element.len()));
+            self.push(&call(&format!("p{param}, bytes{param}, {}, {}", string(&element), element.len())));
         }
+    }
+
+    /// Returns 0 from an empty launch, and else runs the first entry whose guard holds, as [`crate::Plan::choose`] does.
+    /// `run` writes that, and must return. The code goes on if no guard holds.
+    pub fn launch<'e, T>(
+        &mut self,
+        entries: impl IntoIterator<Item = (Guard<'e>, T)>,
+        mut run: impl FnMut(&mut Self, T),
+    ) {
+        self.push("if (count == 0) return 0;");
+        for (Guard { formulas, condition }, entry) in entries {
+            let Some(condition) = condition else { return self.scope(|launcher| run(launcher, entry)) };
+            self.scope(|launcher| {
+                let test = format!("if ({} == 1) ", launcher.term(formulas, condition));
+                launcher.block(&test, |launcher| run(launcher, entry));
+            });
+        }
+    }
+
+    /// The C of each of the launch's [words](crate::Plan::words), as a `uint64_t`.
+    pub fn words(&self) -> Vec<String> {
+        let words = |field: &Field| match variable(field) {
+            name if field.is_address() => vec![format!("(uintptr_t){name}")],
+            name if is_indirect(field) => {
+                (0..field.slots().len()).map(|item| format!("kern_word({name} + {item}, sizeof *{name})")).collect()
+            }
+            name => vec![format!("kern_word(&{name}, sizeof {name})")],
+        };
+        self.program.slots().fields().iter().flat_map(words).collect()
+    }
+
+    /// The C of a `void*` to the scalars of each of the [arguments](crate::host::Slots::arguments).
+    pub fn argument_pointers(&self) -> Vec<String> {
+        let pointer = |field: &Field| match variable(field) {
+            // Its pointer may be null, and one scalar is read all the same.
+            _ if field.slots().is_empty() => "&count".to_owned(),
+            name if is_indirect(field) => format!("(void*){name}"),
+            name => format!("&{name}"),
+        };
+        self.program.slots().arguments().map(pointer).collect()
     }
 
     /// The whole definition.
@@ -111,26 +174,110 @@ impl<'a> Launcher<'a> {
         format!("KERN_API {}{}}}\n", if self.is_weak { "KERN_WEAK " } else { "" }, self.code)
     }
 
+    fn block(&mut self, head: &str, write: impl FnOnce(&mut Self)) {
+        let (outer, known) = (std::mem::take(&mut self.code), self.defined.len());
+        write(self);
+        let inner = std::mem::replace(&mut self.code, outer);
+        self.defined.truncate(known);
+        self.push(&format!("{head}{{\n{inner}}}"));
+    }
+
     fn prototype(&self, names: impl IntoIterator<Item = String>) -> String {
-        let param = |param: &Param| match (&param.kind, scalar_type(param.element.scalar)) {
-            (ParamKind::Value { .. }, scalar) if param.element.shape.is_empty() => scalar.to_owned(),
-            (_, scalar) if param.is_writable() => format!("{scalar}*"),
-            (_, scalar) => format!("const {scalar}*"),
+        let declare = |(field, name): (&Field, String)| match scalar_type(field.element.scalar) {
+            scalar if field.is_writable => format!("{scalar}* {name}, "),
+            scalar if field.is_address() || is_indirect(field) => format!("const {scalar}* {name}, "),
+            scalar => format!("{scalar} {name}, "),
         };
-        let dims = self.signature.dims.iter().map(|_| "int64_t".to_owned());
-        let types = self.signature.params.iter().map(param).chain(dims);
-        let list: String = types.zip(names).map(|(ty, name)| format!("{ty} {name}, ")).collect();
+        let list: String = self.program.slots().arguments().zip(names).map(declare).collect();
         format!("int {}({list}{})", self.symbol, self.option)
     }
 
-    fn open(&mut self) {
-        let Signature { params, dims, .. } = self.signature;
-        let names = (0..params.len()).map(|i| format!("p{i}")).chain((0..dims.len()).map(|i| format!("d{i}")));
-        self.code = format!("{} {{\n", self.prototype(names));
-        for (i, name) in dims.iter().enumerate() {
-            let message = format!("the dimension `{name}` of `{}` is negative: ", self.signature.key);
-            self.refuse(&format!("d{i} < 0"), &message, &[("", format!("d{i}"))]);
+    fn step(&mut self, step: &Step) {
+        match *step {
+            Step::Take { param } => self.take(param),
+            Step::Dim { dim, .. } => {
+                let (name, key) = (&self.signature.dims[dim], &self.signature.key);
+                let message = format!("the dimension `{name}` of `{key}` is negative: ");
+                self.refuse(&format!("d{dim} < 0"), &message, &[("", format!("d{dim}"))]);
+            }
+            // Each term is defined where it is first used.
+            Step::Evaluate => {}
+            Step::Require(check) => self.require(check),
+            Step::Shape(ref rule) => self.size(rule),
+            Step::RequireAddress(check) => self.require_address(check),
+            Step::Extents(ref terms) => {
+                let mut extents = self.lengths(terms);
+                extents.resize(3, "1".to_owned());
+                self.push(&format!("const int64_t extents[3] = {{{}}};", extents.join(", ")));
+                self.push("int64_t count = kern_product(extents, 3);");
+                self.refuse("count < 0", &self.program.count_refusal(None), &[]);
+            }
+            Step::Fill { .. } | Step::Launch => {}
         }
+    }
+
+    /// The prototype has checked the types.
+    fn take(&mut self, param: usize) {
+        let element = &self.signature.params[param].element;
+        match self.program.array_of(param) {
+            Some(_) => {}
+            None if element.shape.is_empty() || element.count() == 0 => self.push(&format!("(void)p{param};")),
+            None => self.refuse(&format!("!p{param}"), &self.program.null_refusal(param), &[]),
+        }
+    }
+
+    fn require(&mut self, check: TermCheck) {
+        let value = self.term(&self.signature.formulas, check.term);
+        let names = symbols_of(self.signature, check.term);
+        let label =
+            |(i, &name)| format!("{}{} = ", if i == 0 { ", with " } else { ", " }, self.signature.term_text(name));
+        let labels: Vec<_> = names.iter().enumerate().map(label).collect();
+        let numbers: Vec<_> = labels.iter().zip(names).map(|(label, name)| (&**label, terms::name(name))).collect();
+        for rule in check.rules() {
+            let broken = match rule {
+                TermRule::HasValue => "== KERN_NONE",
+                TermRule::NotNegative => "< 0",
+                TermRule::NotFalse => "== 0",
+            };
+            self.refuse(&format!("{value} {broken}"), &check.refusal(&self.program, rule), &numbers);
+        }
+    }
+
+    fn size(&mut self, ShapeRule { array, lengths, .. }: &ShapeRule) {
+        let (param, element) = (self.program.arrays[*array].param, &self.program.param_of(*array).element);
+        let element_bytes = u64::from(element.count()) * u64::from(element.scalar.bytes());
+        let mut lengths = self.lengths(lengths);
+        lengths.push(element_bytes.to_string());
+        self.push(&format!("const int64_t lengths{param}[] = {{{}}};", lengths.join(", ")));
+        self.push(&format!("int64_t bytes{param} = kern_product(lengths{param}, {});", lengths.len()));
+        self.refuse(&format!("bytes{param} < 0"), &self.program.size_refusal(param, None), &[]);
+    }
+
+    fn require_address(&mut self, check: AddressCheck) {
+        let program = self.program.clone();
+        let (i, align) = (program.arrays[check.array].param, program.arrays[check.array].align);
+        let mut refuse = |broken: String, offender| self.refuse(&broken, &check.refusal(&program, offender), &[]);
+        match check.rule {
+            AddressRule::NonNull => refuse(format!("bytes{i} > 0 && !p{i}"), check.array),
+            AddressRule::Aligned => refuse(format!("bytes{i} > 0 && (uintptr_t)p{i} % {align} != 0"), check.array),
+            AddressRule::Disjoint => {
+                for other in check.rivals(&program.arrays, check.array) {
+                    let j = program.arrays[other].param;
+                    refuse(format!("kern_overlap(p{i}, bytes{i}, p{j}, bytes{j})"), other);
+                }
+            }
+        }
+    }
+
+    /// The C of terms that are known to be lengths.
+    fn lengths(&mut self, terms: &[Term]) -> Vec<String> {
+        let formulas = &self.signature.formulas;
+        let length = |&term: &Term| match formulas.node(term) {
+            Node::Const(constant) if constant.as_int() >= 0 => constant.to_string(),
+            Node::Symbol(Symbol::Dim(dim)) => format!("d{dim}"),
+            _ => format!("(int64_t){}", self.term(formulas, term)),
+        };
+        terms.iter().map(length).collect()
     }
 
     /// Returns 2 if `condition` holds. The message is `text`, and then each label with its number.
@@ -139,78 +286,5 @@ impl<'a> Launcher<'a> {
         let format = labels.fold(text.replace('%', "%%"), |all, label| all + &label);
         let values: String = numbers.iter().map(|(_, value)| format!(", (long long){value}")).collect();
         self.push(&format!("if ({condition}) return kern_fail(2, {}{values});", string(format)));
-    }
-
-    /// The same, with the values of the names in `term`.
-    fn refuse_term(&mut self, term: Term, condition: &str, text: &str) {
-        let variable = self.term(&self.signature.formulas, term);
-        let names = symbols_of(self.signature, term);
-        let label =
-            |(i, &name)| format!("{}{} = ", if i == 0 { ", with " } else { ", " }, self.signature.term_text(name));
-        let labels: Vec<_> = names.iter().enumerate().map(label).collect();
-        let numbers: Vec<_> = labels.iter().zip(names).map(|(label, name)| (&**label, terms::name(name))).collect();
-        self.refuse(&format!("{variable} {condition}"), text, &numbers);
-    }
-
-    /// The C for a dimension or an extent, once it is known to have a value that is not negative.
-    fn length(&mut self, term: Term, what: &str) -> String {
-        match self.signature.formulas.node(term) {
-            Node::Const(constant) if constant.as_int() >= 0 => return constant.to_string(),
-            Node::Symbol(kern_ir::Symbol::Dim(dim)) => return format!("d{dim}"),
-            _ => {}
-        }
-        let text = self.signature.term_text(term);
-        self.refuse_term(term, "== KERN_NONE", &format!("{what}, `{text}`, overflows or divides by zero"));
-        self.refuse_term(term, "< 0", &format!("{what}, `{text}`, is negative"));
-        format!("(int64_t){}", terms::name(term))
-    }
-
-    fn check_requires(&mut self) {
-        let Some(term) = self.signature.requires else { return };
-        let start = format!("`{}` requires `{}`, which", self.signature.key, self.signature.term_text(term));
-        self.refuse_term(term, "== KERN_NONE", &format!("{start} overflows or divides by zero"));
-        self.refuse_term(term, "== 0", &format!("{start} is false"));
-    }
-
-    fn check_arrays(&mut self) {
-        let mut arrays: Vec<(usize, &Param)> = Vec::new();
-        for (i, param) in self.signature.params.iter().enumerate() {
-            let start = format!("`{}` must be `{}`, but", param.name, self.signature.type_text(param));
-            let ParamKind::Array { shape, .. } = &param.kind else {
-                match &param.element {
-                    element if element.shape.is_empty() || element.count() == 0 => self.push(&format!("(void)p{i};")),
-                    _ => self.refuse(&format!("!p{i}"), &format!("{start} got a null pointer"), &[]),
-                }
-                continue;
-            };
-            let what = format!("a dimension of `{}`", param.name);
-            let mut lengths: Vec<_> = shape.terms().iter().map(|&term| self.length(term, &what)).collect();
-            let align = param.element.scalar.bytes();
-            lengths.push((u64::from(param.element.count()) * u64::from(align)).to_string());
-            self.push(&format!("const int64_t lengths{i}[] = {{{}}};", lengths.join(", ")));
-            self.push(&format!("int64_t bytes{i} = kern_product(lengths{i}, {});", lengths.len()));
-            self.refuse(&format!("bytes{i} < 0"), &format!("{start} the size of its shape overflows"), &[]);
-            self.refuse(&format!("bytes{i} > 0 && !p{i}"), &format!("{start} got a null pointer"), &[]);
-            if align > 1 {
-                let misaligned = format!("bytes{i} > 0 && (uintptr_t)p{i} % {align} != 0");
-                self.refuse(&misaligned, &format!("{start} its address is not aligned to {align} bytes"), &[]);
-            }
-            for &(j, other) in arrays.iter().filter(|(_, other)| param.is_writable() || other.is_writable()) {
-                let (writable, second) = if param.is_writable() { (param, other) } else { (other, param) };
-                let message = format!("`{}` is writable, so it may not overlap `{}`", writable.name, second.name);
-                self.refuse(&format!("kern_overlap(p{i}, bytes{i}, p{j}, bytes{j})"), &message, &[]);
-            }
-            arrays.push((i, param));
-        }
-    }
-
-    fn check_extents(&mut self) {
-        let key = &self.signature.key;
-        let what = format!("an extent of `{key}`");
-        let mut extents: Vec<_> = self.signature.form.extents().iter().map(|&term| self.length(term, &what)).collect();
-        extents.resize(3, "1".to_owned());
-        self.push(&format!("const int64_t extents[3] = {{{}}};", extents.join(", ")));
-        self.push("int64_t count = kern_product(extents, 3);");
-        self.refuse("count < 0", &format!("the product of the extents of `{key}` overflows"), &[]);
     }
 }

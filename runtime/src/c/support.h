@@ -155,10 +155,43 @@ KERN_HELPER inline bool kern_overlap(const void* a, int64_t a_bytes, const void*
     return a_bytes > 0 && b_bytes > 0 && (x <= y ? y - x < (uint64_t)a_bytes : x - y < (uint64_t)b_bytes);
 }
 
-/* Repeats one element over an array on the host, which holds a whole number of them. */
+/* A scalar's bits, with zeros above them. */
+KERN_HELPER inline uint64_t kern_word(const void* scalar, size_t bytes) {
+    uint64_t word = 0;
+    memcpy(&word, scalar, bytes);
+    return word;
+}
+
+/* Each gives 0, or the code of its failure. */
+typedef int kern_setter(char* to, char byte, size_t bytes, void* stream);
+typedef int kern_copier(char* to, const char* from, size_t bytes, void* stream);
+
+/* Repeats one element over an array that holds a whole number of them: one `set` if a byte repeats, and else one
+   element and copies that double it. */
+KERN_HELPER int kern_fill_with(void* array, int64_t bytes, const char* element, int64_t size, kern_setter* set,
+                               kern_copier* copy, void* stream) {
+    char* const start = (char*)array;
+    int code = 0;
+    if (bytes == 0) return 0;
+    if (memcmp(element, element + 1, (size_t)size - 1) == 0) return set(start, element[0], (size_t)bytes, stream);
+    for (int64_t i = 0; i < size && !code; i++) code = set(start + i, element[i], 1, stream);
+    for (int64_t done = size; done < bytes && !code; done *= 2)
+        code = copy(start + done, start, (size_t)(done < bytes - done ? done : bytes - done), stream);
+    return code;
+}
+
+KERN_HELPER int kern_set_on_host(char* to, char byte, size_t bytes, void* stream) {
+    (void)stream;
+    memset(to, byte, bytes);
+    return 0;
+}
+
+KERN_HELPER int kern_copy_on_host(char* to, const char* from, size_t bytes, void* stream) {
+    (void)stream;
+    memcpy(to, from, bytes);
+    return 0;
+}
+
 KERN_HELPER void kern_fill(void* array, int64_t bytes, const char* element, int64_t size) {
-    if (bytes == 0) return;
-    memcpy(array, element, (size_t)size);
-    for (int64_t done = size; done < bytes; done *= 2)
-        memcpy((char*)array + done, array, (size_t)(done < bytes - done ? done : bytes - done));
+    kern_fill_with(array, bytes, element, size, kern_set_on_host, kern_copy_on_host, NULL);
 }

@@ -21,7 +21,7 @@ pub(super) fn definition(formulas: &Formulas, term: Term) -> String {
         },
         Node::Symbol(Symbol::Dim(dim)) => format!("d{dim}"),
         Node::Symbol(Symbol::Param(param)) => format!("p{param}"),
-        Node::Symbol(Symbol::Address(param)) => format!("(uintptr_t)p{param}"),
+        Node::Symbol(Symbol::Address(param)) => format!("(uintptr_t)p{param} & {}", Symbol::ADDRESS_BITS),
         Node::Cast(a) => format!("{0} == KERN_NONE ? KERN_NONE : ({1}){0}", name(a), scalar_type(ty)),
         Node::DivCeil(a, b) => strict(a, b, fit(format!("kern_div_ceil({}, {})", name(a), name(b)))),
         Node::Binary(op, a, b) => {

@@ -4,6 +4,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, AbiParam, Function, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, types};
 use cranelift_module::Module;
 use kern_ir::*;
+use kern_runtime::host::Slots;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::control::Key;
@@ -21,11 +22,10 @@ const LARGEST_HOT: usize = 40_000;
 const PATIENCE: u32 = 3;
 
 /// What the whole function shares.
-pub struct Launch {
+pub struct Prologue {
     pub words: ir::Value,
     pub frame: ir::Value,
-    /// The first word of each parameter.
-    pub parameters: Vec<usize>,
+    pub slots: Slots,
     pub buffers: Vec<Home>,
     /// The distance between two gangs' records, which is filled in at the end.
     pub record_bytes: ir::Value,
@@ -94,10 +94,10 @@ impl<'a> Emitter<'a> {
         code.compact = survey.size as usize * width / 4 > LARGEST_HOT;
         let [words, frame, ..] = [(); 4].map(|()| code.parameter(code.block, types::I64));
         let slot = code.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
-        let launch = Launch {
+        let launch = Prologue {
             words,
             frame,
-            parameters: abi::parameter_words(&kernel.signature),
+            slots: Slots::new(&kernel.signature),
             buffers: Vec::new(),
             record_bytes: code.literal(types::I64, 0),
             turns: code.ins().stack_addr(types::I64, slot, 0),
@@ -289,12 +289,12 @@ impl<'a> Emitter<'a> {
         let width = self.gang.width;
         match input {
             Input::Scalar { param, item } => {
-                let at = 8 * (self.launch.parameters[param as usize] as i32 + item as i32);
+                let at = 8 * (abi::word(self.launch.slots.param(param as usize)) as i32 + item as i32);
                 let value = self.code.read_scalar(ty, constant_memory(), self.launch.words, at);
                 self.uniform(ty, Lane::Scalar(value, 0))
             }
             Input::Dim(dim) => {
-                let value = self.word(abi::DIMS + dim as usize);
+                let value = self.word(abi::word(self.launch.slots.dim(dim as usize)));
                 Lanes::repeat(ty, self.natural(ty, value, 1), width)
             }
             Input::Tid(axis) | Input::BlockIdx(axis) => {

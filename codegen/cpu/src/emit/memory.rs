@@ -25,8 +25,9 @@ impl Emitter<'_> {
         let size = scalar.bytes();
         let (address, len) = match storage {
             Storage::Param(param) => {
-                let word = self.launch.parameters[*param as usize];
-                let (address, bytes) = (self.word(word), self.word(word + 1));
+                let (slots, param) = (&self.launch.slots, *param as usize);
+                let [address, bytes] =
+                    [slots.param(param), slots.bytes(param)].map(|slot| self.word(crate::abi::word(slot)));
                 let len = self.code.ins().ushr_imm_u(bytes, i64::from(size.ilog2()));
                 self.code.assume(len, Range::new(0, i64::MAX.into(), 0));
                 (address, Lane::Scalar(len, 0))

@@ -1,6 +1,7 @@
 //! The C name of each thing in a kernel. Each kind has its own prefix, so none can meet another.
 
 use kern_ir::{BufferId, Kernel, Label, Param, Signature, Storage, Value, Var};
+use kern_runtime::host::{Field, Role};
 
 use super::text::mangle;
 
@@ -24,6 +25,14 @@ pub fn dim(signature: &Signature, dim: usize) -> String {
     match signature.dims[dim].as_str() {
         "_" => format!("d{dim}"),
         name => mangle("d", name),
+    }
+}
+
+pub fn field(signature: &Signature, field: &Field) -> String {
+    match field.role {
+        Role::Value(index) | Role::Address(index) => param(&signature.params[index]),
+        Role::Dim(index) => dim(signature, index),
+        _ => format!("s{}", field.slot.index()),
     }
 }
 

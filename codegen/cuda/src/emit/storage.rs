@@ -1,8 +1,7 @@
 //! Declaring a kernel's parameters, shared memory, value arrays and tables.
 
-use kern_ir::{
-    AtomicOp, Buffer, BufferId, Constant, Kernel, Op, Param, ParamKind, Scalar, Signature, Stmt, Storage, Var,
-};
+use kern_ir::{AtomicOp, Buffer, BufferId, Constant, Element, Kernel, Op, Scalar, Stmt, Storage, Var};
+use kern_runtime::host::{Field, Slots};
 use kern_runtime::{Error, Result};
 
 use super::text::{Expr, list, stored};
@@ -22,12 +21,9 @@ struct Region {
 
 /// Refuses a kernel that no GPU could take, before NVRTC would.
 pub fn check_limits(kernel: &Kernel) -> Result<()> {
-    let Signature { key, params, dims, .. } = &kernel.signature;
-    let size = |param: &Param| match param.kind {
-        ParamKind::Value { .. } => u64::from(param.element.count().max(1)) * u64::from(param.element.scalar.bytes()),
-        ParamKind::Array { .. } => 8,
-    };
-    let bytes = params.iter().map(|param| size(param).next_multiple_of(8)).sum::<u64>() + 8 * dims.len() as u64;
+    let size =
+        |field: &Field| (field.slots().len().max(1) as u64 * u64::from(field.scalar().bytes())).next_multiple_of(8);
+    let (key, bytes) = (&kernel.signature.key, Slots::new(&kernel.signature).arguments().map(size).sum::<u64>());
     if bytes > MOST_ARGUMENT_BYTES {
         return Err(Error::usage(format!(
             "the parameters of `{key}` take {bytes} bytes, and CUDA passes at most {MOST_ARGUMENT_BYTES}; pass the \
@@ -37,17 +33,17 @@ pub fn check_limits(kernel: &Kernel) -> Result<()> {
     Ok(())
 }
 
-/// The C type in which a value parameter is passed.
-fn value_type(param: &Param) -> String {
-    let scalar = stored(param.element.scalar);
-    match param.element.shape[..] {
+/// The C type in which a value is passed.
+fn value_type(element: &Element) -> String {
+    let scalar = stored(element.scalar);
+    match element.shape[..] {
         [] => scalar.to_string(),
-        _ => format!("Items<{scalar}, {}>", param.element.count().max(1)),
+        _ => format!("Items<{scalar}, {}>", element.count().max(1)),
     }
 }
 
 impl Emitter<'_> {
-    /// The kernel's own parameters, and then its dimensions.
+    /// One for each of the host program's arguments.
     pub(super) fn parameters(&self) -> Vec<String> {
         // `__restrict__` would let the compiler move an access across what hands the array to another thread.
         let mut orders_memory = |stmt: &Stmt| {
@@ -60,17 +56,16 @@ impl Emitter<'_> {
         };
         let is_handed_over = self.kernel.body.iter().any(|stmt| stmt.any(&mut orders_memory));
         let signature = &self.kernel.signature;
-        let declare = |param: &Param| {
-            let (name, scalar) = (names::param(param), stored(param.element.scalar));
-            match param.kind {
-                ParamKind::Value { .. } => format!("const {} {name}", value_type(param)),
-                _ if !param.is_writable() => format!("const {scalar}* __restrict__ {name}"),
-                _ if is_handed_over => format!("{scalar}* {name}"),
-                _ => format!("{scalar}* __restrict__ {name}"),
+        let declare = |field: &Field| {
+            let (name, scalar) = (names::field(signature, field), stored(field.element.scalar));
+            match (field.is_address(), field.is_writable) {
+                (false, _) => format!("const {} {name}", value_type(&field.element)),
+                (true, false) => format!("const {scalar}* __restrict__ {name}"),
+                (true, true) if is_handed_over => format!("{scalar}* {name}"),
+                (true, true) => format!("{scalar}* __restrict__ {name}"),
             }
         };
-        let dims = (0..signature.dims.len()).map(|dim| format!("const i64 {}", names::dim(signature, dim)));
-        signature.params.iter().map(declare).chain(dims).collect()
+        Slots::new(signature).arguments().map(declare).collect()
     }
 
     /// Declares the buffers and variables, and gives the bytes of dynamic shared memory that a launch must ask for.

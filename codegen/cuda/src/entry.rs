@@ -1,0 +1,38 @@
+//! An entry as the library and exported launchers both choose it.
+
+use kern_ir::{BinaryOp, Kernel, Term};
+use kern_opt::{Entry, Settings, Target, Tier};
+use kern_runtime::host::Guard;
+
+/// The most blocks along each axis of a grid.
+const LARGEST_GRID: [i64; 3] = [i32::MAX as i64, 65535, 65535];
+
+pub struct GpuEntry {
+    pub entry: Entry,
+    /// The entry's guard holds, and CUDA can launch its grid.
+    condition: Option<Term>,
+}
+
+impl GpuEntry {
+    pub fn new(kernel: &Kernel, tier: Tier, settings: Settings) -> GpuEntry {
+        let mut entry = kern_opt::entry(kernel, Target::Gpu, tier, settings);
+        let signature = &mut entry.kernel.signature;
+        let formulas = &mut signature.formulas;
+        let mut clauses = Vec::from_iter(entry.guard);
+        for (&extent, largest) in signature.form.extents().iter().zip(LARGEST_GRID) {
+            let largest = formulas.constant(largest);
+            clauses.push(formulas.binary(BinaryOp::Le, extent, largest));
+        }
+        let condition = clauses.into_iter().reduce(|all, clause| formulas.binary(BinaryOp::And, all, clause));
+        GpuEntry { entry, condition }
+    }
+
+    pub fn guard(&self) -> Guard<'_> {
+        Guard::new(&self.entry.kernel.signature.formulas, self.condition)
+    }
+}
+
+/// Why a launch is refused when no guard holds.
+pub fn too_large(kernel: &Kernel) -> String {
+    format!("the launch of `{}` is too large for a GPU", kernel.signature.key)
+}
