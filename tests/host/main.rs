@@ -10,6 +10,7 @@ mod entries;
 mod formulas;
 mod hash;
 mod launch;
+mod layout;
 mod messages;
 mod nvrtc;
 mod program;

@@ -1,6 +1,6 @@
 //! Kern's type checker and constant evaluator.
 //!
-//! `check` iterations syntax whose names are resolved into a typed [`tree`] for each instance of a function, and [`eval`]
+//! `check` turns syntax whose names are resolved into a typed [`tree`] for each instance of a function, and [`eval`]
 //! runs that tree at compile time. Both recurse as deep as [`limits`] allows, so a caller runs them on a large stack.
 
 mod check;
