@@ -244,5 +244,6 @@ kernel k(y: out i64[4]) grid(1) block(4) {
     y[thread_idx.x] = items[0];
 }",
     ];
-    insta::assert_snapshot!(reports.map(|source| run(source, 0).unwrap().render(false)).join("\n\n"));
+    let reports = reports.map(|source| run(source, 0).unwrap().render(false) + "\n");
+    expect_test::expect_file!["sanitize.txt"].assert_eq(&reports.join("\n"));
 }

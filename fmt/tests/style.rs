@@ -20,7 +20,7 @@ fn is_half(kind: Kind) -> bool {
 
 #[test]
 fn the_style() {
-    insta::assert_snapshot!(format(UNTIDY).unwrap());
+    expect_test::expect_file!["style.txt"].assert_eq(&format(UNTIDY).unwrap());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `docs/library.md` is made from the standard modules' signatures and doc comments. `KERN_BLESS=1` rewrites it.
+//! `docs/library.md` is made from the standard modules' signatures and doc comments. `UPDATE_EXPECT=1` rewrites it.
 
 use std::io;
 use std::path::Path;
@@ -98,7 +98,7 @@ fn the_reference_is_current() {
     let root = PUBLIC.map(|name| format!("use {name};")).concat();
     let modules = Modules::load(Path::new("root.kern"), &root, &[], &NoFiles);
     let mut page = "# The standard library\n\nThis page is made from the doc comments in [`stdlib`](../stdlib), by \
-                    `KERN_BLESS=1 cargo test --test coop reference`.\n"
+                    `UPDATE_EXPECT=1 cargo test --test coop reference`.\n"
         .to_owned();
     let builtins = kern_typeck::BUILTINS.iter().map(|builtin| Entry {
         name: builtin.name.to_owned(),
@@ -112,9 +112,5 @@ fn the_reference_is_current() {
         let Imported::Module(file) = imported else { panic!("`{}` is missing", name.text) };
         page += &module(&format!("`{}`", name.text), *file);
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/library.md");
-    if std::env::var_os("KERN_BLESS").is_some() {
-        std::fs::write(path, &page).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).is_ok_and(|old| old == page), "run this test with KERN_BLESS=1");
+    expect_test::expect_file![concat!(env!("CARGO_MANIFEST_DIR"), "/docs/library.md")].assert_eq(&page);
 }

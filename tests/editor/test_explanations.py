@@ -1,4 +1,4 @@
-"""Each code's explanation, its two examples, and how it is rendered. With UPDATE=1, the stored texts are rewritten."""
+"""Each code's explanation, its two examples, and how it is rendered. With UPDATE_EXPECT=1, the stored texts are rewritten."""
 
 import os
 import re
@@ -18,9 +18,9 @@ INTERNAL = "E0901"
 
 
 def compare(path, text):
-    if os.environ.get("UPDATE"):
+    if os.environ.get("UPDATE_EXPECT"):
         path.write_text(text)
-    assert path.read_text() == text, "if the change is meant, run the test again with UPDATE=1"
+    assert path.read_text() == text, "if the change is meant, run the test again with UPDATE_EXPECT=1"
 
 
 def compile_example(program, folder, code, which):
@@ -55,5 +55,5 @@ def test_the_program_and_the_docs_explain_every_code_alike(cli):
     )
     index = "".join(f"| [{code}](#{code.lower()}) | {title} |\n" for code, title in titles.items())
     pages = "".join(f"\n## {code}\n\n**{titles[code]}.**\n{section}\n" for code, section in SECTIONS.items())
-    note = "\n<!-- Made from frontend/explanations by: UPDATE=1 pytest tests/editor/test_explanations.py -->\n"
+    note = "\n<!-- Made from frontend/explanations by: UPDATE_EXPECT=1 pytest tests/editor/test_explanations.py -->\n"
     compare(ROOT / "docs/errors.md", f"{head}{note}\n| Code | Meaning |\n|---|---|\n{index}{pages}")

@@ -39,7 +39,7 @@ fn each_mistake_gets_its_own_error_and_keeps_its_names() {
         }
         writeln!(report, "declares: {}\n", declared_names(text).join(" ")).unwrap();
     }
-    insta::assert_snapshot!(report);
+    expect_test::expect_file!["recovery.txt"].assert_eq(&report);
 }
 
 #[test]
