@@ -78,7 +78,14 @@ fn float_binary(op: BinaryOp, a: Constant, b: Constant) -> Constant {
         BinaryOp::Ne => return (x != y).into(),
         BinaryOp::Lt => return (x < y).into(),
         BinaryOp::Le => return (x <= y).into(),
-        _ => f64::NAN,
+        // The verifier refuses these on floats.
+        BinaryOp::MulHi
+        | BinaryOp::And
+        | BinaryOp::Or
+        | BinaryOp::Xor
+        | BinaryOp::Shl
+        | BinaryOp::Shr
+        | BinaryOp::Below => f64::NAN,
     };
     rounded(a.ty, value)
 }
@@ -107,18 +114,18 @@ pub fn fma(a: Constant, b: Constant, c: Constant) -> Constant {
 /// A transcendental function, from the `libm` crate so that every host agrees. `b` is unused by those of one argument.
 pub fn math(function: MathFn, a: Constant, b: Constant) -> Constant {
     let (x, y) = (a.as_float(), b.as_float());
-    let value = match function.exact() {
-        MathFn::Rsqrt => 1.0 / x.sqrt(),
-        MathFn::Exp => libm::exp(x),
-        MathFn::Exp2 => libm::exp2(x),
+    let value = match function {
+        MathFn::Rsqrt | MathFn::FastRsqrt => 1.0 / x.sqrt(),
+        MathFn::Exp | MathFn::FastExp => libm::exp(x),
+        MathFn::Exp2 | MathFn::FastExp2 => libm::exp2(x),
         MathFn::Expm1 => libm::expm1(x),
-        MathFn::Log => libm::log(x),
-        MathFn::Log2 => libm::log2(x),
+        MathFn::Log | MathFn::FastLog => libm::log(x),
+        MathFn::Log2 | MathFn::FastLog2 => libm::log2(x),
         MathFn::Log10 => libm::log10(x),
         MathFn::Log1p => libm::log1p(x),
         MathFn::Pow => libm::pow(x, y),
-        MathFn::Sin => libm::sin(x),
-        MathFn::Cos => libm::cos(x),
+        MathFn::Sin | MathFn::FastSin => libm::sin(x),
+        MathFn::Cos | MathFn::FastCos => libm::cos(x),
         MathFn::Tan => libm::tan(x),
         MathFn::Asin => libm::asin(x),
         MathFn::Acos => libm::acos(x),
@@ -126,10 +133,10 @@ pub fn math(function: MathFn, a: Constant, b: Constant) -> Constant {
         MathFn::Atan2 => libm::atan2(x, y),
         MathFn::Sinh => libm::sinh(x),
         MathFn::Cosh => libm::cosh(x),
-        MathFn::Tanh => libm::tanh(x),
+        MathFn::Tanh | MathFn::FastTanh => libm::tanh(x),
         MathFn::Erf => libm::erf(x),
         MathFn::Hypot => libm::hypot(x, y),
-        _ => x / y,
+        MathFn::FastDiv => x / y,
     };
     rounded(a.ty, value)
 }

@@ -1,6 +1,8 @@
 //! Writing a kernel's tree statement by statement, with constants folded on the way.
 
-use crate::*;
+use crate::{
+    BinaryOp, Block, Constant, Input, Kernel, Node, Op, Scalar, Stmt, Symbol, Term, UnaryOp, Value, Var, arith,
+};
 
 /// Appends statements to the innermost open block. An operation on constants becomes a constant.
 pub struct Builder {
@@ -174,8 +176,8 @@ impl Builder {
     pub fn div_ceil(&mut self, a: Value, b: Value) -> Value {
         let ty = self.type_of(a);
         let zero = self.int(ty, 0);
-        let (quotient, rest) = (self.binary(BinaryOp::Div, a, b), self.binary(BinaryOp::Rem, a, b));
-        let (above, below) = (self.binary(BinaryOp::Lt, zero, rest), self.binary(BinaryOp::Lt, rest, zero));
+        let (quotient, remainder) = (self.binary(BinaryOp::Div, a, b), self.binary(BinaryOp::Rem, a, b));
+        let (above, below) = (self.binary(BinaryOp::Lt, zero, remainder), self.binary(BinaryOp::Lt, remainder, zero));
         let negative = self.binary(BinaryOp::Lt, b, zero);
         let rounds_up = self.select(negative, below, above);
         let extra = self.cast(rounds_up, ty);

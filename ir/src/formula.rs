@@ -43,6 +43,9 @@ pub enum Node {
 pub struct Formulas {
     nodes: Vec<(Node, Scalar)>,
     known: FxHashMap<(Node, Scalar), Term>,
+    /// The names of the kernel's operations. They are here since users build `Kernel` and its other parts field by
+    /// field.
+    pub(crate) markers: crate::named::Markers,
 }
 
 impl Formulas {

@@ -15,6 +15,11 @@ handle! {
     Loc
 }
 
+impl Loc {
+    /// The kernel's name in its declaration: the place of what the compiler adds, and no statement's in the source.
+    pub const KERNEL: Loc = Loc(0);
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Kernel {
     pub signature: Signature,
@@ -29,7 +34,7 @@ pub struct Kernel {
     pub labels: u32,
     pub buffers: Vec<Buffer>,
     pub sites: Vec<Site>,
-    /// The first is the kernel's own name in its declaration.
+    /// The first is [`Loc::KERNEL`].
     pub places: Arc<Vec<Place>>,
     /// What [`Place::file`] counts.
     pub sources: Arc<Vec<Source>>,
@@ -128,7 +133,7 @@ impl Kernel {
     pub fn shared_bytes(&self) -> u32 {
         let end = |buffer: &Buffer| match &buffer.storage {
             Storage::Shared { offset, shape, .. } => offset + shape.iter().product::<u32>() * buffer.scalar.bytes(),
-            _ => 0,
+            Storage::Param(_) | Storage::Local { .. } | Storage::Table(_) => 0,
         };
         self.buffers.iter().map(end).max().unwrap_or(0)
     }
@@ -140,6 +145,11 @@ impl Kernel {
             Storage::Table(_) => true,
             Storage::Shared { .. } | Storage::Local { .. } => false,
         }
+    }
+
+    /// Whether this buffer is an array parameter that the kernel only reads.
+    pub fn is_input(&self, id: BufferId) -> bool {
+        matches!(self.buffer(id).storage, Storage::Param(_)) && self.is_read_only(id)
     }
 
     /// The SHA-256, in hex, of the printed kernel, which has no path, place or local name in it.

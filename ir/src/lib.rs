@@ -1,16 +1,17 @@
 //! Kern's intermediate representation: one monomorphic, inlined, structured tree for each kernel.
 //!
 //! This is all that a back end sees. [`Kernel`] is the tree, [`Signature`] is what a launch must supply, and
-//! [`arith`] is the one definition of what each scalar operation means.
+//! [`arith`] is the one definition of what each scalar operation means. A kernel prints as text, and parses from it.
 
 pub mod arith;
 mod builder;
 mod formula;
 mod kernel;
 mod message;
-mod print;
+mod named;
 mod scalar;
 mod signature;
+mod text;
 mod tree;
 pub mod uniformity;
 mod verify;
@@ -19,9 +20,12 @@ pub use builder::Builder;
 pub use formula::{Formulas, Node, Symbol, Term};
 pub use kernel::{Buffer, BufferId, Kernel, Loc, Place, Source, Storage};
 pub use message::{FaultKind, Message, Piece, Site, SiteId};
+pub use named::{Named, Operation, Part};
 pub use scalar::{Constant, Scalar};
 pub use signature::{ArrayMode, Element, Form, Param, ParamKind, Shape, Signature};
+pub use text::ParseError;
 pub use tree::*;
+pub use verify::Dialect;
 
 /// Defines a typed index into one of a kernel's tables.
 macro_rules! handle {

@@ -69,7 +69,8 @@ pub enum Stmt {
         site: SiteId,
         arguments: Vec<Value>,
     },
-    /// A duty of the uniformity proof: the group gets here together, and agrees on these values. It does nothing.
+    /// An obligation of the uniformity proof: the group gets here together, and agrees on these values. It does
+    /// nothing. Two of these also mark each [`Named`](crate::Named) operation.
     RequireUniform {
         group: Group,
         values: Vec<Value>,
@@ -85,7 +86,7 @@ pub struct For {
     pub end: Value,
     /// At least 1, read as unsigned.
     pub step: Value,
-    /// Whether `end` itself is a turn.
+    /// Whether `end` itself is an iteration.
     pub inclusive: bool,
     /// Whether the last `counter + step` may overflow. If so, the loop must end on the distance to `end` instead.
     pub may_wrap: bool,
@@ -110,7 +111,8 @@ pub struct Access {
     /// Added to `index` after it is sign-extended.
     pub offset: i32,
     /// Whether the access happens; if not, it reads zeros or skips the write. Only a failed check makes it false, so a
-    /// back end that stops there can ignore it, except in an entry for the GPU, where it is also a load's predicate.
+    /// back end that stops there can ignore it, unless the kernel is [mapped](crate::Dialect::Mapped) onto a GPU, where
+    /// it is also a load's predicate.
     pub allowed: Value,
     /// A power of two that the address is known to be a multiple of, in bytes.
     pub align: u32,
@@ -284,6 +286,11 @@ impl MathFn {
         if matches!(self, Self::Pow | Self::Atan2 | Self::Hypot | Self::FastDiv) { 2 } else { 1 }
     }
 
+    /// Whether it is one of the module `fast`.
+    pub fn is_fast(self) -> bool {
+        self == Self::FastDiv || self.exact() != self
+    }
+
     /// The function that a `fast` one approximates; any other, and `FastDiv`, as it is.
     pub fn exact(self) -> MathFn {
         match self {
@@ -325,4 +332,4 @@ pub enum ShuffleMode {
 }
 
 mod walk;
-pub use walk::{walk, walk_mut};
+pub use walk::{size, walk, walk_mut};

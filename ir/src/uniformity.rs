@@ -2,6 +2,15 @@
 //!
 //! The kernel becomes a graph with a node for each value, each assignment and each point of control. A node is as
 //! uniform as the least uniform of its inputs, so a path from a barrier back to what varies is the explanation.
+//! This is WGSL's uniformity analysis, with a width in place of yes or no.
+//!
+//! ```text
+//! t = thread_idx.x            width 1
+//! w = t / 32                  width 32: `by_rank` tabulates it for each thread
+//! if w == 0 {                 control has width 32
+//!     barrier()               needs the block: a violation, by way of the `if` and `w`
+//! }
+//! ```
 
 mod by_rank;
 mod facts;
@@ -11,7 +20,7 @@ mod iterations;
 use rustc_hash::FxHashMap;
 
 use self::graph::{Graph, NodeId, Tag};
-use crate::{Group, Kernel, Loc, Stmt, Value};
+use crate::{For, Group, Kernel, Loc, Stmt, Value};
 
 /// How many neighbouring ranks agree: a power of two.
 type Width = u32;
@@ -24,15 +33,28 @@ pub struct Uniformity {
     /// The least width that covers the whole block.
     block: Width,
     values: Vec<NodeId>,
-    /// The control of each loop's turns, by the statement's address.
-    loops: FxHashMap<usize, NodeId>,
+    /// The control of each loop's iterations, for the loops that can be reached.
+    loops: FxHashMap<LoopId, NodeId>,
     /// The number of iterations of each counted loop that has one for all threads, by its counter.
     iterations: FxHashMap<Value, i64>,
-    duties: Vec<Duty>,
+    obligations: Vec<Obligation>,
+}
+
+/// A loop's place and the first value that it defines. Only copies of one loop that define nothing can share an id.
+type LoopId = (Loc, Option<Value>);
+
+fn loop_id(stmt: &Stmt) -> Option<LoopId> {
+    let (Stmt::Loop { loc, .. } | Stmt::For(For { loc, .. })) = stmt else { return None };
+    let mut first = None;
+    stmt.any(&mut |stmt| {
+        first = stmt.results().first().copied();
+        first.is_some()
+    });
+    Some((*loc, first))
 }
 
 /// A node that a group must agree on.
-struct Duty {
+struct Obligation {
     node: NodeId,
     group: Group,
     loc: Loc,
@@ -75,18 +97,23 @@ impl Uniformity {
         self.group(self.values[value.index()])
     }
 
-    /// The widest group that takes every turn of this loop together. It must be a statement of the very kernel that
-    /// was analysed.
+    /// The widest group that takes every iteration of this loop together. `None` unless it is a loop of the kernel
+    /// that was analysed, and can be reached.
+    pub fn of_loop(&self, stmt: &Stmt) -> Option<Group> {
+        Some(self.group(*self.loops.get(&loop_id(stmt)?)?))
+    }
+
+    /// As [`Uniformity::of_loop`], with one thread in the place of `None`.
     pub fn turns(&self, stmt: &Stmt) -> Group {
-        self.loops.get(&std::ptr::from_ref(stmt).addr()).map_or(Group::Warp(1), |node| self.group(*node))
+        self.of_loop(stmt).unwrap_or(Group::Warp(1))
     }
 
     /// In the order of the kernel's statements.
     pub fn violations(&self) -> impl Iterator<Item = Violation> {
-        self.duties.iter().filter(|duty| self.group(duty.node) < duty.group).map(|duty| {
-            let Duty { loc, group, is_control, .. } = *duty;
+        self.obligations.iter().filter(|obligation| self.group(obligation.node) < obligation.group).map(|obligation| {
+            let Obligation { loc, group, is_control, .. } = *obligation;
             let mut violation = Violation { loc, group, is_control, exit: None, branch: None, origin: None };
-            for tag in self.graph.causes(duty.node) {
+            for tag in self.graph.causes(obligation.node) {
                 match tag {
                     Tag::Exit(loc) if violation.branch.is_none() => violation.exit = Some(loc),
                     Tag::Branch(loc, is_loop) => _ = violation.branch.get_or_insert((loc, is_loop)),

@@ -10,6 +10,13 @@ pub fn walk<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a Stmt)) {
     }
 }
 
+/// How many statements a block has, nested ones included.
+pub fn size(block: &[Stmt]) -> usize {
+    let mut size = 0;
+    walk(block, &mut |_| size += 1);
+    size
+}
+
 /// As [`walk`], with leave to change each statement before those nested in it are visited.
 pub fn walk_mut(block: &mut [Stmt], visit: &mut impl FnMut(&mut Stmt)) {
     for stmt in block {
@@ -90,7 +97,11 @@ visitors!(operands_mut, blocks_mut, access_mut, mut);
 impl Op {
     /// Whether the result depends on the operands alone, and nothing else happens.
     pub fn is_pure(&self) -> bool {
-        !matches!(self, Op::Get(_) | Op::Check(_) | Op::Atomic { .. } | Op::Shuffle { .. } | Op::Ballot { .. })
+        match self {
+            Op::Const(_) | Op::Input(_) | Op::Unary(..) | Op::Binary(..) | Op::Fma(..) | Op::Math(..) => true,
+            Op::Cast(_) | Op::Bitcast(_) | Op::Select(..) | Op::AssumeUniform(..) => true,
+            Op::Get(_) | Op::Check(_) | Op::Atomic { .. } | Op::Shuffle { .. } | Op::Ballot { .. } => false,
+        }
     }
 }
 

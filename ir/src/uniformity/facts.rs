@@ -198,7 +198,7 @@ impl Builder<'_> {
     }
 
     /// Notes what is known of a loop's counter, and gives the node for whether a thread makes another iteration.
-    pub fn counted(&mut self, counted: &For) -> NodeId {
+    pub fn for_control(&mut self, counted: &For) -> NodeId {
         let [start, end, step] = [counted.start, counted.end, counted.step].map(|value| self.fact(value));
         // The threads that make an iteration together have added the same multiple of the step.
         let steps = Fact { zeros: step.zeros, is_count: true, ..step.node.into() };

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::by_rank::Tables;
 use super::facts::Fact;
-use super::{BLOCK, Duty, Uniformity, Width};
+use super::{BLOCK, Obligation, Uniformity, Width, loop_id};
 use crate::{Access, Group, Kernel, Label, Loc, Stmt, Storage, Value, walk};
 
 pub type NodeId = u32;
@@ -126,7 +126,7 @@ pub fn build(kernel: &Kernel) -> Uniformity {
     let (loops, iterations) = Default::default();
     let mut builder = Builder {
         kernel,
-        result: Uniformity { graph, block, values: Vec::new(), loops, iterations, duties: Vec::new() },
+        result: Uniformity { graph, block, values: Vec::new(), loops, iterations, obligations: Vec::new() },
         tables: Tables::new(form.block()),
         values: vec![UNIFORM.into(); kernel.values.len()],
         cells: vec![UNIFORM.into(); cells],
@@ -205,7 +205,7 @@ impl Builder<'_> {
 
     pub fn require(&mut self, node: NodeId, group: Group, loc: Loc, is_control: bool) {
         if node != UNIFORM {
-            self.result.duties.push(Duty { node, group, loc, is_control });
+            self.result.obligations.push(Obligation { node, group, loc, is_control });
         }
     }
 
@@ -242,13 +242,13 @@ impl Builder<'_> {
                 self.reconverge(control, first_exit);
             }
             Stmt::Loop { body, .. } => {
-                self.repeat(stmt, body, UNIFORM);
+                self.visit_loop(stmt, body, UNIFORM);
                 goes_on = false;
             }
             Stmt::For(counted) => {
-                let goes_on = self.counted(counted);
+                let goes_on = self.for_control(counted);
                 let decision = self.graph().add(BLOCK, Tag::Branch(counted.loc, true), [goes_on]);
-                self.repeat(stmt, &counted.body, decision);
+                self.visit_loop(stmt, &counted.body, decision);
             }
             Stmt::Scope { label, body } => {
                 self.scopes.push(OpenScope { label: *label, mark: self.trail.len(), exits: Vec::new() });
@@ -284,7 +284,7 @@ impl Builder<'_> {
         self.assign(cell, Fact { node, ..fact });
     }
 
-    fn repeat(&mut self, stmt: &Stmt, body: &[Stmt], decision: NodeId) {
+    fn visit_loop(&mut self, stmt: &Stmt, body: &[Stmt], decision: NodeId) {
         let (before, first_exit) = (self.control, self.exits.len());
         let mut assigned = Vec::new();
         walk(body, &mut |stmt| match stmt {
@@ -296,18 +296,22 @@ impl Builder<'_> {
         assigned.dedup();
         for cell in assigned {
             let first = self.cells[cell].node;
-            let any_turn = self.graph().add(BLOCK, Tag::None, [first]);
-            self.assign(cell, any_turn.into());
+            let any_iteration = self.graph().add(BLOCK, Tag::None, [first]);
+            self.assign(cell, any_iteration.into());
         }
-        let turn = self.graph().add(BLOCK, Tag::None, [decision, before]);
-        self.result.loops.insert(std::ptr::from_ref(stmt).addr(), turn);
-        for (cell, last) in self.way(body, turn).unwrap_or_default() {
+        let iteration = self.graph().add(BLOCK, Tag::None, [decision, before]);
+        if let Some(id) = loop_id(stmt) {
+            let twin = self.result.loops.get(&id).copied();
+            let both = self.graph().join(twin.into_iter().chain([iteration]));
+            self.result.loops.insert(id, both);
+        }
+        for (cell, last) in self.way(body, iteration).unwrap_or_default() {
             let edge = (last.node, self.cells[cell].node);
             self.graph().edges.push(edge);
         }
-        // A thread that leaves the loop is missing from all its later turns, also before the place where it left.
+        // A thread that leaves the loop is missing from all its later iterations, also before the place where it left.
         let remaining = self.reconverge(before, first_exit);
-        self.graph().edges.push((remaining, turn));
+        self.graph().edges.push((remaining, iteration));
     }
 
     /// The cells that scalar `at` of an access may touch, and whether it is sure to touch all of them.

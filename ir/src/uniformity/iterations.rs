@@ -8,18 +8,15 @@ use rustc_hash::FxHashSet;
 use super::Uniformity;
 use crate::{BinaryOp, Block, Builder, For, Kernel, Op, Scalar, Stmt, Value, walk};
 
-fn is_collective(stmt: &Stmt) -> bool {
-    matches!(stmt, Stmt::Sync { .. } | Stmt::Let(_, Op::Shuffle { .. } | Op::Ballot { .. }))
-}
-
 impl Uniformity {
     /// The kernel that was analysed, with such loops rewritten, if it has any.
     pub fn count_iterations(&self, kernel: &Kernel) -> Option<Kernel> {
         let mut counters = FxHashSet::default();
         walk(&kernel.body, &mut |stmt| {
             if let Stmt::For(For { counter, start, end, step, .. }) = stmt
-                && [start, end, step].into_iter().any(|bound| self.value(*bound) < self.turns(stmt))
-                && stmt.any(&mut is_collective)
+                && let Some(together) = self.of_loop(stmt)
+                && [start, end, step].into_iter().any(|bound| self.value(*bound) < together)
+                && stmt.any(&mut Stmt::is_collective)
             {
                 counters.insert(*counter);
             }
