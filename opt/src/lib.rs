@@ -1,23 +1,21 @@
 //! Kern's optimiser: from a lowered kernel to an entry that a back end compiles.
 //!
 //! `simplify` folds and unrolls; `gpu` maps threads onto blocks and merges neighbouring accesses; and `ranges` removes
-//! checks and narrows arithmetic, under a guard that the launcher evaluates.
+//! checks and narrows arithmetic, under a guard that the launcher evaluates. `cpu` has the passes that the CPU's back
+//! end runs on an entry once it knows the launch.
 
+pub mod cpu;
+#[cfg(test)]
+mod filetests;
 mod gpu;
+mod names;
 mod ranges;
 mod simplify;
+mod target;
 mod writer;
 
-pub use gpu::MANY_ITEMS;
-use kern_ir::{Constant, FaultKind, Kernel, Op, SiteId, Stmt, Term, walk};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// The entry is always in block form, with a grid and a block that CUDA can launch as they are if the guard holds.
-    Gpu,
-    /// The entry keeps the kernel's launch form and extents.
-    Cpu,
-}
+use kern_ir::{BinaryOp, Constant, Dialect, FaultKind, Kernel, Op, SiteId, Stmt, Term, walk};
+pub use target::{Gpu, Target};
 
 /// How much an entry assumes. A launch takes the first of [`Tier::order`] whose guard holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,10 +45,10 @@ impl Settings {
 impl Tier {
     /// The tiers to try, best first. The last is `General`.
     pub fn order(target: Target, settings: Settings) -> &'static [Tier] {
-        match target {
+        match target.gpu {
             _ if settings.general_only || !settings.optimise => &[Tier::General],
-            Target::Gpu => &[Tier::Fast, Tier::Unaligned, Tier::General],
-            Target::Cpu => &[Tier::Fast, Tier::General],
+            Some(_) => &[Tier::Fast, Tier::Unaligned, Tier::General],
+            None => &[Tier::Fast, Tier::General],
         }
     }
 
@@ -61,14 +59,26 @@ impl Tier {
 
 /// One compiled form of a kernel.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Entry {
     pub tier: Tier,
     /// Its signature has the original's parameters, dimensions and terms, and further terms after them.
     pub kernel: Kernel,
     /// A `bool` term that must be true of a launch. If it is false or has no value, the next tier is tried.
     pub guard: Option<Term>,
+    /// The clauses of the guard that only ask for a launch large enough to gain. The entry is right without them.
+    pub profitable_if: Vec<Term>,
     /// The checks that are left, each with the reason.
     pub kept: Vec<(SiteId, &'static str)>,
+}
+
+/// What an entry asks of a launch.
+#[derive(Default)]
+struct Guard {
+    /// `bool` terms that must all hold.
+    clauses: Vec<Term>,
+    /// Those of them that are only there for speed.
+    for_speed: Vec<Term>,
 }
 
 /// Prepares `kernel` for a back end. It never fails.
@@ -78,27 +88,30 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
     if kernel.unchecked {
         drop_bounds_checks(&mut kernel);
     }
+    names::seal(&mut kernel, |kernel, named| settings.optimise && (target.takes)(kernel, named));
     if settings.optimise {
         kernel = simplify::fully(kernel);
     }
-    let mut clauses = Vec::new();
-    if target == Target::Gpu {
-        kernel = verified(gpu::map_onto_blocks(kernel, tier, &mut clauses));
+    let mut guard = Guard::default();
+    if let Some(gpu) = &target.gpu {
+        kernel = verified(gpu::map_onto_blocks(kernel, gpu, tier, &mut guard));
     }
     let mut reasons = rustc_hash::FxHashMap::default();
     if tier != Tier::General {
         let mut narrowed = ranges::narrow(simplify::once(&kernel), &extents, target);
-        if target == Target::Gpu {
+        if let Some(gpu) = &target.gpu {
             narrowed.rewrite(simplify::predicate_loads);
-            gpu::merge_accesses(&mut narrowed, tier == Tier::Fast);
+            gpu::merge_accesses(&mut narrowed, gpu, tier);
         }
-        (kernel, reasons) = narrowed.finish(&mut clauses);
-        kernel = simplify::tidy(verified(kernel));
-        if target == Target::Gpu {
+        (kernel, reasons) = narrowed.finish(&mut guard.clauses);
+        kernel = simplify::without_dead_code(verified(kernel));
+        if target.gpu.is_some() {
             gpu::overlap_loads(&mut kernel);
-            kernel = verified(gpu::favour_rereads(kernel));
+            kernel = gpu::favour_rereads(kernel);
         }
     }
+    let dialect = if target.gpu.is_some() { Dialect::Mapped } else { Dialect::Logical };
+    debug_assert_eq!(kernel.verify_as(dialect), Ok(()), "{kernel:#}");
     let mut kept = Vec::new();
     walk(&kernel.body, &mut |stmt| {
         if let Stmt::Let(_, Op::Check(check)) = stmt {
@@ -107,17 +120,18 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
     });
     kept.sort_unstable();
     kept.dedup();
+    let Guard { mut clauses, for_speed } = guard;
     clauses.sort_unstable();
     clauses.dedup();
     let formulas = &mut kernel.signature.formulas;
-    let guard = clauses.into_iter().reduce(|all, clause| formulas.binary(kern_ir::BinaryOp::And, all, clause));
-    Entry { tier, kernel, guard, kept }
+    let guard = clauses.into_iter().reduce(|all, clause| formulas.binary(BinaryOp::And, all, clause));
+    Entry { tier, kernel, guard, profitable_if: for_speed, kept }
 }
 
 /// In tests, stops at the first pass that breaks a rule of the IR.
 #[track_caller]
 fn verified(kernel: Kernel) -> Kernel {
-    debug_assert_eq!(kernel.verify(), Ok(()), "{kernel}");
+    debug_assert_eq!(kernel.verify(), Ok(()), "{kernel:#}");
     kernel
 }
 

@@ -1,6 +1,17 @@
 //! What the passes that rewrite a kernel share: a builder that computes nothing twice, and facts about the old tree.
+//!
+//! The builder does hash-consing, which is value numbering within scopes, with constant folding and algebraic
+//! identities:
+//!
+//! ```text
+//! v2 = v0 + v1         v2 = v0 + v1
+//! v3 = v1 + v0    =>   (v3 is v2)
+//! v4 = v3 * 1          (v4 is v2)
+//! ```
 
-use kern_ir::{BinaryOp, Block, Builder, Check, Constant, Kernel, Loc, Op, Scalar, SiteId, Stmt, UnaryOp, Value, walk};
+use kern_ir::{
+    BinaryOp, Block, Builder, Check, Constant, Kernel, Loc, Op, Scalar, SiteId, Stmt, UnaryOp, Value, walk, walk_mut,
+};
 use rustc_hash::FxHashMap;
 
 /// Writes a new body for a kernel. An operation that is already in scope gives its old value.
@@ -22,11 +33,11 @@ pub fn definitions(kernel: &Kernel) -> Vec<Option<&Op>> {
     definitions
 }
 
-/// How many statements a block has in all.
-pub fn size(block: &[Stmt]) -> usize {
-    let mut size = 0;
-    walk(block, &mut |_| size += 1);
-    size
+/// Puts each value's replacement in its place, wherever it is read.
+pub fn substitute(block: &mut [Stmt], replacements: &FxHashMap<Value, Value>) {
+    if !replacements.is_empty() {
+        walk_mut(block, &mut |stmt| stmt.operands_mut(|value| *value = *replacements.get(value).unwrap_or(value)));
+    }
 }
 
 /// A statement without its nested blocks, which may be large.
@@ -43,7 +54,7 @@ pub fn head(stmt: &Stmt) -> Stmt {
     }
 }
 
-fn commutes(op: BinaryOp) -> bool {
+pub fn commutes(op: BinaryOp) -> bool {
     use BinaryOp::*;
     matches!(op, Add | Mul | MulHi | And | Or | Xor | Min | Max | Eq | Ne)
 }
@@ -107,7 +118,7 @@ impl Writer {
             }
             // A group that gets here together got to the earlier one together too.
             Op::Shuffle { mode, value, lane, width, .. } => {
-                self.remembered((ty, Op::Shuffle { mode, value, lane, width, loc: Loc(0) }), op)
+                self.remembered((ty, Op::Shuffle { mode, value, lane, width, loc: Loc::KERNEL }), op)
             }
             _ if !op.is_pure() => self.b.define(ty, op),
             _ => {

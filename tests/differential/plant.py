@@ -25,7 +25,7 @@ BUGS = {
     "simplify/exits": ("opt-cpu-general", "ends.contains(label)", "!ends.is_empty()"),
     "simplify/dead": ("opt-cpu-general", "!std::mem::replace(read, true)", "{ *read = true; false }"),
     "simplify/locals": ("opt-cpu-general", "at as i128 - first", "at as i128 - first + 1"),
-    "simplify/syncs": ("opt-cpu-general", "block(turn, buffers, in_use)", "block(turn, buffers, before)"),
+    "simplify/syncs": ("opt-cpu-general", "block(iteration, buffers, in_use)", "block(iteration, buffers, before)"),
     "gpu/flat": ("opt-gpu-fast", "b.binary(BinaryOp::Lt, *last, *end)", "b.binary(BinaryOp::Le, *last, *end)"),
     "gpu/coarsen": (
         "opt-gpu-fast",
@@ -47,7 +47,8 @@ BUGS = {
         "self.constant.div_euclid(divisor)",
         "(self.constant + divisor - 1).div_euclid(divisor)",
     ),
-    "ranges/mod": ("opt-gpu-fast", "self.target == Target::Cpu", "true"),
+    "names": ("named-gpu", "!operation.buffers.iter().any(is_local)", "true"),
+    "ranges": ("opt-gpu-fast", "self.target.stops_at_fault", "true"),
     "ranges/integers": ("opt-cpu-fast", "-self.form(a) + -1", "-self.form(a)"),
     "ranges/atoms": ("opt-cpu-fast", "(0, smaller - 1)", "(0, smaller - 2)"),
     "ranges/conditions": ("opt-cpu-fast", "vec![vec![-gap]]", "vec![vec![-gap + -1]]"),

@@ -111,8 +111,13 @@ impl CpuKernel {
             }
             _ => 0,
         };
-        let kernel =
-            || if short == 0 { entry.kernel.clone() } else { gangs::with_short_extent(entry.kernel.clone(), short) };
+        let kernel = || {
+            if short == 0 {
+                entry.kernel.clone()
+            } else {
+                kern_opt::cpu::with_short_extent(entry.kernel.clone(), short)
+            }
+        };
         let machine = lazy.machines[short].get_or_init(|| with_deep_stack(|| Machine::compile(kernel())));
         Ok((entry, machine.as_ref().map_err(Clone::clone)?))
     }

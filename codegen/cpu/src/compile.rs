@@ -8,7 +8,7 @@ use kern_runtime::{Error, Result};
 
 use crate::abi::Layout;
 use crate::target::internal;
-use crate::{emit, gangs, neighbours, tidy};
+use crate::{emit, gangs, passes};
 
 /// With this much for each thread, a gang's record is still within an instruction's reach.
 const MOST_LOCAL_BYTES: u64 = 1 << 24;
@@ -21,7 +21,7 @@ pub struct Defined {
 }
 
 /// Defines the function `name`, which nothing outside the linked program can see.
-pub fn define(module: &mut dyn Module, name: &str, mut kernel: Kernel) -> Result<Defined> {
+pub fn define(module: &mut dyn Module, name: &str, kernel: Kernel) -> Result<Defined> {
     let local_bytes = |buffer: &Buffer| match buffer.storage {
         Storage::Local { len } => u64::from(len) * u64::from(buffer.scalar.bytes()),
         _ => 0,
@@ -32,12 +32,12 @@ pub fn define(module: &mut dyn Module, name: &str, mut kernel: Kernel) -> Result
         let limit = format!("the back end `cpu` allows {MOST_LOCAL_BYTES}");
         return Err(Error::usage(format!("each thread of `{key}` has {bytes} bytes of value arrays, but {limit}")));
     }
-    neighbours::join(&mut kernel.body);
+    let kernel = kern_opt::cpu::join_neighbours(kernel);
     let mut write = |width| -> Result<_> {
         let (func, layout) = emit::emit(kernel.clone(), width, module);
         let mut context = Context::for_function(func);
         context.optimize(module.isa(), &mut ControlPlane::default()).map_err(internal)?;
-        let pressure = tidy::tidy(&mut context);
+        let pressure = passes::run(&mut context);
         Ok((context, layout, pressure))
     };
     let widths = gangs::widths(&kernel);

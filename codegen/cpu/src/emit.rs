@@ -3,39 +3,39 @@
 //! Two things always hold while the tree is walked: the mask says which lanes are active, and code that touches
 //! memory runs only if at least one is. A variable holds what the active lanes see; `control` keeps the rest.
 
+mod analysis;
 mod atomics;
 mod control;
 mod entry;
 mod loops;
 mod memory;
 mod messages;
-mod stretch;
-mod survey;
+mod region;
 mod warp;
 
 use std::collections::BTreeMap;
 
 use cranelift_codegen::ir::{self, AbiParam, InstBuilder};
 use cranelift_module::{Linkage, Module};
-use kern_ir::*;
+use kern_ir::{BinaryOp, Kernel, MathFn, Op, Scalar, Stmt, UnaryOp, Value};
 use rustc_hash::FxHashMap;
 
 pub use entry::emit;
 
 use crate::simd::{Calc, Code, LARGEST_ANGLE, Lane, Lanes, Shape, has_polynomial, register};
+use analysis::Analysis;
 use control::{Frame, Key};
 use entry::{Gang, Prologue};
-use stretch::Saved;
-use survey::Survey;
+use region::Saved;
 
 type State = BTreeMap<Key, Lanes>;
 
 struct Emitter<'a> {
     kernel: &'a Kernel,
-    survey: &'a Survey<'a>,
+    analysis: &'a Analysis<'a>,
     module: &'a mut dyn Module,
     code: Code,
-    launch: Prologue,
+    prologue: Prologue,
     gang: Gang,
     values: Vec<Option<Lanes>>,
     state: State,
@@ -74,10 +74,10 @@ impl Emitter<'_> {
                 results.iter().zip(loaded).for_each(|(&result, lanes)| self.define(result, lanes));
             }
             Stmt::Store { values, access } => self.store(access, values),
-            Stmt::If { condition, then, otherwise, .. } => self.conditional(stmt, *condition, then, otherwise),
-            Stmt::Loop { body, .. } => self.endless_loop(stmt, body),
-            Stmt::For(counted) => self.counted_loop(stmt, counted),
-            Stmt::Scope { label, body } if self.survey.is_stretch(*label) => self.stretch(stmt, *label, body),
+            Stmt::If { condition, then, otherwise, .. } => self.emit_if(stmt, *condition, then, otherwise),
+            Stmt::Loop { body, .. } => self.emit_loop(stmt, body),
+            Stmt::For(counted) => self.emit_for(stmt, counted),
+            Stmt::Scope { label, body } if self.analysis.is_region(*label) => self.region(stmt, *label, body),
             Stmt::Scope { label, body } => self.scope_of(stmt, Some(*label), |this, _| this.block(body)),
             Stmt::Exit { label, .. } => self.exit(self.depth_of(*label)),
             Stmt::Fence => _ = self.code.ins().fence(),
@@ -178,7 +178,7 @@ impl Emitter<'_> {
         let (large, small) = (self.code.cold_block(), self.code.new_block());
         self.code.branch_on_any(&is_large, large, small);
         self.code.block = large;
-        let mixed = self.coldly(|this| {
+        let mixed = self.in_cold_code(|this| {
             let far = this.call_libm(function.name(), std::slice::from_ref(x), &is_large);
             this.code.select(&is_large, &far, &near)
         });
@@ -212,7 +212,7 @@ impl Emitter<'_> {
     }
 
     /// Writes code that seldom runs.
-    fn coldly<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+    fn in_cold_code<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
         let was_cold = std::mem::replace(&mut self.code.cold, true);
         let result = write(self);
         self.code.cold = was_cold;

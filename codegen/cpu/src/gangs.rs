@@ -1,9 +1,9 @@
 //! How many threads run together, and roughly what one costs.
 
-use kern_ir::*;
+use kern_ir::{For, Form, Group, Kernel, Node, Op, Stmt, Value, size, walk};
 use rustc_hash::FxHashMap;
 
-use crate::tidy::Pressure;
+use crate::passes::Pressure;
 
 /// A mask has a bit for each lane, and a warp must fit.
 const WIDEST: usize = 32;
@@ -20,30 +20,6 @@ pub fn short_extent(kernel: &Kernel) -> Option<usize> {
     let Form::Flat(extents) = &kernel.signature.form else { return None };
     let Node::Const(last) = kernel.signature.formulas.node(*extents.last()?) else { return None };
     (extents.len() > 1 && (1..SHORT as u64).contains(&last.bits)).then_some(last.bits as usize)
-}
-
-/// The kernel for launches whose last extent is `short`, which makes that a constant.
-pub fn with_short_extent(mut kernel: Kernel, short: usize) -> Kernel {
-    let Signature { form: Form::Flat(extents), formulas, .. } = &mut kernel.signature else { return kernel };
-    let Some(last) = extents.last_mut() else { return kernel };
-    let input = match formulas.node(*last) {
-        Node::Symbol(Symbol::Dim(dim)) => Some(Input::Dim(dim)),
-        Node::Symbol(Symbol::Param(param)) => Some(Input::Scalar { param, item: 0 }),
-        _ => None,
-    };
-    *last = formulas.constant(short as i64);
-    let mut blocks = vec![&mut kernel.body];
-    while let Some(block) = blocks.pop() {
-        for stmt in block {
-            match stmt {
-                Stmt::Let(value, op) if input.is_some_and(|input| *op == Op::Input(input)) => {
-                    *op = Op::Const(Constant::from_int(kernel.values[value.index()], short as i128));
-                }
-                _ => blocks.extend(stmt.blocks_mut()),
-            }
-        }
-    }
-    kernel
 }
 
 /// The widest of the widths at which the code about fits the registers, given what it needs at the first.
@@ -65,8 +41,7 @@ pub fn widths(kernel: &Kernel) -> Vec<usize> {
         (_, Some(short)) => vec![short * (WIDEST / short).min(4)],
         _ => vec![16, 8, 4],
     };
-    let mut statements = 0;
-    walk(&kernel.body, &mut |_| statements += 1);
+    let statements = size(&kernel.body);
     let narrowest = widths[widths.len() - 1];
     widths.retain(|&width| width == narrowest || width * statements <= MOST_WORK);
     widths
@@ -101,7 +76,7 @@ pub fn cost(kernel: &Kernel) -> u64 {
 fn cost_of(block: &[Stmt], constants: &mut FxHashMap<Value, i128>) -> u64 {
     let mut total = 0u64;
     for stmt in block {
-        let turns = match stmt {
+        let iterations = match stmt {
             Stmt::Let(value, Op::Const(constant)) => {
                 constants.insert(*value, constant.as_int());
                 continue;
@@ -114,7 +89,7 @@ fn cost_of(block: &[Stmt], constants: &mut FxHashMap<Value, i128>) -> u64 {
             _ => 1,
         };
         let inner = stmt.blocks().fold(1u64, |sum, nested| sum.saturating_add(cost_of(nested, constants)));
-        total = total.saturating_add(inner.saturating_mul(turns));
+        total = total.saturating_add(inner.saturating_mul(iterations));
     }
     total
 }

@@ -2,10 +2,10 @@
 //!
 //! Threads run in *gangs* of up to 32, one in each lane of some vectors. `compile` runs the steps:
 //!
-//! 1. `neighbours` joins a thread's accesses, and `gangs` picks the width.
-//! 2. `split` cuts a block's code at its barriers.
+//! 1. `kern_opt::cpu` joins a thread's accesses, and cuts a block's code at its barriers.
+//! 2. `gangs` picks the width.
 //! 3. `emit` walks the tree with a mask, and `simd` picks the instructions for each operation.
-//! 4. `tidy` shares, hoists and orders them.
+//! 4. `passes` shares, hoists and orders them.
 //!
 //! The same function then goes into this process (`jit`, `launch`, `pool`) or into an object file (`export`).
 
@@ -17,11 +17,9 @@ mod export;
 mod gangs;
 mod jit;
 mod launch;
-mod neighbours;
+mod passes;
 mod pool;
 mod simd;
-mod split;
 mod target;
-mod tidy;
 
 pub use backend::Cpu;

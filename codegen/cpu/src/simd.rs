@@ -20,7 +20,7 @@ mod ranges;
 mod rules;
 mod shape;
 
-pub use access::Memory;
+pub use access::BufferView;
 pub use apply::Calc;
 pub use code::Code;
 pub use lanes::{Lane, Lanes, register};

@@ -1,7 +1,7 @@
 //! An entry as the library and exported launchers both choose it.
 
 use kern_ir::{BinaryOp, Kernel, Term};
-use kern_opt::{Entry, Settings, Target, Tier};
+use kern_opt::{Entry, Settings, Tier};
 use kern_runtime::host::Guard;
 
 /// The most blocks along each axis of a grid.
@@ -15,7 +15,7 @@ pub struct GpuEntry {
 
 impl GpuEntry {
     pub fn new(kernel: &Kernel, tier: Tier, settings: Settings) -> GpuEntry {
-        let mut entry = kern_opt::entry(kernel, Target::Gpu, tier, settings);
+        let mut entry = kern_opt::entry(kernel, crate::emit::TARGET, tier, settings);
         let signature = &mut entry.kernel.signature;
         let formulas = &mut signature.formulas;
         let mut clauses = Vec::from_iter(entry.guard);

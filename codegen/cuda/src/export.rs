@@ -1,7 +1,7 @@
 //! `NAME.cu`: every entry of each kernel, with a launcher that chooses among them as `launch` does.
 
 use kern_ir::Kernel;
-use kern_opt::{Settings, Target, Tier};
+use kern_opt::{Settings, Tier};
 use kern_runtime::host::Slots;
 use kern_runtime::json::{Value, json};
 use kern_runtime::{Artifact, Export, ExportedKernel, KernelSymbols, Package, Result, c};
@@ -97,7 +97,7 @@ fn shared_kib(arch: &str) -> u32 {
 fn entries_of(exported @ ExportedKernel { kernel, base }: &ExportedKernel, first_tag: usize) -> Vec<Exported> {
     let settings = Settings::from_environment();
     let mut entries: Vec<Exported> = Vec::new();
-    for &tier in Tier::order(Target::Gpu, settings) {
+    for &tier in Tier::order(emit::TARGET, settings) {
         if tier != Tier::General && entries.last().is_some_and(|better| better.gpu.entry.guard.is_none()) {
             continue;
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use kern_ir::Kernel;
-use kern_opt::{Entry, Settings, Target, Tier};
+use kern_opt::{Entry, Settings, Tier};
 use kern_runtime::{Compiled, Context, Error, Plan, Repeat, Report, Result, with_deep_stack};
 
 use crate::device::{self, Device};
@@ -104,7 +104,7 @@ impl Launcher {
     pub fn new(kernel: &Arc<Kernel>) -> Result<Launcher> {
         emit::check_limits(kernel)?;
         let settings = Settings::from_environment();
-        let entries = Tier::order(Target::Gpu, settings).iter().map(|&tier| (tier, OnceLock::new())).collect();
+        let entries = Tier::order(emit::TARGET, settings).iter().map(|&tier| (tier, OnceLock::new())).collect();
         Ok(Launcher { kernel: kernel.clone(), settings, entries })
     }
 

@@ -20,7 +20,7 @@ mod search;
 use std::sync::Arc;
 
 use kern_ir::Kernel;
-use kern_opt::{Settings, Target, Tier};
+use kern_opt::{Settings, Tier};
 use kern_runtime::{Backend, Compiled, DeviceMemory, Export, LaunchOption, Package, Result};
 
 pub use nvrtc::{Code, Nvrtc, Output};
@@ -77,20 +77,19 @@ pub fn order_streams(device: u32, first: u64, then: u64) -> Result<()> {
     driver::Stream::new(then)?.follow(driver::Stream::new(first)?)
 }
 
-/// One CUDA C++ program with each different entry that launches of these kernels might compile.
+/// One CUDA C++ program with each different entry that launches of these kernels might compile. It is for tests, which
+/// compile many kernels at once.
+#[doc(hidden)]
 pub fn source<'a>(kernels: impl IntoIterator<Item = &'a Kernel>) -> String {
-    const SYMBOL: &str = "\nSYMBOL(";
     let settings = Settings::from_environment();
     let mut functions = String::new();
     for (number, kernel) in kernels.into_iter().enumerate() {
-        let mut previous = String::new();
-        for &tier in Tier::order(Target::Gpu, settings) {
-            let text = emit::function(&kern_opt::entry(kernel, Target::Gpu, tier, settings).kernel, "SYMBOL").text;
-            if text != previous {
-                functions +=
-                    &text.replace(SYMBOL, &format!("\nkern{number}_{}_{}(", kernel.signature.key, tier.name()));
-            }
-            previous = text;
+        let entry = |&tier: &Tier| kern_opt::entry(kernel, emit::TARGET, tier, settings);
+        let mut entries: Vec<_> = Tier::order(emit::TARGET, settings).iter().map(entry).collect();
+        entries.dedup_by(|a, b| a.kernel.body == b.kernel.body);
+        for entry in entries {
+            let symbol = format!("kern{number}_{}_{}", kernel.signature.key, entry.tier.name());
+            functions += &emit::function(&entry.kernel, &symbol).text;
         }
     }
     emit::prelude(&functions) + &functions

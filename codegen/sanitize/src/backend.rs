@@ -7,7 +7,7 @@ use std::sync::Arc;
 use kern_ir::Kernel;
 use kern_runtime::{Backend, Compiled, Context, Error, LaunchOption, Plan, Result};
 
-use crate::code::{Code, compile};
+use crate::code::{Bytecode, compile};
 use crate::machine::Session;
 use crate::memory::Bytes;
 use crate::watch::MOST_TOUCHES;
@@ -44,7 +44,7 @@ impl Backend for Sanitize {
 
 struct Interpreted {
     kernel: Arc<Kernel>,
-    code: Code,
+    code: Bytecode,
 }
 
 impl Compiled for Interpreted {

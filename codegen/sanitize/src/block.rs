@@ -6,7 +6,7 @@ use kern_ir::{Form, Group, Input, ShuffleMode};
 
 use crate::code::{Address, Instruction, Purpose, Slot};
 use crate::machine::{Machine, Pause, Session};
-use crate::memory::Region;
+use crate::memory::Allocation;
 use crate::report::Stop;
 use crate::schedule::Random;
 use crate::taint::Taint;
@@ -14,9 +14,9 @@ use crate::watch::{Moment, Order, level};
 
 pub struct Block<'a> {
     pub threads: Vec<Thread>,
-    pub shared: Vec<Region<'a>>,
+    pub shared: Vec<Allocation<'a>>,
     pub order: Order,
-    /// For each loop, how often one of its turns has changed what steers it.
+    /// For each loop, how often one of its iterations has changed what steers it.
     pub moves: Vec<u64>,
     /// The instruction after the last barrier.
     pub last_barrier: Address,
@@ -107,7 +107,7 @@ impl<'a> Block<'a> {
             self.threads.iter_mut().for_each(|thread| thread.frame[slot as usize] = place[axis] as u64);
         }
         self.threads.iter_mut().for_each(|thread| (thread.taint, thread.next) = (Taint::default(), 0));
-        self.shared.iter_mut().for_each(Region::clear);
+        self.shared.iter_mut().for_each(Allocation::clear);
         self.order.restart(number);
         (self.last_barrier, self.unfinished) = (0, self.threads.len());
         self.wake(0..self.threads.len(), random);

@@ -11,11 +11,11 @@ pub use compile::compile;
 
 /// A place in a thread's frame. It holds a scalar's bits, zero-extended.
 pub type Slot = u32;
-/// A place in [`Code::instructions`].
+/// A place in [`Bytecode::instructions`].
 pub type Address = u32;
 
 #[derive(Default)]
-pub struct Code {
+pub struct Bytecode {
     pub instructions: Vec<Instruction>,
     pub frame_len: u32,
     /// The slots that are filled before a thread starts.
@@ -121,13 +121,13 @@ pub enum Instruction {
     },
     /// Starts a counted loop whose counter is set, or skips it.
     First(Count),
-    /// Steps a counted loop, and goes back unless that was its last turn.
+    /// Steps a counted loop, and goes back unless that was its last iteration.
     Next(Count),
-    /// Starts one of [`Code::loops`].
+    /// Starts one of [`Bytecode::loops`].
     Enter(u32),
-    /// Ends a turn of one.
+    /// Ends an iteration of one.
     Repeat(u32),
-    /// Waits at one of [`Code::meetings`].
+    /// Waits at one of [`Bytecode::meetings`].
     Meet(u32),
     End,
 }
@@ -182,11 +182,11 @@ pub struct Message {
 pub struct Loop {
     pub start: Address,
     pub loc: Loc,
-    /// Each variable that decides what the next turn does, and the slot of its value one turn ago.
+    /// Each variable that decides what the next iteration does, and the slot of its value one iteration ago.
     pub steering: Vec<(Slot, Slot)>,
-    /// How many changes the thread had seen one turn ago.
+    /// How many changes the thread had seen one iteration ago.
     pub seen: Slot,
-    /// For how many turns it has seen none.
+    /// For how many iterations it has seen none.
     pub idle: Slot,
 }
 

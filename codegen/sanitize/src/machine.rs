@@ -4,20 +4,20 @@ use kern_ir::{AtomicOp, Constant, Kernel, SiteId, arith};
 use kern_runtime::{Context, Plan};
 
 use crate::block::Block;
-use crate::code::{Address, Code, Count, Index, Instruction, Slot, TouchKind, signed};
+use crate::code::{Address, Bytecode, Count, Index, Instruction, Slot, TouchKind, signed};
 use crate::memory::{Found, Home, Memory, SCRATCH};
 use crate::report::{Access, Stop};
 use crate::taint::Taint;
 use crate::watch::{Actor, History, Record};
 
-/// After this many turns of a loop in which nothing changed, its thread is waiting.
-const IDLE_TURNS: u64 = 3;
+/// After this many iterations of a loop in which nothing changed, its thread is waiting.
+const IDLE_ITERATIONS: u64 = 3;
 
 /// What stays the same during a launch.
 #[derive(Clone, Copy)]
 pub struct Session<'a> {
     pub kernel: &'a Kernel,
-    pub code: &'a Code,
+    pub code: &'a Bytecode,
     pub plan: &'a Plan<'a>,
     pub context: &'a Context<'a>,
 }
@@ -29,7 +29,7 @@ pub struct Machine<'a> {
     pub history: History,
     /// How often memory has changed. Scratch does not count, since nothing in it outlasts a call.
     pub changes: u64,
-    /// How many more turns of loops and atomics the running block may take.
+    /// How many more iterations of loops and atomics the running block may take.
     pub fuel: u32,
     /// The first read of an unwritten element whose value was used. The run goes on for a while, in case the write
     /// that it missed comes and shows the better finding: a race.
@@ -135,7 +135,7 @@ impl<'a> Machine<'a> {
                 Instruction::Repeat(id) => {
                     let idle;
                     (next, idle) = self.repeat(id, block, frame);
-                    if idle > IDLE_TURNS {
+                    if idle > IDLE_ITERATIONS {
                         break Pause::Waits(id);
                     } else if self.runs_out() {
                         break Pause::OutOfFuel;
@@ -155,8 +155,8 @@ impl<'a> Machine<'a> {
         self.fuel == 0
     }
 
-    /// Ends a turn of a loop. Gives where the next starts, and for how many turns nothing has changed: neither memory,
-    /// nor what steers this loop in any thread of the block, since a collective may pass that on.
+    /// Ends an iteration of a loop. Gives where the next starts, and for how many iterations nothing has changed:
+    /// neither memory, nor what steers this loop in any thread of the block, since a collective may pass that on.
     fn repeat(&self, id: u32, block: &mut Block, frame: &mut [u64]) -> (Address, u64) {
         let this = &self.launch.code.loops[id as usize];
         let mut moved = false;

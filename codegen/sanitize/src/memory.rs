@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use kern_ir::{ArrayMode, AtomicOp, BufferId, Constant, Kernel, ParamKind, Scalar, Storage, arith};
 use rustc_hash::FxHashSet;
 
-use crate::code::{Code, Slot};
+use crate::code::{Bytecode, Slot};
 use crate::watch::{Actor, Record, Shadow, Space};
 
 pub enum Bytes<'a> {
@@ -15,7 +15,7 @@ pub enum Bytes<'a> {
 }
 
 /// Memory that no other region overlaps.
-pub struct Region<'a> {
+pub struct Allocation<'a> {
     bytes: Bytes<'a>,
     /// `None` if nothing can write it.
     shadow: Option<Shadow>,
@@ -53,17 +53,17 @@ pub const SCRATCH: Home = Home::Shared(0);
 /// The launch's regions, and where every buffer lies.
 pub struct Memory<'a> {
     pub views: Vec<View>,
-    pub globals: Vec<Region<'a>>,
+    pub globals: Vec<Allocation<'a>>,
     /// The size of each of a block's regions.
     shared_sizes: Vec<usize>,
 }
 
 impl<'a> Memory<'a> {
     /// `arrays` has an entry for each parameter.
-    pub fn new(kernel: &Kernel, code: &Code, arrays: Vec<Bytes<'a>>) -> Memory<'a> {
+    pub fn new(kernel: &Kernel, code: &Bytecode, arrays: Vec<Bytes<'a>>) -> Memory<'a> {
         let params = kernel.signature.params.iter().zip(arrays).map(|(param, bytes)| {
             let has_no_fill = matches!(param.kind, ParamKind::Array { mode: ArrayMode::Out { fill: None }, .. });
-            Region::new(bytes, param.is_writable().then_some(Space::Global), has_no_fill)
+            Allocation::new(bytes, param.is_writable().then_some(Space::Global), has_no_fill)
         });
         let (mut globals, mut shared_sizes) = (params.collect::<Vec<_>>(), vec![0]);
         let scratch = kernel.buffers.iter().filter(|it| matches!(it.storage, Storage::Shared { scratch: true, .. }));
@@ -79,7 +79,7 @@ impl<'a> Memory<'a> {
                 &Storage::Local { len } => view(Home::Frame(first_slot.unwrap_or(0)), len as usize),
                 Storage::Table(items) => {
                     let bytes = items.iter().flat_map(|item| item.bits.to_le_bytes().into_iter().take(size)).collect();
-                    globals.push(Region::new(Bytes::ReadOnly(bytes), None, false));
+                    globals.push(Allocation::new(Bytes::ReadOnly(bytes), None, false));
                     view(Home::Global(globals.len() - 1), items.len())
                 }
                 Storage::Shared { offset, shape, scratch } => {
@@ -97,10 +97,10 @@ impl<'a> Memory<'a> {
     }
 
     /// The regions of one more block.
-    pub fn shared(&self) -> Vec<Region<'a>> {
+    pub fn shared(&self) -> Vec<Allocation<'a>> {
         let region = |(i, &size)| {
             let space = if Home::Shared(i) == SCRATCH { Space::Scratch } else { Space::Shared };
-            Region::new(Bytes::Shared(vec![0; size]), Some(space), true)
+            Allocation::new(Bytes::Shared(vec![0; size]), Some(space), true)
         };
         self.shared_sizes.iter().enumerate().map(region).collect()
     }
@@ -139,9 +139,9 @@ impl View {
 }
 
 /// Each access is to a scalar within the view, and fails with an earlier one that it races with.
-impl<'a> Region<'a> {
-    fn new(bytes: Bytes<'a>, space: Option<Space>, starts_unwritten: bool) -> Region<'a> {
-        Region { bytes, shadow: space.map(Shadow::new), starts_unwritten, blank: FxHashSet::default() }
+impl<'a> Allocation<'a> {
+    fn new(bytes: Bytes<'a>, space: Option<Space>, starts_unwritten: bool) -> Allocation<'a> {
+        Allocation { bytes, shadow: space.map(Shadow::new), starts_unwritten, blank: FxHashSet::default() }
     }
 
     /// Forgets the past, for a new block.

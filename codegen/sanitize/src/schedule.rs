@@ -12,9 +12,9 @@ use crate::watch::History;
 /// The most blocks that run at once.
 const RESIDENT: usize = 4;
 /// The fuel of a block that runs alone: how often a cancellation is noticed.
-const LONG_TURN: u32 = 1 << 16;
+const LONG_SLICE: u32 = 1 << 16;
 /// The most fuel of one among several.
-const SHORT_TURN: usize = 24;
+const SHORT_SLICE: usize = 24;
 /// For how much fuel, and for how many threads, a run goes on after it has read an unwritten element.
 const GRACE: u64 = 1 << 18;
 
@@ -56,18 +56,18 @@ fn run_blocks(machine: &mut Machine, blocks: u32, mut random: Random) -> Result<
             return Ok(());
         }
 
-        let turn = random.below(running.len());
-        let fuel = if running.len() == 1 { LONG_TURN } else { 1 + random.below(SHORT_TURN) as u32 };
+        let chosen = random.below(running.len());
+        let fuel = if running.len() == 1 { LONG_SLICE } else { 1 + random.below(SHORT_SLICE) as u32 };
         machine.fuel = fuel;
-        match running[turn].0.run(machine, &mut random)? {
-            Outcome::OutOfFuel => running[turn].1 = None,
+        match running[chosen].0.run(machine, &mut random)? {
+            Outcome::OutOfFuel => running[chosen].1 = None,
             Outcome::Ended => {
-                let (block, _) = running.swap_remove(turn);
+                let (block, _) = running.swap_remove(chosen);
                 machine.history.finish(&block.order);
                 spare.push(block);
             }
             Outcome::Waits(moment, id) => {
-                running[turn].1 = Some(machine.changes);
+                running[chosen].1 = Some(machine.changes);
                 if running.iter().all(|(_, waiting)| *waiting == Some(machine.changes)) {
                     return Err(Box::new(Stop::EndlessWait { moment, id, unstarted: blocks - started }));
                 }

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::code::{Code, Count, Index, Instruction, Purpose, Slot, signed};
+use crate::code::{Bytecode, Count, Index, Instruction, Purpose, Slot, signed};
 use crate::memory::{Home, View};
 use crate::report::Access;
 
@@ -28,7 +28,13 @@ impl Taint {
 
     /// Follows an instruction that is about to run. If it uses a tainted value, this gives that value's read.
     #[cold]
-    pub fn step(&mut self, instruction: &Instruction, frame: &[u64], code: &Code, views: &[View]) -> Option<Access> {
+    pub fn step(
+        &mut self,
+        instruction: &Instruction,
+        frame: &[u64],
+        code: &Bytecode,
+        views: &[View],
+    ) -> Option<Access> {
         // The buffer and the scalar of an access, and its slot if the buffer lives in the frame.
         let target = |index: Index, touch: u32| {
             let touch = &code.touches[touch as usize];

@@ -1,24 +1,29 @@
-//! Gives one GPU thread several neighbouring threads of a block.
+//! Gives one GPU thread several neighbouring threads of a block: thread coarsening.
 //!
 //! A kernel in which each thread moves one narrow element at a time then moves whole words, though every logical thread
 //! computes what it did before: sums keep their order, and so their bits.
+//!
+//! ```text
+//! block(256), t = thread_idx.x          block(128), t = 2 * thread_idx.x
+//! sum += x[t]                      =>   sum0 += x[t]; sum1 += x[t + 1]       (one load, once they merge)
+//! sum += shuffle_xor(sum, 1)            (sum0, sum1) = (sum0 + sum1, sum1 + sum0)
+//! sum += shuffle_xor(sum, 2)            sum0 += shuffle_xor(sum0, 1); sum1 += shuffle_xor(sum1, 1)
+//! ```
 
-use kern_ir::{BinaryOp, Form, Input, Kernel, Loc, Node, Op, Scalar, ShuffleMode, Stmt, Storage, walk};
+use kern_ir::{BinaryOp, Form, Input, Kernel, Loc, Node, Op, Scalar, ShuffleMode, Stmt, Storage, size, walk};
 
 use super::agreement::Agreement;
 use super::jam::jam;
-use super::tile::{STATEMENTS, Strides, WORD};
-use crate::writer::{Writer, definitions, size};
-
-/// A block that cooperates keeps this many GPU threads, so that a multiprocessor can still be full of them.
-const FEWEST_THREADS: u32 = 128;
+use super::tile::{STATEMENTS, Strides};
+use crate::Gpu;
+use crate::writer::{Writer, definitions};
 
 fn cooperates(stmt: &Stmt) -> bool {
     stmt.any(&mut |stmt| stmt.is_collective() || matches!(stmt, Stmt::Let(_, Op::AssumeUniform(..))))
 }
 
 /// How many threads to join, if that gains anything.
-fn factor(kernel: &Kernel, block: [u32; 3]) -> Option<u32> {
+fn factor(kernel: &Kernel, block: [u32; 3], gpu: &Gpu) -> Option<u32> {
     let (along, mut widest, mut suits) = (Strides::along(kernel, Input::ThreadIdx(0)), 0, block[2] == 1);
     walk(&kernel.body, &mut |stmt| match (stmt, stmt.access().map(|access| (access, kernel.buffer(access.buffer)))) {
         (Stmt::Loop { .. } | Stmt::Print { .. }, _) => suits = false,
@@ -37,7 +42,7 @@ fn factor(kernel: &Kernel, block: [u32; 3]) -> Option<u32> {
     });
     let threads: u32 = block.iter().product();
     let is_team = kernel.body.iter().any(cooperates);
-    let fewest = if is_team { FEWEST_THREADS } else { 1 };
+    let fewest = if is_team { gpu.fewest_threads } else { 1 };
     // With fewer threads a block, more blocks run at once, and their rows leave the cache between two passes. Only
     // narrow elements gain more than that loses.
     suits &= !is_team || widest <= 2;
@@ -46,7 +51,7 @@ fn factor(kernel: &Kernel, block: [u32; 3]) -> Option<u32> {
             && threads.is_multiple_of(fewest * count)
             && *count as usize * size(&kernel.body) <= STATEMENTS
     };
-    let most = (WORD as u32).checked_div(widest).filter(|_| suits)?;
+    let most = gpu.word_bytes.checked_div(widest).filter(|_| suits)?;
     (1..=most.ilog2()).rev().map(|power| 1 << power).find(fits).filter(|count| can_join(kernel, &along, *count))
 }
 
@@ -71,9 +76,9 @@ fn can_join(kernel: &Kernel, along: &Strides, count: u32) -> bool {
 }
 
 /// Threads that never cooperate need not keep their blocks apart, so a GPU block then takes several.
-pub fn coarsen(kernel: &Kernel) -> Option<Kernel> {
+pub fn coarsen(kernel: &Kernel, gpu: &Gpu) -> Option<Kernel> {
     let Form::Blocks { mut grid, mut block } = kernel.signature.form else { return None };
-    let count = factor(kernel, block)?;
+    let count = factor(kernel, block, gpu)?;
     let mut b = Writer::new(kernel).b;
     let inputs = [0, 1, 2].map(Input::BlockIdx).into_iter().chain([0, 1, 2].map(Input::ThreadIdx));
     let mut place: Vec<_> = inputs.map(|input| b.define(Scalar::I64, Op::Input(input))).collect();
@@ -100,6 +105,6 @@ pub fn coarsen(kernel: &Kernel) -> Option<Kernel> {
     b.open();
     jam(&mut b, kernel, &places, count as usize);
     let then = b.close();
-    b.push(Stmt::If { condition: is_inside, then, otherwise: Vec::new(), loc: Loc(0) });
+    b.push(Stmt::If { condition: is_inside, then, otherwise: Vec::new(), loc: Loc::KERNEL });
     Some(b.finish())
 }

@@ -2,17 +2,24 @@
 //!
 //! A GPU thread takes a tile of them. If all of its tile is inside the extents, it runs them side by side; at a ragged
 //! edge, one after another.
+//!
+//! ```text
+//! threads(n)              grid(div_ceil(n, 1024)) block(256)
+//! y[tid()] = ..      =>   i = 4 * (256 * block_idx.x + thread_idx.x)
+//!                         if i + 3 < n { y[i] = ..; y[i + 1] = ..; y[i + 2] = ..; y[i + 3] = .. }
+//!                         else { for j in i..min(i + 4, n) { y[j] = .. } }
+//! ```
 
-use kern_ir::{BinaryOp, Builder, For, Input, Kernel, Loc, Node, Op, Scalar, Stmt, Term, Unroll, Value};
+use kern_ir::{BinaryOp, Builder, For, Input, Kernel, Loc, Node, Op, Scalar, Stmt, Unroll, Value};
 
 use super::grid::{line_up, unravel};
 use super::jam::jam;
 use super::tile::{Tile, has_loops};
-use crate::Tier;
 use crate::writer::Writer;
+use crate::{Gpu, Guard, Tier};
 
 /// A kernel with loops gives each thread several items only if the launch has this many, and so still fills the GPU.
-pub const MANY_ITEMS: i64 = 1 << 20;
+const MANY_ITEMS: i64 = 1 << 20;
 
 /// The items of a thread along one axis: `count` of them from `first`, `apart` apart, as far as they are below `end`.
 #[derive(Clone, Copy)]
@@ -33,8 +40,8 @@ fn times(b: &mut Builder, value: Value, constant: i64) -> Value {
     b.binary(BinaryOp::Mul, value, constant)
 }
 
-pub fn map(kernel: &Kernel, tier: Tier, clauses: &mut Vec<Term>) -> Kernel {
-    let (extents, tile) = (kernel.signature.form.extents(), Tile::choose(kernel, tier));
+pub fn map(kernel: &Kernel, gpu: &Gpu, tier: Tier, guard: &mut Guard) -> Kernel {
+    let (extents, tile) = (kernel.signature.form.extents(), Tile::choose(kernel, gpu, tier));
     let (rank, threads) = (extents.len(), if has_loops(kernel) { 128 } else { 256 });
     let mut b = Writer::new(kernel).b;
     let formulas = &mut b.kernel.signature.formulas;
@@ -43,14 +50,16 @@ pub fn map(kernel: &Kernel, tier: Tier, clauses: &mut Vec<Term>) -> Kernel {
         let items =
             extents[1..].iter().fold(extents[0], |product, extent| formulas.binary(BinaryOp::Mul, product, *extent));
         let many = formulas.constant(MANY_ITEMS);
-        clauses.push(formulas.binary(BinaryOp::Le, many, items));
+        let is_large = formulas.binary(BinaryOp::Le, many, items);
+        guard.clauses.push(is_large);
+        guard.for_speed.push(is_large);
     }
     if rank > 1 && tile.rows > 1 && tile.width > 1 {
         // At most one row in eight may be left over for the ragged edge.
         let [each, eight] = [tile.rows, 8].map(|value| formulas.constant(value));
         let ragged = formulas.binary(BinaryOp::Rem, extents[rank - 2], each);
         let weighted = formulas.binary(BinaryOp::Mul, ragged, eight);
-        clauses.push(formulas.binary(BinaryOp::Le, weighted, extents[rank - 2]));
+        guard.clauses.push(formulas.binary(BinaryOp::Le, weighted, extents[rank - 2]));
     }
     // How many items a thread takes along each axis, and so how many threads each axis needs.
     let counts = &[1, tile.rows, if rank == 1 { tile.rows * tile.width } else { tile.width }][3 - rank..];
@@ -68,7 +77,7 @@ pub fn map(kernel: &Kernel, tier: Tier, clauses: &mut Vec<Term>) -> Kernel {
         );
         formulas.add(Node::DivCeil(all, threads), Scalar::I64)
     };
-    let block = line_up(&mut b, blocks, [threads as u32, 1, 1], tier);
+    let block = line_up(&mut b, blocks, [threads as u32, 1, 1], gpu, tier);
     let thread = b.define(Scalar::I64, Op::Input(Input::ThreadIdx(0)));
     let ends: Vec<_> = extents.iter().map(|extent| b.term(*extent)).collect();
     let before = times(&mut b, block, threads * if rank == 1 { tile.rows } else { 1 });
@@ -101,10 +110,10 @@ pub fn map(kernel: &Kernel, tier: Tier, clauses: &mut Vec<Term>) -> Kernel {
     let then = b.close();
     b.open();
     if tile != Tile::ONE {
-        in_turn(&mut b, kernel, &runs, &mut Vec::new());
+        one_by_one(&mut b, kernel, &runs, &mut Vec::new());
     }
     let otherwise = b.close();
-    b.push(Stmt::If { condition: is_whole, then, otherwise, loc: Loc(0) });
+    b.push(Stmt::If { condition: is_whole, then, otherwise, loc: Loc::KERNEL });
     b.finish()
 }
 
@@ -124,7 +133,7 @@ fn side_by_side(b: &mut Builder, runs: &[Run], rank: usize) -> Vec<Vec<Value>> {
 }
 
 /// Loops over those items of the tile that are inside the extents. `tid` holds the counters of the loops around.
-fn in_turn(b: &mut Builder, kernel: &Kernel, runs: &[Run], tid: &mut Vec<Value>) {
+fn one_by_one(b: &mut Builder, kernel: &Kernel, runs: &[Run], tid: &mut Vec<Value>) {
     let rank = kernel.signature.form.extents().len();
     let [run, rest @ ..] = runs else { return jam(b, kernel, &[tid[tid.len() - rank..].to_vec()], 1) };
     let start = if tid.len() == rank { tid[0] } else { run.first };
@@ -132,7 +141,7 @@ fn in_turn(b: &mut Builder, kernel: &Kernel, runs: &[Run], tid: &mut Vec<Value>)
     let (end, counter) = (b.binary(BinaryOp::Min, past, run.end), b.kernel.new_value(Scalar::I64));
     tid.push(counter);
     b.open();
-    in_turn(b, kernel, rest, tid);
+    one_by_one(b, kernel, rest, tid);
     let body = b.close();
     b.push(Stmt::For(For {
         counter,
@@ -143,6 +152,6 @@ fn in_turn(b: &mut Builder, kernel: &Kernel, runs: &[Run], tid: &mut Vec<Value>)
         may_wrap: false,
         unroll: Unroll::By(1),
         body,
-        loc: Loc(0),
+        loc: Loc::KERNEL,
     }));
 }

@@ -1,14 +1,16 @@
-//! Fits a grid and a block of any shape into CUDA's limits on each axis.
+//! Fits a grid and a block of any shape into the GPU's limits on each axis, by linearising what does not fit.
+//!
+//! ```text
+//! grid(m, n)                     grid(m * n)
+//! i = block_idx.x           =>   i = block_idx.x % m
+//! j = block_idx.y                j = block_idx.x / m
+//! ```
 
 use kern_ir::{BinaryOp, Builder, Form, Formulas, Input, Kernel, Loc, Node, Op, Scalar, Stmt, Term, Value, walk_mut};
+use rustc_hash::FxHashMap;
 
-use crate::Tier;
-
-/// The most blocks along `y` or `z`, and the most threads along `z`.
-const GRID_YZ: i64 = 65_535;
-const BLOCK_Z: u32 = 64;
-/// The general entry lays its blocks out in rows of this many.
-const ROW: i64 = 1 << 30;
+use crate::writer::substitute;
+use crate::{Gpu, Guard, Tier};
 
 fn is_at_most(formulas: &Formulas, term: Term, limit: i64) -> bool {
     matches!(formulas.node(term), Node::Const(constant) if constant.as_int() <= limit.into())
@@ -16,10 +18,10 @@ fn is_at_most(formulas: &Formulas, term: Term, limit: i64) -> bool {
 
 /// Makes the kernel a line of `blocks` blocks, and gives each one's place in it. In the general entry that line may
 /// be too long for one axis, and a few blocks past its end then run too.
-pub fn line_up(b: &mut Builder, blocks: Term, block: [u32; 3], tier: Tier) -> Value {
+pub fn line_up(b: &mut Builder, blocks: Term, block: [u32; 3], gpu: &Gpu, tier: Tier) -> Value {
     let formulas = &mut b.kernel.signature.formulas;
-    let [one, row] = [1, ROW].map(|value| formulas.constant(value));
-    let is_short = tier != Tier::General || is_at_most(formulas, blocks, ROW);
+    let [one, row] = [1, gpu.grid_x].map(|value| formulas.constant(value));
+    let is_short = tier != Tier::General || is_at_most(formulas, blocks, gpu.grid_x);
     let grid = if is_short {
         [blocks, one, one]
     } else {
@@ -30,7 +32,7 @@ pub fn line_up(b: &mut Builder, blocks: Term, block: [u32; 3], tier: Tier) -> Va
     if is_short {
         return x;
     }
-    let (y, row) = (b.define(Scalar::I64, Op::Input(Input::BlockIdx(1))), b.constant(ROW));
+    let (y, row) = (b.define(Scalar::I64, Op::Input(Input::BlockIdx(1))), b.constant(gpu.grid_x));
     let before = b.binary(BinaryOp::Mul, y, row);
     b.binary(BinaryOp::Add, before, x)
 }
@@ -46,43 +48,40 @@ pub fn unravel(b: &mut Builder, mut place: Value, extents: &[Value]) -> Vec<Valu
     coordinates
 }
 
-pub fn map(mut kernel: Kernel, tier: Tier, clauses: &mut Vec<Term>) -> Kernel {
+pub fn map(mut kernel: Kernel, gpu: &Gpu, tier: Tier, guard: &mut Guard) -> Kernel {
     let Form::Blocks { grid, block } = kernel.signature.form else { return kernel };
     let formulas = &mut kernel.signature.formulas;
-    let too_long: Vec<_> = grid[1..].iter().copied().filter(|extent| !is_at_most(formulas, *extent, GRID_YZ)).collect();
+    let too_long: Vec<_> =
+        grid[1..].iter().copied().filter(|extent| !is_at_most(formulas, *extent, gpu.grid_yz)).collect();
     // Under a guard, `x` is short enough.
-    let grid_fits =
-        tier == Tier::Fast || too_long.is_empty() && (tier == Tier::Unaligned || is_at_most(formulas, grid[0], ROW));
-    if grid_fits && block[2] <= BLOCK_Z {
-        let limit = formulas.constant(GRID_YZ);
-        clauses.extend(too_long.into_iter().map(|extent| formulas.binary(BinaryOp::Le, extent, limit)));
+    let grid_fits = tier == Tier::Fast
+        || too_long.is_empty() && (tier == Tier::Unaligned || is_at_most(formulas, grid[0], gpu.grid_x));
+    if grid_fits && block[2] <= gpu.block_z {
+        let limit = formulas.constant(gpu.grid_yz);
+        guard.clauses.extend(too_long.into_iter().map(|extent| formulas.binary(BinaryOp::Le, extent, limit)));
         return kernel;
     }
     let rank = grid.iter().rposition(|extent| formulas.node(*extent) != Node::Const(1i64.into())).unwrap_or(0) + 1;
     let blocks = grid[1..rank].iter().fold(grid[0], |product, extent| formulas.binary(BinaryOp::Mul, product, *extent));
     let mut body = std::mem::take(&mut kernel.body);
     let mut b = Builder::new(kernel);
-    let is_lined = block[2] > BLOCK_Z;
-    let place = line_up(&mut b, blocks, if is_lined { [block.iter().product(), 1, 1] } else { block }, tier);
+    let is_lined = block[2] > gpu.block_z;
+    let place = line_up(&mut b, blocks, if is_lined { [block.iter().product(), 1, 1] } else { block }, gpu, tier);
     let extents: Vec<_> = grid[..rank].iter().map(|extent| b.term(*extent)).collect();
     let mut indices = unravel(&mut b, place, &extents);
-    let (is_inside, always) = (b.binary(BinaryOp::Lt, indices[rank - 1], extents[rank - 1]), b.constant(true));
+    let is_inside = b.binary(BinaryOp::Lt, indices[rank - 1], extents[rank - 1]);
     indices.resize(3, b.constant(0i64));
     let own = [0, 1, 2].map(|axis| b.define(Scalar::I64, Op::Input(Input::ThreadIdx(axis))));
     let shape = block.map(|extent| b.constant(i64::from(extent)));
     indices.extend(if is_lined { unravel(&mut b, own[0], &shape) } else { own.to_vec() });
+    let mut replacements = FxHashMap::default();
     walk_mut(&mut body, &mut |stmt| match stmt {
         Stmt::Let(_, Op::Check(check)) => check.thread.clone_from(&indices),
-        Stmt::Let(_, op) => {
-            let index = match op {
-                Op::Input(Input::BlockIdx(axis)) => indices[*axis as usize],
-                Op::Input(Input::ThreadIdx(axis)) => indices[3 + *axis as usize],
-                _ => return,
-            };
-            *op = Op::Select(always, index, index);
-        }
+        Stmt::Let(old, Op::Input(Input::BlockIdx(axis))) => _ = replacements.insert(*old, indices[*axis as usize]),
+        Stmt::Let(old, Op::Input(Input::ThreadIdx(axis))) => _ = replacements.insert(*old, indices[3 + *axis as usize]),
         _ => {}
     });
-    b.push(Stmt::If { condition: is_inside, then: body, otherwise: Vec::new(), loc: Loc(0) });
+    substitute(&mut body, &replacements);
+    b.push(Stmt::If { condition: is_inside, then: body, otherwise: Vec::new(), loc: Loc::KERNEL });
     b.finish()
 }

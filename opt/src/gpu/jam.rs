@@ -1,17 +1,24 @@
-//! Runs several logical threads in one, a statement of each in turn.
+//! Unroll-and-jam over threads: runs several logical threads in one, a statement of each in turn.
 //!
 //! That is an interleaving which the program allows, and it puts their loads next to each other, where they can overlap
-//! and merge.
+//! and merge. A branch or loop on which they agree is written once.
+//!
+//! ```text
+//! for k in 0..n {              for k in 0..n {
+//!   a = x[k, i]           =>     a0 = x[k, i]; a1 = x[k, i + 1]
+//!   sum += a                     sum0 += a0; sum1 += a1
+//! }                            }
+//! ```
 
 use kern_ir::{
-    BinaryOp, Block, BufferId, Builder, For, Form, Group, Input, Kernel, Label, Op, Scalar, Stmt, Storage, Value, Var,
-    walk,
+    BinaryOp, Block, BufferId, Builder, For, Form, Group, Input, Kernel, Label, Loc, Op, Scalar, ShuffleMode, Stmt,
+    Storage, Value, Var, size, walk,
 };
 
 use super::agreement::Agreement;
 use super::tile::Strides;
 use crate::simplify::is_light;
-use crate::writer::{head, size};
+use crate::writer::head;
 
 /// How many `if`s within each other get a second version, for when all the items agree.
 const VERSIONED: usize = 2;
@@ -104,7 +111,13 @@ impl Jam<'_> {
     fn block(&mut self, block: &[Stmt], items: &[usize], versioned: usize) {
         for (at, stmt) in block.iter().enumerate() {
             match stmt {
-                Stmt::Sync { .. } | Stmt::Let(_, Op::Shuffle { .. }) => self.collective(stmt),
+                &Stmt::Sync { group, scratch_only, loc } => {
+                    self.b.push(Stmt::Sync { group: self.shrunk(group), scratch_only, loc })
+                }
+                &Stmt::Let(result, Op::Shuffle { mode, value, lane, width, loc }) => {
+                    debug_assert_eq!(mode, ShuffleMode::Xor, "coarsening admits no other");
+                    self.shuffle(result, value, lane, width, loc)
+                }
                 _ if items.len() == 1 || self.agreement.on_control(stmt) => self.stmt(stmt, items, versioned),
                 Stmt::Let(result, Op::AssumeUniform(..)) if self.agreement.on(*result) => {
                     self.stmt(stmt, items, versioned)
@@ -126,7 +139,8 @@ impl Jam<'_> {
                     by_columns.sort_by_key(|item| item % self.width);
                     self.one_by_one(stmt, &by_columns)
                 }
-                // Later stores fill the gaps that this one leaves, and merge with it only if no other row's are between.
+                // Later stores fill the gaps that this one leaves, and merge with it only if no other row's are
+                // between.
                 Stmt::Store { access, values }
                     if items.len() > self.width && self.along.of(access.index) > Some(values.len() as i64) =>
                 {
@@ -142,24 +156,16 @@ impl Jam<'_> {
         if let Group::Warp(width) = group { Group::Warp((width / self.items.len() as u32).max(1)) } else { group }
     }
 
-    /// A sync, or a shuffle by a constant mask, which all the items take part in. Within a thread that is a copy.
-    fn collective(&mut self, stmt: &Stmt) {
-        match *stmt {
-            Stmt::Let(result, Op::Shuffle { mode, value, lane, width, loc }) => {
-                let count = self.items.len();
-                let mask = self.b.as_constant(self.value(0, lane)).map_or(0, |mask| mask.bits as usize);
-                let lane = self.b.int(Scalar::I32, (mask / count) as i128);
-                for item in 0..count {
-                    let value = self.value(item ^ (mask % count), value);
-                    let shuffle = Op::Shuffle { mode, value, lane, width: width / count as u32, loc };
-                    self.items[item].values[result.index()] =
-                        if mask < count { value } else { self.b.define(self.old.type_of(result), shuffle) };
-                }
-            }
-            Stmt::Sync { group, scratch_only, loc } => {
-                self.b.push(Stmt::Sync { group: self.shrunk(group), scratch_only, loc })
-            }
-            _ => {}
+    /// A shuffle by a constant mask, which all the items take part in. Within a thread that is a copy.
+    fn shuffle(&mut self, result: Value, value: Value, mask: Value, width: u32, loc: Loc) {
+        let count = self.items.len();
+        let mask = self.b.as_constant(self.value(0, mask)).map_or(0, |mask| mask.bits as usize);
+        let lane = self.b.int(Scalar::I32, (mask / count) as i128);
+        for item in 0..count {
+            let value = self.value(item ^ (mask % count), value);
+            let shuffle = Op::Shuffle { mode: ShuffleMode::Xor, value, lane, width: width / count as u32, loc };
+            self.items[item].values[result.index()] =
+                if mask < count { value } else { self.b.define(self.old.type_of(result), shuffle) };
         }
     }
 
@@ -178,7 +184,8 @@ impl Jam<'_> {
         self.b.push(Stmt::If { condition, then, otherwise, loc: *loc });
     }
 
-    /// The items take the turns that all of them have together, and then a last one that only the first few may have.
+    /// The items take the iterations that all of them have together, and then a last one that only the first few may
+    /// have.
     fn staggered(&mut self, stmt: &Stmt, old: &For, items: &[usize], versioned: usize) {
         let [start, end, step] = [old.start, old.end, old.step].map(|value| self.value(items[0], value));
         let offsets: Vec<_> = (0..=items.len()).map(|offset| self.b.constant(offset as i64)).collect();
@@ -205,10 +212,10 @@ impl Jam<'_> {
             this.b.push(Stmt::For(For { counter, start, end: whole_end, step, body, ..*old }));
             let distance = this.b.binary(BinaryOp::Sub, whole_end, start);
             let distance = this.b.binary(BinaryOp::Max, distance, zero);
-            let turns = this.b.div_ceil(distance, step);
-            let done = this.b.binary(BinaryOp::Mul, turns, step);
-            let rest = this.b.binary(BinaryOp::Add, start, done);
-            count_from(this, rest);
+            let iterations = this.b.div_ceil(distance, step);
+            let done = this.b.binary(BinaryOp::Mul, iterations, step);
+            let next = this.b.binary(BinaryOp::Add, start, done);
+            count_from(this, next);
             for item in &items[..items.len() - 1] {
                 let condition = this.b.binary(BinaryOp::Lt, this.value(*item, old.counter), end);
                 let then = this.nested(|this| this.block(&old.body, &[*item], VERSIONED));
@@ -227,7 +234,9 @@ impl Jam<'_> {
         }
         let own = &mut self.items[items[0]];
         stmt.operands_mut(|operand| *operand = own.values[operand.index()]);
-        stmt.access_mut().into_iter().for_each(|access| access.buffer = own.buffers[access.buffer.index()]);
+        if let Some(access) = stmt.access_mut() {
+            access.buffer = own.buffers[access.buffer.index()];
+        }
         match &mut stmt {
             Stmt::Let(result, Op::Input(Input::Tid(axis) | Input::BlockIdx(axis))) => {
                 return own.values[result.index()] = own.place[*axis as usize];

@@ -1,7 +1,12 @@
-//! Merges loads and stores of neighbouring scalars into aligned words of up to 16 bytes.
+//! Merges loads and stores of neighbouring scalars into aligned words: load and store vectorisation.
 //!
-//! Accesses merge within one stretch of a block in which nothing else may touch their memory. A word is loaded where
+//! Accesses merge within one run of a block in which nothing else may touch their memory. A word is loaded where
 //! the first of its scalars was, and stored where the last of the group was.
+//!
+//! ```text
+//! v1 = load x[2 * i]              v1, v2 = load x[2 * i] align 8
+//! v2 = load x[2 * i + 1]     =>   (and the guard gains `address(x) & 7 == 0`)
+//! ```
 
 use std::collections::BTreeMap;
 
@@ -9,11 +14,11 @@ use kern_ir::{Access, Block, BufferId, Kernel, Stmt, Storage, Value, walk};
 use rustc_hash::FxHashMap;
 
 use crate::ranges::Narrowed;
-
-const WORD_BYTES: u32 = 16;
+use crate::writer::substitute;
+use crate::{Gpu, Tier};
 
 /// Loads, or stores, that differ only in their offset.
-struct Group {
+struct Candidates {
     access: Access,
     is_store: bool,
     /// Their places in the block.
@@ -22,20 +27,23 @@ struct Group {
 
 struct Merger<'a> {
     narrowed: &'a mut Narrowed,
+    word_bytes: u32,
     /// Whether the guard may ask for alignment.
-    may_hope: bool,
+    may_speculate: bool,
     /// What takes the place of each result of a load that is gone.
     renamed: FxHashMap<Value, Value>,
 }
 
-pub fn merge_accesses(narrowed: &mut Narrowed, may_hope: bool) {
+pub fn merge_accesses(narrowed: &mut Narrowed, gpu: &Gpu, tier: Tier) {
     let mut body = std::mem::take(&mut narrowed.kernel.body);
-    let mut merger = Merger { narrowed, may_hope, renamed: FxHashMap::default() };
+    let mut merger = Merger {
+        narrowed,
+        word_bytes: gpu.word_bytes,
+        may_speculate: tier == Tier::Fast,
+        renamed: FxHashMap::default(),
+    };
     merger.block(&mut body);
-    let renamed = merger.renamed;
-    kern_ir::walk_mut(&mut body, &mut |stmt| {
-        stmt.operands_mut(|operand| *operand = *renamed.get(operand).unwrap_or(operand))
-    });
+    substitute(&mut body, &merger.renamed);
     narrowed.kernel.body = body;
 }
 
@@ -44,7 +52,7 @@ fn may_overlap(kernel: &Kernel, a: BufferId, b: BufferId) -> bool {
 }
 
 /// Whether a group's later members must not move across `stmt`, nor its earlier ones.
-fn separates(kernel: &Kernel, stmt: &Stmt, group: &Group) -> bool {
+fn separates(kernel: &Kernel, stmt: &Stmt, group: &Candidates) -> bool {
     let mut separates = false;
     walk(std::slice::from_ref(stmt), &mut |stmt| {
         separates |= match (stmt, stmt.access()) {
@@ -74,7 +82,7 @@ impl Merger<'_> {
     fn block(&mut self, block: &mut Block) {
         const MOST_OPEN: usize = 64;
         block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|nested| self.block(nested));
-        let (mut open, mut groups) = (Vec::<Group>::new(), Vec::new());
+        let (mut open, mut groups) = (Vec::<Candidates>::new(), Vec::new());
         for (at, stmt) in block.iter().enumerate().filter(|(_, stmt)| !matches!(stmt, Stmt::Let(_, op) if op.is_pure()))
         {
             let (kernel, is_store) = (&self.narrowed.kernel, matches!(stmt, Stmt::Store { .. }));
@@ -83,13 +91,13 @@ impl Merger<'_> {
                     && matches!(kernel.buffer(access.buffer).storage, Storage::Param(_) | Storage::Shared { .. })
             });
             let key = |access: &Access| (access.buffer, access.index, access.allowed);
-            let is_own = |group: &Group| {
+            let is_own = |group: &Candidates| {
                 group.is_store == is_store && access.is_some_and(|access| key(access) == key(&group.access))
             };
             groups.extend(open.extract_if(.., |group| !is_own(group) && separates(kernel, stmt, group)));
             match (open.iter_mut().find(|group| is_own(group)), access) {
                 (Some(group), _) => group.members.push(at),
-                (None, Some(access)) => open.push(Group { access: *access, is_store, members: vec![at] }),
+                (None, Some(access)) => open.push(Candidates { access: *access, is_store, members: vec![at] }),
                 (None, None) => {}
             }
             groups.extend(open.drain(..open.len().saturating_sub(MOST_OPEN)));
@@ -104,7 +112,7 @@ impl Merger<'_> {
     }
 
     /// What to put in the place of each member of a group, if it has a word to gain.
-    fn merge(&mut self, group: &Group, block: &[Stmt]) -> Vec<(usize, Vec<Stmt>)> {
+    fn merge(&mut self, group: &Candidates, block: &[Stmt]) -> Vec<(usize, Vec<Stmt>)> {
         // For each offset, the member that loads it first or stores it last, and the value.
         let mut moved = BTreeMap::new();
         for (member, (offset, value)) in
@@ -118,10 +126,10 @@ impl Merger<'_> {
         let has_word = |start: i64, count: i64| {
             start.rem_euclid(count) == 0 && moved.range(start..start + count).count() as i64 == count
         };
-        let mut counts = (1..=(WORD_BYTES / bytes).ilog2()).rev().map(|power| 1u32 << power);
+        let mut counts = (1..=(self.word_bytes / bytes).ilog2()).rev().map(|power| 1u32 << power);
         let widest = counts.find(|count| {
             moved.keys().any(|start| has_word(*start, (*count).into()))
-                && self.narrowed.aligns(group.access.buffer, group.access.index, *count, self.may_hope)
+                && self.narrowed.aligns(group.access.buffer, group.access.index, *count, self.may_speculate)
         });
         let is_scalar = |at: &usize| scalars(&block[*at]).count() == 1;
         let Some(widest) =

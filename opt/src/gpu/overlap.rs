@@ -1,15 +1,20 @@
 //! Orders the body of a loop that only reads, so that all the loads that can be in flight together are.
+//!
+//! It is list scheduling, by how many loads in a row each statement waits for:
+//!
+//! ```text
+//! a = at[k]; p = x[a]                    a = at[k]; b = at[k + 1]
+//! b = at[k + 1]; q = x[b]           =>   p = x[a]; q = x[b]
+//! ```
 
-use kern_ir::{Kernel, Op, Stmt, Storage, Value, walk_mut};
+use kern_ir::{Kernel, Op, Stmt, Value, Var, walk_mut};
 use rustc_hash::FxHashMap;
 
 pub fn overlap_loads(kernel: &mut Kernel) {
     let mut body = std::mem::take(&mut kernel.body);
     let only_reads = |stmt: &Stmt| match stmt {
         Stmt::Let(_, op) => op.is_pure() || matches!(op, Op::Get(_) | Op::Check(_)),
-        Stmt::Load { access, .. } => {
-            matches!(kernel.buffer(access.buffer).storage, Storage::Param(_)) && kernel.is_read_only(access.buffer)
-        }
+        Stmt::Load { access, .. } => kernel.is_input(access.buffer),
         _ => matches!(stmt, Stmt::Set(..)),
     };
     walk_mut(&mut body, &mut |stmt| {
@@ -22,7 +27,14 @@ pub fn overlap_loads(kernel: &mut Kernel) {
     kernel.body = body;
 }
 
-/// Puts first what waits for the fewest loads in a row. The checks keep their order, and so do each variable's uses.
+/// Statements that keep their order.
+#[derive(PartialEq, Eq, Hash)]
+enum Chain {
+    Checks,
+    Var(Var),
+}
+
+/// Puts first what waits for the fewest loads in a row.
 fn sort_by_waits(body: &mut Vec<Stmt>) {
     let (mut values, mut chains) = (FxHashMap::<Value, u32>::default(), FxHashMap::default());
     let mut waiting = Vec::new();
@@ -30,8 +42,8 @@ fn sort_by_waits(body: &mut Vec<Stmt>) {
         let mut waits = 0;
         stmt.operands(|operand| waits = waits.max(values.get(operand).copied().unwrap_or(0)));
         let chain = match stmt {
-            Stmt::Let(_, Op::Get(var)) | Stmt::Set(var, _) => Some(Some(var)),
-            Stmt::Let(_, Op::Check(_)) => Some(None),
+            Stmt::Let(_, Op::Get(var)) | Stmt::Set(var, _) => Some(Chain::Var(var)),
+            Stmt::Let(_, Op::Check(_)) => Some(Chain::Checks),
             _ => None,
         };
         if let Some(chain) = chain {

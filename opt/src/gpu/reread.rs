@@ -2,38 +2,42 @@
 //!
 //! The last loop tells the cache that it may drop what has been read. The first runs backwards if its result stays the
 //! same, so that it ends where the next begins.
-
-use std::hash::{BuildHasher, Hash};
+//!
+//! ```text
+//! for j in 0..n { top = max(top, x[i, j]) }        for j in 0..n { top = max(top, x[i, n - 1 - j]) }
+//! for j in 0..n { y[i, j] = x[i, j] - top }   =>   for j in 0..n { y[i, j] = last(x[i, j]) - top }
+//! ```
 
 use kern_ir::{
-    Access, BinaryOp, Block, Builder, For, Input, Kernel, Node, Op, Scalar, Stmt, Storage, Value, Var, walk, walk_mut,
+    Access, BinaryOp, Block, BufferId, Builder, For, Input, Kernel, Node, Op, Scalar, Stmt, Value, Var, walk,
 };
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tile::Strides;
+use crate::writer::{commutes, substitute};
 
-/// Equal for loads that start at one place on their loop's first turn. A collision only misplaces a hint.
-type Row = u64;
+/// Where a load starts in its loop's first iteration: its buffer, and its index's value number.
+type Row = (BufferId, Value);
 
-fn hash(parts: impl Hash) -> u64 {
-    FxBuildHasher.hash_one(parts)
-}
-
-/// A hash of how each value is computed, in which a counter stands for its first value.
-fn recipes(kernel: &Kernel) -> Vec<u64> {
-    let mut recipes: Vec<_> = (0..kernel.values.len()).map(hash).collect();
+/// For each value, the first that is computed in the same way, where a counter stands for its start.
+fn value_numbers(kernel: &Kernel) -> Vec<Value> {
+    let (mut numbers, mut known): (Vec<_>, _) =
+        ((0..kernel.values.len() as u32).map(Value).collect(), FxHashMap::default());
     walk(&kernel.body, &mut |stmt| match stmt {
-        Stmt::For(counted) => recipes[counted.counter.index()] = recipes[counted.start.index()],
+        Stmt::For(counted) => numbers[counted.counter.index()] = numbers[counted.start.index()],
         Stmt::Let(value, op) if op.is_pure() => {
-            let (mut bare, mut operands) = (op.clone(), 0u64);
-            bare.operands_mut(|operand| {
-                operands = operands.wrapping_add(recipes[std::mem::replace(operand, Value(0)).index()]);
-            });
-            recipes[value.index()] = hash((bare, operands));
+            let mut op = op.clone();
+            op.operands_mut(|operand| *operand = numbers[operand.index()]);
+            if let Op::Binary(binary, a, b) = op
+                && commutes(binary)
+            {
+                op = Op::Binary(binary, a.min(b), a.max(b));
+            }
+            numbers[value.index()] = *known.entry((kernel.type_of(*value), op)).or_insert(*value);
         }
         _ => {}
     });
-    recipes
+    numbers
 }
 
 /// Calls `visit` on each loop that is in no other, and puts what it gives before the loop. It leaves out `else` arms,
@@ -50,19 +54,16 @@ fn outer_loops(block: &mut Block, visit: &mut impl FnMut(&mut For) -> Block) {
 }
 
 pub fn favour_rereads(mut kernel: Kernel) -> Kernel {
-    let (recipes, signature) = (recipes(&kernel), &kernel.signature);
+    let (numbers, signature) = (value_numbers(&kernel), &kernel.signature);
     let is_long =
         |axis: &u32| signature.formulas.node(signature.form.extents()[*axis as usize]) != Node::Const(1i64.into());
     let axes = (0..3).filter(is_long).map(Input::BlockIdx).chain([Input::ThreadIdx(0)]);
     let strides: Vec<_> = axes.map(|axis| Strides::along(&kernel, axis)).collect();
-    let is_input: Vec<_> = (0..)
-        .zip(&kernel.buffers)
-        .map(|(id, buffer)| matches!(buffer.storage, Storage::Param(_)) && kernel.is_read_only(kern_ir::BufferId(id)))
-        .collect();
+    let is_input: Vec<_> = (0..kernel.buffers.len() as u32).map(|id| kernel.is_input(BufferId(id))).collect();
     // What other blocks read too should stay in the cache.
     let row_of = |access: &Access| {
         let is_own = is_input[access.buffer.index()] && strides.iter().all(|along| along.of(access.index) != Some(0));
-        is_own.then(|| hash((access.buffer, recipes[access.index.index()])))
+        is_own.then(|| (access.buffer, numbers[access.index.index()]))
     };
     let rows_of =
         |counted: &For| -> FxHashSet<Row> { counted.body.iter().filter_map(|stmt| row_of(stmt.access()?)).collect() };
@@ -116,7 +117,7 @@ fn is_order_free(kernel: &Kernel, counted: &For) -> bool {
         && counted.body.iter().all(is_free)
 }
 
-/// Makes a loop take its turns in the opposite order, and gives the statements that must come before it.
+/// Makes a loop take its iterations in the opposite order, and gives the statements that must come before it.
 fn reverse(b: &mut Builder, counted: &mut For) -> Block {
     b.open();
     let [start, end, step] = [counted.start, counted.end, counted.step].map(|bound| b.cast(bound, Scalar::U32));
@@ -128,9 +129,7 @@ fn reverse(b: &mut Builder, counted: &mut For) -> Block {
     let both_ends = b.binary(BinaryOp::Add, start, last);
     let (both_ends, mirrored) = (b.cast(both_ends, Scalar::I32), b.kernel.new_value(Scalar::I32));
     let counter = counted.counter;
-    walk_mut(&mut counted.body, &mut |stmt| {
-        stmt.operands_mut(|operand| *operand = if *operand == counter { mirrored } else { *operand })
-    });
+    substitute(&mut counted.body, &FxHashMap::from_iter([(counter, mirrored)]));
     counted.body.insert(0, Stmt::Let(mirrored, Op::Binary(BinaryOp::Sub, both_ends, counter)));
     b.close()
 }

@@ -1,13 +1,17 @@
 //! How many items of a flat kernel one GPU thread takes.
 
-use kern_ir::{BinaryOp, Input, Kernel, Op, Stmt, Storage, UnaryOp, Value, walk};
+use kern_ir::{BinaryOp, Buffer, Input, Kernel, Op, Stmt, Storage, UnaryOp, Value, size, walk};
+use rustc_hash::FxHashSet;
 
 use super::agreement::Agreement;
-use crate::Tier;
-use crate::writer::{definitions, size};
+use crate::writer::definitions;
+use crate::{Gpu, Tier};
 
-/// The bytes of the widest load or store, which is also what a thread should have in flight for each array.
-pub const WORD: i64 = 16;
+/// A rank divided by a multiple of this is mostly the same as its neighbour's.
+const HALF_WARP: i64 = 16;
+/// An access walks along an axis if each item's is at most this many scalars past its neighbour's.
+const LONGEST_STEP: i64 = 8;
+const MOST_ROWS: i64 = 8;
 /// The most statements that a thread's items may have together.
 pub const STATEMENTS: usize = 2400;
 
@@ -61,7 +65,7 @@ impl Strides {
             Op::Binary(BinaryOp::Mul, a, b) => self.of(a)?.checked_mul(constant(b)?),
             // Neighbouring threads are mostly in one warp.
             Op::Binary(op @ (BinaryOp::Div | BinaryOp::Rem), a, b)
-                if axis == Input::ThreadIdx(0) && self.of(a) == Some(1) && constant(b)? % WORD == 0 =>
+                if axis == Input::ThreadIdx(0) && self.of(a) == Some(1) && constant(b)? % HALF_WARP == 0 =>
             {
                 Some(i64::from(op == BinaryOp::Rem))
             }
@@ -77,56 +81,82 @@ pub fn has_loops(kernel: &Kernel) -> bool {
     kernel.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::For(_) | Stmt::Loop { .. })))
 }
 
+/// How a flat kernel's accesses of its parameters move from one item to the next.
+#[derive(Default)]
+struct Traffic {
+    /// The bytes from one item to the next, for each access that walks along the last axis.
+    steps: Vec<i64>,
+    /// The sum of those that are loads.
+    loaded: i64,
+    /// Whether an access walks down the rows instead.
+    is_transposed: bool,
+    /// Whether a store does neither.
+    is_scattered: bool,
+    /// Whether an array is loaded in several places.
+    rereads: bool,
+}
+
+impl Traffic {
+    fn of(kernel: &Kernel) -> Traffic {
+        let rank = kernel.signature.form.extents().len();
+        let [along, across] = [1, 2].map(|back| Strides::along(kernel, Input::Tid(rank.saturating_sub(back) as u32)));
+        let (mut traffic, mut read) = (Traffic::default(), FxHashSet::default());
+        walk(&kernel.body, &mut |stmt| {
+            let Some(access) = stmt.access() else { return };
+            let Buffer { storage: Storage::Param(_), scalar, .. } = kernel.buffer(access.buffer) else { return };
+            let step = |strides: &Strides| {
+                let scalars = strides.of(access.index)?.abs();
+                (1..=LONGEST_STEP).contains(&scalars).then(|| scalars * i64::from(scalar.bytes()))
+            };
+            let (is_load, moves) = (matches!(stmt, Stmt::Load { .. }), along.of(access.index) != Some(0));
+            if let Some(step) = step(&along) {
+                traffic.steps.push(step);
+                traffic.loaded += if is_load { step } else { 0 };
+            } else if moves && step(&across).is_some() {
+                traffic.is_transposed = true;
+            } else {
+                traffic.is_scattered |= moves && matches!(stmt, Stmt::Store { .. });
+            }
+            traffic.rereads |= is_load && !read.insert(access.buffer);
+        });
+        traffic
+    }
+
+    /// The fewest neighbours with which some access fills whole words.
+    fn width(&self, word: i64) -> i64 {
+        let fills_word = |step: &i64| word / (1 << step.trailing_zeros()).min(word);
+        if self.is_scattered { 1 } else { self.steps.iter().map(fills_word).min().unwrap_or(1) }
+    }
+
+    /// How many rows of this width put a word of each array in flight, but no more than two words of loads.
+    fn rows(&self, word: i64, width: i64) -> i64 {
+        let narrowest = self.steps.iter().copied().min().unwrap_or(4) * width;
+        let enough = (2 * word).checked_div(self.loaded * width).unwrap_or(word);
+        (word / narrowest.min(word)).min(enough).min(MOST_ROWS)
+    }
+}
+
 impl Tile {
     pub const ONE: Tile = Tile { rows: 1, width: 1 };
 
-    pub fn choose(kernel: &Kernel, tier: Tier) -> Tile {
-        let rank = kernel.signature.form.extents().len();
-        // Items that take their own number of turns cannot share a loop, and would only make fewer threads.
+    pub fn choose(kernel: &Kernel, gpu: &Gpu, tier: Tier) -> Tile {
+        // Items that take their own number of iterations cannot share a loop, and would only make fewer threads.
         let agreement = Agreement::of(kernel, 1);
         let is_even = agreement.on_every_loop(kernel);
         let has_even_rows = is_even || agreement.within_a_row(kernel).on_every_loop(kernel);
         if tier == Tier::General || !has_even_rows || tier == Tier::Unaligned && has_loops(kernel) {
             return Tile::ONE;
         }
-        let [along, across] = [1, 2].map(|back| Strides::along(kernel, Input::Tid(rank.saturating_sub(back) as u32)));
-        // The bytes from one item to the next, in each access that walks along the last axis or down the rows.
-        let (mut steps, mut transposed, mut loads, mut scattered) = (Vec::new(), Vec::new(), Vec::new(), false);
-        let mut loaded = 0;
-        walk(&kernel.body, &mut |stmt| {
-            let Some(access) =
-                stmt.access().filter(|access| matches!(kernel.buffer(access.buffer).storage, Storage::Param(_)))
-            else {
-                return;
-            };
-            let bytes = |strides: &Strides| {
-                Some(strides.of(access.index)?.abs())
-                    .filter(|stride| (1..=8).contains(stride))
-                    .map(|stride| stride * i64::from(kernel.buffer(access.buffer).scalar.bytes()))
-            };
-            loaded += bytes(&along).filter(|_| matches!(stmt, Stmt::Load { .. })).unwrap_or(0);
-            match (bytes(&along), bytes(&across)) {
-                (Some(step), _) => steps.push(step),
-                (None, Some(step)) if along.of(access.index) != Some(0) => transposed.push(step),
-                _ => scattered |= along.of(access.index) != Some(0) && matches!(stmt, Stmt::Store { .. }),
-            }
-            loads.extend(matches!(stmt, Stmt::Load { .. }).then_some(access.buffer));
-        });
-        let fills_word = |step: &i64| WORD / (1 << step.trailing_zeros()).min(WORD);
-        let width = if tier == Tier::Fast && !scattered { steps.iter().map(fills_word).min().unwrap_or(1) } else { 1 };
-        let least = steps.iter().copied().min().unwrap_or(4) * width;
+        let (traffic, word) = (Traffic::of(kernel), i64::from(gpu.word_bytes));
+        let width = if tier == Tier::Fast { traffic.width(word) } else { 1 };
         // Rows that read each other's elements, or are written as a column, gain from being taken together.
-        let shares_rows = rank > 1
-            && (!transposed.is_empty()
-                || loads.iter().enumerate().any(|(at, buffer)| loads[..at].contains(buffer))
-                || has_loops(kernel));
-        let fewest = match shares_rows {
-            true if !transposed.is_empty() || tier == Tier::Unaligned => 8,
-            true => 4,
-            false => rank.min(2) as i64,
+        let fewest_rows = match kernel.signature.form.extents().len() {
+            1 => 1,
+            _ if !(traffic.is_transposed || traffic.rereads || has_loops(kernel)) => 2,
+            _ if traffic.is_transposed || tier == Tier::Unaligned => MOST_ROWS,
+            _ => MOST_ROWS / 2,
         };
-        let enough = (2 * WORD).checked_div(loaded * width).unwrap_or(WORD);
-        let rows = (WORD / least.min(WORD)).min(enough).min(8).max(fewest);
+        let rows = traffic.rows(word, width).max(fewest_rows);
         let mut tile = Tile { rows: if is_even { 1 << rows.ilog2() } else { 1 }, width };
         while tile != Tile::ONE && (tile.rows * tile.width) as usize * size(&kernel.body) > STATEMENTS {
             *(if tile.rows > 1 { &mut tile.rows } else { &mut tile.width }) /= 2;

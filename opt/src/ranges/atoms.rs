@@ -3,7 +3,7 @@
 use kern_ir::BinaryOp;
 
 use super::linear::{AtomId, Linear, gcd};
-use super::probes::Trust;
+use super::probes::Speculation;
 use super::prover::{Case, Kind, Prover};
 
 fn hull(values: impl IntoIterator<Item = i128>) -> (i128, i128) {
@@ -29,12 +29,12 @@ impl Prover {
         self.state(Linear::from(atom) - bound);
     }
 
-    pub fn is_at_least(&mut self, form: &Linear, least: i128, trust: Trust) -> bool {
-        self.proves(&[form.clone() + -least], trust)
+    pub fn is_at_least(&mut self, form: &Linear, least: i128, speculation: Speculation) -> bool {
+        self.proves(&[form.clone() + -least], speculation)
     }
 
-    pub fn is_within(&mut self, form: &Linear, (least, greatest): (i128, i128), trust: Trust) -> bool {
-        self.proves(&[-form.clone() + greatest, form.clone() + -least], trust)
+    pub fn is_within(&mut self, form: &Linear, (least, greatest): (i128, i128), speculation: Speculation) -> bool {
+        self.proves(&[-form.clone() + greatest, form.clone() + -least], speculation)
     }
 
     /// Constants and common factors are taken out, so that `(i + 1) * n` is `i * n + n`.
@@ -52,7 +52,7 @@ impl Prover {
             [(a0, b0), (a0, b1), (a1, b0), (a1, b1)].map(|(a, b)| a.saturating_mul(b).clamp(-(1 << 120), 1 << 120)),
         );
         let product = self.atom_of(Kind::Product(a.clone(), b.clone()), range, |prover, atom| {
-            if prover.is_at_least(&a, 0, Trust::Nothing) && prover.is_at_least(&b, 0, Trust::Nothing) {
+            if prover.is_at_least(&a, 0, Speculation::Never) && prover.is_at_least(&b, 0, Speculation::Never) {
                 prover.at_least(atom, &0.into());
                 if let Some((a, b)) = prover.ceiling(&a).zip(prover.ceiling(&b)).filter(|_| atom.varies) {
                     let bound = prover.product(&a, &b);
@@ -94,38 +94,38 @@ impl Prover {
                 let bound = prover.floor(&(ceiling + divisor), divisor) + -1;
                 prover.at_most(atom, &bound);
             }
-            let rest = part.clone() - &(Linear::from(atom) * divisor);
-            prover.state(-rest.clone() + (divisor - 1));
-            prover.state(rest);
+            let remainder = part.clone() - &(Linear::from(atom) * divisor);
+            prover.state(-remainder.clone() + (divisor - 1));
+            prover.state(remainder);
         });
         whole + &quotient
     }
 
     /// The remainder of [`Prover::floor`].
-    pub fn rest(&mut self, form: &Linear, divisor: i128) -> Linear {
+    pub fn remainder(&mut self, form: &Linear, divisor: i128) -> Linear {
         let (_, part, smaller, low) = self.split(form, divisor);
         let quotient = self.floor(&part, smaller);
-        let mut rest = part.clone() - &(quotient.clone() * smaller);
+        let mut remainder = part.clone() - &(quotient.clone() * smaller);
         if quotient.as_constant().is_none() {
-            rest = self.atom_of(Kind::Rest(part, smaller), (0, smaller - 1), |prover, atom| {
-                prover.at_most(atom, &rest);
-                prover.at_least(atom, &rest);
+            remainder = self.atom_of(Kind::Remainder(part, smaller), (0, smaller - 1), |prover, atom| {
+                prover.at_most(atom, &remainder);
+                prover.at_least(atom, &remainder);
             });
         }
-        rest * (divisor / smaller) + low
+        remainder * (divisor / smaller) + low
     }
 
     /// `Div` or `Rem`, or else the quotient rounded up, of a form that is at least 0 by one that is at least 1.
     pub fn divide(&mut self, op: Option<BinaryOp>, a: &Linear, b: &Linear) -> Linear {
         let (greatest, divisor) = (self.range(a).1.max(0), self.range(b).1.max(1));
         let kind = op.map_or(Kind::DivCeil(a.clone(), b.clone()), |op| Kind::Binary(op, a.clone(), b.clone()));
-        let is_rest = op == Some(BinaryOp::Rem);
-        self.atom_of(kind, (0, if is_rest { greatest.min(divisor - 1) } else { greatest }), |prover, atom| {
+        let is_remainder = op == Some(BinaryOp::Rem);
+        self.atom_of(kind, (0, if is_remainder { greatest.min(divisor - 1) } else { greatest }), |prover, atom| {
             prover.at_most(atom, a);
-            if op.is_none() && prover.is_at_least(a, 1, Trust::Nothing) {
+            if op.is_none() && prover.is_at_least(a, 1, Speculation::Never) {
                 prover.at_least(atom, &1.into());
             }
-            if is_rest {
+            if is_remainder {
                 prover.at_most(atom, &(b.clone() + -1));
             } else if let Some(ceiling) = prover.ceiling(a).filter(|_| atom.varies && !b.varies()) {
                 let bound = prover.divide(op, &ceiling, b);
@@ -140,7 +140,7 @@ impl Prover {
         // This is at least 0 when `a` is the result.
         let lead = (b.clone() - a) * if is_min { 1 } else { -1 };
         for (winner, lead) in [(a, lead.clone()), (b, -lead.clone())] {
-            if self.proves(&[lead], Trust::Nothing) {
+            if self.proves(&[lead], Speculation::Never) {
                 return winner.clone();
             }
         }
@@ -161,38 +161,41 @@ impl Prover {
         self.atom_of(kind, hull([a0, a1, b0, b1]), |prover, atom| prover.atom_mut(atom).cases = Some(Box::new(cases)))
     }
 
-    /// Whether a form is a multiple of a power of two, provided that each atom which this adds to `hopes` is a multiple
-    /// of the number beside it. Those are all atoms that the launcher can compute.
-    pub fn is_multiple(&self, form: &Linear, of: i128, hopes: &mut Vec<(AtomId, i128)>, depth: u32) -> bool {
+    /// Whether a form is a multiple of a power of two, provided that each atom which this adds to `assumptions` is a
+    /// multiple of the number beside it. Those are all atoms that the launcher can compute.
+    pub fn is_multiple(&self, form: &Linear, of: i128, assumptions: &mut Vec<(AtomId, i128)>, depth: u32) -> bool {
         form.constant % of == 0
-            && form.terms.iter().all(|&(atom, factor)| self.atom_is_multiple(atom, of / gcd(factor, of), hopes, depth))
+            && form
+                .terms
+                .iter()
+                .all(|&(atom, factor)| self.atom_is_multiple(atom, of / gcd(factor, of), assumptions, depth))
     }
 
-    fn atom_is_multiple(&self, id: AtomId, of: i128, hopes: &mut Vec<(AtomId, i128)>, depth: u32) -> bool {
-        let (atom, before) = (self.atom(id), hopes.len());
+    fn atom_is_multiple(&self, id: AtomId, of: i128, assumptions: &mut Vec<(AtomId, i128)>, depth: u32) -> bool {
+        let (atom, before) = (self.atom(id), assumptions.len());
         if of == 1 || depth == 0 {
             return of == 1;
         }
-        let is_multiple = |form: &Linear, hopes: &mut Vec<_>| self.is_multiple(form, of, hopes, depth - 1);
+        let is_multiple = |form: &Linear, assumptions: &mut Vec<_>| self.is_multiple(form, of, assumptions, depth - 1);
         let holds = match &atom.kind {
             Kind::Product(a, b) => [a, b].into_iter().any(|factor| {
-                hopes.truncate(before);
-                is_multiple(factor, hopes)
+                assumptions.truncate(before);
+                is_multiple(factor, assumptions)
             }),
             Kind::Counter(_, a, b)
             | Kind::Select(_, a, b)
             | Kind::Binary(BinaryOp::Min | BinaryOp::Max | BinaryOp::Rem, a, b)
                 if id.varies =>
             {
-                is_multiple(a, hopes) && is_multiple(b, hopes)
+                is_multiple(a, assumptions) && is_multiple(b, assumptions)
             }
             _ => {
-                hopes.push((id, of));
+                assumptions.push((id, of));
                 !id.varies && atom.probed.iter().flatten().any(|value| value % of == 0)
             }
         };
         if !holds {
-            hopes.truncate(before);
+            assumptions.truncate(before);
         }
         holds
     }

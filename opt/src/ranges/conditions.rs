@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::Ranges;
 use super::linear::Linear;
-use super::probes::Trust;
+use super::probes::Speculation;
 
 /// How many parts of one condition are looked into for facts.
 const MOST_PARTS: usize = 512;
@@ -24,21 +24,24 @@ impl Ranges<'_> {
         }
     }
 
-    /// Writes a condition, without the parts that are known here. To show that it holds, the guard may be trusted.
-    pub(super) fn condition(&mut self, old: Value, trust: Trust) -> Value {
+    /// Writes a condition, without the parts that are known here. To show that it holds, it may speculate.
+    pub(super) fn condition(&mut self, old: Value, speculation: Speculation) -> Value {
         let (None, Some(op)) = (self.values[old.index()], self.definitions[old.index()]) else {
             return self.value(old);
         };
-        if let Some((_, value)) = self.conditions.get(&(old, trust)).filter(|(epoch, _)| *epoch == self.prover.epoch) {
+        if let Some((_, value)) =
+            self.conditions.get(&(old, speculation)).filter(|(epoch, _)| *epoch == self.prover.epoch)
+        {
             return *value;
         }
         let value = match *op {
             Op::Binary(op @ (BinaryOp::And | BinaryOp::Or), a, b) => {
-                let [a, b] =
-                    [a, b].map(|part| self.condition(part, if op == BinaryOp::And { trust } else { Trust::Nothing }));
+                let [a, b] = [a, b].map(|part| {
+                    self.condition(part, if op == BinaryOp::And { speculation } else { Speculation::Never })
+                });
                 self.w.binary(op, a, b)
             }
-            Op::Binary(op, a, b) => self.compare(op, a, b, trust),
+            Op::Binary(op, a, b) => self.compare(op, a, b, speculation),
             _ => {
                 let mut inner = old;
                 op.operands(|operand| inner = *operand);
@@ -46,7 +49,7 @@ impl Ranges<'_> {
                 self.w.not(inner)
             }
         };
-        self.conditions.insert((old, trust), (self.prover.epoch, value));
+        self.conditions.insert((old, speculation), (self.prover.epoch, value));
         value
     }
 
@@ -60,22 +63,23 @@ impl Ranges<'_> {
             (BinaryOp::Le, false) => vec![vec![-gap + -1]],
             (BinaryOp::Eq, true) | (BinaryOp::Ne, false) => vec![vec![gap.clone(), -gap]],
             (BinaryOp::Eq | BinaryOp::Ne, _) => vec![vec![-gap.clone() + -1], vec![gap + -1]],
-            (_, true) => vec![vec![gap + -1, a.clone()]],
-            (_, false) => Vec::new(),
+            (BinaryOp::Below, true) => vec![vec![gap + -1, a.clone()]],
+            // With no way, nothing is proven or learnt.
+            _ => Vec::new(),
         }
     }
 
-    fn compare(&mut self, op: BinaryOp, a: Value, b: Value, trust: Trust) -> Value {
+    fn compare(&mut self, op: BinaryOp, a: Value, b: Value, speculation: Speculation) -> Value {
         let forms = [self.exact(a), self.exact(b)];
-        for (holds, trust) in [(true, trust), (false, Trust::Nothing)] {
-            if Self::ways(op, &forms[0], &forms[1], holds).iter().any(|way| self.prover.proves(way, trust)) {
+        for (holds, speculation) in [(true, speculation), (false, Speculation::Never)] {
+            if Self::ways(op, &forms[0], &forms[1], holds).iter().any(|way| self.prover.proves(way, speculation)) {
                 return self.w.constant(holds);
             }
         }
         let is_wide = self.old.type_of(a).bits() == 64;
         let narrow = [Scalar::I32, Scalar::U32].into_iter().filter(|_| is_wide).find(|ty| {
             let ends = forms.iter().flat_map(|form| [-form.clone() + ty.range().1, form.clone() + -ty.range().0]);
-            self.prover.proves(&ends.collect::<Vec<_>>(), Trust::Large)
+            self.prover.proves(&ends.collect::<Vec<_>>(), Speculation::Large)
         });
         let [a, b] = match narrow {
             Some(ty) => forms.map(|form| {
@@ -109,12 +113,12 @@ impl Ranges<'_> {
     fn facts_of_part(&mut self, (op, a, b, holds): (BinaryOp, Value, Value, bool)) -> Vec<Linear> {
         let (a, b) = (self.exact(a), self.exact(b));
         // Read as unsigned, anything is below a negative length.
-        if op == BinaryOp::Below && !self.prover.is_at_least(&b, 0, Trust::Nothing) {
+        if op == BinaryOp::Below && !self.prover.is_at_least(&b, 0, Speculation::Never) {
             return Vec::new();
         }
         let mut ways = Self::ways(op, &a, &b, holds);
         if ways.len() > 1 {
-            ways.retain(|way| !self.prover.proves(&[-way[0].clone() + -1], Trust::Nothing));
+            ways.retain(|way| !self.prover.proves(&[-way[0].clone() + -1], Speculation::Never));
         }
         if ways.len() == 1 { ways.swap_remove(0) } else { Vec::new() }
     }

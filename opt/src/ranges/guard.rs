@@ -135,7 +135,7 @@ impl Clauses<'_> {
             (Kind::Product(..), &[a, b]) => self.binary(BinaryOp::Mul, a, b),
             (Kind::Binary(op, ..), &[a, b]) => self.binary(*op, a, b),
             (Kind::DivCeil(..), &[a, b]) => self.signature.formulas.add(Node::DivCeil(a, b), Scalar::I64),
-            (Kind::Floor(_, divisor) | Kind::Rest(_, divisor), &[a]) => {
+            (Kind::Floor(_, divisor) | Kind::Remainder(_, divisor), &[a]) => {
                 let (above, divisor_term) = (self.by_constant(BinaryOp::Sub, a, divisor - 1), self.int(*divisor));
                 let floor = self.signature.formulas.add(Node::DivCeil(above, divisor_term), Scalar::I64);
                 if matches!(kind, Kind::Floor(..)) {
@@ -154,7 +154,7 @@ impl Clauses<'_> {
         self.terms.push(clause);
     }
 
-    pub fn not_negative(&mut self, form: &Linear) {
+    pub fn non_negative(&mut self, form: &Linear) {
         let (least, term) = (self.int(-form.constant), self.form(&form.without_constant()));
         let clause = self.binary(BinaryOp::Le, least, term);
         self.terms.push(clause);
@@ -197,9 +197,9 @@ impl Clauses<'_> {
             let ParamKind::Array { shape, .. } = &param.kind else { continue };
             let elements =
                 shape.terms().iter().copied().reduce(|product, dim| self.binary(BinaryOp::Mul, product, dim));
-            elements
-                .into_iter()
-                .for_each(|elements| self.at_most(elements, LIMIT / i128::from(param.element.count().max(1))));
+            if let Some(elements) = elements {
+                self.at_most(elements, LIMIT / i128::from(param.element.count().max(1)));
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use kern_ir::{BinaryOp, Input, Kernel, Op, Scalar, Stmt, Symbol, UnaryOp, Value, walk};
 
 use super::linear::{AtomId, Linear};
-use super::probes::Trust;
+use super::probes::Speculation;
 use super::prover::{Case, Kind};
 use super::{NARROW, Ranges};
 
@@ -18,11 +18,11 @@ pub fn tracked(kernel: &Kernel, definitions: &[Option<&Op>], givens: &[Value]) -
     });
     let mut tracked = vec![false; kernel.values.len()];
     while let Some(value) = pending.pop() {
-        if !kernel.type_of(value).is_float() && !std::mem::replace(&mut tracked[value.index()], true) {
-            definitions[value.index()]
-                .filter(|op| op.is_pure())
-                .into_iter()
-                .for_each(|op| op.operands(|operand| pending.push(*operand)));
+        if !kernel.type_of(value).is_float()
+            && !std::mem::replace(&mut tracked[value.index()], true)
+            && let Some(op) = definitions[value.index()].filter(|op| op.is_pure())
+        {
+            op.operands(|operand| pending.push(*operand));
         }
     }
     tracked
@@ -61,7 +61,7 @@ impl Ranges<'_> {
     /// A form that equals the value.
     pub(super) fn exact(&mut self, old: Value) -> Linear {
         let form = self.form(old);
-        if self.prover.is_within(&form, self.old.type_of(old).range(), Trust::Large) {
+        if self.prover.is_within(&form, self.old.type_of(old).range(), Speculation::Large) {
             form
         } else {
             self.own_atom(old)
@@ -75,13 +75,13 @@ impl Ranges<'_> {
     }
 
     pub(super) fn is_narrow(&mut self, form: &Linear) -> bool {
-        self.prover.is_within(form, NARROW, Trust::Large)
+        self.prover.is_within(form, NARROW, Speculation::Large)
     }
 
     /// A value for a message or a conversion: an `i32` in the place of an `i64` that is sure to fit.
     pub(super) fn shown(&mut self, old: Value) -> Value {
         let form = self.forms[old.index()].clone().filter(|_| self.old.type_of(old) == Scalar::I64);
-        match form.filter(|form| self.prover.is_within(form, NARROW, Trust::Nothing)) {
+        match form.filter(|form| self.prover.is_within(form, NARROW, Speculation::Never)) {
             Some(form) => self.compute(&form, Scalar::I32),
             None => self.value(old),
         }
@@ -124,8 +124,8 @@ impl Ranges<'_> {
     /// An atom whose operands are all within `i64`.
     fn compute_kind(&mut self, kind: &Kind) -> Value {
         let operands = kind.operands();
-        let divisor = if let Kind::Floor(_, divisor) | Kind::Rest(_, divisor) = kind { *divisor } else { 1 };
-        let is_mask = matches!(kind, Kind::Rest(..)) && divisor.count_ones() == 1;
+        let divisor = if let Kind::Floor(_, divisor) | Kind::Remainder(_, divisor) = kind { *divisor } else { 1 };
+        let is_mask = matches!(kind, Kind::Remainder(..)) && divisor.count_ones() == 1;
         let is_narrow = divisor <= NARROW.1 && (is_mask || operands.iter().all(|form| self.is_narrow(form)));
         let signed = if is_narrow { Scalar::I32 } else { Scalar::I64 };
         let divides = matches!(kind, Kind::Binary(BinaryOp::Div | BinaryOp::Rem, ..) | Kind::DivCeil(..))
@@ -142,9 +142,12 @@ impl Ranges<'_> {
                 return self.w.binary(BinaryOp::Div, above, b);
             }
             Kind::Floor(..) if !divides => (BinaryOp::Shr, self.w.int(ty, divisor.ilog2().into())),
-            Kind::Rest(..) if !divides => (BinaryOp::And, self.w.int(ty, divisor - 1)),
+            Kind::Remainder(..) if !divides => (BinaryOp::And, self.w.int(ty, divisor - 1)),
             Kind::Floor(..) => (BinaryOp::Div, self.w.int(ty, divisor)),
-            _ => (BinaryOp::Rem, self.w.int(ty, divisor)),
+            Kind::Remainder(..) => (BinaryOp::Rem, self.w.int(ty, divisor)),
+            Kind::Symbol(_) | Kind::Input(_) | Kind::Opaque(_) | Kind::Counter(..) | Kind::Product(..) => {
+                unreachable!("`compute_atom` knows these")
+            }
         };
         self.w.binary(op, a, b)
     }
@@ -172,7 +175,7 @@ impl Ranges<'_> {
             let (claim, value) = (self.claims[var.index()], self.w.b.get(*var));
             let (least, greatest) = self.w.b.type_of(value).range();
             self.forms[result.index()] =
-                Some(self.opaque(value, (if claim.not_negative { 0 } else { least }, greatest)));
+                Some(self.opaque(value, (if claim.non_negative { 0 } else { least }, greatest)));
             self.values[result.index()] = Some(self.w.cast(value, ty));
             return;
         }
@@ -247,14 +250,14 @@ impl Ranges<'_> {
             rounds_up =
                 Some(positive).filter(|_| self.values[divisor.index()] == self.values[b.index()] && is_zero(zero))?;
         }
-        let &Op::Binary(BinaryOp::Lt, zero, rest) = definition(rounds_up)? else { return None };
-        (is_zero(zero) && *definition(rest)? == Op::Binary(BinaryOp::Rem, a, b)).then_some((a, b))
+        let &Op::Binary(BinaryOp::Lt, zero, remainder) = definition(rounds_up)? else { return None };
+        (is_zero(zero) && *definition(remainder)? == Op::Binary(BinaryOp::Rem, a, b)).then_some((a, b))
     }
 
     /// The exact forms of two operands, if they are within `i64`.
     fn operands(&mut self, a: Value, b: Value) -> Option<(Linear, Linear)> {
         let (a, b) = (self.exact(a), self.exact(b));
-        let fit = [&a, &b].into_iter().all(|form| self.prover.is_within(form, Scalar::I64.range(), Trust::Large));
+        let fit = [&a, &b].into_iter().all(|form| self.prover.is_within(form, Scalar::I64.range(), Speculation::Large));
         fit.then_some((a, b))
     }
 
@@ -282,7 +285,7 @@ impl Ranges<'_> {
                     Some((a, power)) => Some(if op == BinaryOp::Shr {
                         self.prover.floor(&a, power)
                     } else {
-                        self.prover.rest(&a, power)
+                        self.prover.remainder(&a, power)
                     }),
                     None => self.bitwise(ty, op, a, b),
                 }
@@ -325,7 +328,7 @@ impl Ranges<'_> {
         let size = |&(atom, factor): &(AtomId, i128)| {
             let (least, greatest) = self.prover.atom(atom).range;
             let size = greatest.max(-least - 1);
-            let is_narrow = size > 1 << 63 && self.prover.is_within(&atom.into(), NARROW, Trust::Large);
+            let is_narrow = size > 1 << 63 && self.prover.is_within(&atom.into(), NARROW, Speculation::Large);
             if is_narrow { -NARROW.0 } else { size }.saturating_mul(factor.abs()).min(1 << 100)
         };
         let is_lone = form.constant == 0 && matches!(form.terms[..], [(_, 1)]);
@@ -336,8 +339,8 @@ impl Ranges<'_> {
     /// `Div`, `Rem`, or else the quotient rounded up.
     fn quotient(&mut self, op: Option<BinaryOp>, a: Value, b: Value) -> Option<Linear> {
         let (a, b) = (self.dividend(a)?, self.dividend(b)?);
-        let trust = if a.varies() { Trust::Nothing } else { Trust::Usual };
-        if !self.prover.is_at_least(&a, 0, trust) || !self.prover.is_at_least(&b, 1, Trust::Nothing) {
+        let speculation = if a.varies() { Speculation::Never } else { Speculation::Usual };
+        if !self.prover.is_at_least(&a, 0, speculation) || !self.prover.is_at_least(&b, 1, Speculation::Never) {
             return None;
         }
         Some(match (op, b.as_constant().filter(|divisor| *divisor < 1 << 32)) {
@@ -345,7 +348,7 @@ impl Ranges<'_> {
                 self.prover.floor(&(a + (divisor - 1)), divisor)
             }
             (Some(BinaryOp::Div), Some(divisor)) => self.prover.floor(&a, divisor),
-            (Some(_), Some(divisor)) => self.prover.rest(&a, divisor),
+            (Some(_), Some(divisor)) => self.prover.remainder(&a, divisor),
             _ => self.prover.divide(op, &a, &b),
         })
     }

@@ -40,7 +40,7 @@ impl Linear {
     }
 
     /// All but the leading term.
-    pub fn rest(&self) -> Linear {
+    pub fn tail(&self) -> Linear {
         Linear { terms: self.terms[..self.terms.len().saturating_sub(1)].to_vec(), constant: self.constant }
     }
 

@@ -1,32 +1,36 @@
 //! Counted loops: the range of the counter, and the unrolling that only ranges make possible.
+//!
+//! That is partial unrolling with a remainder, and loop versioning where the bounds come from data:
+//!
+//! ```text
+//! for k in 0..n { f(k) }    =>   for k in 0..n - 3 step 4 { f(k); f(k + 1); f(k + 2); f(k + 3) }
+//!                                k = n / 4 * 4; if k + 1 < n { f(k); f(k + 1) }
+//!                                k = n / 2 * 2; if k < n { f(k) }
+//! ```
 
-use kern_ir::{BinaryOp, For, Op, Scalar, Stmt, Storage, Unroll, Value};
+use kern_ir::{BinaryOp, For, Op, Scalar, Stmt, Storage, Unroll, Value, size};
 
 use super::guard::LIMIT;
 use super::linear::Linear;
-use super::probes::Trust;
+use super::probes::Speculation;
 use super::prover::Kind;
 use super::{NARROW, Ranges};
-use crate::Target;
 use crate::simplify::is_light;
-use crate::writer::size;
 
-/// A loop whose every thread takes the same few turns unrolls, if it then has at most this many statements.
+/// A loop whose every thread takes the same few iterations unrolls, if it then has at most this many statements.
 const UNROLLED: usize = 600;
-/// A loop that reads global memory takes several turns at once, so that their loads overlap: as many as bring this
-/// many bytes, if it then has at most `UNROLLED` statements.
-const BYTES_IN_FLIGHT: usize = 64;
+/// The most iterations that a loop takes at once, so that their loads overlap.
 const MOST_AT_ONCE: usize = 16;
 
 /// A loop's counter runs from `start`, in steps of `step`, while it is below `end`.
 #[derive(Clone)]
-struct Turns {
+struct Bounds {
     start: Linear,
     end: Linear,
     step: Linear,
 }
 
-impl Turns {
+impl Bounds {
     /// Forms that are at least 0 if the loop rises, and no bound nor the last increment leaves this range.
     fn within(&self, (least, greatest): (i128, i128)) -> Vec<Linear> {
         let above = [&self.start, &self.end].map(|form| form.clone() + -least);
@@ -40,32 +44,32 @@ fn is_innermost(counted: &For) -> bool {
 }
 
 impl Ranges<'_> {
-    pub(super) fn counted(&mut self, old: &For) {
+    pub(super) fn narrow_for(&mut self, old: &For) {
         let [start, end, step] = [old.start, old.end, old.step].map(|value| self.exact(value));
-        let turns = Turns { start, end: end + i128::from(old.inclusive), step };
-        if self.prover.proves(&turns.within(NARROW), Trust::Large) {
-            return self.narrow_loop(old, turns);
+        let bounds = Bounds { start, end: end + i128::from(old.inclusive), step };
+        if self.prover.proves(&bounds.within(NARROW), Speculation::Large) {
+            return self.narrow_loop(old, bounds);
         }
-        let plain = self.prover.proves(&turns.within(Scalar::I64.range()), Trust::Nothing).then_some(Scalar::I64);
-        let has_short_step = turns.step.as_constant().is_some_and(|step| (1..NARROW.1 - LIMIT).contains(&step));
+        let plain = self.prover.proves(&bounds.within(Scalar::I64.range()), Speculation::Never).then_some(Scalar::I64);
+        let has_short_step = bounds.step.as_constant().is_some_and(|step| (1..NARROW.1 - LIMIT).contains(&step));
         let is_collective = old.body.iter().any(|stmt| stmt.any(&mut |stmt| stmt.is_collective()));
         if has_short_step && !is_collective && is_innermost(old) && size(&old.body) <= UNROLLED {
-            self.versioned_loop(old, turns, plain);
+            self.versioned_loop(old, bounds, plain);
         } else {
-            self.write_loop(old, &turns, plain, old.unroll);
+            self.write_loop(old, &bounds, plain, old.unroll);
         }
     }
 
     /// A loop whose bounds come from data is tested once. If it stays within 32 bits, and within the arrays that its
     /// counter indexes, a version without those checks runs.
-    fn versioned_loop(&mut self, old: &For, turns: Turns, plain: Option<Scalar>) {
+    fn versioned_loop(&mut self, old: &For, bounds: Bounds, plain: Option<Scalar>) {
         let mut limits = vec![Linear::from(LIMIT)];
         for stmt in &old.body {
             if let Stmt::Let(_, Op::Check(check)) = stmt
                 && let Some(&Op::Binary(BinaryOp::Below, index, len)) = self.definitions[check.condition.index()]
                 && index == old.counter
                 && let Some(len) = self.forms[len.index()].clone().filter(|len| !len.varies())
-                && self.prover.is_within(&len, NARROW, Trust::Nothing)
+                && self.prover.is_within(&len, NARROW, Speculation::Never)
             {
                 limits.push(len);
             }
@@ -85,67 +89,67 @@ impl Ranges<'_> {
                 this.fresh_atom(narrow, (0, LIMIT))
             });
             let end = end + last;
-            this.equate(&start, &turns.start);
-            this.equate(&end, &turns.end);
+            this.equate(&start, &bounds.start);
+            this.equate(&end, &bounds.end);
             limits.into_iter().for_each(|limit| this.prover.assume(limit - &end));
-            this.uneven_loop(old, Turns { start, end, step: turns.step.clone() });
+            this.uneven_loop(old, Bounds { start, end, step: bounds.step.clone() });
         });
-        let otherwise = self.nested(|this| this.write_loop(old, &turns, plain, Unroll::By(1)));
+        let otherwise = self.nested(|this| this.write_loop(old, &bounds, plain, Unroll::By(1)));
         self.w.b.push(Stmt::If { condition, then, otherwise, loc: old.loc });
     }
 
-    /// Where each thread has its own number of turns, a warp would wait for the runs of every length that are left. So
-    /// all turns go several at once, each under its own condition, which later becomes its loads' predicate. They are
-    /// fewer, since those past a thread's end are wasted.
-    fn uneven_loop(&mut self, old: &For, turns: Turns) {
-        let (at_once, step) = (self.turns_at_once(old, BYTES_IN_FLIGHT / 2), turns.step.constant);
-        if at_once == 1 || !is_light(&old.body) || !self.is_narrow(&(turns.end.clone() + step * at_once)) {
-            return self.narrow_loop(old, turns);
+    /// Where each thread has its own number of iterations, a warp would wait for the runs of every length that are
+    /// left. So all iterations go several at once, each under its own condition, which later becomes its loads'
+    /// predicate. They are fewer, since those past a thread's end are wasted.
+    fn uneven_loop(&mut self, old: &For, bounds: Bounds) {
+        let (at_once, step) = (self.unroll_factor(old, self.bytes_in_flight() / 2), bounds.step.constant);
+        if at_once == 1 || !is_light(&old.body) || !self.is_narrow(&(bounds.end.clone() + step * at_once)) {
+            return self.narrow_loop(old, bounds);
         }
-        let whole = Turns { step: (step * at_once).into(), ..turns.clone() };
-        self.write_turns(old, &whole, Some(Scalar::I32), Unroll::By(1), |this, _, first| {
+        let whole = Bounds { step: (step * at_once).into(), ..bounds.clone() };
+        self.write_iterations(old, &whole, Some(Scalar::I32), Unroll::By(1), |this, _, first| {
             this.copies(old, &first, step, 1);
-            (1..at_once).for_each(|turn| this.run_if_inside(old, &turns, first.clone() + turn * step, 1));
+            (1..at_once).for_each(|iteration| this.run_if_inside(old, &bounds, first.clone() + iteration * step, 1));
         });
     }
 
-    fn narrow_loop(&mut self, old: &For, turns: Turns) {
-        let Some(step) = turns.step.as_constant().filter(|_| is_innermost(old)) else {
-            return self.write_loop(old, &turns, Some(Scalar::I32), old.unroll);
+    fn narrow_loop(&mut self, old: &For, bounds: Bounds) {
+        let Some(step) = bounds.step.as_constant().filter(|_| is_innermost(old)) else {
+            return self.write_loop(old, &bounds, Some(Scalar::I32), old.unroll);
         };
-        let distance = turns.end.clone() - &turns.start + (step - 1);
+        let distance = bounds.end.clone() - &bounds.start + (step - 1);
         let (least, greatest) = self.prover.range(&distance);
         let (fewest, most) = (least.max(0) / step, greatest.max(0) / step);
         let is_short = most <= MOST_AT_ONCE as i128 && most as usize * size(&old.body) <= UNROLLED;
         if fewest == most && is_short && old.unroll != Unroll::By(1) {
-            return self.copies(old, &turns.start, step, most);
+            return self.copies(old, &bounds.start, step, most);
         }
-        let at_once = self.turns_at_once(old, BYTES_IN_FLIGHT).min(1 << most.max(1).ilog2());
+        let at_once = self.unroll_factor(old, self.bytes_in_flight()).min(1 << most.max(1).ilog2());
         let stride = step * at_once;
-        if at_once == 1 || ![stride, -stride].iter().all(|reach| self.is_narrow(&(turns.end.clone() + *reach))) {
-            return self.write_loop(old, &turns, Some(Scalar::I32), old.unroll);
+        if at_once == 1 || ![stride, -stride].iter().all(|reach| self.is_narrow(&(bounds.end.clone() + *reach))) {
+            return self.write_loop(old, &bounds, Some(Scalar::I32), old.unroll);
         }
-        let whole = Turns { end: turns.end.clone() + (step - stride), step: stride.into(), ..turns.clone() };
-        self.write_turns(old, &whole, Some(Scalar::I32), Unroll::By(1), |this, _, first| {
+        let whole = Bounds { end: bounds.end.clone() + (step - stride), step: stride.into(), ..bounds.clone() };
+        self.write_iterations(old, &whole, Some(Scalar::I32), Unroll::By(1), |this, _, first| {
             this.copies(old, &first, step, at_once)
         });
-        // The turns that are left go in runs of half as many, a quarter as many, and so on.
+        // The iterations that are left go in runs of half as many, a quarter as many, and so on.
         let distance = self.prover.extreme(BinaryOp::Max, &distance, &0.into());
         for count in (0..at_once.ilog2()).rev().map(|power| 1 << power) {
-            let first = self.prover.floor(&distance, 2 * count * step) * (2 * count * step) + &turns.start;
-            self.run_if_inside(old, &turns, first, count);
+            let first = self.prover.floor(&distance, 2 * count * step) * (2 * count * step) + &bounds.start;
+            self.run_if_inside(old, &bounds, first, count);
         }
     }
 
-    /// So many turns from `first`, if the loop has them all.
-    fn run_if_inside(&mut self, old: &For, turns: &Turns, first: Linear, count: i128) {
-        let step = turns.step.constant;
-        let bound = turns.end.clone() + -((count - 1) * step);
+    /// So many iterations from `first`, if the loop has them all.
+    fn run_if_inside(&mut self, old: &For, bounds: &Bounds, first: Linear, count: i128) {
+        let step = bounds.step.constant;
+        let bound = bounds.end.clone() + -((count - 1) * step);
         let [a, b] = [&first, &bound].map(|form| self.compute(form, Scalar::I32));
         let condition = self.w.binary(BinaryOp::Lt, a, b);
         let then = self.nested(|this| {
-            let range = (this.prover.range(&turns.start).0.max(NARROW.0), NARROW.1);
-            let counter = this.counter(a, turns, range);
+            let range = (this.prover.range(&bounds.start).0.max(NARROW.0), NARROW.1);
+            let counter = this.counter(a, bounds, range);
             this.prover.state(bound - &counter + -1);
             this.copies(old, &counter, step, count);
         });
@@ -153,10 +157,10 @@ impl Ranges<'_> {
     }
 
     /// The atom of a value that a loop's counter takes.
-    fn counter(&mut self, value: Value, Turns { start, end, step }: &Turns, range: (i128, i128)) -> Linear {
+    fn counter(&mut self, value: Value, Bounds { start, end, step }: &Bounds, range: (i128, i128)) -> Linear {
         let distance = end.clone() - start + -1;
         self.prover.assume(distance.clone());
-        // The last turn of a loop with a long step is well before its end.
+        // The last iteration of a loop with a long step is well before its end.
         let size = step.as_constant().filter(|size| *size > 1 && *size <= NARROW.1 && !distance.varies());
         let last = size.map(|size| self.prover.floor(&distance, size) * size + start);
         let kind = Kind::Counter(value, start.clone(), step.clone());
@@ -169,7 +173,12 @@ impl Ranges<'_> {
         counter
     }
 
-    fn turns_at_once(&self, old: &For, in_flight: usize) -> i128 {
+    fn bytes_in_flight(&self) -> usize {
+        self.target.gpu.map_or(0, |gpu| gpu.bytes_in_flight)
+    }
+
+    /// How many iterations load `in_flight` bytes, as far as they have at most [`UNROLLED`] statements.
+    fn unroll_factor(&self, old: &For, in_flight: usize) -> i128 {
         let (mut bytes, mut is_plain) = (0, true);
         kern_ir::walk(&old.body, &mut |stmt| match stmt {
             Stmt::Load { results, access } if matches!(self.old.buffer(access.buffer).storage, Storage::Param(_)) => {
@@ -178,8 +187,8 @@ impl Ranges<'_> {
             _ => is_plain &= !stmt.is_collective() && !matches!(stmt, Stmt::Exit { .. } | Stmt::Print { .. }),
         });
         let wanted = match old.unroll {
-            _ if self.target == Target::Cpu || !is_plain => 1,
-            Unroll::By(turns) => turns as usize,
+            _ if in_flight == 0 || !is_plain => 1,
+            Unroll::By(factor) => factor as usize,
             _ if bytes == 0 => 1,
             _ => in_flight.div_ceil(bytes).next_power_of_two().min(MOST_AT_ONCE),
         };
@@ -188,8 +197,8 @@ impl Ranges<'_> {
 
     /// The body, `count` times over.
     fn copies(&mut self, old: &For, first: &Linear, step: i128, count: i128) {
-        for turn in 0..count {
-            let (counter, ty) = (first.clone() + turn * step, self.old.type_of(old.counter));
+        for iteration in 0..count {
+            let (counter, ty) = (first.clone() + iteration * step, self.old.type_of(old.counter));
             let narrow = self.compute(&counter, Scalar::I32);
             self.values[old.counter.index()] = Some(self.w.cast(narrow, ty));
             self.forms[old.counter.index()] = Some(counter);
@@ -199,8 +208,8 @@ impl Ranges<'_> {
     }
 
     /// A loop whose counter has type `plain` and cannot wrap; or, if there is no such type, the loop as it was.
-    fn write_loop(&mut self, old: &For, turns: &Turns, plain: Option<Scalar>, unroll: Unroll) {
-        self.write_turns(old, turns, plain, unroll, |this, counter, form| {
+    fn write_loop(&mut self, old: &For, bounds: &Bounds, plain: Option<Scalar>, unroll: Unroll) {
+        self.write_iterations(old, bounds, plain, unroll, |this, counter, form| {
             this.values[old.counter.index()] = Some(this.w.cast(counter, this.old.type_of(old.counter)));
             this.forms[old.counter.index()] = Some(form);
             this.block(&old.body);
@@ -208,15 +217,15 @@ impl Ranges<'_> {
     }
 
     /// The same around any body, which `fill` writes from the counter and its form.
-    fn write_turns(
+    fn write_iterations(
         &mut self,
         old: &For,
-        turns: &Turns,
+        bounds: &Bounds,
         plain: Option<Scalar>,
         unroll: Unroll,
         fill: impl FnOnce(&mut Self, Value, Linear),
     ) {
-        let Turns { start, end, step } = turns;
+        let Bounds { start, end, step } = bounds;
         let [first, last, stride] = match plain {
             Some(ty) => [start, end, step].map(|form| self.compute(form, ty)),
             None => [old.start, old.end, old.step].map(|value| self.value(value)),
@@ -225,7 +234,7 @@ impl Ranges<'_> {
         let (least, greatest) = self.w.b.type_of(counter).range();
         let range = (self.prover.range(start).0.max(least), greatest);
         let body = self.nested(|this| {
-            let form = this.counter(counter, turns, range);
+            let form = this.counter(counter, bounds, range);
             fill(this, counter, form);
         });
         let (inclusive, may_wrap) = if plain.is_some() { (false, false) } else { (old.inclusive, old.may_wrap) };

@@ -15,26 +15,27 @@ const LARGE: usize = 3;
 /// A value in each probe, where it has one.
 pub type Probed = [Option<i128>; PROBES];
 
-/// What a proof may leave to the guard.
+/// Which unproven inequalities a proof may hand to the guard, by the probes that they must hold in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Trust {
-    Nothing,
-    /// What holds at any size.
+pub enum Speculation {
+    /// None.
+    Never,
+    /// Those that hold in every probe. For a check under a condition, which a valid launch may never reach.
     Usual,
-    /// What holds of large launches, the only ones whose speed depends on it.
+    /// Those that hold in the large probes. For narrowing, since a small launch loses little in the general entry.
     Large,
-    /// What can hold at all: it is needed for an access that every launch makes, so without it the launch faults.
+    /// Those that hold in any probe. For a check that every launch reaches: where the clause fails, so does the launch.
     Possible,
 }
 
-impl Trust {
+impl Speculation {
     pub fn accepts(self, probed: &Probed) -> bool {
         let holds = |value: &Option<i128>| value.is_some_and(|value| value >= 0);
         match self {
-            Trust::Nothing => false,
-            Trust::Usual => probed.iter().all(holds),
-            Trust::Large => probed[..LARGE].iter().all(holds),
-            Trust::Possible => probed.iter().any(holds),
+            Speculation::Never => false,
+            Speculation::Usual => probed.iter().all(holds),
+            Speculation::Large => probed[..LARGE].iter().all(holds),
+            Speculation::Possible => probed.iter().any(holds),
         }
     }
 }
@@ -72,12 +73,18 @@ pub fn compute(kind: &Kind, probed: impl Fn(&Linear) -> Probed) -> Probed {
         match *kind {
             Kind::Product(..) => a.checked_mul(b),
             Kind::Floor(_, divisor) => Some(a.div_euclid(divisor)),
-            Kind::Rest(_, divisor) => Some(a.rem_euclid(divisor)),
+            Kind::Remainder(_, divisor) => Some(a.rem_euclid(divisor)),
             Kind::Binary(BinaryOp::Div, ..) => a.checked_div(b),
             Kind::Binary(BinaryOp::Rem, ..) => a.checked_rem(b),
             Kind::Binary(BinaryOp::Min, ..) => Some(a.min(b)),
-            Kind::Binary(..) => Some(a.max(b)),
-            _ => arith::div_ceil(a, b),
+            Kind::Binary(BinaryOp::Max, ..) => Some(a.max(b)),
+            Kind::DivCeil(..) => arith::div_ceil(a, b),
+            Kind::Binary(..)
+            | Kind::Symbol(_)
+            | Kind::Input(_)
+            | Kind::Opaque(_)
+            | Kind::Counter(..)
+            | Kind::Select(..) => None,
         }
     })
 }

@@ -1,12 +1,18 @@
-//! Proves linear inequalities, by putting a bound in the place of one atom after another.
+//! Proves linear inequalities by Fourier-Motzkin elimination: a bound takes the place of one atom after another.
 //!
 //! If only what the launcher knows is left and that is still not settled, it can become a clause of the guard.
+//!
+//! ```text
+//! goal                       m - i - j - 1 >= 0
+//! with j <= 3                m - i - 4 >= 0
+//! with i <= n - 1            m - n - 3 >= 0       only dimensions are left, so this joins the guard
+//! ```
 
 use kern_ir::{BinaryOp, Input, Symbol, Value};
 use rustc_hash::FxHashMap;
 
 use super::linear::{AtomId, Linear, gcd};
-use super::probes::{self, Probed, Trust};
+use super::probes::{self, Probed, Speculation};
 
 /// The steps that one proof may take.
 const EFFORT: u32 = 120;
@@ -26,7 +32,7 @@ pub enum Kind {
     Product(Linear, Linear),
     /// The quotient by a positive constant, rounded down, and the remainder of that.
     Floor(Linear, i128),
-    Rest(Linear, i128),
+    Remainder(Linear, i128),
     /// `Div`, `Rem`, `Min` or `Max`.
     Binary(BinaryOp, Linear, Linear),
     DivCeil(Linear, Linear),
@@ -76,7 +82,7 @@ impl Kind {
     pub fn operands(&self) -> Vec<&Linear> {
         match self {
             Kind::Symbol(_) | Kind::Input(_) | Kind::Opaque(_) => Vec::new(),
-            Kind::Floor(a, _) | Kind::Rest(a, _) => vec![a],
+            Kind::Floor(a, _) | Kind::Remainder(a, _) => vec![a],
             Kind::Counter(_, a, b)
             | Kind::Product(a, b)
             | Kind::Binary(_, a, b)
@@ -91,7 +97,7 @@ fn eliminate(goal: &Linear, fact: &Linear) -> Option<Linear> {
     let (a, b) = (goal.leading()?.1, fact.leading()?.1);
     let common = gcd(a, b);
     let scale = b.abs() / common;
-    let (goal, fact) = (goal.rest() * scale, fact.rest() * (a.abs() / common));
+    let (goal, fact) = (goal.tail() * scale, fact.tail() * (a.abs() / common));
     // A goal is an integer, so it is enough that it is above -1.
     Some(if (a > 0) == (b > 0) { goal - &fact + (scale - 1) } else { goal + &fact }).filter(Linear::is_modest)
 }
@@ -213,7 +219,7 @@ impl Prover {
             let opposite = self.bounds(atom, factor < 0).into_iter().chain(self.range_bound(atom, factor < 0));
             pending.extend(opposite.filter_map(|other| eliminate(&fact, &other)));
             if let Some(cases) = &self.atom(atom).cases {
-                let [a, b] = [0, 1].map(|case| fact.rest() + &(cases[case].value.clone() * factor));
+                let [a, b] = [0, 1].map(|case| fact.tail() + &(cases[case].value.clone() * factor));
                 match [&a, &b].map(|case| self.range(case).1 < 0) {
                     [true, _] => pending.push_back(b),
                     [_, true] => pending.push_back(a),
@@ -224,13 +230,13 @@ impl Prover {
     }
 
     /// Whether all these forms are at least 0. The guard gains clauses only if that proves them all.
-    pub fn proves(&mut self, goals: &[Linear], trust: Trust) -> bool {
+    pub fn proves(&mut self, goals: &[Linear], speculation: Speculation) -> bool {
         let before = self.clauses.len();
         let holds = goals.iter().all(|goal| {
-            let mut attempts = [Trust::Nothing, Trust::Usual, trust]
+            let mut attempts = [Speculation::Never, Speculation::Usual, speculation]
                 .into_iter()
                 .enumerate()
-                .filter(|&(at, attempt)| attempt <= trust && (at < 2 || trust > Trust::Usual));
+                .filter(|&(at, attempt)| attempt <= speculation && (at < 2 || speculation > Speculation::Usual));
             attempts.any(|(_, attempt)| {
                 self.effort = EFFORT;
                 self.search(goal.clone(), attempt)
@@ -242,7 +248,7 @@ impl Prover {
         holds
     }
 
-    fn search(&mut self, goal: Linear, trust: Trust) -> bool {
+    fn search(&mut self, goal: Linear, speculation: Speculation) -> bool {
         let goal = goal.reduced();
         let (least, greatest) = self.range(&goal);
         let Some((atom, factor)) = goal.leading().filter(|_| least < 0 && greatest >= 0 && self.effort > 0) else {
@@ -259,25 +265,26 @@ impl Prover {
             {
                 return true;
             }
-            if trust != Trust::Nothing {
-                let is_likely = trust.accepts(&self.probed(&goal));
+            if speculation != Speculation::Never {
+                let is_likely = speculation.accepts(&self.probed(&goal));
                 self.clauses.extend(is_likely.then_some(goal));
                 return is_likely;
             }
         }
         // That a byte is below 256 proves an index, but is no reason to expect a table of that length.
-        let is_telling =
-            trust == Trust::Nothing || !self.atom(atom).from_data || factor > 0 && self.atom(atom).range.0 == 0;
+        let is_telling = speculation == Speculation::Never
+            || !self.atom(atom).from_data
+            || factor > 0 && self.atom(atom).range.0 == 0;
         let bounds =
             self.bounds(atom, factor > 0).into_iter().chain(self.range_bound(atom, factor > 0).filter(|_| is_telling));
-        if bounds.filter_map(|fact| eliminate(&goal, &fact)).any(|rest| self.search(rest, trust)) {
+        if bounds.filter_map(|fact| eliminate(&goal, &fact)).any(|rest| self.search(rest, speculation)) {
             return true;
         }
         let (Some(cases), before) = (self.atom(atom).cases.clone(), self.clauses.len()) else { return false };
         let holds = cases.into_iter().all(|case| {
-            let (mark, epoch, rest) = (self.mark(), self.epoch, goal.rest() + &(case.value * factor));
+            let (mark, epoch, rest) = (self.mark(), self.epoch, goal.tail() + &(case.value * factor));
             case.facts.into_iter().for_each(|fact| self.assume(fact));
-            let holds = rest.is_modest() && self.search(rest, trust);
+            let holds = rest.is_modest() && self.search(rest, speculation);
             self.undo(mark);
             self.epoch = epoch;
             holds

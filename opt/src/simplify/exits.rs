@@ -1,4 +1,11 @@
 //! Turns an early `return` or `continue` into an `if` around what follows it, which the other passes see through.
+//!
+//! ```text
+//! scope0 {                      scope0 {
+//!   if v0 { exit scope0 }  =>     if v0 {} else { store .. }
+//!   store ..                    }
+//! }
+//! ```
 
 use kern_ir::{Block, Kernel, Label, Stmt};
 
@@ -35,7 +42,7 @@ fn block(body: &mut Block, ends: &[Label], nested: usize) {
         match stmt {
             Stmt::Scope { label, body } => block(body, &[ends, &[*label]].concat(), nested),
             Stmt::If { .. } => stmt.blocks_mut().for_each(|arm| block(arm, ends, nested)),
-            _ => stmt.blocks_mut().for_each(|turn| block(turn, &[], nested)),
+            _ => stmt.blocks_mut().for_each(|iteration| block(iteration, &[], nested)),
         }
     }
 }

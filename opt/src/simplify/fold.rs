@@ -1,4 +1,12 @@
 //! Folds constants, computes equal values once, follows variables, unrolls loops, and turns small `if`s into selects.
+//!
+//! It is constant and copy propagation, complete unrolling and if-conversion, in one walk that writes a new kernel:
+//!
+//! ```text
+//! var0 = v1
+//! if v2 { var0 = v3 }
+//! v4 = var0              =>   v4 = select(v2, v3, v1)
+//! ```
 
 use kern_ir::{
     Access, BinaryOp, Block, Check, Constant, For, Kernel, Label, Loc, Op, Scalar, Stmt, Storage, UnaryOp, Value, Var,
@@ -7,6 +15,7 @@ use kern_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::unroll::Unroller;
+use crate::names::is_sealed;
 use crate::writer::{Writer, head};
 
 /// What both arms of an `if` may cost together, if they are to run unconditionally.
@@ -145,17 +154,17 @@ impl Folder<'_> {
                 results.iter().zip(loaded).for_each(|(result, value)| self.values[result.index()] = value);
             }
             (Stmt::If { condition, loc, .. }, Stmt::If { then, otherwise, .. }) => {
-                self.branch(condition, [then, otherwise], loc)
+                self.fold_if(condition, [then, otherwise], loc)
             }
-            (Stmt::Loop { loc, .. }, Stmt::Loop { body, .. }) => self.endless(body, loc),
-            (Stmt::For(new), Stmt::For(counted)) => self.counted(new, counted),
-            (Stmt::Scope { label, .. }, Stmt::Scope { body, .. }) => self.scope(label, body),
+            (Stmt::Loop { loc, .. }, Stmt::Loop { body, .. }) => self.fold_loop(body, loc),
+            (Stmt::For(new), Stmt::For(counted)) => self.fold_for(new, counted),
+            (Stmt::Scope { label, .. }, Stmt::Scope { body, .. }) => self.fold_scope(label, body),
             (Stmt::Exit { label, loc }, _) => {
                 let label = self.labels[label.index()];
                 self.exited.insert(label);
                 self.w.b.push(Stmt::Exit { label, loc });
             }
-            (Stmt::RequireUniform { .. }, _) => {}
+            (Stmt::RequireUniform { .. }, _) if !self.old.is_marker(old) => {}
             (other, _) => self.w.b.push(other),
         }
     }
@@ -172,7 +181,7 @@ impl Folder<'_> {
         {
             return items.iter().map(|item| self.w.constant(*item)).collect();
         }
-        let key = (Access { loc: Loc(0), ..access }, count);
+        let key = (Access { loc: Loc::KERNEL, ..access }, count);
         if let Some(loaded) = self.loads.get(&key) {
             return loaded.clone();
         }
@@ -185,12 +194,12 @@ impl Folder<'_> {
         results
     }
 
-    fn scope(&mut self, old: Label, body: &[Stmt]) {
+    fn fold_scope(&mut self, old: Label, body: &[Stmt]) {
         let label = self.w.b.kernel.new_label();
         self.labels[old.index()] = label;
         let mark = self.open();
         self.block(body);
-        if self.exited.contains(&label) {
+        if self.exited.contains(&label) || is_sealed(self.old, body) {
             let (mut body, assigned) = self.close(mark);
             // An exit that ends its own scope does nothing, and the next round finds out if it was the only one.
             body.pop_if(|last| matches!(last, Stmt::Exit { label: target, .. } if *target == label));
@@ -202,7 +211,7 @@ impl Folder<'_> {
         }
     }
 
-    fn branch(&mut self, condition: Value, arms: [&Block; 2], loc: Loc) {
+    fn fold_if(&mut self, condition: Value, arms: [&Block; 2], loc: Loc) {
         if let Some(known) = self.w.b.as_constant(condition) {
             return self.block(arms[usize::from(!known.as_bool())]);
         }
@@ -241,7 +250,7 @@ impl Folder<'_> {
                     let loaded = self.load(Access { allowed, ..access }, results.len());
                     renamed.extend(results.into_iter().zip(loaded));
                 }
-                _ => {}
+                _ => unreachable!("no other statement has a cost of speculation"),
             }
         }
         self.speculated.extend(renamed);
@@ -266,41 +275,39 @@ impl Folder<'_> {
     }
 
     /// The body of a loop that stays one.
-    fn turn(&mut self, body: &[Stmt]) -> Block {
+    fn loop_body(&mut self, body: &[Stmt]) -> Block {
         let mut assigned = Vec::new();
         walk(body, &mut |stmt| assigned.extend(if let Stmt::Set(var, _) = stmt { Some(*var) } else { None }));
         self.lose(assigned);
         self.nested(body).0
     }
 
-    fn endless(&mut self, body: &[Stmt], loc: Loc) {
+    fn fold_loop(&mut self, body: &[Stmt], loc: Loc) {
         let outer = |value: Value| self.w.b.as_constant(self.values[value.index()]);
         let held = |var: Var| self.w.b.as_constant(self.held[var.index()]?);
         let written = self.w.b.kernel.values.len();
-        for _ in 0..self
-            .unroller
-            .as_ref()
-            .and_then(|unroller| unroller.turns_of_loop(body, outer, held, written))
-            .unwrap_or(0)
-        {
+        let trip_count = self.unroller.as_ref().and_then(|unroller| unroller.trip_count(body, outer, held, written));
+        for _ in 0..trip_count.unwrap_or(0) {
             self.block(body);
         }
         if !self.w.b.has_exited() {
-            let body = self.turn(body);
+            let body = self.loop_body(body);
             self.w.b.push(Stmt::Loop { body, loc });
         }
     }
 
-    fn counted(&mut self, mut new: For, old: &For) {
+    fn fold_for(&mut self, mut new: For, old: &For) {
         let ty = self.old.type_of(old.counter);
         if let [Some(start), Some(end), Some(step)] = [old.start, old.end, old.step].map(|value| self.constant(value)) {
             let (start, end, step) =
                 (start.as_int(), end.as_int() + i128::from(old.inclusive), i128::from(step.bits.max(1)));
-            let turns = ((end - start).max(0) + step - 1) / step;
+            let iterations = ((end - start).max(0) + step - 1) / step;
             let written = self.w.b.kernel.values.len();
-            if turns <= 1 || self.unroller.as_ref().is_some_and(|unroller| unroller.unrolls(old, turns, written)) {
-                for turn in 0..turns {
-                    self.values[old.counter.index()] = self.w.int(ty, start + turn * step);
+            if iterations <= 1
+                || self.unroller.as_ref().is_some_and(|unroller| unroller.unrolls(old, iterations, written))
+            {
+                for iteration in 0..iterations {
+                    self.values[old.counter.index()] = self.w.int(ty, start + iteration * step);
                     self.block(&old.body);
                 }
                 return;
@@ -311,7 +318,7 @@ impl Folder<'_> {
         }
         new.counter = self.w.b.kernel.new_value(ty);
         self.values[old.counter.index()] = new.counter;
-        new.body = self.turn(&old.body);
+        new.body = self.loop_body(&old.body);
         self.w.b.push(Stmt::For(new));
     }
 }

@@ -1,4 +1,11 @@
-//! Moves value arrays from a thread's memory into variables.
+//! Moves value arrays from a thread's memory into variables: scalar replacement of aggregates.
+//!
+//! ```text
+//! buffer0: f32 = Local { len: 2 }
+//! store v1, v2 to buffer0[0]    =>   var0 = v1; var1 = v2
+//! v3 = load buffer0[1]          =>   v3 = var1
+//! v4 = load buffer0[i]          =>   v4 = select(i == 1, var1, select(i == 0, var0, 0))
+//! ```
 
 use kern_ir::{Access, BinaryOp, Block, Builder, Kernel, Op, Scalar, Stmt, Storage, Value, Var, walk};
 
@@ -13,6 +20,9 @@ pub fn promote(kernel: &mut Kernel, selects: bool) -> bool {
     // Whether each buffer is used, and so far only in ways that allow it.
     let mut suits: Vec<Option<bool>> = vec![None; kernel.buffers.len()];
     walk(&kernel.body, &mut |stmt| {
+        for buffer in kernel.operation(stmt).iter().flat_map(|operation| &operation.buffers) {
+            suits[buffer.index()] = Some(false);
+        }
         if let Some(access) = stmt.access()
             && let Storage::Local { len } = kernel.buffer(access.buffer).storage
         {

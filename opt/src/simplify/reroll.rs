@@ -2,6 +2,10 @@
 //!
 //! Lowering writes `let mut seen = [0; 5000];` as one store of 5,000 values, which a back end spells out one by one.
 //! NVRTC takes minutes over that.
+//!
+//! ```text
+//! store v0, v0, .., v0 to buffer0[0]   =>   for i in 0..5000 { store v0 to buffer0[i] }
+//! ```
 
 use kern_ir::{Access, BinaryOp, Block, Buffer, BufferId, Builder, For, Kernel, Op, Stmt, Storage, Unroll, Value};
 

@@ -1,4 +1,10 @@
 //! Removes the syncs with which a collective protects its scratch from an earlier use, where there has been none.
+//!
+//! ```text
+//! sync Block scratch          (removed: nothing has touched scratch yet)
+//! store v0 to buffer0[..]
+//! sync Block scratch          (stays)
+//! ```
 
 use kern_ir::{Block, Buffer, Group, Kernel, Stmt, Storage};
 
@@ -22,7 +28,9 @@ fn block(body: &mut Block, buffers: &[Buffer], mut in_use: bool) {
         match stmt {
             Stmt::Sync { scratch_only: true, .. } if !in_use => return false,
             Stmt::Sync { group: Group::Block, .. } => in_use = false,
-            Stmt::Loop { .. } | Stmt::For(_) => stmt.blocks_mut().for_each(|turn| block(turn, buffers, in_use)),
+            Stmt::Loop { .. } | Stmt::For(_) => {
+                stmt.blocks_mut().for_each(|iteration| block(iteration, buffers, in_use))
+            }
             _ => stmt.blocks_mut().for_each(|nested| block(nested, buffers, before)),
         }
         true

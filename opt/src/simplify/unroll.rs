@@ -9,9 +9,9 @@ use crate::writer::definitions;
 const ASKED: i128 = 100_000;
 const INDEXING: i128 = 30_000;
 const PLAIN: i128 = 1200;
-/// The most turns of a loop that unrolls unasked: if that frees a value array, and otherwise.
-const INDEXING_TURNS: i128 = 128;
-const PLAIN_TURNS: i128 = 16;
+/// The most iterations of a loop that unrolls unasked: if that frees a value array, and otherwise.
+const INDEXING_ITERATIONS: i128 = 128;
+const PLAIN_ITERATIONS: i128 = 16;
 /// No loop unrolls once the kernel has this many values.
 const KERNEL_VALUES: usize = 200_000;
 
@@ -22,7 +22,7 @@ const EXIT_COPY: i128 = 4;
 fn math_weight(function: MathFn) -> i128 {
     match function {
         MathFn::Sin | MathFn::Cos | MathFn::Tan | MathFn::Pow => 200,
-        _ if function == MathFn::FastDiv || function.exact() != function => 0,
+        _ if function.is_fast() => 0,
         _ => 60,
     }
 }
@@ -45,12 +45,14 @@ impl<'k> Unroller<'k> {
         let weight = |stmt: &Stmt| match stmt {
             Stmt::Let(_, Op::Const(_) | Op::Get(_) | Op::Input(_)) => 0,
             Stmt::For(inner) => {
-                let turns = constant(inner.end)
+                let iterations = constant(inner.end)
                     .zip(constant(inner.start))
                     .zip(constant(inner.step))
                     .map(|((end, start), step)| (end - start) / step.max(1));
-                let turns = turns.filter(|turns| (1..=INDEXING_TURNS).contains(turns) || inner.unroll == Unroll::Fully);
-                (self.weight(&inner.body) * turns.unwrap_or(1).clamp(1, ASKED)).min(ASKED + 1)
+                let iterations = iterations.filter(|iterations| {
+                    (1..=INDEXING_ITERATIONS).contains(iterations) || inner.unroll == Unroll::Fully
+                });
+                (self.weight(&inner.body) * iterations.unwrap_or(1).clamp(1, ASKED)).min(ASKED + 1)
             }
             _ => 1 + stmt.blocks().map(|nested| self.weight(nested)).sum::<i128>(),
         };
@@ -76,8 +78,8 @@ impl<'k> Unroller<'k> {
         found
     }
 
-    /// What one turn costs a back end's compiler beyond its statements: library code that is inlined, and for each way
-    /// out of the loop, a copy of each item of the arrays that unrolling turns into variables.
+    /// What one iteration costs a back end's compiler beyond its statements: library code that is inlined, and for each
+    /// way out of the loop, a copy of each item of the arrays that unrolling turns into variables.
     fn hidden_weight(&self, counted: &For) -> i128 {
         let (mut weight, mut exits, mut scopes, mut arrays) = (0, 0, FxHashSet::default(), FxHashMap::default());
         walk(&counted.body, &mut |stmt| match stmt {
@@ -92,31 +94,34 @@ impl<'k> Unroller<'k> {
         weight + exits * arrays.values().sum::<i128>() * EXIT_COPY
     }
 
-    /// Whether to unroll a loop of constant `turns`, in a kernel that has `written` values so far.
-    pub fn unrolls(&self, counted: &For, turns: i128, written: usize) -> bool {
-        let size = turns.saturating_mul(self.weight(&counted.body).max(1));
+    /// Whether to unroll a loop of constant `iterations`, in a kernel that has `written` values so far.
+    pub fn unrolls(&self, counted: &For, iterations: i128, written: usize) -> bool {
+        let size = iterations.saturating_mul(self.weight(&counted.body).max(1));
         let has_loops = || counted.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::Loop { .. })));
         written < KERNEL_VALUES
-            && turns.saturating_mul(self.hidden_weight(counted)) <= ASKED
+            && iterations.saturating_mul(self.hidden_weight(counted)) <= ASKED
             && match counted.unroll {
                 Unroll::Fully => size <= ASKED,
-                Unroll::By(most) => turns <= most.into() && size <= ASKED,
-                Unroll::Unasked if turns <= PLAIN_TURNS && size <= PLAIN && !has_loops() => true,
-                Unroll::Unasked => turns <= INDEXING_TURNS && size <= INDEXING && self.indexes_values(counted),
+                Unroll::By(most) => iterations <= most.into() && size <= ASKED,
+                Unroll::Unasked if iterations <= PLAIN_ITERATIONS && size <= PLAIN && !has_loops() => true,
+                Unroll::Unasked => {
+                    iterations <= INDEXING_ITERATIONS && size <= INDEXING && self.indexes_values(counted)
+                }
             }
     }
 
-    /// How often a `while` starts a turn, if constants decide that, as in `while stride > 0 { ..; stride /= 2; }`.
-    pub fn turns_of_loop(
+    /// How often a `while` starts an iteration, if constants decide that, as in `while stride > 0 { ..; stride /= 2;
+    /// }`.
+    pub fn trip_count(
         &self,
         body: &[Stmt],
         outer: impl Fn(Value) -> Option<Constant>,
         held: impl Fn(Var) -> Option<Constant>,
         written: usize,
     ) -> Option<i128> {
-        let most = (PLAIN / self.weight(body).max(1)).min(PLAIN_TURNS);
+        let most = (PLAIN / self.weight(body).max(1)).min(PLAIN_ITERATIONS);
         let (mut values, mut vars) = (FxHashMap::<Value, Option<Constant>>::default(), FxHashMap::default());
-        for turn in (1..=most).filter(|_| written < KERNEL_VALUES) {
+        for iteration in (1..=most).filter(|_| written < KERNEL_VALUES) {
             for stmt in body {
                 let known = |value: &Value| values.get(value).copied().unwrap_or_else(|| outer(*value));
                 let result = match stmt {
@@ -128,7 +133,7 @@ impl<'k> Unroller<'k> {
                         if then.is_empty() && matches!(otherwise[..], [Stmt::Exit { .. }]) =>
                     {
                         if !known(condition)?.as_bool() {
-                            return Some(turn);
+                            return Some(iteration);
                         }
                         None
                     }

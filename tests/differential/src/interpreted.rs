@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use kern_ir::{
-    Access, BinaryOp, Block, Constant, FaultKind, Formulas, Kernel, Loc, Node, Op, Piece, Scalar, Stmt, Storage, Term,
-    Value,
+    Access, BinaryOp, Block, Constant, FaultKind, Kernel, Loc, Node, Op, Piece, Scalar, Stmt, Storage, Value,
 };
 use kern_opt::Entry;
 use kern_runtime::{Backend, Error, Plan, Problem, Result};
@@ -13,17 +12,15 @@ use crate::execute::Ready;
 
 const MARK: &str = "check: ";
 
-/// Whether the launch may take an entry with this guard. A clause that only asks for a huge launch is passed over: it
+/// Whether the launch may take an entry. A clause that only asks for a huge launch is passed over: it
 /// is there for speed, and would keep its entry from ever being interpreted.
-pub fn admits(plan: &Plan, formulas: &Formulas, guard: Term) -> bool {
-    let huge = Node::Const(kern_opt::MANY_ITEMS.into());
-    let terms = plan.evaluate(formulas);
-    let mut pending = vec![guard];
+pub fn admits(plan: &Plan, entry: &Entry) -> bool {
+    let formulas = &entry.kernel.signature.formulas;
+    let (terms, mut pending) = (plan.evaluate(formulas), Vec::from_iter(entry.guard));
     while let Some(clause) = pending.pop() {
         match formulas.node(clause) {
             Node::Binary(BinaryOp::And, a, b) => pending.extend([a, b]),
-            Node::Binary(BinaryOp::Le, least, _) if formulas.node(least) == huge => {}
-            _ if terms.get(clause) == Some(1) => {}
+            _ if entry.profitable_if.contains(&clause) || terms.get(clause) == Some(1) => {}
             _ => return false,
         }
     }

@@ -11,6 +11,7 @@ mod generate;
 mod interpreted;
 mod launch;
 mod marked;
+mod named;
 mod oracle;
 mod random;
 mod trial;

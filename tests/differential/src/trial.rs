@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kern_cpu::Cpu;
 use kern_frontend::{Files, Modules};
 use kern_ir::{Kernel, Stmt};
-use kern_opt::{Settings, Target, Tier};
+use kern_opt::{Entry, Settings, Target, Tier};
 use kern_program::{ListingKind, Options, Program};
 use kern_runtime::{Backend, Compiled, Error, Problem};
 use kern_sanitize::Sanitize;
@@ -18,7 +18,7 @@ use crate::generate::CONSTANTS_DIFFER;
 use crate::launch::{self, Argument, Launch};
 use crate::random::Random;
 use crate::worker::{count, tell};
-use crate::{coverage, interpreted, oracle};
+use crate::{coverage, interpreted, named, oracle};
 
 const OPTIMISED: Settings = Settings { optimise: true, general_only: false };
 const GENERAL: Settings = Settings { optimise: true, general_only: true };
@@ -27,18 +27,22 @@ const UNOPTIMISED: Settings = Settings { optimise: false, general_only: false };
 #[derive(Clone, Copy)]
 pub enum Path {
     Interpreted(Target, Tier),
+    /// The fast entry, interpreted, of the kernel with some statements as named operations.
+    Named(Target),
     Cpu(Settings),
     Exported,
     Cuda,
 }
 
 /// Each way to run a kernel, other than the reference. An optimiser's bug shows first where no back end is involved.
-pub const PATHS: [(&str, Path); 10] = [
+pub const PATHS: [(&str, Path); 12] = [
     ("opt-cpu-general", Path::Interpreted(Target::Cpu, Tier::General)),
     ("opt-cpu-fast", Path::Interpreted(Target::Cpu, Tier::Fast)),
     ("opt-gpu-general", Path::Interpreted(Target::Gpu, Tier::General)),
     ("opt-gpu-unaligned", Path::Interpreted(Target::Gpu, Tier::Unaligned)),
     ("opt-gpu-fast", Path::Interpreted(Target::Gpu, Tier::Fast)),
+    ("named-cpu", Path::Named(Target::Cpu)),
+    ("named-gpu", Path::Named(Target::Gpu)),
     ("cpu-unoptimised", Path::Cpu(UNOPTIMISED)),
     ("cpu-general", Path::Cpu(GENERAL)),
     ("cpu-fast", Path::Cpu(OPTIMISED)),
@@ -167,7 +171,12 @@ impl Trial {
         let Some(first) = self.cases.first() else { return Ok(()) };
         tell("launch", &first.launch.to_string());
         let backend: &dyn Backend = match path {
-            Path::Interpreted(target, tier) => return self.interpret(name, target, tier),
+            Path::Interpreted(target, tier) => {
+                return self.interpret(name, target, &kern_opt::entry(&self.kernel, target, tier, OPTIMISED));
+            }
+            Path::Named(target) => {
+                return self.interpret(name, target, &named::entry(&self.kernel, target, Tier::Fast, OPTIMISED));
+            }
             Path::Exported => {
                 // An exported kernel prints to this process's own output.
                 if self.kernel.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::Print { .. }))) {
@@ -199,16 +208,14 @@ impl Trial {
         })
     }
 
-    fn interpret(&self, name: &str, target: Target, tier: Tier) -> Result<(), Mismatch> {
-        let entry = kern_opt::entry(&self.kernel, target, tier, OPTIMISED);
+    fn interpret(&self, name: &str, target: Target, entry: &Entry) -> Result<(), Mismatch> {
         for Case { launch, arguments, wanted } in &self.cases {
             tell("launch", &launch.to_string());
-            let go_on = target == Target::Gpu && matches!(wanted.result, Err(Error::Fault(_)));
+            let go_on = !target.stops_at_fault && matches!(wanted.result, Err(Error::Fault(_)));
             let (signature, mut admitted) = (&entry.kernel.signature, false);
             let got = execute(signature, Setting { launch, arguments, options: &[], device: None }, |ready| {
-                admitted =
-                    entry.guard.is_none_or(|guard| interpreted::admits(ready.plan(), &signature.formulas, guard));
-                if admitted { interpreted::run(&entry, ready, go_on) } else { Ok(()) }
+                admitted = interpreted::admits(ready.plan(), entry);
+                if admitted { interpreted::run(entry, ready, go_on) } else { Ok(()) }
             });
             if !admitted {
                 continue;

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{self, AtomicRmwOp, BlockArg, InstBuilder, MemFlagsDa
 use kern_ir::{Access, AtomicOp, BinaryOp, Scalar, Value};
 
 use super::Emitter;
-use crate::simd::{Calc, Code, Lane, Lanes, Memory, register};
+use crate::simd::{BufferView, Calc, Code, Lane, Lanes, register};
 
 impl Emitter<'_> {
     pub(super) fn atomic(&mut self, op: AtomicOp, access: &Access, operands: &[Value]) -> Lanes {
@@ -20,7 +20,9 @@ impl Emitter<'_> {
             }
             Some(place) if !memory.is_private && mask.each.iter().filter(|lane| !lane.is_off()).count() > 1 => {
                 let address = self.code.address(memory, &Lanes::one(index.ty, place));
-                replace(&mut self.code, memory.scalar, address, |code, old| in_turn(code, op, old, &operands, &mask))
+                replace(&mut self.code, memory.scalar, address, |code, old| {
+                    lane_by_lane(code, op, old, &operands, &mask)
+                })
             }
             _ => self.code.each_lane(&mask, &[&index].into_iter().chain(&operands).collect::<Vec<_>>(), one).remove(0),
         }
@@ -51,7 +53,7 @@ fn updated(code: &mut Code, op: AtomicOp, old: &Lanes, operands: &[Lanes]) -> La
 }
 
 /// One lane's atomic on memory that only this worker has, which needs no lock. `inputs` start with the index.
-fn private(code: &mut Code, op: AtomicOp, memory: Memory, inputs: &[Lanes]) -> Lanes {
+fn private(code: &mut Code, op: AtomicOp, memory: BufferView, inputs: &[Lanes]) -> Lanes {
     let on = Lanes::one(Scalar::Bool, Lane::TRUE);
     let old = code.load(memory, &inputs[0], 1, &on).remove(0);
     let new = updated(code, op, &old, &inputs[1..]);
@@ -60,7 +62,7 @@ fn private(code: &mut Code, op: AtomicOp, memory: Memory, inputs: &[Lanes]) -> L
 }
 
 /// What the active lanes' atomics on one scalar leave, one after the other, and what each finds.
-fn in_turn(code: &mut Code, op: AtomicOp, mut value: Lanes, operands: &[Lanes], mask: &Lanes) -> (Lanes, Lanes) {
+fn lane_by_lane(code: &mut Code, op: AtomicOp, mut value: Lanes, operands: &[Lanes], mask: &Lanes) -> (Lanes, Lanes) {
     let mut found = vec![Lane::Dead; mask.width()];
     for i in (0..mask.width()).filter(|&i| !mask.each[i].is_off()) {
         let own = |lanes: &Lanes| Lanes::one(lanes.ty, lanes.each[i]);
@@ -110,7 +112,7 @@ fn replace(
 }
 
 /// One lane's atomic on an argument.
-fn public(code: &mut Code, op: AtomicOp, memory: Memory, inputs: &[Lanes]) -> Lanes {
+fn public(code: &mut Code, op: AtomicOp, memory: BufferView, inputs: &[Lanes]) -> Lanes {
     let (ty, flags, address) = (memory.scalar, MemFlagsData::trusted(), code.address(memory, &inputs[0]));
     let operands: Vec<_> = inputs[1..].iter().map(|operand| to_word(code, operand)).collect();
     let old = match (op, read_modify_write(op, ty)) {

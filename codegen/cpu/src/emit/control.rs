@@ -1,13 +1,20 @@
 //! Branches and exits under a mask.
 //!
-//! Lanes that leave a scope *park* at its end, with copies of the variables that are read there. The other lanes go
-//! on with the variables as they are, so one that is the same in all active lanes stays a scalar. When no lane is
-//! active, the code jumps to the innermost place where some may wait. A branch on a uniform flag is a plain branch.
+//! Lanes that leave a scope are *suspended* at its end, with copies of the variables that are read there. The other
+//! lanes go on with the variables as they are, so one that is the same in all active lanes stays a scalar. When no lane
+//! is active, the code jumps to the innermost place where some may wait. A branch on a uniform flag is a plain branch.
+//!
+//! ```text
+//! scope0 {                         mask 1111
+//!   if x < 0 { exit scope0 }       mask 1010, and 0101 wait at the end of scope0
+//!   y = sqrt(x)                    for all lanes; those that wait have their own copy of y
+//! }                                mask 1111, and y is blended
+//! ```
 
 use cranelift_codegen::ir;
-use kern_ir::*;
+use kern_ir::{BinaryOp, Label, Op, Stmt, Value, Var};
 
-use super::survey::Position;
+use super::analysis::Position;
 use super::{Emitter, State};
 use crate::simd::{Lane, Lanes};
 
@@ -23,19 +30,19 @@ pub enum Key {
     /// One of the kernel's variables, or past them a loop's counter.
     Var(Var),
     /// The lanes that wait at the end of a scope. It is absent if none can.
-    Parked(usize),
+    Suspended(usize),
     /// A variable as those lanes left it.
     Saved(usize, Var),
 }
 
 impl Key {
     pub fn is_waiting(self) -> bool {
-        matches!(self, Key::Parked(_) | Key::Saved(..))
+        matches!(self, Key::Suspended(_) | Key::Saved(..))
     }
 
     /// What the key stands for on a path that lacks it.
     pub fn absent(self, like: &Lanes) -> Lanes {
-        Lanes::repeat(like.ty, if matches!(self, Key::Parked(_)) { Lane::FALSE } else { Lane::Dead }, like.width())
+        Lanes::repeat(like.ty, if matches!(self, Key::Suspended(_)) { Lane::FALSE } else { Lane::Dead }, like.width())
     }
 }
 
@@ -65,8 +72,8 @@ impl Emitter<'_> {
 
     /// The scope that ends with `stmt`.
     pub(super) fn scope_of(&mut self, stmt: &Stmt, label: Option<Label>, body: impl FnOnce(&mut Self, usize)) {
-        let end = self.survey.span(stmt).end;
-        self.scope(label, self.survey.assigned(stmt, end + 1), body);
+        let end = self.analysis.span(stmt).end;
+        self.scope(label, self.analysis.assigned(stmt, end + 1), body);
         self.forget_before(end + 1);
     }
 
@@ -83,9 +90,9 @@ impl Emitter<'_> {
         if !self.is_reachable {
             return;
         }
-        let Some(parked) = self.state.remove(&Key::Parked(depth)) else { return self.idle(None) };
+        let Some(suspended) = self.state.remove(&Key::Suspended(depth)) else { return self.idle(None) };
         let are_all_here =
-            (0..depth).all(|outer| self.state.get(&Key::Parked(outer)) == before.get(&Key::Parked(outer)));
+            (0..depth).all(|outer| self.state.get(&Key::Suspended(outer)) == before.get(&Key::Suspended(outer)));
         self.resume(before);
         for var in kept {
             if let Some(saved) = self.state.remove(&Key::Saved(depth, var)) {
@@ -94,8 +101,8 @@ impl Emitter<'_> {
         }
         match (are_all_here, may_be_empty) {
             (true, _) => {}
-            (false, true) => self.enter(parked),
-            (false, false) => self.set_mask(parked),
+            (false, true) => self.enter(suspended),
+            (false, false) => self.set_mask(suspended),
         }
     }
 
@@ -105,17 +112,17 @@ impl Emitter<'_> {
     }
 
     pub(super) fn forget_before(&mut self, position: Position) {
-        let is_dead = |var: &Var| self.survey.vars.get(var.index()).is_some_and(|facts| facts.last_use < position);
+        let is_dead = |var: &Var| self.analysis.vars.get(var.index()).is_some_and(|facts| facts.last_use < position);
         self.state.retain(|key, _| !matches!(key, Key::Var(var) if is_dead(var)));
     }
 
     /// Takes the active lanes to the end of a scope.
     pub(super) fn exit(&mut self, depth: usize) {
-        self.park(depth, &self.mask());
+        self.suspend(depth, &self.mask());
         self.idle(Some(depth));
     }
 
-    fn park(&mut self, depth: usize, lanes: &Lanes) {
+    fn suspend(&mut self, depth: usize, lanes: &Lanes) {
         for &var in &self.frames[depth].kept {
             let Some(value) = self.state.get(&Key::Var(var)) else { continue };
             let saved = match self.state.get(&Key::Saved(depth, var)) {
@@ -124,16 +131,16 @@ impl Emitter<'_> {
             };
             self.state.insert(Key::Saved(depth, var), saved);
         }
-        let parked = match self.state.get(&Key::Parked(depth)) {
-            Some(parked) => self.code.binary(BinaryOp::Or, parked, lanes),
+        let suspended = match self.state.get(&Key::Suspended(depth)) {
+            Some(suspended) => self.code.binary(BinaryOp::Or, suspended, lanes),
             None => lanes.clone(),
         };
-        self.state.insert(Key::Parked(depth), parked);
+        self.state.insert(Key::Suspended(depth), suspended);
     }
 
-    /// Ends a path on which no lane is active. Some have just parked at the depth `filled`.
+    /// Ends a path on which no lane is active. Some have just been suspended at the depth `filled`.
     fn idle(&mut self, filled: Option<usize>) {
-        let waits = |&depth: &usize| self.frames[depth].is_arm || self.state.contains_key(&Key::Parked(depth));
+        let waits = |&depth: &usize| self.frames[depth].is_arm || self.state.contains_key(&Key::Suspended(depth));
         match (0..self.frames.len()).rev().find(waits) {
             Some(depth) => {
                 let state = self.state.iter().filter(|(key, _)| key.is_waiting());
@@ -209,14 +216,14 @@ impl Emitter<'_> {
             None => {
                 let (yes, no) = self.divide(flag);
                 let (leave, stay) = if leaves { (yes, no) } else { (no, yes) };
-                self.park(depth, &leave);
+                self.suspend(depth, &leave);
                 self.enter(stay);
             }
         }
     }
 
-    pub(super) fn conditional(&mut self, stmt: &Stmt, condition: Value, then: &[Stmt], otherwise: &[Stmt]) {
-        let (flag, span) = (self.control_value(condition), self.survey.span(stmt));
+    pub(super) fn emit_if(&mut self, stmt: &Stmt, condition: Value, then: &[Stmt], otherwise: &[Stmt]) {
+        let (flag, span) = (self.control_value(condition), self.analysis.span(stmt));
         for (arm, other, leaves) in [(then, otherwise, true), (otherwise, then, false)] {
             if let [Stmt::Exit { label, .. }] = arm {
                 self.exit_if(&flag, leaves, self.depth_of(*label));
@@ -245,7 +252,7 @@ impl Emitter<'_> {
             self.arm_if(none, otherwise, span.end, &mut paths);
         }
         if self.is_reachable {
-            self.coldly(|this| {
+            self.in_cold_code(|this| {
                 this.code.start_block();
                 this.divergent_branch(stmt, &flag, then, otherwise);
             });
@@ -285,7 +292,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Runs one arm after the other. Each parks its lanes at the end of the statement.
+    /// Runs one arm after the other. Each suspends its lanes at the end of the statement.
     fn divergent_branch(&mut self, stmt: &Stmt, flag: &Lanes, then: &[Stmt], otherwise: &[Stmt]) {
         self.scope_of(stmt, None, |this, depth| {
             let ((yes, no), before) = (this.divide(flag), this.state.clone());
@@ -310,7 +317,7 @@ impl Emitter<'_> {
         {
             self.state.insert(Key::Mask, mask.clone());
             self.block(body);
-            self.park(depth, &mask);
+            self.suspend(depth, &mask);
             return self.idle(None);
         }
         self.enter(mask);

@@ -3,22 +3,22 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, AbiParam, Function, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, types};
 use cranelift_module::Module;
-use kern_ir::*;
+use kern_ir::{BinaryOp, BufferId, Form, Input, Kernel, Label, Node, Scalar, Signature};
 use kern_runtime::host::Slots;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::analysis::Analysis;
 use super::control::Key;
 use super::memory::Home;
-use super::stretch::Saved;
-use super::survey::Survey;
+use super::region::Saved;
 use super::{Emitter, State};
 use crate::abi::{self, Layout};
 use crate::simd::{Code, Lane, Lanes, Range};
-use crate::{gangs, split, target};
+use crate::{gangs, target};
 
 /// Beyond this many statements times vectors, code is kept short, so that it compiles in reasonable time.
 const LARGEST_HOT: usize = 40_000;
-/// After this many tries, all variables that outlive a stretch are vectors.
+/// After this many tries, all variables that outlive a region are vectors.
 const PATIENCE: u32 = 3;
 
 /// What the whole function shares.
@@ -29,8 +29,8 @@ pub struct Prologue {
     pub buffers: Vec<Home>,
     /// The distance between two gangs' records, which is filled in at the end.
     pub record_bytes: ir::Value,
-    /// The address of a count of the turns spent waiting.
-    pub turns: ir::Value,
+    /// The address of a count of the iterations spent waiting.
+    pub iterations: ir::Value,
     /// Takes a site and a thread's [position](Gang::position), completes the record, and returns.
     pub fault: ir::Block,
     pub stopped: ir::Block,
@@ -48,20 +48,21 @@ pub struct Gang {
     pub position: Lanes,
     /// The address of its `Local` buffers, and of what it keeps across barriers.
     pub record: ir::Value,
-    pub stretch: Option<Label>,
+    pub region: Option<Label>,
     /// Whether the first gang stands for the block.
-    pub is_between_stretches: bool,
+    pub is_between_regions: bool,
 }
 
 /// The function that runs a kernel, as [`abi`] describes it. Its tables and imports are declared in `module`.
 pub fn emit(kernel: Kernel, width: usize, module: &mut dyn Module) -> (Function, Layout) {
     let cost = gangs::cost(&kernel);
     let is_split = kernel.signature.form.block_size() as usize > width;
-    let (kernel, stretches) = if is_split { split::at_barriers(kernel) } else { (kernel, FxHashSet::default()) };
-    let survey = Survey::new(&kernel, &stretches);
+    let (kernel, regions) =
+        if is_split { kern_opt::cpu::split_at_barriers(kernel) } else { (kernel, FxHashSet::default()) };
+    let analysis = Analysis::new(&kernel, &regions);
     let mut saved = Saved::default();
     for tries in 1.. {
-        let mut emitter = Emitter::new(&kernel, &survey, module, width, saved);
+        let mut emitter = Emitter::new(&kernel, &analysis, module, width, saved);
         let frame_bytes = emitter.function(is_split);
         if !emitter.saved.is_outgrown {
             let units = kernel.signature.form.block_size().div_ceil(width as u32);
@@ -85,29 +86,35 @@ pub fn emit(kernel: Kernel, width: usize, module: &mut dyn Module) -> (Function,
 }
 
 impl<'a> Emitter<'a> {
-    fn new(kernel: &'a Kernel, survey: &'a Survey<'a>, module: &'a mut dyn Module, width: usize, saved: Saved) -> Self {
+    fn new(
+        kernel: &'a Kernel,
+        analysis: &'a Analysis<'a>,
+        module: &'a mut dyn Module,
+        width: usize,
+        saved: Saved,
+    ) -> Self {
         let mut func = Function::new();
         func.signature = module.make_signature();
         func.signature.params.extend([types::I64; 4].map(AbiParam::new));
         func.signature.returns.push(AbiParam::new(types::I32));
         let mut code = Code::new(func, target::is_x86(module.isa()));
-        code.compact = survey.size as usize * width / 4 > LARGEST_HOT;
+        code.compact = analysis.size as usize * width / 4 > LARGEST_HOT;
         let [words, frame, ..] = [(); 4].map(|()| code.parameter(code.block, types::I64));
         let slot = code.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
-        let launch = Prologue {
+        let prologue = Prologue {
             words,
             frame,
             slots: Slots::new(&kernel.signature),
             buffers: Vec::new(),
             record_bytes: code.literal(types::I64, 0),
-            turns: code.ins().stack_addr(types::I64, slot, 0),
+            iterations: code.ins().stack_addr(types::I64, slot, 0),
             fault: code.cold_block(),
             stopped: code.cold_block(),
             outer: Vec::new(),
         };
         let (number, position) = (Lane::Const(0), Lanes::counting(Scalar::I64, Lane::Const(0), width));
         Emitter {
-            gang: Gang { width, number, position, record: frame, stretch: None, is_between_stretches: false },
+            gang: Gang { width, number, position, record: frame, region: None, is_between_regions: false },
             values: vec![None; kernel.values.len()],
             state: State::new(),
             is_reachable: true,
@@ -116,37 +123,37 @@ impl<'a> Emitter<'a> {
             imports: FxHashMap::default(),
             polls: false,
             kernel,
-            survey,
+            analysis,
             module,
             code,
-            launch,
+            prologue,
             saved,
         }
     }
 
     /// Writes the function, and gives the size of its frame: the record, the shared memory, and each gang's own.
     fn function(&mut self, is_split: bool) -> usize {
-        let (kernel, frame) = (self.kernel, self.launch.frame);
+        let (kernel, frame) = (self.kernel, self.prologue.frame);
         let holes = kernel.sites.iter().map(|site| site.message.holes().count()).max().unwrap_or(0);
         let shared_at = (8 * (abi::RECORD_ARGUMENTS + holes)).next_multiple_of(abi::FRAME_ALIGN);
         let records_at = (shared_at + kernel.shared_bytes() as usize).next_multiple_of(abi::FRAME_ALIGN);
         let shared = self.code.ins().iadd_imm_u(frame, shared_at as i64);
         self.gang.record = self.code.ins().iadd_imm_u(frame, records_at as i64);
-        self.launch.buffers = (0..kernel.buffers.len() as u32).map(|id| self.locate(BufferId(id), shared)).collect();
+        self.prologue.buffers = (0..kernel.buffers.len() as u32).map(|id| self.locate(BufferId(id), shared)).collect();
         let zero = self.code.literal(types::I64, 0);
-        self.code.ins().store(MemFlagsData::trusted(), zero, self.launch.turns, 0);
+        self.code.ins().store(MemFlagsData::trusted(), zero, self.prologue.iterations, 0);
         let &[_, _, first, end] = self.code.func.dfg.block_params(self.code.block) else { unreachable!() };
         match &kernel.signature.form {
             Form::Flat(extents) => self.rows(first, end, extents.len()),
             Form::Blocks { .. } => self.blocks(first, end, is_split),
         }
         self.leave(0);
-        self.code.block = self.launch.stopped;
+        self.code.block = self.prologue.stopped;
         self.leave(0);
         self.record_fault();
 
         let record_bytes = (self.saved.bytes as usize).next_multiple_of(abi::FRAME_ALIGN);
-        let placeholder = self.code.func.dfg.value_def(self.launch.record_bytes).unwrap_inst();
+        let placeholder = self.code.func.dfg.value_def(self.prologue.record_bytes).unwrap_inst();
         self.code.func.replace(placeholder).iconst(types::I64, record_bytes as i64);
         records_at + record_bytes * (kernel.signature.form.block_size() as usize).div_ceil(self.gang.width)
     }
@@ -157,9 +164,9 @@ impl<'a> Emitter<'a> {
     }
 
     fn record_fault(&mut self) {
-        self.code.block = self.launch.fault;
-        let [site, position] = [(); 2].map(|()| self.code.parameter(self.launch.fault, types::I64));
-        let mut thread = self.launch.outer.clone();
+        self.code.block = self.prologue.fault;
+        let [site, position] = [(); 2].map(|()| self.code.parameter(self.prologue.fault, types::I64));
+        let mut thread = self.prologue.outer.clone();
         match self.kernel.signature.form {
             Form::Flat(_) => {
                 let short = gangs::short_extent(self.kernel).map(|short| self.code.literal(types::I64, short as u64));
@@ -174,14 +181,14 @@ impl<'a> Emitter<'a> {
         }
         for (value, word) in [(site, abi::RECORD_SITE)].into_iter().chain(thread.into_iter().zip(abi::RECORD_THREAD..))
         {
-            self.code.ins().store(MemFlagsData::trusted(), value, self.launch.frame, 8 * word as i32);
+            self.code.ins().store(MemFlagsData::trusted(), value, self.prologue.frame, 8 * word as i32);
         }
         self.leave(1);
     }
 
     /// One of the launch's words, which never change.
     pub(super) fn word(&mut self, word: usize) -> ir::Value {
-        self.code.ins().load(types::I64, constant_memory(), self.launch.words, 8 * word as i32)
+        self.code.ins().load(types::I64, constant_memory(), self.prologue.words, 8 * word as i32)
     }
 
     /// A number in a mixed radix, fastest digit first. It is below the product of the sizes.
@@ -198,13 +205,13 @@ impl<'a> Emitter<'a> {
 
     /// Runs `body` from `first` for as long as the counter is below `end`. The body gives the next counter.
     fn count(&mut self, first: ir::Value, end: ir::Value, body: impl FnOnce(&mut Self, ir::Value) -> ir::Value) {
-        let [header, turn, done] = [(); 3].map(|()| self.code.new_block());
+        let [header, iteration, done] = [(); 3].map(|()| self.code.new_block());
         self.code.jump(header, &[first]);
         self.code.block = header;
         let counter = self.code.parameter(header, types::I64);
         let runs = self.code.ins().icmp(IntCC::UnsignedLessThan, counter, end);
-        self.code.branch(runs, turn, done);
-        self.code.block = turn;
+        self.code.branch(runs, iteration, done);
+        self.code.block = iteration;
         let next = body(self, counter);
         self.code.jump(header, &[next]);
         self.code.block = done;
@@ -233,7 +240,7 @@ impl<'a> Emitter<'a> {
         let per_row = whole_gangs(self, padded);
         self.count(first, end, |this, unit| {
             let digits = this.digits(unit, &[&[per_row], &extents[1..]].concat());
-            this.launch.outer = digits[1..].iter().rev().copied().collect();
+            this.prologue.outer = digits[1..].iter().rev().copied().collect();
             let (in_row, left) = (this.code.ins().isub(per_row, digits[0]), this.code.ins().isub(end, unit));
             let taken = this.code.ins().umin(in_row, left);
             let last = this.code.ins().iadd(digits[0], taken);
@@ -254,7 +261,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn start_row_gang(&mut self, at: ir::Value, steps: usize, step: usize) {
-        self.gang.number = self.natural(Scalar::I64, at, steps);
+        self.gang.number = self.non_negative(Scalar::I64, at, steps);
         let first = self.code.binary_lane(BinaryOp::Mul, Scalar::I64, self.gang.number, Lane::Const(step as u64));
         (self.gang.width, self.gang.position) = (steps * step, Lanes::counting(Scalar::I64, first, steps * step));
         self.state = [(Key::Mask, self.uniform(Scalar::Bool, Lane::TRUE))].into();
@@ -265,23 +272,23 @@ impl<'a> Emitter<'a> {
         let rank = form.extents().iter().rposition(|&term| formulas.node(term) != Node::Const(1i64.into()));
         let extents: Vec<_> = (0..=rank.unwrap_or(0)).map(|axis| self.word(abi::EXTENTS + axis)).collect();
         self.count(first, end, |this, unit| {
-            this.launch.outer = this.digits(unit, &extents);
+            this.prologue.outer = this.digits(unit, &extents);
             let zero = this.code.literal(types::I64, 0);
-            this.launch.outer.resize(3, zero);
+            this.prologue.outer.resize(3, zero);
             this.start_gang(Lane::Const(0), this.gang.record, None);
-            this.gang.is_between_stretches = is_split;
+            this.gang.is_between_regions = is_split;
             this.body();
             this.code.ins().iadd_imm_u(unit, 1)
         });
     }
 
     /// Makes all the threads of one of a block's gangs active.
-    pub(super) fn start_gang(&mut self, number: Lane, record: ir::Value, stretch: Option<Label>) {
+    pub(super) fn start_gang(&mut self, number: Lane, record: ir::Value, region: Option<Label>) {
         let width = self.gang.width;
         let first = self.code.binary_lane(BinaryOp::Mul, Scalar::I64, number, Lane::Const(width as u64));
         let position = Lanes::counting(Scalar::I64, first, width);
         let mask = self.code.binary_with(BinaryOp::Lt, &position, self.kernel.signature.form.block_size().into());
-        self.gang = Gang { width, number, position, record, stretch, is_between_stretches: false };
+        self.gang = Gang { width, number, position, record, region, is_between_regions: false };
         self.state = [(Key::Mask, mask)].into();
     }
 
@@ -289,20 +296,20 @@ impl<'a> Emitter<'a> {
         let width = self.gang.width;
         match input {
             Input::Scalar { param, item } => {
-                let at = 8 * (abi::word(self.launch.slots.param(param as usize)) as i32 + item as i32);
-                let value = self.code.read_scalar(ty, constant_memory(), self.launch.words, at);
+                let at = 8 * (abi::word(self.prologue.slots.param(param as usize)) as i32 + item as i32);
+                let value = self.code.read_scalar(ty, constant_memory(), self.prologue.words, at);
                 self.uniform(ty, Lane::Scalar(value, 0))
             }
             Input::Dim(dim) => {
-                let value = self.word(abi::word(self.launch.slots.dim(dim as usize)));
-                Lanes::repeat(ty, self.natural(ty, value, 1), width)
+                let value = self.word(abi::word(self.prologue.slots.dim(dim as usize)));
+                Lanes::repeat(ty, self.non_negative(ty, value, 1), width)
             }
             Input::Tid(axis) | Input::BlockIdx(axis) => {
                 let (axis, step) = (axis as usize, gangs::short_extent(self.kernel).unwrap_or(1));
-                match (self.launch.outer.get(axis), self.gang.number) {
-                    (Some(&value), _) => Lanes::repeat(ty, self.natural(ty, value, 1), width),
-                    (None, Lane::Scalar(at, _)) if axis == self.launch.outer.len() => {
-                        let first = self.natural(ty, at, width / step);
+                match (self.prologue.outer.get(axis), self.gang.number) {
+                    (Some(&value), _) => Lanes::repeat(ty, self.non_negative(ty, value, 1), width),
+                    (None, Lane::Scalar(at, _)) if axis == self.prologue.outer.len() => {
+                        let first = self.non_negative(ty, at, width / step);
                         Lanes::new(ty, (0..width).map(|i| first.plus(ty, (i / step) as i64)))
                     }
                     _ => Lanes::new(ty, (0..width).map(|i| Lane::Const((i % step) as u64))),
@@ -313,7 +320,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// An `i64` that is not negative, in a type that holds it. It is the first of an aligned run of `run` such numbers.
-    fn natural(&mut self, ty: Scalar, value: ir::Value, run: usize) -> Lane {
+    fn non_negative(&mut self, ty: Scalar, value: ir::Value, run: usize) -> Lane {
         let value = if ty == Scalar::I32 { self.code.ins().ireduce(types::I32, value) } else { value };
         self.code.assume(value, Range::new(0, ty.range().1 - (run as i128 - 1), run.trailing_zeros()));
         Lane::Scalar(value, 0)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, types};
-use kern_ir::*;
+use kern_ir::{BinaryOp, For, Form, Op, Scalar, Stmt, Var};
 
 use super::control::{Key, LARGEST_TO_REPEAT};
 use super::{Emitter, State};
@@ -12,10 +12,10 @@ use crate::simd::{Lane, Lanes, Range, Shape, register};
 
 /// After this many tries, what still changes its shape goes into vectors.
 const PATIENCE: u32 = 4;
-/// A loop that may take more turns than this, or holds two more, looks whether the launch has been stopped.
-const MOST_UNPOLLED_TURNS: i128 = 1024;
-/// A loop that may be waiting for another block lets other workers run once in this many turns.
-const TURNS_PER_YIELD: i64 = 256;
+/// A loop that may take more iterations than this, or holds two more, looks whether the launch has been stopped.
+const MOST_UNPOLLED_ITERATIONS: i128 = 1024;
+/// A loop that may be waiting for another block lets other workers run once in this many iterations.
+const ITERATIONS_PER_YIELD: i64 = 256;
 
 /// A counted loop's bounds, and the variable that holds its counter.
 struct Count<'a> {
@@ -28,64 +28,64 @@ struct Count<'a> {
 }
 
 impl Emitter<'_> {
-    pub(super) fn endless_loop(&mut self, stmt: &Stmt, body: &[Stmt]) {
+    pub(super) fn emit_loop(&mut self, stmt: &Stmt, body: &[Stmt]) {
         let is_wait = matches!(self.kernel.signature.form, Form::Blocks { .. })
             && stmt.any(&mut |stmt| matches!(stmt, Stmt::Let(_, Op::Atomic { .. })));
-        self.repeat(stmt, None, |this| {
+        self.write_loop(stmt, None, |this| {
             this.poll();
             if is_wait {
-                this.give_way();
+                this.yield_now();
             }
             this.block(body);
         });
     }
 
-    pub(super) fn counted_loop(&mut self, stmt: &Stmt, counted: &For) {
+    pub(super) fn emit_for(&mut self, stmt: &Stmt, counted: &For) {
         let [start, end, step] = [counted.start, counted.end, counted.step].map(|value| self.control_value(value));
         let var = Var((self.kernel.vars.len() + counted.counter.index()) as u32);
         let distance = self.span_of(&end).greatest - self.span_of(&start).least;
-        let polls = distance / self.span_of(&step).least.max(1) > MOST_UNPOLLED_TURNS || nesting(stmt) > 2;
+        let polls = distance / self.span_of(&step).least.max(1) > MOST_UNPOLLED_ITERATIONS || nesting(stmt) > 2;
         let count = Count { counted, key: Key::Var(var), start, end, step, polls };
         self.scope_of(stmt, None, |this, depth| {
             this.state.insert(count.key, count.start.clone());
             let runs = this.is_before_end(&count);
             if counted.may_wrap {
                 this.exit_if(&runs, false, depth);
-                return this.repeat(stmt, Some(count.key), |this| this.careful_turn(&count, depth));
+                return this.write_loop(stmt, Some(count.key), |this| this.careful_iteration(&count, depth));
             }
-            let span = this.survey.span(stmt);
+            let span = this.analysis.span(stmt);
             let is_ragged = runs.uniform().is_none() && runs.scalars().is_some() && count.step.uniform().is_some();
-            let turn = |this: &mut Self| {
+            let iteration = |this: &mut Self| {
                 let runs = this.is_before_end(&count);
                 this.exit_if(&runs, false, depth);
-                this.turn(&count, runs.uniform().is_some());
+                this.iteration(&count, runs.uniform().is_some());
             };
             if !(is_ragged && this.code.is_hot() && span.end - span.start <= LARGEST_TO_REPEAT) {
-                return this.repeat(stmt, Some(count.key), turn);
+                return this.write_loop(stmt, Some(count.key), iteration);
             }
-            // The turns that all lanes take need no mask.
-            let kept = this.survey.assigned(stmt, span.end).into_iter().chain([var]).collect();
+            // The iterations that all lanes take need no mask.
+            let kept = this.analysis.assigned(stmt, span.end).into_iter().chain([var]).collect();
             this.scope(None, kept, |this, whole| {
-                this.repeat(stmt, Some(count.key), |this| {
+                this.write_loop(stmt, Some(count.key), |this| {
                     let runs = this.is_before_end(&count);
                     let all_run = this.code.surely_all(&runs);
                     this.exit_if(&this.uniform(Scalar::Bool, all_run), false, whole);
-                    this.turn(&count, true);
+                    this.iteration(&count, true);
                 });
             });
-            this.last_turns(&count, depth, |this| this.repeat(stmt, Some(count.key), turn));
+            this.last_iterations(&count, depth, |this| this.write_loop(stmt, Some(count.key), iteration));
         });
     }
 
     /// Runs `rest` in cold code, unless all lanes are done.
-    fn last_turns(&mut self, count: &Count, depth: usize, rest: impl FnOnce(&mut Self)) {
+    fn last_iterations(&mut self, count: &Count, depth: usize, rest: impl FnOnce(&mut Self)) {
         if self.is_reachable {
             let runs = self.is_before_end(count);
             let are_done = self.code.surely_none(&runs);
             self.exit_if(&self.uniform(Scalar::Bool, are_done), true, depth);
         }
         if self.is_reachable {
-            self.coldly(|this| {
+            self.in_cold_code(|this| {
                 this.code.start_block();
                 rest(this);
             });
@@ -107,7 +107,7 @@ impl Emitter<'_> {
     }
 
     /// The body and the step. `is_inside` says that the counter is before the end in idle lanes too.
-    fn turn(&mut self, count: &Count, is_inside: bool) {
+    fn iteration(&mut self, count: &Count, is_inside: bool) {
         if !self.is_reachable {
             return;
         }
@@ -123,10 +123,10 @@ impl Emitter<'_> {
         }
     }
 
-    /// A turn after which adding the step may wrap, so that the distance to the end decides.
-    fn careful_turn(&mut self, count: &Count, depth: usize) {
+    /// An iteration after which adding the step may wrap, so that the distance to the end decides.
+    fn careful_iteration(&mut self, count: &Count, depth: usize) {
         let distance = self.code.binary(BinaryOp::Sub, &count.end, &self.counter(count));
-        self.turn(count, count.start.uniform().and(count.end.uniform()).and(count.step.uniform()).is_some());
+        self.iteration(count, count.start.uniform().and(count.end.uniform()).and(count.step.uniform()).is_some());
         if self.is_reachable {
             let is_inclusive = count.counted.inclusive;
             let (a, b) = if is_inclusive { (&distance, &count.step) } else { (&count.step, &distance) };
@@ -166,12 +166,12 @@ impl Emitter<'_> {
         Lanes::new(ty, counter.each.iter().map(lane))
     }
 
-    /// Repeats `turn` until its lanes have left.
-    fn repeat(&mut self, stmt: &Stmt, counter: Option<Key>, turn: impl Fn(&mut Self)) {
+    /// Repeats `iteration` until its lanes have left.
+    fn write_loop(&mut self, stmt: &Stmt, counter: Option<Key>, iteration: impl Fn(&mut Self)) {
         if !self.is_reachable {
             return;
         }
-        let span = self.survey.span(stmt);
+        let span = self.analysis.span(stmt);
         self.forget_before(span.start);
         let (before, from, name) = (self.state.clone(), self.code.block, (span.start, self.gang.width, self.code.cold));
         let initial =
@@ -179,7 +179,7 @@ impl Emitter<'_> {
         let mut shapes = self.carried.remove(&name).unwrap_or_default();
         shapes.retain(|key, _| key.is_waiting() || before.contains_key(key));
         shapes.iter_mut().for_each(|(&key, shape)| *shape = shape.widened(&initial(key, shape)));
-        for key in self.survey.assigned(stmt, span.start).into_iter().map(Key::Var).chain(counter) {
+        for key in self.analysis.assigned(stmt, span.start).into_iter().map(Key::Var).chain(counter) {
             if let Some(lanes) = before.get(&key) {
                 shapes.entry(key).or_insert_with(|| Shape::of(&[lanes, &lanes.reassigned()]));
             }
@@ -194,7 +194,7 @@ impl Emitter<'_> {
                 self.state.insert(key, shape.lanes(&registers));
             }
             let at_top = self.state.clone();
-            turn(self);
+            iteration(self);
             if self.is_reachable && widen(&mut shapes, &at_top, &self.state, tries > PATIENCE) {
                 self.code.discard_after(last);
                 self.frames.iter_mut().zip(&paths).for_each(|(frame, &count)| frame.paths.truncate(count));
@@ -218,21 +218,21 @@ impl Emitter<'_> {
     /// Returns if another worker has faulted, or the launch was cancelled.
     fn poll(&mut self) {
         self.polls = true;
-        let address = self.code.ins().iadd_imm_u(self.launch.words, 8 * abi::STOP as i64);
+        let address = self.code.ins().iadd_imm_u(self.prologue.words, 8 * abi::STOP as i64);
         let stop = self.code.ins().atomic_load(types::I64, MemFlagsData::trusted(), address);
         let go_on = self.code.new_block();
-        self.code.branch(stop, self.launch.stopped, go_on);
+        self.code.branch(stop, self.prologue.stopped, go_on);
         self.code.block = go_on;
     }
 
     /// Now and then lets another worker have the core, since that may be the one that this waits for.
-    fn give_way(&mut self) {
-        let (flags, address) = (MemFlagsData::trusted(), self.launch.turns);
-        let turns = self.code.ins().load(types::I64, flags, address, 0);
-        let turns = self.code.ins().iadd_imm_u(turns, 1);
-        self.code.ins().store(flags, turns, address, 0);
+    fn yield_now(&mut self) {
+        let (flags, address) = (MemFlagsData::trusted(), self.prologue.iterations);
+        let iterations = self.code.ins().load(types::I64, flags, address, 0);
+        let iterations = self.code.ins().iadd_imm_u(iterations, 1);
+        self.code.ins().store(flags, iterations, address, 0);
         let (pause, go_on) = (self.code.cold_block(), self.code.new_block());
-        let rest = self.code.ins().band_imm_u(turns, TURNS_PER_YIELD - 1);
+        let rest = self.code.ins().band_imm_u(iterations, ITERATIONS_PER_YIELD - 1);
         self.code.branch(rest, go_on, pause);
         self.code.block = pause;
         let function = self.import("sched_yield".to_owned(), &[], types::I32);

@@ -2,15 +2,15 @@
 
 use cranelift_codegen::ir::{self, InstBuilder, types};
 use cranelift_module::DataDescription;
-use kern_ir::*;
+use kern_ir::{Access, BinaryOp, Buffer, BufferId, Constant, Scalar, Storage, Value};
 
 use super::Emitter;
-use crate::simd::{Lane, Lanes, Memory, Range};
+use crate::simd::{BufferView, Lane, Lanes, Range};
 
 /// Where a buffer is.
 #[derive(Clone, Copy)]
 pub enum Home {
-    Fixed(Memory),
+    Fixed(BufferView),
     /// So many scalars into the gang's record, which has the lanes' first items side by side, then their second ones.
     Local {
         start: i64,
@@ -25,7 +25,7 @@ impl Emitter<'_> {
         let size = scalar.bytes();
         let (address, len) = match storage {
             Storage::Param(param) => {
-                let (slots, param) = (&self.launch.slots, *param as usize);
+                let (slots, param) = (&self.prologue.slots, *param as usize);
                 let [address, bytes] =
                     [slots.param(param), slots.bytes(param)].map(|slot| self.word(crate::abi::word(slot)));
                 let len = self.code.ins().ushr_imm_u(bytes, i64::from(size.ilog2()));
@@ -43,7 +43,7 @@ impl Emitter<'_> {
             }
         };
         let (is_private, is_read_only) = (matches!(storage, Storage::Shared { .. }), self.kernel.is_read_only(id));
-        Home::Fixed(Memory { address, start: 0, scalar: *scalar, len, is_private, is_read_only })
+        Home::Fixed(BufferView { address, start: 0, scalar: *scalar, len, is_private, is_read_only })
     }
 
     fn table(&mut self, items: &[Constant]) -> ir::Value {
@@ -63,10 +63,10 @@ impl Emitter<'_> {
     }
 
     /// The memory of an access, its index there, and the distance to the next scalar.
-    pub(super) fn resolve(&mut self, access: &Access) -> (Memory, Lanes, i64) {
+    pub(super) fn resolve(&mut self, access: &Access) -> (BufferView, Lanes, i64) {
         let (index, offset) = (self.value(access.index), i64::from(access.offset));
-        match self.launch.buffers[access.buffer.index()] {
-            Home::Fixed(memory) => (Memory { start: offset, ..memory }, index, 1),
+        match self.prologue.buffers[access.buffer.index()] {
+            Home::Fixed(memory) => (BufferView { start: offset, ..memory }, index, 1),
             Home::Local { start, len } => {
                 let (scalar, width) = (self.kernel.buffer(access.buffer).scalar, self.gang.width);
                 let address = self.code.ins().iadd_imm_u(self.gang.record, start * i64::from(scalar.bytes()));
@@ -74,7 +74,7 @@ impl Emitter<'_> {
                 let row = self.code.binary_with(BinaryOp::Mul, &index, width as i128);
                 let index = self.code.binary(BinaryOp::Add, &row, &Lanes::counting(Scalar::I32, Lane::Const(0), width));
                 let (start, len) = (offset * width as i64, Lane::Const(len as u64));
-                (Memory { address, start, scalar, len, is_private: true, is_read_only: false }, index, width as i64)
+                (BufferView { address, start, scalar, len, is_private: true, is_read_only: false }, index, width as i64)
             }
         }
     }
@@ -84,14 +84,14 @@ impl Emitter<'_> {
         if stride == 1 {
             return self.code.load(memory, &index, count, &mask);
         }
-        let item = |i| Memory { start: memory.start + i * stride, ..memory };
+        let item = |i| BufferView { start: memory.start + i * stride, ..memory };
         (0..count as i64).flat_map(|i| self.code.load(item(i), &index, 1, &mask)).collect()
     }
 
     pub(super) fn store(&mut self, access: &Access, values: &[Value]) {
         let ((memory, index, stride), values, mask) = (self.resolve(access), self.values(values), self.mask());
         for (part, i) in values.chunks(if stride == 1 { values.len() } else { 1 }).zip(0..) {
-            self.code.store(Memory { start: memory.start + i * stride, ..memory }, &index, part, &mask);
+            self.code.store(BufferView { start: memory.start + i * stride, ..memory }, &index, part, &mask);
         }
     }
 }

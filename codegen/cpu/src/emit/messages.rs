@@ -1,7 +1,7 @@
 //! Checks and `print`. Both put a message's arguments in the frame's record; a failed check then leaves the entry.
 
 use cranelift_codegen::ir::{self, AbiParam, InstBuilder, MemFlagsData, types};
-use kern_ir::*;
+use kern_ir::{BinaryOp, Check, Op, Scalar, SiteId, Value};
 
 use super::Emitter;
 use crate::abi;
@@ -23,7 +23,7 @@ impl Emitter<'_> {
         let (go_on, look) = (self.code.new_block(), self.code.cold_block());
         self.code.branch_on(is_safe, go_on, look);
         self.code.block = look;
-        self.coldly(|this| this.find_failure(check, &holds));
+        self.in_cold_code(|this| this.find_failure(check, &holds));
         self.code.jump(go_on, &[]);
         self.code.block = go_on;
         passed
@@ -31,16 +31,16 @@ impl Emitter<'_> {
 
     /// Tests each active lane. It compares again where it can, since an index is shorter to find than a flag.
     fn find_failure(&mut self, check: &Check, holds: &Lanes) {
-        let facts = self.survey.values[check.condition.index()];
+        let facts = self.analysis.values[check.condition.index()];
         let (op, mut inputs) = match facts.definition {
-            Some(&Op::Binary(op, a, b)) if op.is_comparison() && facts.home == self.gang.stretch => {
+            Some(&Op::Binary(op, a, b)) if op.is_comparison() && facts.home == self.gang.region => {
                 (op, self.values(&[a, b]))
             }
             _ => (BinaryOp::And, vec![holds.clone(), self.uniform(Scalar::Bool, Lane::TRUE)]),
         };
         inputs.push(self.gang.position.clone());
         inputs.extend(self.values(&check.arguments));
-        let (frame, fault, mut mask) = (self.launch.frame, self.launch.fault, self.mask());
+        let (frame, fault, mut mask) = (self.prologue.frame, self.prologue.fault, self.mask());
         if mask.is_static() && inputs.iter().enumerate().all(|(i, input)| i == 2 || input.uniform().is_some()) {
             // All lanes fare alike, so the first speaks for them.
             let first = mask.each.iter().position(|lane| !lane.is_off());
@@ -61,7 +61,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn print(&mut self, site: SiteId, arguments: &[Value]) {
-        let (arguments, mask, frame) = (self.values(arguments), self.mask(), self.launch.frame);
+        let (arguments, mask, frame) = (self.values(arguments), self.mask(), self.prologue.frame);
         let mut signature = self.module.make_signature();
         signature.params.extend([types::I64; 3].map(AbiParam::new));
         let signature = self.code.func.import_signature(signature);

@@ -9,7 +9,7 @@ use super::{Code, Lane, Lanes};
 
 /// A run of scalars.
 #[derive(Clone, Copy)]
-pub struct Memory {
+pub struct BufferView {
     pub address: Value,
     /// The place that an index of 0 means, in scalars from the address.
     pub start: i64,
@@ -22,14 +22,14 @@ pub struct Memory {
 }
 
 /// An `i64` count of scalars from the address: a scalar or 0, and a distance that fits an instruction.
-type Place = (Lane, i64);
+type Address = (Lane, i64);
 
 /// Lanes further apart than this do not share an address register.
 const REACH: i64 = 1 << 24;
 
 impl Code {
     /// Reads `count` neighbouring scalars for each active lane. At least one is.
-    pub fn load(&mut self, memory: Memory, index: &Lanes, count: usize, mask: &Lanes) -> Vec<Lanes> {
+    pub fn load(&mut self, memory: BufferView, index: &Lanes, count: usize, mask: &Lanes) -> Vec<Lanes> {
         let is_full = mask.is_static() || index.uniform().is_some();
         let by_lane = |code: &mut Code| {
             let on = Lanes::one(Scalar::Bool, Lane::TRUE);
@@ -39,7 +39,7 @@ impl Code {
             // An idle lane may read too, if its place is in the array.
             let is_safe = if is_full { Lane::TRUE } else { self.is_inside(memory, &places, count) };
             let flag = self.both(when, is_safe);
-            return self.usually(flag, |code| code.read(memory, &places, count), by_lane);
+            return self.if_likely(flag, |code| code.read(memory, &places, count), by_lane);
         }
         if !self.is_hot() {
             return by_lane(self);
@@ -52,7 +52,7 @@ impl Code {
     }
 
     /// Writes neighbouring scalars for each active lane. At least one is.
-    pub fn store(&mut self, memory: Memory, index: &Lanes, values: &[Lanes], mask: &Lanes) {
+    pub fn store(&mut self, memory: BufferView, index: &Lanes, values: &[Lanes], mask: &Lanes) {
         let is_full = mask.is_static() || values.iter().chain([index]).all(|lanes| lanes.uniform().is_some());
         let by_lane = |code: &mut Code| {
             let inputs: Vec<_> = [index].into_iter().chain(values).collect();
@@ -83,18 +83,23 @@ impl Code {
             code.write(memory, &places, &values);
             Vec::new()
         };
-        self.usually(flag, together, by_lane);
+        self.if_likely(flag, together, by_lane);
     }
 
     /// The address of one lane's scalar.
-    pub fn address(&mut self, memory: Memory, index: &Lanes) -> Value {
+    pub fn address(&mut self, memory: BufferView, index: &Lanes) -> Value {
         let (base, distance) = self.places(memory, index)[0].unwrap_or((Lane::Const(0), 0));
         let address = self.base_address(memory, base);
         self.ins().iadd_imm_s(address, distance * i64::from(memory.scalar.bytes()))
     }
 
     /// The places, and the condition for them, if they follow from a few scalars.
-    fn regular_places(&mut self, memory: Memory, index: &Lanes, is_full: bool) -> Option<(Lane, Vec<Option<Place>>)> {
+    fn regular_places(
+        &mut self,
+        memory: BufferView,
+        index: &Lanes,
+        is_full: bool,
+    ) -> Option<(Lane, Vec<Option<Address>>)> {
         if is_full && index.uniform().is_some() {
             return Some((Lane::TRUE, self.places(memory, index)));
         }
@@ -109,8 +114,8 @@ impl Code {
     }
 
     /// An index that is in bounds has not wrapped, so lanes of one base lie as far apart as their offsets do.
-    fn places(&mut self, memory: Memory, index: &Lanes) -> Vec<Option<Place>> {
-        let mut anchors: Vec<(Place, Place)> = Vec::new();
+    fn places(&mut self, memory: BufferView, index: &Lanes) -> Vec<Option<Address>> {
+        let mut anchors: Vec<(Address, Address)> = Vec::new();
         let place = |&lane: &Lane| {
             let (base, offset) = (lane != Lane::Dead).then(|| lane.split(index.ty))?;
             let near =
@@ -131,7 +136,7 @@ impl Code {
         index.each.iter().map(place).collect()
     }
 
-    fn is_inside(&mut self, memory: Memory, places: &[Option<Place>], count: usize) -> Lane {
+    fn is_inside(&mut self, memory: BufferView, places: &[Option<Address>], count: usize) -> Lane {
         let mut is_inside = Lane::TRUE;
         for (base, distances) in by_base(places, count) {
             for &end in [distances.first(), distances.last()].into_iter().flatten() {
@@ -142,18 +147,18 @@ impl Code {
         is_inside
     }
 
-    fn base_address(&mut self, memory: Memory, base: Lane) -> Value {
+    fn base_address(&mut self, memory: BufferView, base: Lane) -> Value {
         let Lane::Scalar(base, _) = base else { return memory.address };
         self.formula(&[memory.address, base], |[address, base, _]| address + (base << memory.scalar.bytes().ilog2()))
     }
 
     /// Reads a vector wherever its lanes' places follow each other, and then covers the other places.
-    fn read(&mut self, memory: Memory, places: &[Option<Place>], count: usize) -> Vec<Lanes> {
+    fn read(&mut self, memory: BufferView, places: &[Option<Address>], count: usize) -> Vec<Lanes> {
         let (size, width) = (per_vector(memory.scalar), places.len());
         let item = |item: i64| places.iter().map(move |place| place.map(|(base, at)| (base, at + item)));
-        let mut wanted: Vec<Option<Place>> = (0..count as i64).flat_map(item).collect();
+        let mut wanted: Vec<Option<Address>> = (0..count as i64).flat_map(item).collect();
         let mut lanes = vec![Lane::Dead; wanted.len()];
-        let mut vectors: Vec<(Place, Value)> = Vec::new();
+        let mut vectors: Vec<(Address, Value)> = Vec::new();
         for (wanted, lanes) in wanted.chunks_mut(width).zip(lanes.chunks_mut(width)) {
             for (wanted, lanes) in wanted.chunks_exact_mut(size).zip(lanes.chunks_exact_mut(size)) {
                 let Some(first @ (base, at)) = wanted[0] else { continue };
@@ -176,7 +181,7 @@ impl Code {
     }
 
     /// Reads the places in order, with a vector wherever one holds several. All between two of them is in the array.
-    fn cover(&mut self, memory: Memory, places: &[Option<Place>], count: usize) -> Vec<(Place, Lane)> {
+    fn cover(&mut self, memory: BufferView, places: &[Option<Address>], count: usize) -> Vec<(Address, Lane)> {
         let (size, groups) = (per_vector(memory.scalar) as i64, by_base(places, 1));
         let is_few = groups.iter().map(|(_, distances)| distances.len()).sum::<usize>() <= 2 * count;
         let mut found = Vec::new();
@@ -199,7 +204,7 @@ impl Code {
         found
     }
 
-    fn read_at(&mut self, memory: Memory, (base, distance): Place, is_vector: bool) -> Value {
+    fn read_at(&mut self, memory: BufferView, (base, distance): Address, is_vector: bool) -> Value {
         let mut flags = MemFlagsData::new().with_notrap();
         if memory.is_read_only {
             flags.set_readonly();
@@ -245,9 +250,9 @@ impl Code {
     }
 
     /// Writes each run of neighbours that fills a vector as one. Of lanes with one place, the last wins.
-    fn write(&mut self, memory: Memory, places: &[Option<Place>], values: &[Lanes]) {
+    fn write(&mut self, memory: BufferView, places: &[Option<Address>], values: &[Lanes]) {
         let (ty, size, flags) = (memory.scalar, per_vector(memory.scalar), MemFlagsData::new().with_notrap());
-        let mut writes: Vec<(Place, Lane)> = Vec::new();
+        let mut writes: Vec<(Address, Lane)> = Vec::new();
         for (lane, (base, at)) in places.iter().enumerate().rev().filter_map(|(lane, place)| Some((lane, (*place)?))) {
             writes.extend(values.iter().zip(at..).map(|(value, at)| ((base, at), value.each[lane])));
         }
@@ -256,7 +261,7 @@ impl Code {
         for group in writes.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
             let address = self.base_address(memory, group[0].0.0);
             for run in group.chunk_by(|((_, a), _), ((_, b), _)| a + 1 == *b) {
-                let offset = |write: &(Place, Lane)| (write.0.1 * i64::from(ty.bytes())) as i32;
+                let offset = |write: &(Address, Lane)| (write.0.1 * i64::from(ty.bytes())) as i32;
                 let (whole, rest) = run.split_at(run.len() / size * size);
                 for part in whole.chunks(if ty.bytes() < 4 { 16 / ty.bytes() as usize } else { size }) {
                     let lanes: Vec<_> = part.iter().map(|&(_, lane)| lane).collect();
@@ -301,8 +306,8 @@ impl Code {
 }
 
 /// The distances that each base has, in order, with `count` scalars at each place.
-fn by_base(places: &[Option<Place>], count: usize) -> Vec<(Lane, Vec<i64>)> {
-    let mut all: Vec<Place> =
+fn by_base(places: &[Option<Address>], count: usize) -> Vec<(Lane, Vec<i64>)> {
+    let mut all: Vec<Address> =
         places.iter().flatten().flat_map(|&(base, at)| (at..at + count as i64).map(move |at| (base, at))).collect();
     all.sort_unstable();
     all.dedup();
@@ -310,6 +315,6 @@ fn by_base(places: &[Option<Place>], count: usize) -> Vec<(Lane, Vec<i64>)> {
 }
 
 /// Whether no two lanes can share a scalar.
-fn are_apart(places: &[Option<Place>], count: usize) -> bool {
+fn are_apart(places: &[Option<Address>], count: usize) -> bool {
     matches!(&by_base(places, count)[..], [(_, distances)] if distances.len() == places.iter().flatten().count() * count)
 }

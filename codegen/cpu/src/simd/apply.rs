@@ -72,13 +72,13 @@ impl Code {
             return self.binary(op, b, a);
         }
         if matches!(op, BinaryOp::Div | BinaryOp::Rem) && is_affine(a.ty) {
-            let is_natural = |lanes: &Lanes| lanes.each.iter().all(|&lane| self.range(lanes.ty, lane).least >= 0);
+            let is_non_negative = |lanes: &Lanes| lanes.each.iter().all(|&lane| self.range(lanes.ty, lane).least >= 0);
             let power = b.constant().filter(|divisor| divisor.as_int() > 0 && divisor.bits.is_power_of_two());
             match power {
-                Some(power) if is_natural(a) && op == BinaryOp::Div => {
+                Some(power) if is_non_negative(a) && op == BinaryOp::Div => {
                     return self.binary_with(BinaryOp::Shr, a, power.bits.ilog2().into());
                 }
-                Some(power) if is_natural(a) => return self.binary_with(BinaryOp::And, a, power.as_int() - 1),
+                Some(power) if is_non_negative(a) => return self.binary_with(BinaryOp::And, a, power.as_int() - 1),
                 _ => {}
             }
         }
@@ -155,11 +155,11 @@ impl Code {
 
     fn in_scalar(&mut self, mut operation: Operation, task: Task) -> Lane {
         let range = self.range_of_result(operation, task);
-        let is_natural = |lane| self.range(operation.from, lane).least >= 0;
+        let is_non_negative = |lane| self.range(operation.from, lane).least >= 0;
         if matches!(operation.calc, Calc::Binary(BinaryOp::Div | BinaryOp::Rem))
             && is_affine(operation.from)
-            && is_natural(task[0])
-            && is_natural(task[1])
+            && is_non_negative(task[0])
+            && is_non_negative(task[1])
         {
             operation.from = operation.from.unsigned();
         }

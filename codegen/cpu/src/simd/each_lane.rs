@@ -4,13 +4,13 @@ use cranelift_codegen::ir::{BlockArg, InstBuilder, StackSlotData, StackSlotKind,
 use kern_ir::{BinaryOp, Scalar};
 
 use super::lanes::is_affine;
-use super::{Code, Lane, Lanes, Memory, Range};
+use super::{BufferView, Code, Lane, Lanes, Range};
 
 /// How the loop finds one lane of an input.
 enum Source {
     /// The first lane, and the step from each to the next.
     Linear(Lane, i64),
-    Spilled(Memory),
+    Spilled(BufferView),
 }
 
 fn linear(lanes: &Lanes) -> Option<Source> {
@@ -27,14 +27,14 @@ fn linear(lanes: &Lanes) -> Option<Source> {
 
 impl Code {
     /// Room on the stack for 32 scalars. Each `number` is the same room every time.
-    pub fn temporary(&mut self, number: usize, scalar: Scalar) -> Memory {
+    pub fn temporary(&mut self, number: usize, scalar: Scalar) -> BufferView {
         while self.temporaries.len() <= number {
             let slot = self.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 256, 4));
             self.temporaries.push(slot);
         }
         let slot = self.temporaries[number];
         let address = self.ins().stack_addr(types::I64, slot, 0);
-        Memory { address, start: 0, scalar, len: Lane::Const(32), is_private: true, is_read_only: false }
+        BufferView { address, start: 0, scalar, len: Lane::Const(32), is_private: true, is_read_only: false }
     }
 
     /// Runs `body` for each active lane in turn, on values of one lane, and gathers what it returns. At least one
@@ -62,10 +62,10 @@ impl Code {
         let bits = self.lane_bits(mask);
         let bits = self.scalar(Scalar::U32, bits);
 
-        let turn = self.new_block();
-        self.jump(turn, &[bits]);
-        self.block = turn;
-        let bits = self.parameter(turn, types::I32);
+        let iteration = self.new_block();
+        self.jump(iteration, &[bits]);
+        self.block = iteration;
+        let bits = self.parameter(iteration, types::I32);
         let lane = self.ins().ctz(bits);
         let lane = self.ins().uextend(types::I64, lane);
         self.assume(lane, Range::new(0, 32, 0));
@@ -88,7 +88,7 @@ impl Code {
         }
         let rest = self.formula(&[bits], |[bits, ..]| bits & (bits - 1));
         let done = self.new_block();
-        self.ins().brif(rest, turn, &[BlockArg::Value(rest)], done, &[]);
+        self.ins().brif(rest, iteration, &[BlockArg::Value(rest)], done, &[]);
         self.block = done;
         rooms.into_iter().flat_map(|room| self.load(room, &places, 1, &envelope)).collect()
     }

@@ -45,12 +45,12 @@ impl Code {
             return None;
         };
         let power = b.constant().filter(|b| is_affine(b.ty) && b.as_int() > 0 && b.bits.is_power_of_two())?;
-        let is_natural = self.binary(BinaryOp::Le, &Lanes::repeat(a.ty, Lane::Const(0), a.width()), a);
+        let is_non_negative = self.binary(BinaryOp::Le, &Lanes::repeat(a.ty, Lane::Const(0), a.width()), a);
         let result = match op {
             BinaryOp::Div => self.binary_with(BinaryOp::Shr, a, power.bits.ilog2().into()),
             _ => self.binary_with(BinaryOp::And, a, power.as_int() - 1),
         };
-        (!has_items(&result.each)).then(|| Likely { when: self.surely_all(&is_natural), each: result.each })
+        (!has_items(&result.each)).then(|| Likely { when: self.surely_all(&is_non_negative), each: result.each })
     }
 
     fn predict_runs(&mut self, operation: Operation, tasks: &[Task]) -> Option<Likely> {
@@ -110,9 +110,9 @@ impl Code {
             Calc::Binary(Max) => (low, true, self.binary_lane(Le, ty, fixed, low)),
             Calc::Binary(op @ (Div | Rem)) if side == 0 && self.range(ty, fixed).greatest > 2 * i128::from(span) => {
                 let rest = at(self, Rem, low);
-                let (is_natural, stays) =
+                let (is_non_negative, stays) =
                     (self.binary_lane(Le, ty, Lane::Const(0), low), at(self, Lt, rest.plus(ty, span)));
-                (if op == Div { at(self, Div, low) } else { rest }, op == Rem, self.both(is_natural, stays))
+                (if op == Div { at(self, Div, low) } else { rest }, op == Rem, self.both(is_non_negative, stays))
             }
             _ => return None,
         };

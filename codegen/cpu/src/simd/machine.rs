@@ -126,8 +126,17 @@ fn float_binary<'a, 'c>(op: BinaryOp, a: Reg<'a, 'c>, b: Reg<'a, 'c>, second: Op
         BinaryOp::Ne => a.compare_floats(FloatCC::NotEqual, b),
         BinaryOp::Lt => a.less(b),
         BinaryOp::Le => a.compare_floats(FloatCC::LessThanOrEqual, b),
-        // A remainder is a call, and floats have none of the other operators.
-        _ => a / b,
+        BinaryOp::Div => a / b,
+        BinaryOp::Rem => unreachable!("a remainder is a call"),
+        BinaryOp::MulHi
+        | BinaryOp::And
+        | BinaryOp::Or
+        | BinaryOp::Xor
+        | BinaryOp::Shl
+        | BinaryOp::Shr
+        | BinaryOp::Below => {
+            unreachable!("a float has no {op:?}")
+        }
     }
 }
 

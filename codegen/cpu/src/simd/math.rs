@@ -62,11 +62,12 @@ pub fn polynomial<'a, 'c>(function: MathFn, x: Reg<'a, 'c>) -> Reg<'a, 'c> {
             let shifted = x.fma(FRAC_1_PI, ROUNDER);
             sine(x, shifted - ROUNDER, shifted)
         }),
-        _ => {
+        MathFn::Cos => {
             let x = x.unary(Opcode::Fabs);
             let shifted = x.fma(FRAC_1_PI, 0.5) + ROUNDER;
             sine(x, (shifted - ROUNDER) - 0.5, shifted)
         }
+        _ => unreachable!("`{}` has no polynomial", function.name()),
     }
 }
 

@@ -83,7 +83,7 @@ impl Code {
             let corners = corners.map(|(x, y)| x.saturating_mul(y));
             Some(Range::new(*corners.iter().min()?, *corners.iter().max()?, a.zeros + b.zeros))
         };
-        let is_natural = a.least >= 0 && b.least >= 0;
+        let is_non_negative = a.least >= 0 && b.least >= 0;
         let range = match calc {
             Calc::Cast => a,
             Calc::Select => b.union(c),
@@ -98,9 +98,9 @@ impl Code {
             Calc::Binary(BinaryOp::And) => Range::of_type(to, a.zeros.max(b.zeros)),
             Calc::Binary(BinaryOp::Min) => Range::new(a.least.min(b.least), a.greatest.min(b.greatest), zeros),
             Calc::Binary(BinaryOp::Max) => Range::new(a.least.max(b.least), a.greatest.max(b.greatest), zeros),
-            Calc::Binary(BinaryOp::Div) if is_natural => Range::new(0, a.greatest / b.least.max(1), 0),
-            Calc::Binary(BinaryOp::Rem) if is_natural && b.least > 0 => Range::new(0, b.greatest - 1, zeros),
-            Calc::Binary(BinaryOp::Rem) if is_natural => Range::new(0, a.greatest, 0),
+            Calc::Binary(BinaryOp::Div) if is_non_negative => Range::new(0, a.greatest / b.least.max(1), 0),
+            Calc::Binary(BinaryOp::Rem) if is_non_negative && b.least > 0 => Range::new(0, b.greatest - 1, zeros),
+            Calc::Binary(BinaryOp::Rem) if is_non_negative => Range::new(0, a.greatest, 0),
             _ => return None,
         };
         Some(if range.fits(to) { range } else { Range::of_type(to, range.zeros) })

@@ -10,14 +10,14 @@ use super::{Code, Lane, Lanes, Range};
 #[derive(Clone, Debug)]
 pub struct Shape {
     ty: Scalar,
-    slots: Vec<Slot>,
+    slots: Vec<Carrier>,
     /// How many registers there are: all vectors, or all scalars.
     count: usize,
     in_vectors: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Slot {
+enum Carrier {
     /// Dead or constant on every path.
     Fixed(Lane),
     Scalar(usize, i64),
@@ -49,8 +49,8 @@ impl Shape {
         let (ty, width) = (versions[0].ty, versions[0].width());
         let live = |i: usize| versions.iter().map(move |lanes| lanes.each[i]).filter(|&lane| lane != Lane::Dead);
         let fixed = |i: usize| match live(i).next() {
-            Some(first @ Lane::Const(_)) => live(i).all(|lane| lane == first).then_some(Slot::Fixed(first)),
-            first => first.is_none().then_some(Slot::Fixed(Lane::Dead)),
+            Some(first @ Lane::Const(_)) => live(i).all(|lane| lane == first).then_some(Carrier::Fixed(first)),
+            first => first.is_none().then_some(Carrier::Fixed(Lane::Dead)),
         };
         let mut classes = Vec::new();
         let in_scalar = |i: usize| {
@@ -60,7 +60,7 @@ impl Shape {
                 let bases: Vec<_> =
                     versions.iter().map(|lanes| lanes.each[i].plus(ty, offset.wrapping_neg())).collect();
                 let class = intern(&mut classes, bases);
-                (class < if has_item { 1 } else { scalar_limit(ty, width) }).then_some(Slot::Scalar(class, offset))
+                (class < if has_item { 1 } else { scalar_limit(ty, width) }).then_some(Carrier::Scalar(class, offset))
             })
         };
         if let Some(slots) = (0..width).map(in_scalar).collect() {
@@ -68,7 +68,7 @@ impl Shape {
         }
         let (size, mut chunks) = (per_vector(ty), Vec::new());
         let in_vector =
-            |i: usize| fixed(i).unwrap_or_else(|| Slot::Item(intern(&mut chunks, i / size), (i % size) as u8));
+            |i: usize| fixed(i).unwrap_or_else(|| Carrier::Item(intern(&mut chunks, i / size), (i % size) as u8));
         let slots = (0..width).map(in_vector).collect();
         Shape { ty, slots, count: chunks.len(), in_vectors: true }
     }
@@ -89,10 +89,10 @@ impl Shape {
 
     /// The value that these registers carry.
     pub fn lanes(&self, registers: &[Value]) -> Lanes {
-        let lane = |slot: &Slot| match *slot {
-            Slot::Fixed(lane) => lane,
-            Slot::Scalar(class, offset) => Lane::Scalar(registers[class], offset),
-            Slot::Item(chunk, item) => Lane::Item(registers[chunk], item),
+        let lane = |slot: &Carrier| match *slot {
+            Carrier::Fixed(lane) => lane,
+            Carrier::Scalar(class, offset) => Lane::Scalar(registers[class], offset),
+            Carrier::Item(chunk, item) => Lane::Item(registers[chunk], item),
         };
         Lanes::new(self.ty, self.slots.iter().map(lane))
     }
@@ -102,16 +102,16 @@ impl Shape {
         let mut contents = vec![vec![Lane::Dead; if self.in_vectors { per_vector(self.ty) } else { 1 }]; self.count];
         for (&slot, &lane) in self.slots.iter().zip(lanes.each.iter()).filter(|(_, lane)| **lane != Lane::Dead) {
             match slot {
-                Slot::Fixed(fixed) if fixed == lane => {}
-                Slot::Fixed(_) => return None,
-                Slot::Scalar(_, offset) if offset != 0 && matches!(lane, Lane::Item(..)) => return None,
-                Slot::Scalar(class, offset) => {
+                Carrier::Fixed(fixed) if fixed == lane => {}
+                Carrier::Fixed(_) => return None,
+                Carrier::Scalar(_, offset) if offset != 0 && matches!(lane, Lane::Item(..)) => return None,
+                Carrier::Scalar(class, offset) => {
                     let base = lane.plus(self.ty, offset.wrapping_neg());
                     if ![Lane::Dead, base].contains(&std::mem::replace(&mut contents[class][0], base)) {
                         return None;
                     }
                 }
-                Slot::Item(chunk, item) => contents[chunk][usize::from(item)] = lane,
+                Carrier::Item(chunk, item) => contents[chunk][usize::from(item)] = lane,
             }
         }
         Some(contents)
@@ -186,7 +186,7 @@ impl Code {
     }
 
     /// Computes values in the `usual` way if a flag is true, and else in cold code.
-    pub fn usually(
+    pub fn if_likely(
         &mut self,
         flag: Lane,
         usual: impl FnOnce(&mut Code) -> Vec<Lanes>,

@@ -11,20 +11,25 @@ typedef unsigned short bf16;
 typedef float f32;
 typedef double f64;
 
+//: Items
 // A value array, passed by value.
 template <class T, int N> struct Items { T at[N]; };
 
+//: wrapping_div
 // The least value over -1 wraps.
 template <class T, class Unsigned> __device__ __forceinline__ T wrapping_div(T a, T b) {
     return b == -1 ? (T)((Unsigned)0 - (Unsigned)a) : a / b;
 }
 
+//: wrapping_rem
 template <class T> __device__ __forceinline__ T wrapping_rem(T a, T b) { return b == -1 ? 0 : a % b; }
 
+//: wrapping_abs
 template <class T, class Unsigned> __device__ __forceinline__ T wrapping_abs(T a) {
     return a < 0 ? (T)((Unsigned)0 - (Unsigned)a) : a;
 }
 
+//: low_half
 // The empty `asm` keeps what is cut short from being computed in 16 bits, where CUDA 13.0 takes the `neg` and the `abs`
 // of -32768 for 32768. It costs no instruction.
 __device__ __forceinline__ u16 low_half(u32 a) {
@@ -32,10 +37,13 @@ __device__ __forceinline__ u16 low_half(u32 a) {
     return (u16)a;
 }
 
+//: least
 template <class T> __device__ __forceinline__ T least(T a, T b) { return b < a ? b : a; }
 
+//: greatest
 template <class T> __device__ __forceinline__ T greatest(T a, T b) { return a < b ? b : a; }
 
+//: min_f32
 // Unlike C's fminf, the instruction promises to put -0 below +0.
 __device__ __forceinline__ f32 min_f32(f32 a, f32 b) {
     f32 result;
@@ -43,42 +51,52 @@ __device__ __forceinline__ f32 min_f32(f32 a, f32 b) {
     return result;
 }
 
+//: max_f32
 __device__ __forceinline__ f32 max_f32(f32 a, f32 b) {
     f32 result;
     asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
     return result;
 }
 
+//: min_f64
 __device__ __forceinline__ f64 min_f64(f64 a, f64 b) {
     f64 result;
     asm("min.f64 %0, %1, %2;" : "=d"(result) : "d"(a), "d"(b));
     return result;
 }
 
+//: max_f64
 __device__ __forceinline__ f64 max_f64(f64 a, f64 b) {
     f64 result;
     asm("max.f64 %0, %1, %2;" : "=d"(result) : "d"(a), "d"(b));
     return result;
 }
 
+//: fast_exp2
 __device__ __forceinline__ f32 fast_exp2(f32 x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
 
+//: fast_exp
 __device__ __forceinline__ f32 fast_exp(f32 x) { return fast_exp2(__fmul_rn(x, 1.442695f)); }
 
+//: fast_log2
 __device__ __forceinline__ f32 fast_log2(f32 x) {
     asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
 
+//: fast_log
 __device__ __forceinline__ f32 fast_log(f32 x) { return __fmul_rn(fast_log2(x), 0.6931472f); }
 
+//: fast_sin
 __device__ __forceinline__ f32 fast_sin(f32 x) { return __sinf(x); }
 
+//: fast_cos
 __device__ __forceinline__ f32 fast_cos(f32 x) { return __cosf(x); }
 
+//: fast_tanh
 __device__ __forceinline__ f32 fast_tanh(f32 x) {
 #if __CUDA_ARCH__ >= 750
     asm("tanh.approx.f32 %0, %0;" : "+f"(x));
@@ -88,39 +106,47 @@ __device__ __forceinline__ f32 fast_tanh(f32 x) {
 #endif
 }
 
+//: fast_rsqrt
 __device__ __forceinline__ f32 fast_rsqrt(f32 x) {
     asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
 }
 
+//: fast_div
 __device__ __forceinline__ f32 fast_div(f32 a, f32 b) {
     asm("div.approx.ftz.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;
 }
 
+//: zero_if_nan
 // Conversions from f64, and to 64 bits, saturate but do not make 0 of a NaN.
 template <class T> __device__ __forceinline__ T zero_if_nan(T x) { return x == x ? x : (T)0; }
 
+//: f32_from_f16
 __device__ __forceinline__ f32 f32_from_f16(f16 x) {
     f32 result;
     asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(x));
     return result;
 }
 
+//: f32_from_bf16
 __device__ __forceinline__ f32 f32_from_bf16(bf16 x) { return __uint_as_float((u32)x << 16); }
 
+//: f16_from_f32
 __device__ __forceinline__ f16 f16_from_f32(f32 x) {
     f16 result;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result) : "f"(x));
     return result;
 }
 
+//: f16_from_f64
 __device__ __forceinline__ f16 f16_from_f64(f64 x) {
     f16 result;
     asm("cvt.rn.f16.f64 %0, %1;" : "=h"(result) : "d"(x));
     return result;
 }
 
+//: bf16_from_f32
 __device__ __forceinline__ bf16 bf16_from_f32(f32 x) {
 #if __CUDA_ARCH__ >= 800
     bf16 result;
@@ -132,17 +158,22 @@ __device__ __forceinline__ bf16 bf16_from_f32(f32 x) {
 #endif
 }
 
+//: bf16_between
 // An inexact value first goes to the odd f32 beside it, so that it is in effect rounded once.
 __device__ __forceinline__ bf16 bf16_between(f32 below, f32 above) {
     return bf16_from_f32(__float_as_uint(below) & 1u ? below : above);
 }
 
+//: bf16_from_f64
 __device__ __forceinline__ bf16 bf16_from_f64(f64 x) { return bf16_between(__double2float_rd(x), __double2float_ru(x)); }
 
+//: bf16_from_i64
 __device__ __forceinline__ bf16 bf16_from_i64(i64 x) { return bf16_between(__ll2float_rd(x), __ll2float_ru(x)); }
 
+//: bf16_from_u64
 __device__ __forceinline__ bf16 bf16_from_u64(u64 x) { return bf16_between(__ull2float_rd(x), __ull2float_ru(x)); }
 
+//: f16_pair
 __device__ __forceinline__ u32 f16_pair(f32 low, f32 high) {
 #if __CUDA_ARCH__ >= 800
     u32 result;
@@ -153,6 +184,7 @@ __device__ __forceinline__ u32 f16_pair(f32 low, f32 high) {
 #endif
 }
 
+//: bf16_pair
 __device__ __forceinline__ u32 bf16_pair(f32 low, f32 high) {
 #if __CUDA_ARCH__ >= 800
     u32 result;
@@ -163,6 +195,7 @@ __device__ __forceinline__ u32 bf16_pair(f32 low, f32 high) {
 #endif
 }
 
+//: pack_halves
 // A shift and an `|` will not do. Where the high half is 0, CUDA 13 then gives packed arithmetic garbage in its place.
 __device__ __forceinline__ u32 pack_halves(u16 low, u16 high) {
     u32 result;
@@ -170,21 +203,25 @@ __device__ __forceinline__ u32 pack_halves(u16 low, u16 high) {
     return result;
 }
 
+//: add_f16x2
 __device__ __forceinline__ u32 add_f16x2(u32 a, u32 b) {
     asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
     return a;
 }
 
+//: sub_f16x2
 __device__ __forceinline__ u32 sub_f16x2(u32 a, u32 b) {
     asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
     return a;
 }
 
+//: mul_f16x2
 __device__ __forceinline__ u32 mul_f16x2(u32 a, u32 b) {
     asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
     return a;
 }
 
+//: add_bf16x2
 __device__ __forceinline__ u32 add_bf16x2(u32 a, u32 b) {
 #if __CUDA_ARCH__ >= 900
     asm("add.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
@@ -195,6 +232,7 @@ __device__ __forceinline__ u32 add_bf16x2(u32 a, u32 b) {
 #endif
 }
 
+//: sub_bf16x2
 __device__ __forceinline__ u32 sub_bf16x2(u32 a, u32 b) {
 #if __CUDA_ARCH__ >= 900
     asm("sub.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
@@ -205,6 +243,7 @@ __device__ __forceinline__ u32 sub_bf16x2(u32 a, u32 b) {
 #endif
 }
 
+//: mul_bf16x2
 __device__ __forceinline__ u32 mul_bf16x2(u32 a, u32 b) {
 #if __CUDA_ARCH__ >= 900
     asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
@@ -215,11 +254,13 @@ __device__ __forceinline__ u32 mul_bf16x2(u32 a, u32 b) {
 #endif
 }
 
+//: pack_bytes
 // The low byte of each argument.
 __device__ __forceinline__ u32 pack_bytes(u32 a, u32 b, u32 c, u32 d) {
     return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);
 }
 
+//: load_word
 // Reads a word at once if it happens to be aligned, and else in parts.
 template <class Word, class Part> __device__ __forceinline__ Word load_word(const void* at) {
     if ((u64)at % sizeof(Word) == 0) return *(const Word*)at;
@@ -229,6 +270,7 @@ template <class Word, class Part> __device__ __forceinline__ Word load_word(cons
     return both.word;
 }
 
+//: store_word
 template <class Word, class Part> __device__ __forceinline__ void store_word(void* at, Word word) {
     if ((u64)at % sizeof(Word) == 0) {
         *(Word*)at = word;
@@ -239,28 +281,64 @@ template <class Word, class Part> __device__ __forceinline__ void store_word(voi
     for (u32 i = 0; i < sizeof(Word) / sizeof(Part); i++) ((Part*)at)[i] = both.parts[i];
 }
 
+//: acquire_u32
 __device__ __forceinline__ u32 acquire_u32(const u32* at) {
     u32 result;
     asm volatile("ld.acquire.gpu.b32 %0, [%1];" : "=r"(result) : "l"(at) : "memory");
     return result;
 }
 
+//: acquire_u64
 __device__ __forceinline__ u64 acquire_u64(const u64* at) {
     u64 result;
     asm volatile("ld.acquire.gpu.b64 %0, [%1];" : "=l"(result) : "l"(at) : "memory");
     return result;
 }
 
+//: release_u32
 __device__ __forceinline__ void release_u32(u32* at, u32 value) {
     asm volatile("st.release.gpu.b32 [%0], %1;" : : "l"(at), "r"(value) : "memory");
 }
 
+//: release_u64
 __device__ __forceinline__ void release_u64(u64* at, u64 value) {
     asm volatile("st.release.gpu.b64 [%0], %1;" : : "l"(at), "l"(value) : "memory");
 }
 
+//: fence_device
 __device__ __forceinline__ void fence_device() { asm volatile("fence.sc.gpu;" : : : "memory"); }
 
+//: warp_sum
+template <class T> __device__ __forceinline__ T warp_sum(T x) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(0xffffffffu, x);
+#else
+    for (int half = 1; half < 32; half *= 2) x = (T)((u32)x + (u32)__shfl_xor_sync(0xffffffffu, x, half));
+    return x;
+#endif
+}
+
+//: warp_min
+template <class T> __device__ __forceinline__ T warp_min(T x) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(0xffffffffu, x);
+#else
+    for (int half = 1; half < 32; half *= 2) x = least(x, __shfl_xor_sync(0xffffffffu, x, half));
+    return x;
+#endif
+}
+
+//: warp_max
+template <class T> __device__ __forceinline__ T warp_max(T x) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_max_sync(0xffffffffu, x);
+#else
+    for (int half = 1; half < 32; half *= 2) x = greatest(x, __shfl_xor_sync(0xffffffffu, x, half));
+    return x;
+#endif
+}
+
+//: atomic_update
 // An atomic update that the hardware lacks. One that changes nothing only reads.
 template <class Bits, class Update> __device__ __forceinline__ Bits atomic_update(Bits* at, Update update) {
     Bits old = *(volatile Bits*)at;
@@ -272,27 +350,33 @@ template <class Bits, class Update> __device__ __forceinline__ Bits atomic_updat
     return old;
 }
 
+//: atomic_min_f32
 __device__ __forceinline__ u32 atomic_min_f32(u32* at, f32 x) {
     return atomic_update(at, [=](u32 old) { return __float_as_uint(min_f32(__uint_as_float(old), x)); });
 }
 
+//: atomic_max_f32
 __device__ __forceinline__ u32 atomic_max_f32(u32* at, f32 x) {
     return atomic_update(at, [=](u32 old) { return __float_as_uint(max_f32(__uint_as_float(old), x)); });
 }
 
+//: atomic_min_f64
 __device__ __forceinline__ u64 atomic_min_f64(u64* at, f64 x) {
     return atomic_update(at, [=](u64 old) { return (u64)__double_as_longlong(min_f64(__longlong_as_double((i64)old), x)); });
 }
 
+//: atomic_max_f64
 __device__ __forceinline__ u64 atomic_max_f64(u64* at, f64 x) {
     return atomic_update(at, [=](u64 old) { return (u64)__double_as_longlong(max_f64(__longlong_as_double((i64)old), x)); });
 }
 
+//: atomic_add_f16
 __device__ __forceinline__ f16 atomic_add_f16(f16* at, f16 x) {
     asm volatile("atom.add.noftz.f16 %0, [%1], %0;" : "+h"(x) : "l"(at) : "memory");
     return x;
 }
 
+//: atomic_add_bf16
 __device__ __forceinline__ bf16 atomic_add_bf16(bf16* at, bf16 x) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("atom.add.noftz.bf16 %0, [%1], %0;" : "+h"(x) : "l"(at) : "memory");
@@ -302,6 +386,7 @@ __device__ __forceinline__ bf16 atomic_add_bf16(bf16* at, bf16 x) {
 #endif
 }
 
+//: Faults
 // The way back to the host for a fault. The first thread to fail sets `claimed`, and then alone writes `report`.
 struct Faults {
     u32* claimed;
@@ -309,20 +394,24 @@ struct Faults {
     u64 tag;
 };
 
+//: claim_report
 // A thread's `fault` is 0 until a check fails, and then that check's number. Claiming negates the number if this
 // thread is the first, and otherwise replaces it with one that no check has.
 __device__ __forceinline__ i32 claim_report(const Faults& faults, i32 fault) {
     return atomicCAS(faults.claimed, 0u, 1u) == 0u ? -fault : -0x7fffffff;
 }
 
+//: anyone_failed
 __device__ __forceinline__ bool anyone_failed(const Faults& faults) { return *(volatile u32*)faults.claimed != 0u; }
 
+//: send_report
 // The host reads the rest of the report once its first word is set.
 __device__ __forceinline__ void send_report(const Faults& faults, u32 site) {
     __threadfence_system();
     faults.report[0] = faults.tag << 32 | (site + 1u);
 }
 
+//: Lines
 // The way back to the host for `print`: a ring of lines, which the host empties while the kernel runs.
 struct Lines {
     u64* begun;
@@ -330,6 +419,7 @@ struct Lines {
     u64 slots;
 };
 
+//: send_line
 template <int SlotWords, int N> __device__ __noinline__ void send_line(Lines lines, u32 site, Items<u64, N> values) {
     if (lines.slots == 0) return;
     const u64 line = atomicAdd(lines.begun, 1ull);

@@ -103,10 +103,12 @@ impl Emitter<'_> {
         }
     }
 
-    /// Ends a loop if the launch has failed. Threads that take its turns together must also leave it together.
+    /// Ends a loop if the launch has failed. Threads that take its iterations together must also leave it together.
     pub(super) fn poll(&mut self, looping: &Stmt) {
         let uniformity = self.faults.uniformity.get_or_init(|| Uniformity::of(self.kernel));
-        let together = uniformity.turns(looping).max(widest_collective(std::slice::from_ref(looping)));
+        // A loop that the analysis did not reach never runs.
+        let together =
+            uniformity.of_loop(looping).unwrap_or(Group::Warp(1)).max(widest_collective(std::slice::from_ref(looping)));
         let widest = self.faults.widest_collective;
         let unclaimed = self.faults.unclaimed;
         self.faults.unclaimed = true;
@@ -139,7 +141,7 @@ impl Emitter<'_> {
         }
         let mut reports: Vec<_> = self.faults.reports.drain().collect();
         reports.sort_by_key(|(_, number)| *number);
-        self.locate(kern_ir::Loc(0));
+        self.locate(kern_ir::Loc::KERNEL);
         self.line("if (fault == 0) return;");
         self.line("switch (fault > 0 ? claim_report(faults, fault) : fault) {");
         for (report, number) in reports {

@@ -10,7 +10,7 @@ use super::pairs::stores_pairs;
 use super::text::{Expr, list, stored};
 use super::{Emitter, names};
 
-const WIDEST_WORD: u32 = 16;
+const WIDEST_WORD: u32 = kern_opt::Gpu::CUDA.word_bytes;
 const LANES: [&str; 4] = ["x", "y", "z", "w"];
 
 /// The scalars of an access that one instruction moves.
@@ -49,13 +49,13 @@ impl Emitter<'_> {
             Storage::Local { .. } => item_bytes,
             _ => access.align.clamp(item_bytes, WIDEST_WORD),
         };
-        let hoped = match buffer.storage {
+        let likely = match buffer.storage {
             Storage::Param(_) if size.is_multiple_of(8) => known.max(if size.is_multiple_of(16) { 16 } else { 8 }),
             _ => known,
         };
         let (mut words, mut done) = (Vec::new(), 0);
         while done < size {
-            let bytes = hoped.min(1 << (size - done).ilog2());
+            let bytes = likely.min(1 << (size - done).ilog2());
             let lane = match scalar {
                 _ if bytes == item_bytes => scalar,
                 F32 | F64 => scalar,
@@ -102,9 +102,8 @@ impl Emitter<'_> {
     /// What tells the caches how a parameter is read. NVRTC often fails to see that a plain load is read-only, but in a
     /// loop only plain loads under conditions share their address.
     fn load_function(&self, access: &Access) -> Option<&'static str> {
-        let is_param = matches!(self.kernel.buffer(access.buffer).storage, Storage::Param(_));
         let stays_plain = self.nesting.is_in_loop() && self.permission(access).is_some();
-        match is_param && self.kernel.is_read_only(access.buffer) {
+        match self.kernel.is_input(access.buffer) {
             true if access.is_last_read => Some("__ldcs"),
             true if !stays_plain => Some("__ldg"),
             _ => None,
@@ -208,8 +207,12 @@ impl Emitter<'_> {
             AtomicOp::Add if ty.is_float() => ("atomicAdd".to_owned(), ty, ty),
             AtomicOp::Min if ty.is_float() => (format!("atomic_min_{ty}"), bits, ty),
             AtomicOp::Max if ty.is_float() => (format!("atomic_max_{ty}"), bits, ty),
-            AtomicOp::Min | AtomicOp::Max => (format!("atomic{op:?}"), ty, ty),
-            AtomicOp::Add | AtomicOp::And | AtomicOp::Or | AtomicOp::Xor => (format!("atomic{op:?}"), bits, bits),
+            AtomicOp::Min => ("atomicMin".to_owned(), ty, ty),
+            AtomicOp::Max => ("atomicMax".to_owned(), ty, ty),
+            AtomicOp::Add => ("atomicAdd".to_owned(), bits, bits),
+            AtomicOp::And => ("atomicAnd".to_owned(), bits, bits),
+            AtomicOp::Or => ("atomicOr".to_owned(), bits, bits),
+            AtomicOp::Xor => ("atomicXor".to_owned(), bits, bits),
             AtomicOp::Exchange => ("atomicExch".to_owned(), bits, bits),
             AtomicOp::CompareExchange => ("atomicCAS".to_owned(), bits, bits),
         };

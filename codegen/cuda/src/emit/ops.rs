@@ -75,7 +75,10 @@ impl Emitter<'_> {
             UnaryOp::LeadingZeros => adjusted(leading_zeros(bits()), "-", spare.into()),
             UnaryOp::TrailingZeros => leading_zeros(reversed(adjusted(bits(), "|", 1 << (ty.bits() % 32)))),
             UnaryOp::ReverseBits => adjusted(reversed(bits()), ">>", spare.into()),
-            _ => self.get(a),
+            UnaryOp::Abs => self.get(a),
+            UnaryOp::Sqrt | UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Trunc | UnaryOp::RoundEven => {
+                unreachable!("an integer has no {op:?}")
+            }
         };
         sized(result, ty)
     }
@@ -149,7 +152,10 @@ fn float_unary(op: UnaryOp, a: Expr) -> Expr {
         UnaryOp::Floor => library(ty, "floor", [a]),
         UnaryOp::Ceil => library(ty, "ceil", [a]),
         UnaryOp::Trunc => library(ty, "trunc", [a]),
-        _ => library(ty, "rint", [a]),
+        UnaryOp::RoundEven => library(ty, "rint", [a]),
+        UnaryOp::Not | UnaryOp::CountOnes | UnaryOp::LeadingZeros | UnaryOp::TrailingZeros | UnaryOp::ReverseBits => {
+            unreachable!("a float has no {op:?}")
+        }
     }
 }
 
@@ -162,13 +168,22 @@ fn float_binary(op: BinaryOp, a: Expr, b: Expr) -> Expr {
         BinaryOp::Div => rounded(ty, "div", [a, b]),
         BinaryOp::Rem => library(ty, "fmod", [a, b]),
         BinaryOp::Min | BinaryOp::Max => Expr::call(ty, &format!("{}_{ty}", op.symbol()), [a, b]),
-        _ => Expr::infix(Bool, a, op.symbol(), b),
+        BinaryOp::Eq | BinaryOp::Ne | BinaryOp::Lt | BinaryOp::Le => Expr::infix(Bool, a, op.symbol(), b),
+        BinaryOp::MulHi
+        | BinaryOp::And
+        | BinaryOp::Or
+        | BinaryOp::Xor
+        | BinaryOp::Shl
+        | BinaryOp::Shr
+        | BinaryOp::Below => {
+            unreachable!("a float has no {op:?}")
+        }
     }
 }
 
 fn math(ty: Scalar, function: MathFn, arguments: Vec<Expr>) -> Expr {
     match function {
-        _ if ty == F32 && function.name().starts_with("fast_") => Expr::call(ty, function.name(), arguments),
+        _ if ty == F32 && function.is_fast() => Expr::call(ty, function.name(), arguments),
         MathFn::FastDiv => rounded(ty, "div", arguments),
         _ => library(ty, function.exact().name(), arguments),
     }

@@ -13,7 +13,7 @@ const STATIC_SHARED_BYTES: u32 = 48 << 10;
 const MOST_ARGUMENT_BYTES: u64 = 32764 - 52;
 
 /// Shared buffers that overlap, and so must be one C array. Apart, the compiler knows that they cannot alias.
-struct Region {
+struct SharedSpan {
     start: u32,
     end: u32,
     buffers: Vec<(BufferId, u32)>,
@@ -81,7 +81,7 @@ impl Emitter<'_> {
                 Storage::Table(items) => self.declare_table(&name, stored(*scalar), items),
                 Storage::Shared { offset, shape, .. } => {
                     let end = offset + shape.iter().product::<u32>() * scalar.bytes();
-                    shared.push(Region { start: *offset, end, buffers: vec![(id, *offset)] });
+                    shared.push(SharedSpan { start: *offset, end, buffers: vec![(id, *offset)] });
                 }
             }
         }
@@ -106,7 +106,7 @@ impl Emitter<'_> {
         self.line(format!("const {scalar}* const {name} = (const {scalar}*){bits};"));
     }
 
-    fn declare_shared(&mut self, mut regions: Vec<Region>) -> u32 {
+    fn declare_shared(&mut self, mut regions: Vec<SharedSpan>) -> u32 {
         let total = regions.iter().map(|region| region.end).max().unwrap_or(0);
         let is_dynamic = total > STATIC_SHARED_BYTES;
         regions.sort_by_key(|region| region.start);
@@ -118,7 +118,7 @@ impl Emitter<'_> {
             }
             joins
         });
-        for Region { start, end, buffers } in regions {
+        for SharedSpan { start, end, buffers } in regions {
             let memory = if is_dynamic { "dynamic_shared".to_owned() } else { format!("shared{start}") };
             self.line(match is_dynamic {
                 true => format!("extern __shared__ __align__(16) u8 {memory}[];"),

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use kern_ir::*;
+use kern_ir::{
+    Access, ArrayMode, AtomicOp, BinaryOp, Buffer, BufferId, Builder, Check, Constant, Element, FaultKind, Form, Input,
+    Kernel, Loc, MathFn, Message, Op, Param, ParamKind, Place, Scalar, Shape, ShuffleMode, Site, SiteId, Source, Stmt,
+    Storage, UnaryOp, Value,
+};
 
 use crate::{Code, Nvrtc};
 
@@ -191,14 +195,14 @@ fn halves_move_in_wide_words_and_round_in_pairs() {
 #[test]
 fn exits_read_as_break_continue_and_return() {
     let mut s = Sample::new([32, 1, 1]);
-    let [whole, looping, turn] = [(); 3].map(|()| s.b.kernel.new_label());
+    let [whole, looping, iteration] = [(); 3].map(|()| s.b.kernel.new_label());
     s.b.open();
-    for label in [turn, looping, whole] {
+    for label in [iteration, looping, whole] {
         let (condition, then) = (s.load(Scalar::Bool), vec![Stmt::Exit { label, loc: Loc(0) }]);
         s.b.push(Stmt::If { condition, then, otherwise: Vec::new(), loc: Loc(0) });
     }
     s.b.push(Stmt::Fence);
-    let body = vec![Stmt::Loop { body: vec![Stmt::Scope { label: turn, body: s.b.close() }], loc: Loc(0) }];
+    let body = vec![Stmt::Loop { body: vec![Stmt::Scope { label: iteration, body: s.b.close() }], loc: Loc(0) }];
     s.b.push(Stmt::Scope { label: whole, body: vec![Stmt::Scope { label: looping, body }, Stmt::Fence] });
     let Some((text, _)) = s.compile(&[]) else { return };
     let jumps: Vec<_> =

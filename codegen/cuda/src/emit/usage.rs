@@ -1,11 +1,13 @@
 //! Which values the emitted code needs, and which of them can do without a name.
 
-use kern_ir::{AtomicOp, BinaryOp, Check, Input, Kernel, Op, Scalar, Stmt, UnaryOp, Value, walk};
+use kern_ir::{AtomicOp, BinaryOp, Check, Input, Kernel, Op, Part, Scalar, Stmt, UnaryOp, Value};
+
+use super::named::walk_parts;
 
 /// The most operations that the report of a fault redoes for one value, to save a register in the hot path.
 const MOST_REDONE: u32 = 24;
-/// A loop of about this many turns ends soon enough by itself.
-const FEW_TURNS: u128 = 1 << 20;
+/// A loop of about this many iterations ends soon enough by itself.
+const FEW_ITERATIONS: u128 = 1 << 20;
 
 #[derive(Clone, Copy, Default)]
 struct Facts<'a> {
@@ -42,7 +44,12 @@ impl<'a> Usage<'a> {
             signalling: vec![false; kernel.buffers.len()],
             runs: 0,
         };
-        walk(&kernel.body, &mut |stmt| usage.define(stmt));
+        // The result of a named operation gets no definition, so nothing is assumed of it.
+        walk_parts(kernel, &kernel.body, &mut |part| {
+            if let Part::Stmt(stmt) = part {
+                usage.define(stmt);
+            }
+        });
         usage.mark_live();
         usage.count(&kernel.body);
         usage
@@ -109,7 +116,7 @@ impl<'a> Usage<'a> {
         });
         let is_pure = matches!(stmt, Stmt::Let(_, op) if op.is_pure());
         modest &= match stmt {
-            Stmt::Let(_, Op::Const(constant)) => constant.as_int().unsigned_abs() <= FEW_TURNS,
+            Stmt::Let(_, Op::Const(constant)) => constant.as_int().unsigned_abs() <= FEW_ITERATIONS,
             Stmt::Let(_, Op::Input(Input::Scalar { .. }) | Op::Binary(BinaryOp::Shl, ..)) => false,
             Stmt::Let(_, Op::Unary(UnaryOp::ReverseBits, _)) | Stmt::Load { .. } => false,
             Stmt::Let(..) => is_pure,
@@ -156,10 +163,11 @@ impl<'a> Usage<'a> {
     fn mark_live(&mut self) {
         let mut assignments = vec![Vec::new(); self.kernel.vars.len()];
         let mut pending = Vec::new();
-        walk(&self.kernel.body, &mut |stmt| match stmt {
-            Stmt::Set(var, value) => assignments[var.index()].push(*value),
-            _ if self.is_needed(stmt) => self.reads(stmt, |value, _| pending.push(value)),
-            _ => {}
+        walk_parts(self.kernel, &self.kernel.body, &mut |part| match part {
+            Part::Named(named) => pending.extend(named.operands),
+            Part::Stmt(Stmt::Set(var, value)) => assignments[var.index()].push(*value),
+            Part::Stmt(stmt) if self.is_needed(stmt) => self.reads(stmt, |value, _| pending.push(value)),
+            Part::Stmt(_) => {}
         });
         while let Some(value) = pending.pop() {
             let facts = &mut self.values[value.index()];
@@ -176,10 +184,16 @@ impl<'a> Usage<'a> {
 
     fn count(&mut self, block: &[Stmt]) {
         let mut read = Vec::new();
-        for stmt in block {
-            if !self.is_needed(stmt) {
-                continue;
-            }
+        for part in self.kernel.parts(block) {
+            let stmt = match part {
+                Part::Stmt(stmt) if self.is_needed(stmt) => stmt,
+                Part::Stmt(_) => continue,
+                Part::Named(named) => {
+                    named.operands.iter().for_each(|operand| self.values[operand.index()].pinned = true);
+                    named.operation.buffers.iter().for_each(|buffer| self.live_buffers[buffer.index()] = true);
+                    continue;
+                }
+            };
             self.reads(stmt, |value, pinned| read.push((value, pinned)));
             for (value, pinned) in read.drain(..) {
                 let facts = &mut self.values[value.index()];

@@ -1,22 +1,22 @@
-//! From a kernel's tree to [`Code`]. A slot is used again once its value is dead, since each thread has a frame.
+//! From a kernel's tree to [`Bytecode`]. A slot is used again once its value is dead, since each thread has a frame.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use kern_ir::*;
+use kern_ir::{Access, BinaryOp, Constant, Group, Kernel, Loc, Op, Scalar, SiteId, Stmt, Storage, Value};
 use rustc_hash::FxHashMap;
 
 use super::steering::steering;
 use super::uses::Uses;
 use super::{
-    Address, Code, Count, Index, Instruction, Loop, Meeting, Message, Purpose, Slot, Touch, TouchKind, scalar,
+    Address, Bytecode, Count, Index, Instruction, Loop, Meeting, Message, Purpose, Slot, Touch, TouchKind, scalar,
 };
 
-pub fn compile(kernel: &Kernel) -> Code {
+pub fn compile(kernel: &Kernel) -> Bytecode {
     let mut compiler = Compiler {
         kernel,
         // A variable's slot is its number.
-        code: Code { frame_len: kernel.vars.len() as u32, ..Code::default() },
+        code: Bytecode { frame_len: kernel.vars.len() as u32, ..Bytecode::default() },
         uses: Uses::of(kernel),
         position: 0,
         slots: vec![0; kernel.values.len()],
@@ -38,7 +38,7 @@ type Live = BinaryHeap<(Reverse<u32>, Slot)>;
 
 struct Compiler<'a> {
     kernel: &'a Kernel,
-    code: Code,
+    code: Bytecode,
     uses: Uses,
     /// How many statements have been started.
     position: u32,

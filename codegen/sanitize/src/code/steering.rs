@@ -1,10 +1,10 @@
-//! Which variables steer a loop. If neither they nor memory change in a turn, every later turn is the same.
+//! Which variables steer a loop. If neither they nor memory change in an iteration, every later iteration is the same.
 
 use kern_ir::{Op, Stmt, Value, Var, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The variables that `body` sets and that reach one of its branches, checks or accesses. One that merely counts the
-/// turns of a wait is not among them.
+/// iterations of a wait is not among them.
 pub fn steering(body: &[Stmt]) -> Vec<Var> {
     let mut definitions = FxHashMap::default();
     let mut assigned: FxHashMap<Var, Vec<Value>> = FxHashMap::default();

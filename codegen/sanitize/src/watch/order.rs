@@ -3,6 +3,13 @@
 //! Each block has its own time, which ticks at every sync and release. Groups nest, so an access is ordered before
 //! another thread of its block exactly when a group that holds both has synced since; no vector clocks are needed for
 //! that. Only what passes through atomics and fences is kept in [`Clock`]s.
+//!
+//! ```text
+//! time 1   thread 0 writes tile[0]
+//! time 2   warp 0 syncs
+//!          thread 1 reads tile[0]      ordered: a group that holds both threads has synced since time 1
+//!          thread 32 reads tile[0]     a race: only the block holds both, and it has not
+//! ```
 
 use std::ops::Range;
 

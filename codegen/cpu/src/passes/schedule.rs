@@ -2,6 +2,12 @@
 //!
 //! The emitter writes one operation for all of a gang's vectors, and then the next. This keeps that order, but
 //! puts off each load until it is needed, and follows a result at once into its only user.
+//!
+//! ```text
+//! a0 = load; a1 = load                a0 = load; b0 = a0 * s; store b0
+//! b0 = a0 * s; b1 = a1 * s       =>   a1 = load; b1 = a1 * s; store b1
+//! store b0; store b1
+//! ```
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};

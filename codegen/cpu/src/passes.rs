@@ -16,7 +16,7 @@ use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode};
 pub use pressure::Pressure;
 
 /// `context` has been through [`Context::optimize`], so its graphs are up to date and no block is unreachable.
-pub fn tidy(context: &mut Context) -> Pressure {
+pub fn run(context: &mut Context) -> Pressure {
     context.compute_loop_analysis();
     let order: Vec<Block> = context.domtree.cfg_rpo().copied().collect();
     let Context { func, cfg, domtree, loop_analysis, .. } = context;

@@ -1,14 +1,16 @@
 //! Writes one entry of a kernel as readable CUDA C++ that includes no header.
 //!
-//! [`function`] gives the `__global__` function, and [`prelude`] the parts of `device.cuh` that some code calls.
+//! [`function`] gives the `__global__` function, and [`prelude()`] the parts of `device.cuh` that some code calls.
 
 mod control;
 mod faults;
 mod groups;
 mod memory;
+mod named;
 mod names;
 mod ops;
 mod pairs;
+mod prelude;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -16,11 +18,12 @@ mod text;
 mod usage;
 
 use kern_ir::{Constant, Kernel, Loc, Op, Scalar, Stmt, Value, walk};
-use rustc_hash::FxHashSet;
 
 use control::{Nesting, Sequel};
 use faults::Faults;
 pub use faults::{REPORT_ARGUMENTS, REPORT_THREAD, REPORT_WORDS, RING_WORDS};
+pub use named::TARGET;
+pub use prelude::prelude;
 pub use storage::check_limits;
 use text::{Expr, plain_path};
 use usage::Usage;
@@ -38,7 +41,7 @@ pub struct Function {
     pub dynamic_shared_bytes: u32,
 }
 
-/// Emits an entry that the optimiser made for the GPU.
+/// Emits an entry that the optimiser made for [`TARGET`].
 pub fn function(kernel: &Kernel, symbol: &str) -> Function {
     let mut line_words = 0;
     walk(&kernel.body, &mut |stmt| {
@@ -63,7 +66,7 @@ pub fn function(kernel: &Kernel, symbol: &str) -> Function {
     parameters.extend(can_fault.then(|| "const Faults faults".to_owned()));
     parameters.extend((line_words > 0).then(|| "const Lines lines".to_owned()));
 
-    emitter.locate(Loc(0));
+    emitter.locate(Loc::KERNEL);
     emitter.line(format!("extern \"C\" __global__ void __launch_bounds__({})", kernel.signature.form.block_size()));
     emitter.line(format!("{symbol}({}) {{", text::list(parameters)));
     let dynamic_shared_bytes = emitter.declare_storage();
@@ -72,33 +75,6 @@ pub fn function(kernel: &Kernel, symbol: &str) -> Function {
     emitter.line("}");
     emitter.lines.splice(top..top, emitter.declarations);
     Function { text: text::indent(&emitter.lines), can_fault, line_words, dynamic_shared_bytes }
-}
-
-/// The types, and those helpers that `code` needs.
-pub fn prelude(code: &str) -> String {
-    fn words(text: &str) -> impl Iterator<Item = &str> {
-        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())
-    }
-    /// What a paragraph of `device.cuh` defines: a struct, or a function after its qualifiers and its result.
-    fn defined(paragraph: &str) -> Option<&str> {
-        let struct_name = paragraph.split_once("struct ").and_then(|(_, rest)| words(rest).next());
-        struct_name.or_else(|| words(paragraph.split_once("inline__ ")?.1).nth(1))
-    }
-    let helpers = include_str!("device.cuh").replace('\r', "");
-    let mut needed: FxHashSet<&str> = words(code).collect();
-    let mut paragraphs = Vec::new();
-    for paragraph in helpers.trim_end().rsplit("\n\n") {
-        if defined(paragraph).is_none_or(|name| needed.contains(name)) {
-            needed.extend(words(paragraph));
-            paragraphs.push(paragraph);
-        }
-    }
-    paragraphs.push(
-        "// A Kern program may compare an unsigned number with 0, or hold code that constants put out of reach.\n\
-         #pragma nv_diag_suppress 111, 128, 186, 514",
-    );
-    paragraphs.reverse();
-    paragraphs.join("\n\n") + "\n\n"
 }
 
 struct Emitter<'a> {
@@ -206,12 +182,12 @@ impl Emitter<'_> {
             Stmt::Store { values, access } => self.store(values, access),
             Stmt::If { condition, then, otherwise, loc } => {
                 self.locate(*loc);
-                self.branch(*condition, then, otherwise, sequel);
+                self.emit_if(*condition, then, otherwise, sequel);
             }
-            Stmt::Loop { body, loc } => self.endless_loop(stmt, body, *loc, sequel),
-            Stmt::For(counted) => self.counted_loop(stmt, counted, sequel),
-            Stmt::Scope { label, body } => self.scope(*label, body, sequel),
-            Stmt::Exit { label, .. } => self.exit(*label, sequel),
+            Stmt::Loop { body, loc } => self.emit_loop(stmt, body, *loc, sequel),
+            Stmt::For(counted) => self.emit_for(stmt, counted, sequel),
+            Stmt::Scope { label, body } => self.emit_scope(*label, body, sequel),
+            Stmt::Exit { label, .. } => self.emit_exit(*label, sequel),
             Stmt::Sync { group, loc, .. } => {
                 self.locate(*loc);
                 self.sync(*group);

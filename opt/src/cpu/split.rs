@@ -1,19 +1,29 @@
-//! Splitting a kernel at its block barriers.
+//! Splitting a kernel into barrier regions, which is also known as loop fission at barriers.
 //!
-//! Control flow that holds a barrier is the same for the whole block, so it runs once. Each stretch of code between
-//! such statements runs for one gang after another. A thread that leaves a scope from inside a stretch sets that
-//! scope's flag, and sits out the stretches that follow until the scope ends. Where a barrier would come first, all
+//! Control flow that holds a barrier is the same for the whole block, so it runs once. Each region of code between
+//! such statements runs for one gang after another. A thread that leaves a scope from inside a region sets that
+//! scope's flag, and sits out the regions that follow until the scope ends. Where a barrier would come first, all
 //! threads have left or none, so the block follows the first thread.
 //!
-//! What all threads would compute or load alike is done once, before its stretch. A barrier is dropped if the
-//! stretch before it touches nothing that it orders.
+//! What all threads would compute or load alike is done once, before its region. A barrier is dropped if the
+//! region before it touches nothing that it orders.
+//!
+//! ```text
+//! for k in 0..n {                  for k in 0..n {
+//!   tile[t] = x[k, t]                for each gang { tile[t] = x[k, t] }
+//!   barrier()                 =>     for each gang { sum += tile[63 - t] }
+//!   sum += tile[63 - t] }          }
+//! ```
 
-use kern_ir::*;
+use kern_ir::{
+    Access, BinaryOp, Block, Dialect, For, Group, Input, Kernel, Label, Loc, Op, Scalar, Stmt, Storage, Value, Var,
+    walk,
+};
 use rustc_hash::FxHashSet;
 
-/// The kernel without barriers, and the labels of the scopes that are stretches. Unlike in other trees, the values
-/// that a stretch defines are visible after it.
-pub fn at_barriers(mut kernel: Kernel) -> (Kernel, FxHashSet<Label>) {
+/// The kernel without barriers, and the labels of the scopes that are regions. Unlike in other trees, the values
+/// that a region defines are visible after it.
+pub fn split_at_barriers(mut kernel: Kernel) -> (Kernel, FxHashSet<Label>) {
     let body = std::mem::take(&mut kernel.body);
     let mut exited = FxHashSet::default();
     walk(&body, &mut |stmt| {
@@ -23,14 +33,16 @@ pub fn at_barriers(mut kernel: Kernel) -> (Kernel, FxHashSet<Label>) {
     });
     let mut splitter = Splitter { kernel, exited, ..Splitter::default() };
     splitter.kernel.body = splitter.block(body, false, Run::default());
-    (splitter.kernel, splitter.stretches)
+    let Splitter { kernel, regions, .. } = splitter;
+    debug_assert_eq!(kernel.verify_as(Dialect::Split(&Vec::from_iter(regions.iter().copied()))), Ok(()), "{kernel:#}");
+    (kernel, regions)
 }
 
 #[derive(Default)]
 struct Splitter {
     kernel: Kernel,
     exited: FxHashSet<Label>,
-    stretches: FxHashSet<Label>,
+    regions: FxHashSet<Label>,
     /// The values that are computed once for the block.
     shared: FxHashSet<Value>,
     /// The enclosing scopes that hold a barrier, outermost first.
@@ -47,7 +59,7 @@ struct Open {
     brings: Vec<usize>,
 }
 
-/// The statements that will be the next stretch.
+/// The statements that will be the next region.
 #[derive(Default)]
 struct Run {
     /// Those for all threads, also the ones that have left.
@@ -56,8 +68,6 @@ struct Run {
     /// Whether a thread may write memory, wait for others or leave in the body so far.
     has_effects: bool,
 }
-
-const NOWHERE: Loc = Loc(0);
 
 fn is_barrier(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::Sync { group: Group::Block, .. })
@@ -93,7 +103,7 @@ impl Splitter {
         }
     }
 
-    /// Whether a statement can run once for the block, before the run's stretch.
+    /// Whether a statement can run once for the block, before the run's region.
     fn is_shared(&self, stmt: &Stmt, run: &Run) -> bool {
         let comes_first = !run.has_effects && self.scopes.iter().all(|open| !open.is_left);
         let mut is_shared = match stmt {
@@ -150,7 +160,8 @@ impl Splitter {
                 let open = self.scopes.pop()?;
                 open.brings.into_iter().for_each(|outer| self.scopes[outer].is_left = true);
             }
-            _ => return None,
+            Stmt::Sync { .. } => return None,
+            _ => unreachable!("no other statement holds a barrier"),
         }
         Some(stmt)
     }
@@ -173,25 +184,25 @@ impl Splitter {
         flags.into_iter().reduce(|a, b| self.define(Op::Binary(BinaryOp::Or, a, b), block))
     }
 
-    /// Appends the run as a stretch. If the threads meet next, the block then follows those that have left.
-    fn finish(&mut self, Run { prologue: mut stretch, mut body, .. }: Run, meet: bool, out: &mut Block) {
+    /// Appends the run as a region. If the threads meet next, the block then follows those that have left.
+    fn finish(&mut self, Run { prologue: mut region, mut body, .. }: Run, meet: bool, out: &mut Block) {
         let exit_if = |condition, label| Stmt::If {
             condition,
-            then: vec![Stmt::Exit { label, loc: NOWHERE }],
+            then: vec![Stmt::Exit { label, loc: Loc::KERNEL }],
             otherwise: Vec::new(),
-            loc: NOWHERE,
+            loc: Loc::KERNEL,
         };
         if !body.is_empty() {
             let label = self.kernel.new_label();
-            let guard = self.has_left(&mut stretch).map(|has_left| exit_if(has_left, label));
+            let guard = self.has_left(&mut region).map(|has_left| exit_if(has_left, label));
             self.redirect(&mut body, label);
-            stretch.push(Stmt::Scope { label, body: guard.into_iter().chain(body).collect() });
+            region.push(Stmt::Scope { label, body: guard.into_iter().chain(body).collect() });
         }
-        let has_left = if meet { self.has_left(&mut stretch) } else { None };
-        if !stretch.is_empty() {
+        let has_left = if meet { self.has_left(&mut region) } else { None };
+        if !region.is_empty() {
             let label = self.kernel.new_label();
-            self.stretches.insert(label);
-            out.push(Stmt::Scope { label, body: stretch });
+            self.regions.insert(label);
+            out.push(Stmt::Scope { label, body: region });
         }
         let Some(has_left) = has_left else { return };
         let mut left: Vec<_> =
@@ -202,9 +213,9 @@ impl Splitter {
         }
     }
 
-    /// Makes each exit from a scope that holds a barrier set its flag, and leave `stretch` instead.
-    fn redirect(&mut self, block: &mut Block, stretch: Label) {
-        block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|nested| self.redirect(nested, stretch));
+    /// Makes each exit from a scope that holds a barrier set its flag, and leave `region` instead.
+    fn redirect(&mut self, block: &mut Block, region: Label) {
+        block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|nested| self.redirect(nested, region));
         if let Some(&Stmt::Exit { label, loc }) = block.last()
             && let Some(open) = self.scopes.iter_mut().find(|open| open.label == label)
         {
@@ -212,7 +223,7 @@ impl Splitter {
             let flag = open.flag;
             block.pop();
             block.extend(self.set(flag, true));
-            block.push(Stmt::Exit { label: stretch, loc });
+            block.push(Stmt::Exit { label: region, loc });
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What the emitter must know of a tree before it walks it.
 
-use kern_ir::*;
+use kern_ir::{Kernel, Label, Op, Stmt, Var, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A value that takes at most this many operations from the thread's index is computed again, rather than saved.
@@ -18,9 +18,9 @@ pub struct Span {
 #[derive(Clone, Copy, Default)]
 pub struct ValueFacts<'a> {
     pub definition: Option<&'a Op>,
-    /// The stretch that defines it.
+    /// The region that defines it.
     pub home: Option<Label>,
-    /// Whether code outside that stretch reads it.
+    /// Whether code outside that region reads it.
     pub crosses: bool,
     /// How many operations make it from the thread's index and the block's own values, if few do.
     pub recipe: Option<u32>,
@@ -29,39 +29,39 @@ pub struct ValueFacts<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct VarFacts {
     first_mention: Option<Position>,
-    /// After this it is never read, also not in a later turn of a loop.
+    /// After this it is never read, also not in a later iteration of a loop.
     pub last_use: Position,
     pub assignments: u32,
 }
 
-pub struct Survey<'a> {
+pub struct Analysis<'a> {
     pub values: Vec<ValueFacts<'a>>,
     pub vars: Vec<VarFacts>,
     spans: FxHashMap<*const Stmt, Span>,
     pub size: Position,
-    stretches: &'a FxHashSet<Label>,
-    stretch: Option<Label>,
+    regions: &'a FxHashSet<Label>,
+    region: Option<Label>,
     /// Where each enclosing loop starts, and the variables from before it that it reads.
     loops: Vec<(Position, Vec<Var>)>,
 }
 
-impl<'a> Survey<'a> {
-    pub fn new(kernel: &'a Kernel, stretches: &'a FxHashSet<Label>) -> Survey<'a> {
+impl<'a> Analysis<'a> {
+    pub fn new(kernel: &'a Kernel, regions: &'a FxHashSet<Label>) -> Analysis<'a> {
         let values = vec![ValueFacts::default(); kernel.values.len()];
         let vars = vec![VarFacts::default(); kernel.vars.len()];
         let (spans, loops) = Default::default();
-        let mut survey = Survey { values, vars, spans, size: 0, stretches, stretch: None, loops };
-        kernel.body.iter().for_each(|stmt| survey.visit(stmt));
-        survey
+        let mut analysis = Analysis { values, vars, spans, size: 0, regions, region: None, loops };
+        kernel.body.iter().for_each(|stmt| analysis.visit(stmt));
+        analysis
     }
 
-    /// Of a statement that has blocks.
+    /// Of one of the kernel's own statements that has blocks.
     pub fn span(&self, stmt: &Stmt) -> Span {
-        self.spans.get(&std::ptr::from_ref(stmt)).copied().unwrap_or_default()
+        self.spans[&std::ptr::from_ref(stmt)]
     }
 
-    pub fn is_stretch(&self, label: Label) -> bool {
-        self.stretches.contains(&label)
+    pub fn is_region(&self, label: Label) -> bool {
+        self.regions.contains(&label)
     }
 
     /// The variables that a statement assigns and that are read at `position` or later, in order.
@@ -81,9 +81,9 @@ impl<'a> Survey<'a> {
         let start = self.size;
         stmt.operands(|operand| {
             let facts = &mut self.values[operand.index()];
-            facts.crosses |= facts.home.is_some() && facts.home != self.stretch;
+            facts.crosses |= facts.home.is_some() && facts.home != self.region;
         });
-        stmt.results().iter().for_each(|result| self.values[result.index()].home = self.stretch);
+        stmt.results().iter().for_each(|result| self.values[result.index()].home = self.region);
         match stmt {
             Stmt::Let(_, Op::Get(var)) => {
                 let facts = &mut self.vars[var.index()];
@@ -104,7 +104,7 @@ impl<'a> Survey<'a> {
                 facts.assignments += 1;
             }
             Stmt::Loop { .. } | Stmt::For(_) => self.loops.push((start, Vec::new())),
-            Stmt::Scope { label, .. } if self.is_stretch(*label) => self.stretch = Some(*label),
+            Stmt::Scope { label, .. } if self.is_region(*label) => self.region = Some(*label),
             _ => {}
         }
         if stmt.blocks().next().is_none() {
@@ -118,7 +118,7 @@ impl<'a> Survey<'a> {
                 let carried = self.loops.pop().map(|(_, carried)| carried).unwrap_or_default();
                 carried.into_iter().for_each(|var| self.vars[var.index()].last_use = self.size);
             }
-            Stmt::Scope { label, .. } if self.is_stretch(*label) => self.stretch = None,
+            Stmt::Scope { label, .. } if self.is_region(*label) => self.region = None,
             _ => {}
         }
     }

@@ -3,6 +3,13 @@
 //! Each integer has a linear *form*, equal to it modulo its type's width. Wrapping keeps that true, so an index can
 //! be computed in 32 bits with no proof at all: where it is in bounds, it is below 2^31. Only a comparison, a division
 //! and the like need the form to be *exact*, that is, within the type.
+//!
+//! ```text
+//! threads(n), x: f32[m]          known: 0 <= t < n
+//! i = tid() + 1                  form: t + 1
+//! check i below m           =>   (gone, and the guard gains `1 <= m - n`)
+//! load x[i]                      load x[t as i32 + 1]
+//! ```
 
 mod atoms;
 mod conditions;
@@ -21,21 +28,21 @@ use rustc_hash::FxHashMap;
 
 use self::guard::{Clauses, LIMIT};
 use self::linear::{AtomId, Linear};
-use self::probes::{Role, Trust};
+use self::probes::{Role, Speculation};
 use self::prover::{Kind, Prover};
-use crate::Target;
 use crate::writer::{Writer, definitions, head};
+use crate::{Target, names};
 
 const NARROW: (i128, i128) = (i32::MIN as i128, i32::MAX as i128);
 
 /// What is claimed of all that an `i64` variable ever holds. Each assignment must bear it out.
 #[derive(Clone, Copy, PartialEq)]
 struct Claim {
-    not_negative: bool,
+    non_negative: bool,
     narrow: bool,
 }
 
-const NO_CLAIM: Claim = Claim { not_negative: false, narrow: false };
+const NO_CLAIM: Claim = Claim { non_negative: false, narrow: false };
 
 struct Ranges<'k> {
     old: &'k Kernel,
@@ -48,7 +55,7 @@ struct Ranges<'k> {
     values: Vec<Option<Value>>,
     forms: Vec<Option<Linear>>,
     /// The conditions that have been written, each with the prover's epoch at that time.
-    conditions: FxHashMap<(Value, Trust), (u64, Value)>,
+    conditions: FxHashMap<(Value, Speculation), (u64, Value)>,
     labels: Vec<Label>,
     claims: &'k [Claim],
     /// What is left of the claims.
@@ -79,8 +86,13 @@ pub fn narrow(kernel: Kernel, extents: &[Term], target: Target) -> Narrowed {
     let (kernel, preamble, givens) = with_givens(kernel, extents);
     let definitions = definitions(&kernel);
     let tracked = integers::tracked(&kernel, &definitions, &givens);
-    let claim = |ty: &Scalar| Claim { not_negative: *ty == Scalar::I64, narrow: *ty == Scalar::I64 };
-    let (mut claims, mut round): (Vec<_>, _) = (kernel.vars.iter().map(claim).collect(), 0);
+    // A narrowed result would be computed anew from the inside of its operation.
+    let results = names::result_vars(&kernel);
+    let claim = |(var, ty): (u32, &Scalar)| {
+        let is_index = *ty == Scalar::I64 && !results.contains(&Var(var));
+        Claim { non_negative: is_index, narrow: is_index }
+    };
+    let (mut claims, mut round): (Vec<_>, _) = ((0..).zip(&kernel.vars).map(claim).collect(), 0);
     loop {
         let mut ranges = Ranges {
             old: &kernel,
@@ -151,17 +163,17 @@ impl Narrowed {
     }
 
     /// Whether the place `offset` past an access's index is at a multiple of `count` scalars, a power of two. If
-    /// `may_hope`, the guard sees to it where it can.
-    pub fn aligns(&mut self, buffer: BufferId, index: Value, count: u32, may_hope: bool) -> bool {
-        let (buffer, mut hopes) = (self.kernel.buffer(buffer), Vec::new());
+    /// `may_speculate`, the guard sees to it where it can.
+    pub fn aligns(&mut self, buffer: BufferId, index: Value, count: u32, may_speculate: bool) -> bool {
+        let (buffer, mut assumptions) = (self.kernel.buffer(buffer), Vec::new());
         let is_multiple =
-            self.bases.get(&index).is_some_and(|base| self.prover.is_multiple(base, count.into(), &mut hopes, 6));
+            self.bases.get(&index).is_some_and(|base| self.prover.is_multiple(base, count.into(), &mut assumptions, 6));
         match buffer.storage {
-            Storage::Shared { .. } if is_multiple && hopes.is_empty() => true,
-            Storage::Param(param) if is_multiple && may_hope => {
+            Storage::Shared { .. } if is_multiple && assumptions.is_empty() => true,
+            Storage::Param(param) if is_multiple && may_speculate => {
                 let alignment = &mut self.alignments[param as usize];
                 *alignment = (*alignment).max(count * buffer.scalar.bytes());
-                self.multiples.extend(hopes);
+                self.multiples.extend(assumptions);
                 true
             }
             _ => false,
@@ -175,7 +187,7 @@ impl Narrowed {
         let mut strongest = self.prover.clauses.clone();
         strongest.sort_by(|a, b| (&a.terms, a.constant).cmp(&(&b.terms, b.constant)));
         strongest.dedup_by(|weaker, kept| weaker.terms == kept.terms);
-        strongest.iter().for_each(|form| clauses.not_negative(form));
+        strongest.iter().for_each(|form| clauses.non_negative(form));
         self.multiples.iter().for_each(|(atom, of)| clauses.multiple(*atom, *of));
         (0..)
             .zip(self.alignments)
@@ -222,7 +234,7 @@ impl Ranges<'_> {
 
     /// The new kernel's value for an old one.
     fn value(&mut self, old: Value) -> Value {
-        self.values[old.index()].unwrap_or_else(|| self.condition(old, Trust::Nothing))
+        self.values[old.index()].unwrap_or_else(|| self.condition(old, Speculation::Never))
     }
 
     fn nested(&mut self, fill: impl FnOnce(&mut Self)) -> Block {
@@ -249,8 +261,8 @@ impl Ranges<'_> {
             Stmt::Let(result, Op::Check(check)) => self.values[result.index()] = Some(self.check(check)),
             Stmt::Let(result, op) if !matches!(op, Op::Atomic { .. }) => self.define(*result, op),
             Stmt::Set(var, value) => self.set(*var, *value),
-            Stmt::If { condition, then, otherwise, loc } => self.branch(*condition, [then, otherwise], *loc),
-            Stmt::For(counted) => self.counted(counted),
+            Stmt::If { condition, then, otherwise, loc } => self.narrow_if(*condition, [then, otherwise], *loc),
+            Stmt::For(counted) => self.narrow_for(counted),
             Stmt::Loop { body, loc } => {
                 let body = self.nested(|this| this.block(body));
                 self.w.b.push(Stmt::Loop { body, loc: *loc });
@@ -297,22 +309,22 @@ impl Ranges<'_> {
         if claim != NO_CLAIM {
             let (form, upheld) = (self.exact(old), self.upheld[var.index()]);
             self.upheld[var.index()] = Claim {
-                not_negative: upheld.not_negative && self.prover.is_at_least(&form, 0, Trust::Nothing),
-                narrow: upheld.narrow && self.prover.is_within(&form, NARROW, Trust::Large),
+                non_negative: upheld.non_negative && self.prover.is_at_least(&form, 0, Speculation::Never),
+                narrow: upheld.narrow && self.prover.is_within(&form, NARROW, Speculation::Large),
             };
         }
         self.w.b.push(Stmt::Set(var, value));
     }
 
-    fn branch(&mut self, old: Value, arms: [&Block; 2], loc: Loc) {
-        let condition = self.condition(old, Trust::Nothing);
+    fn narrow_if(&mut self, old: Value, arms: [&Block; 2], loc: Loc) {
+        let condition = self.condition(old, Speculation::Never);
         if let Some(known) = self.w.b.as_constant(condition) {
             return self.block(arms[usize::from(!known.as_bool())]);
         }
         let was_conditional = self.is_conditional;
         let [then, otherwise] = [true, false].map(|holds| {
             // The branches that share out the threads stand at the kernel's name, and are none of the user's.
-            self.is_conditional = was_conditional || loc != Loc(0);
+            self.is_conditional = was_conditional || loc != Loc::KERNEL;
             self.nested(|this| {
                 this.assume(old, holds);
                 this.block(arms[usize::from(!holds)]);
@@ -327,29 +339,28 @@ impl Ranges<'_> {
     }
 
     fn check(&mut self, check: &Check) -> Value {
-        let trust = match self.old.site(check.site).fault {
-            Some(FaultKind::Assert) => Trust::Nothing,
-            _ if self.is_conditional => Trust::Usual,
-            _ => Trust::Possible,
+        let speculation = match self.old.site(check.site).fault {
+            Some(FaultKind::Assert) => Speculation::Never,
+            _ if self.is_conditional => Speculation::Usual,
+            _ => Speculation::Possible,
         };
-        let condition = self.condition(check.condition, trust);
+        let condition = self.condition(check.condition, speculation);
         if self.w.b.as_constant(condition) == Some(true.into()) {
             return condition;
         }
-        let reason = match trust {
-            Trust::Nothing => "it is an assertion that the ranges do not imply",
+        let reason = match speculation {
+            Speculation::Never => "it is an assertion that the ranges do not imply",
             _ if self.depends_on_data(check.condition) => {
                 "it depends on a value from memory, or on a variable that a loop changes"
             }
-            Trust::Usual => "it stands under a condition that does not imply it",
+            Speculation::Usual => "it stands under a condition that does not imply it",
             _ => "no bound in terms of the dimensions and parameters was found for it",
         };
         self.reasons.insert(check.site, reason);
         let [arguments, thread] =
             [&check.arguments, &check.thread].map(|values| values.iter().map(|value| self.shown(*value)).collect());
         let passed = self.w.op(Scalar::Bool, Op::Check(Check { condition, site: check.site, arguments, thread }));
-        // A thread on the GPU goes on after a failed check, so there it teaches nothing.
-        if self.target == Target::Cpu {
+        if self.target.stops_at_fault {
             self.assume(check.condition, true);
         }
         passed

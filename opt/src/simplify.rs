@@ -1,19 +1,17 @@
 //! The clean-ups that need no knowledge of ranges.
 
-mod dead;
-mod exits;
-mod fold;
-mod locals;
-mod reroll;
-mod syncs;
+pub mod dead;
+pub mod exits;
+pub mod fold;
+pub mod locals;
+pub mod reroll;
+pub mod syncs;
 mod unroll;
 
-use kern_ir::{Kernel, Op, Stmt, Value};
+use kern_ir::{Kernel, Op, Stmt, Value, size};
 
 use self::fold::Extra;
-
 use crate::verified;
-use crate::writer::size;
 
 /// Folds and unrolls, and moves value arrays into variables, which may let more be folded and unrolled.
 pub fn fully(mut kernel: Kernel) -> Kernel {
@@ -32,13 +30,13 @@ pub fn fully(mut kernel: Kernel) -> Kernel {
 }
 
 pub fn once(kernel: &Kernel) -> Kernel {
-    tidy(fold::run(kernel, Extra::None).0)
+    without_dead_code(fold::run(kernel, Extra::None).0)
 }
 
 /// Brings loads out of small `if`s, so that neighbouring ones can merge. It also gives the new value of each old one.
 pub fn predicate_loads(kernel: &Kernel) -> (Kernel, Vec<Value>) {
     let (kernel, values) = fold::run(kernel, Extra::PredicatesLoads);
-    (tidy(kernel), values)
+    (without_dead_code(kernel), values)
 }
 
 /// Whether code only loads and computes a little, so that under an `if` it may become predicated loads.
@@ -50,8 +48,7 @@ pub fn is_light(block: &[Stmt]) -> bool {
     size(block) <= STATEMENTS && !block.iter().any(|stmt| stmt.any(&mut is_heavy))
 }
 
-/// Removes what has no effect.
-pub fn tidy(mut kernel: Kernel) -> Kernel {
+pub fn without_dead_code(mut kernel: Kernel) -> Kernel {
     dead::remove(&mut kernel);
     verified(kernel)
 }

@@ -1,8 +1,14 @@
 //! Joining a thread's loads, and its stores, of neighbouring scalars.
 //!
 //! Each alone would pick every third or fourth scalar of an array. Together they cover it, with whole vectors.
+//!
+//! ```text
+//! v1 = load x[3 * i]
+//! v2 = load x[3 * i + 1]     =>   v1, v2, v3 = load x[3 * i]
+//! v3 = load x[3 * i + 2]
+//! ```
 
-use kern_ir::*;
+use kern_ir::{Block, BufferId, Op, Stmt, Value};
 use rustc_hash::FxHashMap;
 
 /// The most scalars of one thread in one access.

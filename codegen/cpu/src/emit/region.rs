@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{BlockArg, InstBuilder, MemFlagsData, types};
-use kern_ir::*;
+use kern_ir::{Label, Op, Scalar, Stmt, Value, Var, walk};
 use rustc_hash::FxHashMap;
 
 use super::control::Key;
@@ -15,7 +15,7 @@ pub struct Saved {
     pub bytes: i32,
     values: FxHashMap<Value, (i32, Shape, Vec<Range>)>,
     vars: FxHashMap<Var, i32>,
-    /// A variable has one shape in all stretches. These come from earlier tries too.
+    /// A variable has one shape in all regions. These come from earlier tries too.
     pub shapes: FxHashMap<Var, Shape>,
     /// Whether a variable outgrew its shape, so that the function must be written again.
     pub is_outgrown: bool,
@@ -37,7 +37,7 @@ impl Saved {
 }
 
 impl Emitter<'_> {
-    pub(super) fn stretch(&mut self, stmt: &Stmt, label: Label, body: &[Stmt]) {
+    pub(super) fn region(&mut self, stmt: &Stmt, label: Label, body: &[Stmt]) {
         let (outer, first) = (std::mem::take(&mut self.state), self.gang.clone());
         let frames = std::mem::take(&mut self.frames);
         let (header, zero) = (self.code.new_block(), self.code.literal(types::I64, 0));
@@ -52,7 +52,7 @@ impl Emitter<'_> {
         if self.is_reachable {
             self.save_vars(stmt);
             let (number, record) =
-                (self.code.ins().iadd_imm_u(number, 1), self.code.ins().iadd(record, self.launch.record_bytes));
+                (self.code.ins().iadd_imm_u(number, 1), self.code.ins().iadd(record, self.prologue.record_bytes));
             let (more, done) =
                 (self.code.ins().icmp_imm_u(IntCC::NotEqual, number, i64::from(gangs)), self.code.new_block());
             self.code.ins().brif(more, header, &[number, record].map(BlockArg::Value), done, &[]);
@@ -61,15 +61,15 @@ impl Emitter<'_> {
         (self.state, self.gang, self.frames) = (outer, first, frames);
     }
 
-    /// A condition or a loop's bound. Between stretches all threads agree on it, so the first thread's will do.
+    /// A condition or a loop's bound. Between regions all threads agree on it, so the first thread's will do.
     pub(super) fn control_value(&mut self, value: Value) -> Lanes {
         let lanes = self.value(value);
-        if self.gang.is_between_stretches { self.uniform(lanes.ty, lanes.each[0]) } else { lanes }
+        if self.gang.is_between_regions { self.uniform(lanes.ty, lanes.each[0]) } else { lanes }
     }
 
-    /// Keeps a value that other stretches read.
+    /// Keeps a value that other regions read.
     pub(super) fn save_value(&mut self, value: Value, lanes: &Lanes) {
-        let facts = self.survey.values[value.index()];
+        let facts = self.analysis.values[value.index()];
         if facts.crosses && facts.recipe.is_none() {
             let shape = Shape::of(&[lanes]);
             let (at, ranges) = (self.saved.room_for(&shape), self.code.carried_ranges(&shape, &[lanes]));
@@ -78,10 +78,10 @@ impl Emitter<'_> {
         }
     }
 
-    /// The value, if another stretch defined it.
+    /// The value, if another region defined it.
     pub(super) fn restore_value(&mut self, value: Value) -> Option<Lanes> {
-        let facts = self.survey.values[value.index()];
-        if facts.home.is_none() || facts.home == self.gang.stretch {
+        let facts = self.analysis.values[value.index()];
+        if facts.home.is_none() || facts.home == self.gang.region {
             return None;
         }
         if let Some(op) = facts.definition.filter(|_| facts.recipe.is_some()) {
@@ -112,9 +112,9 @@ impl Emitter<'_> {
     }
 
     fn save_vars(&mut self, stmt: &Stmt) {
-        for var in self.survey.assigned(stmt, self.survey.span(stmt).end + 1) {
+        for var in self.analysis.assigned(stmt, self.analysis.span(stmt).end + 1) {
             let Some(lanes) = self.state.get(&Key::Var(var)).cloned() else { continue };
-            let later = match self.survey.vars[var.index()].assignments {
+            let later = match self.analysis.vars[var.index()].assignments {
                 1 => lanes.clone(),
                 _ if lanes.ty.is_float() || self.saved.is_last_try => lanes.scattered(),
                 _ => lanes.reassigned(),

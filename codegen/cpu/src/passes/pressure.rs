@@ -6,7 +6,7 @@ use cranelift_codegen::loop_analysis::LoopAnalysis;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pressure {
-    /// The most vectors that a loop carries from turn to turn.
+    /// The most vectors that a loop carries from iteration to iteration.
     pub carried: usize,
     /// The most that are live at once, if the blocks ran one after the other.
     pub live: usize,

@@ -1,4 +1,10 @@
 //! Computing each pure expression once, and outside the loops that do not change it.
+//!
+//! That is global value numbering and loop-invariant code motion, in one walk in reverse postorder:
+//!
+//! ```text
+//! loop { a = n * 4; b = n * 4; f(a, b) }   =>   a = n * 4; loop { f(a, a) }
+//! ```
 
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::SecondaryMap;

@@ -1,0 +1,35 @@
+//! What only a CPU needs, whose threads are the lanes of vectors. Its back end runs these passes on an entry.
+
+mod neighbours;
+mod split;
+
+use kern_ir::{Constant, Form, Input, Kernel, Node, Op, Signature, Stmt, Symbol, walk_mut};
+pub use split::split_at_barriers;
+
+use crate::verified;
+
+/// Joins each thread's loads, and its stores, of neighbouring scalars.
+pub fn join_neighbours(mut kernel: Kernel) -> Kernel {
+    neighbours::join(&mut kernel.body);
+    verified(kernel)
+}
+
+/// The kernel for launches whose last extent is `short`, which makes that a constant.
+pub fn with_short_extent(mut kernel: Kernel, short: usize) -> Kernel {
+    let Signature { form: Form::Flat(extents), formulas, .. } = &mut kernel.signature else { return kernel };
+    let Some(last) = extents.last_mut() else { return kernel };
+    let input = match formulas.node(*last) {
+        Node::Symbol(Symbol::Dim(dim)) => Some(Input::Dim(dim)),
+        Node::Symbol(Symbol::Param(param)) => Some(Input::Scalar { param, item: 0 }),
+        _ => None,
+    };
+    *last = formulas.constant(short as i64);
+    walk_mut(&mut kernel.body, &mut |stmt| {
+        if let Stmt::Let(value, op) = stmt
+            && input.is_some_and(|input| *op == Op::Input(input))
+        {
+            *op = Op::Const(Constant::from_int(kernel.values[value.index()], short as i128));
+        }
+    });
+    verified(kernel)
+}

@@ -1,0 +1,145 @@
+// A Kern program may compare an unsigned number with 0, or hold code that constants put out of reach.
+#pragma nv_diag_suppress 111, 128, 186, 514
+
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef unsigned short f16;  // The bits; arithmetic is done in f32.
+typedef unsigned short bf16;
+typedef float f32;
+typedef double f64;
+
+// The way back to the host for a fault. The first thread to fail sets `claimed`, and then alone writes `report`.
+struct Faults {
+    u32* claimed;
+    volatile u64* report;
+    u64 tag;
+};
+
+// A thread's `fault` is 0 until a check fails, and then that check's number. Claiming negates the number if this
+// thread is the first, and otherwise replaces it with one that no check has.
+__device__ __forceinline__ i32 claim_report(const Faults& faults, i32 fault) {
+    return atomicCAS(faults.claimed, 0u, 1u) == 0u ? -fault : -0x7fffffff;
+}
+
+// The host reads the rest of the report once its first word is set.
+__device__ __forceinline__ void send_report(const Faults& faults, u32 site) {
+    __threadfence_system();
+    faults.report[0] = faults.tag << 32 | (site + 1u);
+}
+
+#line 1 "saxpy.kern"
+extern "C" __global__ void __launch_bounds__(256)
+kern0_saxpy_fast(const f32 p_a, const f32* __restrict__ p_x, f32* __restrict__ p_y, const i64 d_n) {
+    const i32 v41 = (i32)((blockIdx.x * 1024u) + (threadIdx.x * 4u));
+#line 1
+    if ((i32)((u32)v41 + 3u) < (i32)d_n) {
+#line 3
+        const float4 w46 = __ldg((const float4*)&p_x[v41]);
+#line 3
+        const float4 w50 = *(const float4*)&p_y[v41];
+        const f32 v54 = __fmaf_rn(p_a, w46.x, w50.x);
+        const f32 v55 = __fmaf_rn(p_a, w46.y, w50.y);
+        const f32 v56 = __fmaf_rn(p_a, w46.z, w50.z);
+        const f32 v57 = __fmaf_rn(p_a, w46.w, w50.w);
+#line 3
+        *(float4*)&p_y[v41] = float4{v54, v55, v56, v57};
+    } else {
+#line 1
+        #pragma unroll 1
+        for (i32 v59 = v41; v59 < (i32)d_n; v59 += 1024) {
+#line 1
+            #pragma unroll 1
+            for (i32 v63 = v59; v63 < (i32)d_n; v63 += 1) {
+#line 3
+                const f32 v67 = __ldg(&p_x[v63]);
+#line 3
+                const f32 v68 = p_y[v63];
+#line 3
+                p_y[v63] = __fmaf_rn(p_a, v67, v68);
+            }
+        }
+    }
+}
+#line 1 "saxpy.kern"
+extern "C" __global__ void __launch_bounds__(256)
+kern0_saxpy_unaligned(const f32 p_a, const f32* __restrict__ p_x, f32* __restrict__ p_y, const i64 d_n) {
+    const i32 v37 = (i32)(threadIdx.x + (blockIdx.x * 1024u));
+#line 1
+    if ((i32)((u32)v37 + 768u) < (i32)d_n) {
+#line 3
+        const f32 v42 = __ldg(&p_x[v37]);
+#line 3
+        const f32 v43 = __ldg(&(p_x + v37)[256]);
+#line 3
+        const f32 v44 = __ldg(&(p_x + v37)[512]);
+#line 3
+        const f32 v45 = __ldg(&(p_x + v37)[768]);
+#line 3
+        const f32 v46 = p_y[v37];
+#line 3
+        const f32 v47 = (p_y + v37)[256];
+#line 3
+        const f32 v48 = (p_y + v37)[512];
+#line 3
+        const f32 v49 = (p_y + v37)[768];
+#line 3
+        p_y[v37] = __fmaf_rn(p_a, v42, v46);
+#line 3
+        (p_y + v37)[256] = __fmaf_rn(p_a, v43, v47);
+#line 3
+        (p_y + v37)[512] = __fmaf_rn(p_a, v44, v48);
+#line 3
+        (p_y + v37)[768] = __fmaf_rn(p_a, v45, v49);
+    } else {
+#line 1
+        #pragma unroll 1
+        for (i32 v55 = v37; v55 < (i32)d_n; v55 += 256) {
+            const i32 v57 = (i32)((u32)v55 + 1u);
+#line 1
+            #pragma unroll 1
+            for (i32 v59 = v55; v59 < v57; v59 += 1) {
+#line 3
+                const f32 v63 = __ldg(&p_x[v59]);
+#line 3
+                const f32 v64 = p_y[v59];
+#line 3
+                p_y[v59] = __fmaf_rn(p_a, v63, v64);
+            }
+        }
+    }
+}
+#line 1 "saxpy.kern"
+extern "C" __global__ void __launch_bounds__(256)
+kern0_saxpy_general(const f32 p_a, const f32* __restrict__ p_x, f32* __restrict__ p_y, const i64 d_n, const Faults faults) {
+    i32 fault = 0;
+    const i64 v9 = (i64)(((((u64)blockIdx.y * 0x40000000ull) + (u64)blockIdx.x) * 256ull) + (u64)threadIdx.x);
+#line 1
+    if (v9 < d_n) {
+        const bool v17 = (u64)v9 < (u64)d_n;
+#line 3
+        if (!v17 & (fault == 0)) fault = 1;
+#line 3
+        const f32 v19 = v17 ? __ldg(&p_x[v9]) : 0.0f;
+#line 3
+        const f32 v20 = v17 ? p_y[v9] : 0.0f;
+#line 3
+        if (v17) p_y[v9] = __fmaf_rn(p_a, v19, v20);
+    }
+#line 1
+    if (fault == 0) return;
+    switch (fault > 0 ? claim_report(faults, fault) : fault) {
+        case -1: {
+            faults.report[1] = (u64)(i64)(((((u64)blockIdx.y * 0x40000000ull) + (u64)blockIdx.x) * 256ull) + (u64)threadIdx.x);
+            faults.report[7] = (u64)(i64)(((((u64)blockIdx.y * 0x40000000ull) + (u64)blockIdx.x) * 256ull) + (u64)threadIdx.x);
+            faults.report[8] = (u64)d_n;
+            send_report(faults, 0u);
+            break;
+        }
+    }
+}
