@@ -5,6 +5,8 @@ mod interpret;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use kern_ir::{Constant, Formulas, Node, Scalar, Signature, Symbol, Term};
 
@@ -50,8 +52,26 @@ pub enum Argument<'a> {
 #[derive(Clone, Debug)]
 pub struct Plan<'a> {
     signature: &'a Signature,
-    program: Cow<'a, HostProgram>,
+    program: Lowered<'a>,
     state: State<'a>,
+}
+
+/// A `Cow` that keeps a plan small, since each launch moves one about.
+#[derive(Clone, Debug)]
+enum Lowered<'a> {
+    Before(&'a HostProgram),
+    Now(Arc<HostProgram>),
+}
+
+impl Deref for Lowered<'_> {
+    type Target = HostProgram;
+
+    fn deref(&self) -> &HostProgram {
+        match self {
+            Lowered::Before(program) => program,
+            Lowered::Now(program) => program,
+        }
+    }
 }
 
 /// What a host program has computed.
@@ -92,7 +112,7 @@ impl State<'_> {
 impl HostProgram {
     /// Checks one argument for each parameter, binds the dimensions, and computes the launch's extents.
     pub fn plan<'a>(&'a self, arguments: &[Argument<'a>]) -> Result<Plan<'a>> {
-        Plan::of(self.signature(), Cow::Borrowed(self), arguments)
+        Plan::of(self.signature(), Lowered::Before(self), arguments)
     }
 }
 
@@ -115,11 +135,11 @@ impl Terms {
 impl<'a> Plan<'a> {
     /// As [`HostProgram::plan`], but it lowers the signature each time.
     pub fn new(signature: &'a Signature, arguments: &[Argument<'a>]) -> Result<Plan<'a>> {
-        Plan::of(signature, Cow::Owned(HostProgram::new(signature)), arguments)
+        Plan::of(signature, Lowered::Now(Arc::new(HostProgram::new(signature))), arguments)
     }
 
-    fn of(signature: &'a Signature, program: Cow<'a, HostProgram>, arguments: &[Argument<'a>]) -> Result<Plan<'a>> {
-        let (words, taken) = (vec![0; program.slots().count()], Vec::with_capacity(arguments.len()));
+    fn of(signature: &'a Signature, program: Lowered<'a>, arguments: &[Argument<'a>]) -> Result<Plan<'a>> {
+        let (words, taken) = (program.slots().zeros(), Vec::with_capacity(arguments.len()));
         let mut state = State { words, terms: Vec::new(), taken, location: None };
         Interpreter { program: &program, signature, state: &mut state }.run(arguments)?;
         Ok(Plan { signature, program, state })

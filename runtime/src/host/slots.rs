@@ -91,6 +91,8 @@ pub struct Slots {
     /// The first slot of each parameter.
     params: Vec<Slot>,
     dims: Range<usize>,
+    /// One for each slot. Copying them is quicker than `calloc`, which glibc serves from no cache.
+    zeros: Vec<u64>,
 }
 
 impl Slots {
@@ -114,7 +116,9 @@ impl Slots {
     }
 
     fn add(&mut self, role: Role, element: Element, is_writable: bool) {
-        self.fields.push(Field { role, slot: Slot(self.count()), element, is_writable });
+        let field = Field { role, slot: Slot(self.count()), element, is_writable };
+        self.zeros.resize(field.slots().end, 0);
+        self.fields.push(field);
     }
 
     fn add_integer(&mut self, role: Role) {
@@ -122,7 +126,11 @@ impl Slots {
     }
 
     pub fn count(&self) -> usize {
-        self.fields.last().map_or(0, |last| last.slots().end)
+        self.zeros.len()
+    }
+
+    pub(crate) fn zeros(&self) -> Vec<u64> {
+        self.zeros.clone()
     }
 
     /// In the order of their slots.
