@@ -13,7 +13,10 @@ use crate::{Bundle, Compiler, Error, Instance, Kernel, Result};
 
 /// A compiled file with its imports. Clones are cheap, and share their compiled kernels.
 #[derive(Clone)]
-pub struct Module(Arc<Shared>);
+pub struct Module {
+    shared: Arc<Shared>,
+    colour: bool,
+}
 
 struct Shared {
     compiler: Compiler,
@@ -46,7 +49,13 @@ impl Module {
     pub(crate) fn new(compiler: Compiler, program: Program, bundle: Bundle) -> Module {
         let diagnostics = program.diagnostics().to_vec();
         let (program, lookups, instances) = (Mutex::new(program), Mutex::default(), Mutex::default());
-        Module(Arc::new(Shared { compiler, bundle, diagnostics, program, lookups, instances }))
+        let colour = compiler.colour;
+        Module { shared: Arc::new(Shared { compiler, bundle, diagnostics, program, lookups, instances }), colour }
+    }
+
+    /// The same module, whose errors are plain text.
+    pub(crate) fn without_colour(&self) -> Module {
+        Module { shared: self.shared.clone(), colour: false }
     }
 
     /// Finds a kernel by its name or key, or by an expression such as `softmax::<f16>` or `make_scaler(2.5)`.
@@ -64,13 +73,13 @@ impl Module {
     /// # Ok::<(), kern::Error>(())
     /// ```
     pub fn kernel(&self, expression: &str) -> Result<Kernel> {
-        let known = lock(&self.0.lookups).get(expression).cloned();
+        let known = lock(&self.shared.lookups).get(expression).cloned();
         let lookup = match known {
             Some(lookup) => lookup,
             None => {
                 let candidates = self.ask(|program| program.find(expression))?;
                 let lookup = Arc::new(crate::kernel::Lookup::new(expression, candidates, None));
-                lock(&self.0.lookups).entry(expression.to_owned()).or_insert(lookup).clone()
+                lock(&self.shared.lookups).entry(expression.to_owned()).or_insert(lookup).clone()
             }
         };
         Ok(Kernel::new(self.clone(), lookup))
@@ -93,13 +102,31 @@ impl Module {
 
     /// The warnings; and the errors too, of a module from [`Compiler::check`].
     pub fn diagnostics(&self) -> &[Diagnostic] {
-        &self.0.diagnostics
+        &self.shared.diagnostics
+    }
+
+    /// The diagnostics that [`Module::kernel`] renders when it refuses this expression as a wrong program.
+    ///
+    /// ```
+    /// let module = kern::compile("fn make(n: i64) -> kernel { kernel k() threads(n) {} k }")?;
+    /// assert!(module.diagnose("make(true)")[0].is_error());
+    /// assert!(module.diagnose("make(4)").is_empty());
+    /// # Ok::<(), kern::Error>(())
+    /// ```
+    pub fn diagnose(&self, expression: &str) -> Vec<Diagnostic> {
+        if self.diagnostics().iter().any(Diagnostic::is_error) {
+            return self.diagnostics().to_vec();
+        }
+        match with_deep_stack(|| self.program().find(expression)) {
+            Err(LookupError::Expression(diagnostics) | LookupError::Invalid(diagnostics)) => diagnostics,
+            Ok(_) | Err(LookupError::Refused(_)) => Vec::new(),
+        }
     }
 
     /// Diagnostics of this module as a terminal shows them, each followed by an empty line.
     pub fn render(&self, diagnostics: &[Diagnostic]) -> String {
         let program = self.program();
-        let render = |diagnostic: &Diagnostic| diagnostic.render(program.sources(), self.0.compiler.colour);
+        let render = |diagnostic: &Diagnostic| diagnostic.render(program.sources(), self.colour);
         diagnostics.iter().map(|diagnostic| render(diagnostic).trim_end().to_owned() + "\n\n").collect()
     }
 
@@ -110,15 +137,15 @@ impl Module {
 
     /// The root file and all that it imports, as they were read.
     pub fn bundle(&self) -> &Bundle {
-        &self.0.bundle
+        &self.shared.bundle
     }
 
     pub fn path(&self) -> &Path {
-        &self.0.bundle.path
+        &self.shared.bundle.path
     }
 
     pub fn compiler(&self) -> &Compiler {
-        &self.0.compiler
+        &self.shared.compiler
     }
 
     /// This module, unless it has errors.
@@ -135,7 +162,7 @@ impl Module {
     }
 
     pub(crate) fn program(&self) -> MutexGuard<'_, Program> {
-        lock(&self.0.program)
+        lock(&self.shared.program)
     }
 
     /// Puts a question to the checker, and renders its refusal.
@@ -153,7 +180,10 @@ impl Module {
 
     /// The one instance for this IR, so that it is compiled once.
     pub(crate) fn instance(&self, ir: &Arc<kern_ir::Kernel>) -> Instance {
-        lock(&self.0.instances).entry(Arc::as_ptr(ir) as usize).or_insert_with(|| Instance::new(ir.clone())).clone()
+        lock(&self.shared.instances)
+            .entry(Arc::as_ptr(ir) as usize)
+            .or_insert_with(|| Instance::new(ir.clone()))
+            .clone()
     }
 }
 

@@ -5,6 +5,8 @@ use crate::Fault;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why something failed. Each kind has its own [exit code](Error::exit_code).
+///
+/// The library's `Module::diagnostics` and `Module::diagnose` give diagnostics before they are rendered.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The program has errors. The text is the rendered diagnostics.

@@ -12,7 +12,7 @@ use super::info::columns;
 use super::options::Bench;
 use super::terminal;
 use crate::data::number_text;
-use crate::{Array, Device, Error, Outputs, Result};
+use crate::{Array, Device, Error, Module, Outputs, Result};
 
 const MAX_VARIANTS: usize = 1024;
 
@@ -82,9 +82,12 @@ fn first_choice(text: &str) -> Option<Vec<usize>> {
 pub fn tune(request: &Request, variants: &[String], device: &Device, options: &Bench) -> Result<u8> {
     let mut distinct: Vec<Outputs> = Vec::new();
     let mut outcomes = Vec::new();
+    let call = |module: &Module, expression| Call::new(&module.kernel(expression)?, request.values.clone());
+    // A row's reason is plain text.
+    let plain = request.module.without_colour();
     for (i, expression) in variants.iter().enumerate() {
         let attempt = || {
-            let call = Call::new(&request.module.kernel(expression)?, request.values.clone())?;
+            let call = call(&plain, expression)?;
             let what = format!("variant {} of {}, `{expression}`", i + 1, variants.len());
             terminal::with_progress(&what, |_| measure(call, device, options, &request.destinations))
         };
@@ -104,6 +107,7 @@ pub fn tune(request: &Request, variants: &[String], device: &Device, options: &B
     let Some(right) = (0..distinct.len()).rev().max_by_key(|&group| votes(group)) else {
         terminal::note(&format!("none of the {} variants ran; this is why `{}` did not", variants.len(), variants[0]));
         return match outcomes.swap_remove(0) {
+            Outcome::Failed(Error::Program(_) | Error::Expression(_)) => call(&request.module, &variants[0]).map(|_| 0),
             Outcome::Failed(error) => Err(error),
             Outcome::Ran(..) => Ok(0),
         };
@@ -160,12 +164,8 @@ fn print(rows: &[Row], backend: &str, json: bool) -> Result<()> {
     terminal::print(|out| write!(out, "{table}\nThe fastest on {backend}:\n{binding}\n{explanation}"))
 }
 
-/// An error's first line, without its colours.
 fn headline(error: &Error) -> String {
-    let text = error.to_string();
-    let mut parts = text.lines().next().unwrap_or("").split('\x1b');
-    let first = parts.next().unwrap_or("");
-    parts.fold(first.to_owned(), |line, part| line + part.split_once('m').map_or("", |(_, rest)| rest))
+    error.to_string().lines().next().unwrap_or("").to_owned()
 }
 
 /// The first place where two variants' results differ by more than another order of their sums would explain.
