@@ -68,7 +68,7 @@ impl Monitor {
         self.cancelled.load(Relaxed)
     }
 
-    /// The flag that [`Monitor::cancel`] sets, for machine code to poll.
+    /// The flag that [`Monitor::cancel`] sets, for a back end whose code reads it directly.
     pub fn cancel_flag(&self) -> &AtomicBool {
         &self.cancelled
     }

@@ -8,7 +8,7 @@ use kern_ir::Kernel;
 use kern_runtime::{Backend, Compiled, Context, Error, LaunchOption, Plan, Result};
 
 use crate::code::{Bytecode, compile};
-use crate::machine::Session;
+use crate::machine::Execution;
 use crate::memory::Bytes;
 use crate::watch::MOST_TOUCHES;
 use crate::{report, schedule};
@@ -68,7 +68,7 @@ impl Compiled for Interpreted {
         };
         let arrays = self.kernel.signature.params.iter().map(|param| param.is_writable()).enumerate().map(bytes);
         let _plain = kern_runtime::PlainFloats::enter();
-        let launch = Session { kernel: &self.kernel, code: &self.code, plan, context };
+        let launch = Execution { kernel: &self.kernel, code: &self.code, plan, context };
         schedule::run(launch, arrays.collect(), blocks, context.option(SCHEDULE.name).unwrap_or(0))
             .map_err(|stop| report::error(launch, *stop))
     }

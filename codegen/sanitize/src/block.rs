@@ -5,7 +5,7 @@ use std::ops::Range;
 use kern_ir::{Form, Group, Input, ShuffleMode};
 
 use crate::code::{Address, Instruction, Purpose, Slot};
-use crate::machine::{Machine, Pause, Session};
+use crate::machine::{Execution, Machine, Pause};
 use crate::memory::Allocation;
 use crate::report::Stop;
 use crate::schedule::Random;
@@ -47,7 +47,7 @@ pub fn coordinates(number: u32, [x, y, _]: [i64; 3]) -> [i64; 3] {
     if number < x { [number, 0, 0] } else { [number % x, number / x % y, number / x / y] }
 }
 
-impl Session<'_> {
+impl Execution<'_> {
     /// The extents of the grid, fastest first. Each thread of a flat kernel is a block.
     pub fn grid(&self) -> [i64; 3] {
         let extents = self.plan.extents();
@@ -96,7 +96,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    pub fn start(&mut self, number: u32, launch: Session, random: &mut Random) {
+    pub fn start(&mut self, number: u32, launch: Execution, random: &mut Random) {
         let place = coordinates(number, launch.grid());
         for &(slot, input) in &launch.code.inputs {
             let axis = match input {
@@ -142,7 +142,7 @@ impl<'a> Block<'a> {
     }
 
     /// Counts a thread in at a meeting. The last of its group holds it, and wakes them all.
-    fn arrive(&mut self, rank: u32, id: u32, launch: Session, random: &mut Random) -> Result<(), Box<Stop>> {
+    fn arrive(&mut self, rank: u32, id: u32, launch: Execution, random: &mut Random) -> Result<(), Box<Stop>> {
         let meeting = launch.code.meetings[id as usize];
         let width = match meeting.group {
             Group::Warp(width) => width as usize,
@@ -178,7 +178,7 @@ impl<'a> Block<'a> {
     }
 
     /// Names one of these stopped threads that waits at a meeting. The uniformity proof should have ruled this out.
-    fn divergence(&self, mut ranks: Range<usize>, launch: Session) -> Box<Stop> {
+    fn divergence(&self, mut ranks: Range<usize>, launch: Execution) -> Box<Stop> {
         let waiting = ranks.find_map(|rank| match launch.code.instructions[self.threads[rank].next as usize - 1] {
             Instruction::Meet(meeting) => Some((rank, meeting)),
             _ => None,

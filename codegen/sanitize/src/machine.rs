@@ -15,7 +15,7 @@ const IDLE_ITERATIONS: u64 = 3;
 
 /// What stays the same during a launch.
 #[derive(Clone, Copy)]
-pub struct Session<'a> {
+pub struct Execution<'a> {
     pub kernel: &'a Kernel,
     pub code: &'a Bytecode,
     pub plan: &'a Plan<'a>,
@@ -24,7 +24,7 @@ pub struct Session<'a> {
 
 /// What all blocks share.
 pub struct Machine<'a> {
-    pub launch: Session<'a>,
+    pub launch: Execution<'a>,
     pub memory: Memory<'a>,
     pub history: History,
     /// How often memory has changed. Scratch does not count, since nothing in it outlasts a call.

@@ -5,7 +5,7 @@ use kern_runtime::{Error, Fault, Problem, Thread};
 
 use crate::block::coordinates;
 use crate::code::{Address, Touch, TouchKind};
-use crate::machine::Session;
+use crate::machine::Execution;
 use crate::watch::{Moment, Record};
 
 const SCRATCH_HELP: &str =
@@ -54,7 +54,7 @@ pub enum Stop {
     Cancelled,
 }
 
-pub fn error(launch: Session, stop: Stop) -> Error {
+pub fn error(launch: Execution, stop: Stop) -> Error {
     let fault = match stop {
         Stop::Cancelled => return Error::Cancelled,
         Stop::Check { site, arguments, moment } => {
@@ -104,7 +104,7 @@ impl Touch {
     }
 }
 
-impl Session<'_> {
+impl Execution<'_> {
     fn touch(&self, record: Record) -> &Touch {
         &self.code.touches[record.touch() as usize]
     }

@@ -4,7 +4,7 @@
 //! and interleaves a few, so that the paths on which a block finds another's work half done are run too.
 
 use crate::block::{Block, Outcome};
-use crate::machine::{Machine, Session};
+use crate::machine::{Execution, Machine};
 use crate::memory::{Bytes, Memory};
 use crate::report::Stop;
 use crate::watch::History;
@@ -18,7 +18,7 @@ const SHORT_SLICE: usize = 24;
 /// For how much fuel, and for how many threads, a run goes on after it has read an unwritten element.
 const GRACE: u64 = 1 << 18;
 
-pub fn run<'a>(launch: Session<'a>, arrays: Vec<Bytes<'a>>, blocks: u32, seed: u64) -> Result<(), Box<Stop>> {
+pub fn run<'a>(launch: Execution<'a>, arrays: Vec<Bytes<'a>>, blocks: u32, seed: u64) -> Result<(), Box<Stop>> {
     let memory = Memory::new(launch.kernel, launch.code, arrays);
     let mut machine = Machine { launch, memory, history: History::default(), changes: 0, fuel: 0, unwritten: None };
     match (run_blocks(&mut machine, blocks, Random::new(seed)), machine.unwritten) {
