@@ -135,9 +135,7 @@ class Launcher:
             return [read(value) if isinstance(value, torch.Tensor) and not p.is_array else value for p, value in pairs]
 
         def fake(*arguments: Any) -> Any:
-            return fake_outputs(
-                self.kernel, self.inputs, self.outputs, opened(arguments, lambda held: zeros(held.shape))
-            )
+            return fake_outputs(self.kernel, self.inputs, opened(arguments, lambda held: zeros(held.shape)))
 
         custom = torch.library.custom_op(
             f"kern::{name}",

@@ -1,13 +1,11 @@
-"""The shapes of an operator's outputs, from its kernel's signature and PyTorch's symbolic sizes."""
+"""An operator's outputs while PyTorch traces it. The native shape function calls back for symbolic arithmetic."""
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from ._errors import LaunchError
 from ._frameworks import DTYPES, scalar_name
 from ._kernel import Kernel, Parameter
 
@@ -15,32 +13,12 @@ from ._kernel import Kernel, Parameter
 Size = Any
 
 
-def fake_outputs(kernel: Kernel, inputs: list[Parameter], outputs: list[Parameter], arguments: Sequence[Any]) -> Any:
+def fake_outputs(kernel: Kernel, inputs: list[Parameter], arguments: Sequence[Any]) -> Any:
     given = {param.name: value for param, value in zip(inputs, arguments) if value is not None}
-    layout = kernel._layout([(name, *typed(value)) for name, value in given.items()])
-    dims: dict[int, Size] = {}
-    shared_shapes: dict[object, Sequence[Size]] = {}
-    for name, _, element, _, any_rank, terms in layout:
-        if isinstance(given.get(name), torch.Tensor):
-            outer = given[name].shape[: given[name].dim() - len(element)]
-            if any_rank:
-                shared_shapes.setdefault(terms[0], outer)
-            elif len(outer) != len(terms):
-                raise LaunchError(f"`{name}` must have rank {len(terms) + len(element)}, but has {given[name].dim()}")
-            for term, size in zip(terms, [math.prod(outer)] if any_rank else outer):
-                if isinstance(term, int):
-                    # It may have chosen the instance, so PyTorch must specialise on it.
-                    torch._check(size == term)
-                elif term[0] == "dim":
-                    dims.setdefault(term[1], size)
-    params = [given.get(name, default) for name, _, _, default, _, _ in layout]
+    sizes = {name: list(value.shape) if isinstance(value, torch.Tensor) else value for name, value in given.items()}
+    shapes = kernel._output_shapes([(name, *typed(value)) for name, value in given.items()], sizes)
     like = next(value for value in given.values() if isinstance(value, torch.Tensor))
-    results = []
-    for name, scalar, element, _, any_rank, terms in layout:
-        if any(param.name == name for param in outputs):
-            known = any_rank and terms[0] in shared_shapes
-            outer = shared_shapes[terms[0]] if known else [evaluate(term, dims, params) for term in terms]
-            results.append(like.new_empty([*outer, *element], dtype=getattr(torch, DTYPES[scalar])))
+    results = [like.new_empty(shape, dtype=getattr(torch, DTYPES[scalar])) for scalar, shape in shapes]
     return results[0] if len(results) == 1 else tuple(results) or None
 
 
@@ -48,13 +26,17 @@ def typed(value: Any) -> tuple[list[int], str]:
     """The shape and type by which an argument chooses an instance. A symbolic size counts as its example."""
     if isinstance(value, torch.Tensor):
         sizes: list[Size] = list(value.shape)
-        return [size if isinstance(size, int) else size.node.hint or 0 for size in sizes], scalar_name(
-            value.dtype
-        ) or ""
+        examples = [size if isinstance(size, int) else size.node.hint or 0 for size in sizes]
+        return examples, scalar_name(value.dtype) or ""
     if isinstance(value, (list, tuple)):
         shape, scalar = typed(value[0]) if value else ([], "int")
         return [len(value), *shape], scalar
     return [], "bool" if isinstance(value, bool) else "int" if isinstance(value, (int, torch.SymInt)) else "float"
+
+
+def specialise(size: Size, length: int) -> None:
+    """A constant length may have chosen the instance, so a compiled graph must serve no other."""
+    torch._check(size == length)
 
 
 def quotient(a: Size, b: Size) -> Size:
@@ -74,20 +56,20 @@ OPERATORS: dict[str, Callable[..., Size]] = {
     "&": lambda a, b: int(a) & int(b),
     "|": lambda a, b: int(a) | int(b),
     "^": lambda a, b: int(a) ^ int(b),
-    "<<": lambda a, b: a * 2 ** int(b),
-    ">>": lambda a, b: a // 2 ** int(b),
+    "<<": lambda a, b: a * 2**b,
+    ">>": lambda a, b: a // 2**b,
     "==": lambda a, b: bool(a == b),
     "!=": lambda a, b: bool(a != b),
     "<": lambda a, b: bool(a < b),
     "<=": lambda a, b: bool(a <= b),
-    "as": lambda a, least, greatest: a + 0 if least <= a <= greatest else (a - least) % (greatest - least + 1) + least,
 }
 
 
-def evaluate(term: Any, dims: dict[int, Size], params: list[Any]) -> Size:
-    if isinstance(term, int):
-        return term
-    kind, *operands = term
-    if kind in ("dim", "param"):
-        return (dims if kind == "dim" else params)[operands[0]]
-    return OPERATORS[kind](*(evaluate(operand, dims, params) for operand in operands))
+def apply(symbol: str, a: Size, b: Size, bounds: tuple[int, int]) -> Size:
+    """A term of a type with these `bounds`. It need not see an overflow, since the launch is then refused."""
+    least, greatest = bounds
+    if symbol == "as":
+        return a + 0 if least <= a <= greatest else (a - least) % (greatest - least + 1) + least
+    if symbol in ("<<", ">>"):
+        b = int(b) % (greatest - least).bit_length()
+    return OPERATORS[symbol](a, b)

@@ -1,7 +1,7 @@
 //! Reading a Python call: its launch options, its arguments, and the kernel that they choose.
 
 use kern::frontend::nearest;
-use kern::runtime::{Location, Registry};
+use kern::runtime::{LaunchOption, Location, Registry};
 use kern::{HostArgument, HostParam, HostType, Instance, Scalar};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -91,13 +91,15 @@ impl<'py> Call<'py> {
                 given.push(Given { object, keyword: Some(keyword), array: None });
             }
         }
-        let mut stream = options.get("stream");
+        let mut stream = options.get(LaunchOption::STREAM);
         let (instance, overload, places) = choose(py, kernel, &mut given, &mut stream)?;
         let mut arguments: Vec<_> = overload.iter().map(|_| None).collect();
         for (given, &place) in given.into_iter().zip(&places).filter(|(given, _)| !given.object.is_none()) {
             arguments[place] = Some(given);
         }
-        let named_stream = kwargs.filter(|_| options.get("stream").is_some()).map(|kwargs| kwargs.get_item("stream"));
+        let named_stream = kwargs
+            .filter(|_| options.get(LaunchOption::STREAM).is_some())
+            .map(|kwargs| kwargs.get_item(LaunchOption::STREAM));
         Ok(Call { instance, arguments, places, options, stream, named_stream: named_stream.transpose()?.flatten() })
     }
 

@@ -112,17 +112,19 @@ impl Kernel {
         detach(py, || self.kernel.instances().unwrap_or_default().iter().map(describe).collect())
     }
 
-    /// The layout of the instance that these arguments choose. Each is a name, a shape, and a scalar, `int` or `float`.
-    fn _layout<'py>(
+    /// The scalar and shape of each output, given each argument's sizes or value by name. The instance is the one that
+    /// `arguments` choose, each a name, a shape, and a scalar, `int` or `float`.
+    fn _output_shapes<'py>(
         &self,
         py: Python<'py>,
         arguments: Vec<(String, Vec<u64>, String)>,
-    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        given: &Bound<'py, PyDict>,
+    ) -> PyResult<Vec<(&'static str, Vec<Bound<'py, PyAny>>)>> {
         let describe = |(name, shape, ty): (String, Vec<u64>, String)| {
             let literal = if ty == "int" { HostType::IntLiteral } else { HostType::FloatLiteral };
             HostArgument { name, ty: Scalar::from_name(&ty).map_or(literal, HostType::Exact), shape }
         };
         let arguments: Vec<_> = arguments.into_iter().map(describe).collect();
-        crate::shapes::layout(py, detach(py, || self.kernel.select(&arguments)).map_err(raise)?.signature())
+        crate::shapes::outputs(detach(py, || self.kernel.select(&arguments)).map_err(raise)?.host_program(), given)
     }
 }

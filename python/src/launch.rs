@@ -1,12 +1,11 @@
 //! Running a call: its plan, its outputs, copies of arrays that are not contiguous, and the launch itself.
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kern::ir::{Constant, Param, ParamKind};
 use kern::runtime::{
-    Argument, Array, Backend, Compiled, Context, Location, PlainFloats, Plan, Registry, Repeat, Report,
+    Argument, Array, Backend, Compiled, Context, LaunchOption, Location, PlainFloats, Plan, Registry, Repeat, Report,
 };
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -22,8 +21,23 @@ use crate::printer::Printer;
 use crate::process::{detach, interruptible};
 use crate::streams::Crossing;
 
-/// One bit for each GPU that has been launched on.
-static USED_DEVICES: AtomicU64 = AtomicU64::new(0);
+const DEVICE: &str = LaunchOption::DEVICE;
+
+/// Each device that has been launched on, with its back end.
+type Devices = Vec<(Arc<dyn Backend>, u32)>;
+
+/// No Python runs under this lock, and it is only taken with the GIL, so a fork never finds it held.
+fn used_devices(_gil: Python) -> MutexGuard<'static, Devices> {
+    static USED: Mutex<Devices> = Mutex::new(Vec::new());
+    USED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn note_use(py: Python, backend: &Arc<dyn Backend>, device: u32) {
+    let mut used = used_devices(py);
+    if !used.iter().any(|(known, number)| Arc::ptr_eq(known, backend) && *number == device) {
+        used.push((backend.clone(), device));
+    }
+}
 
 fn wait_for(py: Python, backend: &dyn Backend, options: &[(&str, u64)]) -> PyResult<()> {
     let Some(memory) = backend.device_memory() else { return Ok(()) };
@@ -33,10 +47,8 @@ fn wait_for(py: Python, backend: &dyn Backend, options: &[(&str, u64)]) -> PyRes
 /// Waits for each GPU that Kern has launched on, and raises its fault.
 #[pyfunction]
 pub fn synchronize(py: Python) -> PyResult<()> {
-    let used = USED_DEVICES.load(Relaxed);
-    (0..64)
-        .filter(|device| used >> device & 1 == 1)
-        .try_for_each(|device| wait_for(py, &kern_cuda::Cuda, &[("device", device)]))
+    let used = used_devices(py).clone();
+    used.into_iter().try_for_each(|(backend, device)| wait_for(py, &*backend, &[(DEVICE, device.into())]))
 }
 
 /// What a call with these `out` arrays gives.
@@ -116,7 +128,7 @@ impl<'py> Call<'py> {
                 }
                 (None, _) => Argument::Absent,
             });
-        let mut plan = Plan::new(signature, &arguments.collect::<Few<_>>()).map_err(raise)?;
+        let mut plan = self.instance.host_program().plan(&arguments.collect::<Few<_>>()).map_err(raise)?;
         let backend = self.backend(registry, plan.location())?;
 
         let (device, stream) = match plan.location() {
@@ -141,12 +153,15 @@ impl<'py> Call<'py> {
         };
 
         let (mut options, stream) = (Few::from_slice(&self.options.numbers), stream.unwrap_or(0));
-        options.extend(device.into_iter().flat_map(|device| [("device", device.into()), ("stream", stream)]));
-        let crossing = device.map(|device| Crossing::new(device, stream, arrays())).transpose()?;
+        options.extend(device.into_iter().flat_map(|device| [(DEVICE, device.into()), (LaunchOption::STREAM, stream)]));
+        let crossing = device
+            .zip(backend.device_memory())
+            .map(|(device, memory)| Crossing::new(memory, device, stream, arrays()))
+            .transpose()?;
         // A framework makes its copies, and copies them back, on its current stream.
         let is_unordered = self.named_stream.is_some() && !copies.is_empty();
         if is_unordered {
-            wait_for(py, backend.as_ref(), &[("device", device.unwrap_or(0).into())])?;
+            wait_for(py, backend.as_ref(), &[(DEVICE, device.unwrap_or(0).into())])?;
         }
         if writes {
             self.written().try_for_each(|(_, array, framework, _)| framework.count_write(array))?;
@@ -164,9 +179,7 @@ impl<'py> Call<'py> {
             return Ok((result, outputs));
         }
         if let Some((device, crossing)) = device.zip(crossing) {
-            if USED_DEVICES.load(Relaxed) >> (device % 64) & 1 == 0 {
-                USED_DEVICES.fetch_or(1 << (device % 64), Relaxed);
-            }
+            note_use(py, backend, device);
             if is_unordered || arrays().any(|(_, framework)| !framework.asynchronous) {
                 wait_for(py, backend.as_ref(), &options)?;
             } else {
@@ -181,7 +194,7 @@ impl<'py> Call<'py> {
     fn current_place(&self, py: Python, backend: &dyn Backend) -> PyResult<(u32, u64)> {
         // A framework is only asked about a GPU that exists.
         let (named, context) =
-            (self.options.get("device"), Context { options: &self.options.numbers, ..Context::default() });
+            (self.options.get(DEVICE), Context { options: &self.options.numbers, ..Context::default() });
         match backend.device_memory().filter(|_| named.is_some()) {
             Some(memory) => detach(py, || memory.device(&context)).map(drop),
             None => detach(py, || backend.availability()).map(drop).map_err(kern::Error::Unavailable),
@@ -193,18 +206,17 @@ impl<'py> Call<'py> {
 
     /// The scalars of all the values that were given, in order.
     fn values(&self) -> PyResult<Few<Constant>> {
-        let (signature, mut scalars) = (self.instance.signature(), Few::new());
-        for (param, given) in signature.params.iter().zip(&self.arguments) {
+        let (program, mut scalars) = (self.instance.host_program(), Few::new());
+        for (index, (param, given)) in program.signature().params.iter().zip(&self.arguments).enumerate() {
             match (&param.kind, given) {
                 (ParamKind::Array { .. }, Some(Given { object, array: None, .. })) => {
                     return refuse(not_an_array(&param.name, object));
                 }
                 (ParamKind::Value { .. }, Some(Given { object, .. })) => {
-                    Numbers::of(object).and_then(|numbers| numbers.convert(&param.element, &mut scalars)).or_else(
-                        |got| {
-                            refuse(format!("`{}` must be `{}`, but got {got}", param.name, signature.type_text(param)))
-                        },
-                    )?;
+                    let wrong = |got| raise(program.refuse(index, &format!("got {got}")));
+                    let numbers = Numbers::of(object).map_err(wrong)?;
+                    program.check_value_shape(index, &numbers.shape).map_err(raise)?;
+                    numbers.convert(param.element.scalar, &mut scalars).map_err(wrong)?;
                 }
                 _ => {}
             }
@@ -214,10 +226,9 @@ impl<'py> Call<'py> {
 
     fn backend<'r>(&self, registry: &'r Registry, location: Option<Location>) -> PyResult<&'r Arc<dyn Backend>> {
         let Options { backend: named, numbers } = &self.options;
-        let wants_gpu =
-            location.map_or(self.options.get("device").or(self.stream).is_some(), |at| at != Location::Host);
-        let backend =
-            registry.named(named.as_deref().unwrap_or(if wants_gpu { "cuda" } else { "cpu" })).map_err(raise)?;
+        let wants_gpu = location.map_or(self.options.get(DEVICE).or(self.stream).is_some(), |at| at != Location::Host);
+        let backend = named.as_deref().map_or_else(|| registry.for_arrays(wants_gpu), |name| registry.named(name));
+        let backend = backend.map_err(raise)?;
         let name = backend.name();
         if let Some((param, .., view)) = self.arrays().next()
             && backend.device_memory().is_some() != wants_gpu
@@ -289,15 +300,13 @@ impl<'py> Call<'py> {
         if param.is_writable() && view.writable && helpers(py)?.call_method1("repeats", (layout(view),))?.is_truthy()? {
             return refuse(format!("`{}` is writable, so its elements may not overlap each other", param.name));
         }
-        for (other, .., theirs) in
-            self.arrays().filter(|(other, .., theirs)| *other != index && theirs.location == view.location)
-        {
-            let (writable, second) =
-                if param.is_writable() { (param, self.param(other)) } else { (self.param(other), param) };
-            if writable.is_writable()
+        let program = self.instance.host_program();
+        for rival in program.rivals(index) {
+            if let Some(Given { array: Some((_, theirs)), .. }) = &self.arguments[rival]
+                && theirs.location == view.location
                 && helpers(py)?.call_method1("overlap", (layout(view), layout(theirs)))?.is_truthy()?
             {
-                return refuse(format!("`{}` is writable, so it may not overlap `{}`", writable.name, second.name));
+                return Err(raise(program.refuse_overlap(index, rival)));
             }
         }
         Ok(())

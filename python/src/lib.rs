@@ -19,10 +19,18 @@ mod recent;
 mod shapes;
 mod streams;
 
+use std::sync::LazyLock;
+
 use pyo3::prelude::*;
 
 /// A list that is usually short. Allocations would be much of a launch's cost.
 type Few<T> = smallvec::SmallVec<[T; 6]>;
+
+/// All that the package knows of back ends. A build of it with another one registers that here.
+fn compiler() -> kern::Compiler {
+    static COMPILER: LazyLock<kern::Compiler> = LazyLock::new(kern::Compiler::new);
+    COMPILER.clone()
+}
 
 #[pymodule(gil_used = true)]
 mod _native {
@@ -46,7 +54,7 @@ mod _native {
     /// Runs the command line, and gives its exit code.
     #[pyfunction]
     fn main(py: Python, arguments: Vec<OsString>) -> u8 {
-        py.detach(|| ::kern::cli::main(::kern::Compiler::new(), arguments))
+        py.detach(|| ::kern::cli::main(crate::compiler(), arguments))
     }
 
     /// Each back end's name, whether it can run here, and on what or why not.
@@ -57,7 +65,7 @@ mod _native {
                 let availability = backend.availability();
                 (backend.name().to_owned(), availability.is_ok(), availability.unwrap_or_else(|why| why))
             };
-            ::kern::Compiler::new().registry().backends().map(describe).collect()
+            crate::compiler().registry().backends().map(describe).collect()
         })
     }
 
@@ -70,7 +78,10 @@ mod _native {
     /// Tells the library where Python's packages are, and which thread gets Python's signals.
     #[pyfunction]
     fn start(packages: Vec<PathBuf>, main_thread: usize) {
-        packages.into_iter().filter(|folder| folder.is_absolute()).for_each(kern_cuda::also_search);
+        let compiler = crate::compiler();
+        for folder in packages.iter().filter(|folder| folder.is_absolute()) {
+            compiler.registry().backends().for_each(|backend| backend.search_packages(folder));
+        }
         crate::process::set_main_thread(main_thread);
     }
 }

@@ -21,13 +21,13 @@ impl Module {
     /// Compiles `text` as if it were the file at `path`.
     #[new]
     fn new(py: Python, path: PathBuf, text: &str, include: Vec<PathBuf>) -> PyResult<Module> {
-        let compiler = include.into_iter().fold(Compiler::new(), Compiler::include);
+        let compiler = include.into_iter().fold(crate::compiler(), Compiler::include);
         detach(py, || compiler.check(path, text).into_valid()).map(Module).map_err(raise)
     }
 
     #[staticmethod]
     fn load(py: Python, path: PathBuf, include: Vec<PathBuf>) -> PyResult<Module> {
-        let compiler = include.into_iter().fold(Compiler::new(), Compiler::include);
+        let compiler = include.into_iter().fold(crate::compiler(), Compiler::include);
         detach(py, || compiler.load(path)).map(Module).map_err(raise)
     }
 
@@ -35,7 +35,7 @@ impl Module {
     #[staticmethod]
     fn rebuild(py: Python, sources: Sources) -> PyResult<Module> {
         let (path, text, include, imports) = sources;
-        detach(py, || Compiler::new().rebuild(&Bundle { path, text, include, imports })).map(Module).map_err(raise)
+        detach(py, || crate::compiler().rebuild(&Bundle { path, text, include, imports })).map(Module).map_err(raise)
     }
 
     fn sources(&self) -> Sources {

@@ -1,6 +1,6 @@
 //! Python's numbers, and lists of them, as the values of parameters.
 
-use kern::ir::{Constant, Element};
+use kern::ir::Constant;
 use kern::{HostType, Scalar};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -72,15 +72,8 @@ impl Numbers {
     }
 
     /// Appends them as scalars. The error says what was given instead.
-    pub fn convert(&self, element: &Element, scalars: &mut Few<Constant>) -> Result<(), String> {
-        if !self.shape.iter().copied().eq(element.shape.iter().map(|&len| u64::from(len))) {
-            return Err(if self.shape.is_empty() {
-                "one number".to_owned()
-            } else {
-                format!("the shape {:?}", self.shape)
-            });
-        }
-        self.items.iter().try_for_each(|&item| item.convert(element.scalar).map(|scalar| scalars.push(scalar)))
+    pub fn convert(&self, ty: Scalar, scalars: &mut Few<Constant>) -> Result<(), String> {
+        self.items.iter().try_for_each(|&item| item.convert(ty).map(|scalar| scalars.push(scalar)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kern::Scalar;
-use kern::runtime::{Context, PlainFloats, Repeat};
+use kern::runtime::{Context, LaunchOption, PlainFloats, Repeat};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -121,7 +121,7 @@ impl Recents {
             let mut arguments = args.iter().chain(kwargs.into_iter().flatten().map(|(_, object)| object));
             arguments.nth(place).map(|array| framework.count_write(&array)).transpose()?;
         }
-        let options = [("stream", first.exchange.current_stream(py, first.device)?)];
+        let options = [(LaunchOption::STREAM, first.exchange.current_stream(py, first.device)?)];
         let context = Context { options: &options, ..Context::default() };
         // SAFETY: The form has the arrays' types, shapes and devices. They live as in any other launch.
         detach(py, || unsafe { recent.repeat.launch(&words, &context) }).map_err(raise)?;

@@ -1,39 +1,135 @@
-//! A signature's shapes as nested tuples, which `kern._torch` evaluates on PyTorch's symbolic sizes.
+//! A host program's shape function, run on the sizes with which PyTorch traces.
+//!
+//! A size is an `int` or symbolic. Terms of `int`s have the values that a launch gives them, and
+//! `kern._torch_shapes` does the arithmetic of the rest.
 
-use kern::ir::{Node, ParamKind, Shape, Signature, Symbol, Term};
+use kern::ir::{Node, ParamKind, Symbol, Term};
+use kern::runtime::host::{Axis, HostProgram, OutputShape};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyInt};
 
-/// For each parameter: its name, scalar, element shape, default, whether it has any rank, and its dimensions.
-pub fn layout<'py>(py: Python<'py>, signature: &Signature) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    let describe = |param: &kern::ir::Param| {
-        let (mut default, mut any_rank, mut dims) = (None, false, Vec::new());
-        match &param.kind {
-            ParamKind::Value { default: scalars } => {
-                default = scalars.as_ref().and_then(|s| s.first()).map(|s| s.as_int())
-            }
-            ParamKind::Array { shape, .. } => {
-                any_rank = matches!(shape, Shape::AnyRank(_));
-                dims = shape.terms().iter().map(|&dim| term(py, signature, dim)).collect::<PyResult<_>>()?;
-            }
-        }
-        (&param.name, param.element.scalar.name(), &param.element.shape, default, any_rank, dims).into_bound_py_any(py)
-    };
-    signature.params.iter().map(describe).collect()
+use crate::errors::{raise, refuse};
+
+type Size<'py> = Bound<'py, PyAny>;
+
+struct Tracer<'a, 'py> {
+    program: &'a HostProgram,
+    /// By name, the sizes of each array and the value of each number.
+    given: &'a Bound<'py, PyDict>,
+    symbolic: Bound<'py, PyModule>,
+    dims: Vec<Option<Size<'py>>>,
 }
 
-/// An integer, or an operator followed by its operands.
-fn term<'py>(py: Python<'py>, signature: &Signature, root: Term) -> PyResult<Bound<'py, PyAny>> {
-    let operand = |part| term(py, signature, part);
-    match signature.formulas.node(root) {
-        Node::Const(constant) => constant.as_int().into_bound_py_any(py),
-        Node::Symbol(Symbol::Dim(dim)) => ("dim", dim).into_bound_py_any(py),
-        Node::Symbol(Symbol::Param(param) | Symbol::Address(param)) => ("param", param).into_bound_py_any(py),
-        Node::Binary(op, a, b) => (op.symbol(), operand(a)?, operand(b)?).into_bound_py_any(py),
-        Node::DivCeil(a, b) => ("div_ceil", operand(a)?, operand(b)?).into_bound_py_any(py),
-        Node::Cast(a) => {
-            let (least, greatest) = signature.formulas.type_of(root).range();
-            ("as", operand(a)?, least, greatest).into_bound_py_any(py)
+/// The scalar and the shape of each output.
+pub fn outputs<'py>(
+    program: &HostProgram,
+    given: &Bound<'py, PyDict>,
+) -> PyResult<Vec<(&'static str, Vec<Size<'py>>)>> {
+    let (function, signature) = (program.shape_function(), program.signature());
+    let symbolic = given.py().import("kern._torch_shapes")?;
+    let mut tracer = Tracer { program, given, symbolic, dims: vec![None; signature.dims.len()] };
+    for &(param, outer) in &function.ranks {
+        let declared = &signature.params[param];
+        let (wanted, got) = (outer + declared.element.shape.len(), tracer.shape(param)?.len());
+        if got != wanted {
+            return refuse(format!("`{}` must have rank {wanted}, but has {got}", declared.name));
         }
+    }
+    for &(axis, length) in &function.constants {
+        tracer.symbolic.call_method1("specialise", (tracer.length(axis)?, length))?;
+    }
+    for &(dim, axis) in &function.dims {
+        tracer.dims[dim] = Some(tracer.length(axis)?);
+    }
+    let describe =
+        |output: &OutputShape| Ok((signature.params[output.param].element.scalar.name(), tracer.output(output)?));
+    function.outputs.iter().map(describe).collect()
+}
+
+/// The value of a size that is not symbolic. Asking a symbolic one would fix it.
+fn known(size: &Size) -> Option<i128> {
+    size.cast::<PyInt>().ok()?.extract().ok()
+}
+
+impl<'py> Tracer<'_, 'py> {
+    fn argument(&self, param: usize) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.given.get_item(&self.program.signature().params[param].name)
+    }
+
+    fn shape(&self, param: usize) -> PyResult<Vec<Size<'py>>> {
+        self.argument(param)?.ok_or_else(|| raise(self.program.refuse_absent(param)))?.extract()
+    }
+
+    /// The part of an array's shape that is not its element's.
+    fn outer(&self, param: usize) -> PyResult<Vec<Size<'py>>> {
+        let mut shape = self.shape(param)?;
+        shape.truncate(shape.len().saturating_sub(self.program.signature().params[param].element.shape.len()));
+        Ok(shape)
+    }
+
+    fn length(&self, Axis { param, index, .. }: Axis) -> PyResult<Size<'py>> {
+        let mut outer = self.outer(param)?;
+        match index {
+            Some(index) => Ok(outer.swap_remove(index)),
+            None => outer.iter().try_fold(self.integer(1)?, |product, size| product.mul(size)),
+        }
+    }
+
+    fn output(&self, output: &OutputShape) -> PyResult<Vec<Size<'py>>> {
+        let length = |&term: &Term| {
+            let size = self.term(term)?;
+            if size.as_ref().is_none_or(|size| known(size).is_some()) {
+                output.check_length(self.program, term, size.as_ref().and_then(known)).map_err(raise)?;
+            }
+            size.into_bound_py_any(self.given.py())
+        };
+        let mut shape = match output.like {
+            Some(input) => self.outer(input)?,
+            None => output.lengths.iter().map(length).collect::<PyResult<_>>()?,
+        };
+        for &len in &self.program.signature().params[output.param].element.shape {
+            shape.push(self.integer(len.into())?);
+        }
+        Ok(shape)
+    }
+
+    /// `None` if it overflows or divides by zero.
+    fn term(&self, term: Term) -> PyResult<Option<Size<'py>>> {
+        let formulas = &self.program.signature().formulas;
+        let (operator, operands) = match formulas.node(term) {
+            Node::Const(constant) => return self.integer(constant.as_int()).map(Some),
+            Node::Symbol(Symbol::Dim(dim)) => return Ok(self.dims[dim as usize].clone()),
+            Node::Symbol(Symbol::Param(param) | Symbol::Address(param)) => {
+                return self.number(param as usize).map(Some);
+            }
+            Node::Binary(op, a, b) => (op.symbol(), [a, b]),
+            Node::DivCeil(a, b) => ("div_ceil", [a, b]),
+            Node::Cast(a) => ("as", [a, a]),
+        };
+        let first = self.term(operands[0])?;
+        let second = if operands[1] == operands[0] { first.clone() } else { self.term(operands[1])? };
+        match [first, second] {
+            [Some(a), Some(b)] if known(&a).and(known(&b)).is_none() => {
+                let ty = formulas.type_of(term);
+                self.symbolic.call_method1("apply", (operator, a, b, ty.range())).map(Some)
+            }
+            sizes => {
+                let operand = |operand| sizes[usize::from(operand != operands[0])].as_ref().and_then(known);
+                formulas.value(term, operand, |_| 0).map(|value| self.integer(value)).transpose()
+            }
+        }
+    }
+
+    fn number(&self, param: usize) -> PyResult<Size<'py>> {
+        match (self.argument(param)?, &self.program.signature().params[param].kind) {
+            (Some(number), _) => Ok(number),
+            (None, ParamKind::Value { default: Some(default) }) => self.integer(default[0].as_int()),
+            (None, _) => Err(raise(self.program.refuse_absent(param))),
+        }
+    }
+
+    fn integer(&self, value: i128) -> PyResult<Size<'py>> {
+        value.into_bound_py_any(self.given.py())
     }
 }

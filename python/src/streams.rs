@@ -2,6 +2,7 @@
 //!
 //! A framework computes its arrays on its current stream, and hands out their memory again in that stream's order.
 
+use kern::runtime::DeviceMemory;
 use pyo3::intern;
 use pyo3::prelude::*;
 
@@ -11,23 +12,25 @@ use crate::framework::Framework;
 use crate::process::detach;
 
 /// The arrays of a launch whose frameworks are on another stream than its own.
-pub struct Crossing<'py> {
+pub struct Crossing<'py, 'm> {
+    memory: &'m dyn DeviceMemory,
     device: u32,
     stream: u64,
     /// Each with its framework's current stream.
     arrays: Vec<(Bound<'py, PyAny>, &'static Framework, u64)>,
 }
 
-impl<'py> Crossing<'py> {
+impl<'py, 'm> Crossing<'py, 'm> {
     pub fn new<'a>(
+        memory: &'m dyn DeviceMemory,
         device: u32,
         stream: u64,
         arrays: impl Iterator<Item = (&'a Bound<'py, PyAny>, &'static Framework)>,
-    ) -> PyResult<Crossing<'py>>
+    ) -> PyResult<Self>
     where
         'py: 'a,
     {
-        let mut crossing = Crossing { device, stream, arrays: Vec::new() };
+        let mut crossing = Crossing { memory, device, stream, arrays: Vec::new() };
         for (array, framework) in arrays.filter(|(_, framework)| framework.asynchronous) {
             let current = framework.current_stream(array.py(), device)?;
             if current != stream {
@@ -54,10 +57,10 @@ impl<'py> Crossing<'py> {
     }
 
     fn order(&self, py: Python, mut pairs: Few<(u64, u64)>) -> PyResult<()> {
-        let device = self.device;
+        let (memory, device) = (self.memory, self.device);
         pairs.dedup();
         pairs
             .into_iter()
-            .try_for_each(|(first, then)| detach(py, || kern_cuda::order_streams(device, first, then)).map_err(raise))
+            .try_for_each(|(first, then)| detach(py, || memory.order_streams(device, first, then)).map_err(raise))
     }
 }

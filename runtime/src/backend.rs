@@ -2,6 +2,7 @@
 // These only declare the contracts under which raw addresses are passed.
 #![allow(unsafe_code)]
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,9 @@ pub trait Backend: Send + Sync {
 
     /// What it would run on; or else what is missing, where that was sought, and how to install it.
     fn availability(&self) -> Result<String, String>;
+
+    /// Tells it of a folder of Python's packages, where pip may have put a library that it needs.
+    fn search_packages(&self, _folder: &Path) {}
 
     /// The memory that its kernels use, unless that is the host's.
     fn device_memory(&self) -> Option<&dyn DeviceMemory> {
@@ -67,6 +71,10 @@ pub struct LaunchOption {
 }
 
 impl LaunchOption {
+    /// By these names a back end with [`DeviceMemory`] learns of the device and the stream that a framework works on.
+    pub const DEVICE: &str = "device";
+    pub const STREAM: &str = "stream";
+
     pub const fn number(name: &'static str, help: &'static str) -> LaunchOption {
         LaunchOption { name, help, is_handle: false }
     }
@@ -137,6 +145,12 @@ pub trait DeviceMemory: Send + Sync {
 
     /// Waits for the work queued so far, passes on what it printed, and reports its fault.
     fn synchronize(&self, context: &Context) -> Result<()>;
+
+    /// Makes the later work of the stream `then` wait for all that the stream `first` has now. By default the host waits.
+    fn order_streams(&self, device: u32, first: u64, _then: u64) -> Result<()> {
+        let options = [(LaunchOption::DEVICE, device.into()), (LaunchOption::STREAM, first)];
+        self.synchronize(&Context { options: &options, ..Context::default() })
+    }
 }
 
 /// What `kern bench --explain` shows. A back end leaves out what it does not know.

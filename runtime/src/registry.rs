@@ -75,6 +75,14 @@ impl Registry {
         }
     }
 
+    /// The first back end, experimental ones aside, for arrays on a device or for arrays on the host.
+    pub fn for_arrays(&self, on_device: bool) -> Result<&Arc<dyn Backend>> {
+        let place = if on_device { "a device" } else { "the host" };
+        let found =
+            self.backends().find(|backend| !backend.experimental() && backend.device_memory().is_some() == on_device);
+        found.ok_or_else(|| Error::Unavailable(format!("no back end takes arrays on {place}")))
+    }
+
     /// Each name that a kernel's signature may not take, with the back end that reserves it. All reserve `backend`,
     /// so it comes with an empty name.
     pub fn reserved_names(&self) -> Vec<(String, String)> {

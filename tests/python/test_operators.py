@@ -141,3 +141,34 @@ def test_operators_export_and_map(k, torch):
     assert exported.run_decompositions().module()(x[1]).tolist() == exported.module()(x[1]).tolist() == [6, 8, 10]
     with torch.inference_mode():
         assert torch.equal(torch.vmap(Model())(x), 2 * x)
+
+
+@pytest.mark.parametrize(
+    "length",
+    [
+        "(n - 9) / k + 9",
+        "(n - 9) % k + 9",
+        "div_ceil(n, k) * min(n, k) + max(n, k)",
+        "(n << k + 62) + (n >> k)",
+        "(n & k) + (n | 2) + (n ^ k)",
+        "(n * 20 * k) as u8 as i64 + (n * 40) as i8 as i64 + 128",
+    ],
+)
+def test_traced_shapes_are_those_of_the_launch(torch, length):
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+    source = f"kernel k(x: f32[n], k: i64, y: out vec2[{length}] = [0.0, 0.0]) threads(1) {{ assert(x[0] < 2); }}"
+    op = kern.compile(source).k.torch_op()
+    for n, k, static in [(5, 3, True), (5, 3, False), (14, 4, False)]:
+        x = torch.ones(n)
+        with FakeTensorMode(shape_env=ShapeEnv()) as mode:
+            traced = op(mode.from_tensor(x, static_shapes=static), k)
+        assert tuple(map(int, traced.shape)) == op(x, k).shape
+
+
+@pytest.mark.parametrize("stride, problem", [(0, "overflows or divides by zero"), (-1, "is negative")])
+def test_a_traced_shape_without_a_value_is_refused_as_by_the_launch(m, torch, stride, problem):
+    for device in ("meta", "cpu"):
+        with pytest.raises(kern.LaunchError, match=f"a dimension of `y`, `div_ceil.n, stride.`, {problem}"):
+            m.pool.torch_op()(torch.ones(4, 2, device=device), stride)

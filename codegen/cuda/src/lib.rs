@@ -17,6 +17,7 @@ mod nvrtc;
 mod repeat;
 mod search;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use kern_ir::Kernel;
@@ -37,13 +38,21 @@ impl Backend for Cuda {
 
     fn launch_options(&self) -> &[LaunchOption] {
         &[
-            LaunchOption { name: "device", help: "The number of the GPU, from 0", is_handle: false },
-            LaunchOption { name: "stream", help: "The handle of a CUDA stream of this process", is_handle: true },
+            LaunchOption { name: LaunchOption::DEVICE, help: "The number of the GPU, from 0", is_handle: false },
+            LaunchOption {
+                name: LaunchOption::STREAM,
+                help: "The handle of a CUDA stream of this process",
+                is_handle: true,
+            },
         ]
     }
 
     fn availability(&self) -> Result<String, String> {
         device::describe().map_err(|error| error.to_string())
+    }
+
+    fn search_packages(&self, folder: &Path) {
+        also_search(folder);
     }
 
     fn device_memory(&self) -> Option<&dyn DeviceMemory> {
@@ -69,12 +78,6 @@ impl Backend for Cuda {
     fn export(&self, export: &Export) -> Result<Package> {
         export::package(export)
     }
-}
-
-/// Makes the later work of the stream `then` wait for all that the stream `first` has now. The host does not wait.
-pub fn order_streams(device: u32, first: u64, then: u64) -> Result<()> {
-    let _entered = device::Device::get(device.into())?.context.enter()?;
-    driver::Stream::new(then)?.follow(driver::Stream::new(first)?)
 }
 
 /// One CUDA C++ program with each different entry that launches of these kernels might compile. It is for tests, which

@@ -64,6 +64,11 @@ impl DeviceMemory for Cuda {
             device.any_fault()
         })
     }
+
+    fn order_streams(&self, device: u32, first: u64, then: u64) -> Result<()> {
+        let _entered = Device::get(device.into())?.context.enter()?;
+        Stream::new(then)?.follow(Stream::new(first)?)
+    }
 }
 
 /// Queues a fill.

@@ -130,6 +130,11 @@ impl HostProgram {
         !param.is_out() && !matches!(param.kind, ParamKind::Value { default: Some(_) })
     }
 
+    /// Refuses a launch without a [required](HostProgram::is_required) argument.
+    pub fn refuse_absent(&self, param: usize) -> Error {
+        self.refuse(param, "it was not given")
+    }
+
     /// Refuses numbers for a value parameter unless they have its shape.
     pub fn check_value_shape(&self, param: usize, shape: &[u64]) -> Result<()> {
         let wanted = self.signature.params[param].element.shape.iter().map(|&len| u64::from(len));

@@ -70,7 +70,7 @@ impl<'a> Interpreter<'_, 'a> {
         let refuse = |problem: &str| Err(program.refuse(param, problem));
         let mut taken = Taken::default();
         match (&declared.kind, argument) {
-            (_, Argument::Absent) if program.is_required(param) => return refuse("it was not given"),
+            (_, Argument::Absent) if program.is_required(param) => return Err(program.refuse_absent(param)),
             (ParamKind::Value { default }, Argument::Absent) => taken.scalars = default.as_deref().unwrap_or_default(),
             (ParamKind::Array { .. }, Argument::Absent) => taken.is_missing = true,
             (ParamKind::Value { .. }, Argument::Array(_)) => return refuse("got an array"),
