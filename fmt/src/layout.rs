@@ -204,6 +204,7 @@ impl<'a> Layout<'a> {
                     && (self.kind(next + 1) == Number || word(next + 1) == "f" || self.follows_comment(next + 1));
                 word(previous).ends_with('.') || would_be_fraction
             }
+            (Comma | OpenBrace, DotDot) => true,
             (_, Comma | Semicolon | Colon | Question | PathSep | Dot | DotDot | DotDotEq) => false,
             (Dot | PathSep | Hash | DotDot | DotDotEq | Bang, _) => false,
             (Minus, _) => self.roles.tokens[previous].is_binary,

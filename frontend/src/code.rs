@@ -97,6 +97,7 @@ codes! {
     RoundedLiteral = "W0013" "Literal is rounded before it is widened",
     Race = "W0014" "Threads update one element at once",
     UncheckedName = "W0015" "Unknown name in a branch that is never taken",
+    Elementwise = "W0016" "`*` between two square matrices",
 }
 
 impl Code {

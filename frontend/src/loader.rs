@@ -12,6 +12,10 @@ use crate::{Code, Diagnostic, File, Files, Imported, Module, Modules, Sources, n
 /// The longest chain of imports. A folder that links to itself would otherwise make one without end.
 const MAX_IMPORT_DEPTH: usize = 128;
 
+/// These standard modules are sought before the user's files. The others are sought after, so that a new one cannot
+/// change what a program means.
+const SOUGHT_FIRST: [&str; 3] = ["coop", "fast", "random"];
+
 pub fn load(path: &Path, text: &str, include: &[PathBuf], files: &dyn Files) -> Modules {
     let program = Modules { sources: Sources::default(), modules: Vec::new(), diagnostics: Vec::new() };
     let mut loader = Loader { program, include, files, ids: FxHashMap::default(), chain: Vec::new() };
@@ -82,7 +86,12 @@ impl Loader<'_> {
                     }
                     Imported::Error
                 });
-                let name = import.alias.as_ref().unwrap_or(&import.name).clone();
+                let mut name = import.alias.as_ref().unwrap_or(&import.name).clone();
+                if let (Imported::Module(_), "self", None, Some(module)) =
+                    (&imported, &*name.text, &import.alias, path.last())
+                {
+                    name.text = module.text.clone();
+                }
                 self.program.modules[id.0 as usize].imports.push((name, imported));
             }
         }
@@ -97,6 +106,11 @@ impl Loader<'_> {
                 if module.standard || !exports(&parse_module(from, &parent.text).tree, &name.text) =>
             {
                 self.enter(from, module, span_of(&whole)).map(Imported::Module)
+            }
+            (Some(parent), None)
+                if &*name.text == "self" && !exports(&parse_module(from, &parent.text).tree, "self") =>
+            {
+                self.enter(from, parent, span_of(path)).map(Imported::Module)
             }
             (Some(parent), _) => Ok(Imported::Item(self.enter(from, parent, span_of(path))?, name.clone())),
             (None, Some(module)) => self.enter(from, module, span_of(&whole)).map(Imported::Module),
@@ -114,7 +128,7 @@ impl Loader<'_> {
             let beside = format!("{}{name}", portable_folder.trim_start_matches("<kern>/"));
             return Ok(standard(&name).or_else(|| standard(&beside)));
         }
-        if kern_stdlib::public_modules().any(|public| public == name) {
+        if SOUGHT_FIRST.contains(&name.as_str()) {
             return Ok(standard(&name));
         }
         let relative = format!("{name}.kern");
@@ -133,7 +147,11 @@ impl Loader<'_> {
                 }
             }
         }
-        Ok(None)
+        let public = match path {
+            [root, _] if &*root.text == "std" && self.find(from, &path[..1])?.is_none() => &path[1].text,
+            _ => name.as_str(),
+        };
+        Ok(kern_stdlib::public_modules().find(|known| *known == public).and_then(standard))
     }
 
     fn folders(&self, from: FileId) -> impl Iterator<Item = &Path> {

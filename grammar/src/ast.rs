@@ -76,11 +76,8 @@ pub struct Import {
     pub alias: Option<Name>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Field {
-    pub name: Name,
-    pub ty: Type,
-}
+/// A struct's fields are the parameters of its literal, and declare dimensions as those of a function do.
+pub type Field = Param;
 
 /// A `fn`, or a `kernel` if it has a `launch`.
 #[derive(Clone, Debug)]
@@ -111,6 +108,8 @@ pub enum Form {
 pub struct Generic {
     pub name: Name,
     pub kind: GenericKind,
+    /// Only a constant may have one.
+    pub default: Option<Expr>,
 }
 
 #[derive(Clone, Debug)]
@@ -123,6 +122,7 @@ pub enum GenericKind {
 /// `const name?: mut Type = default`
 #[derive(Clone, Debug)]
 pub struct Param {
+    pub attributes: Vec<Attribute>,
     pub name: Name,
     pub is_const: bool,
     pub optional: bool,
@@ -154,6 +154,8 @@ pub enum GenericArg {
     Type(Type),
     /// A literal, a negated literal, or a block.
     Const(Expr),
+    /// `NAME = value`
+    Named(Name, Expr),
 }
 
 #[derive(Clone, Debug)]
@@ -181,7 +183,7 @@ pub enum Dim {
     Expr(Expr),
     /// `_`
     Any(Span),
-    /// `..n`
+    /// `..n`: any number of leading axes, seen as one.
     AnyRank(Name),
 }
 
@@ -236,6 +238,7 @@ pub enum Pattern {
     },
     Wildcard(Span),
     Tuple(Vec<Pattern>, Span),
+    Array(Vec<Pattern>, Span),
 }
 
 #[derive(Clone, Debug)]
@@ -258,8 +261,8 @@ pub enum ExprKind {
     Array(Vec<Expr>),
     /// `[value; count]`
     Repeat(Box<Expr>, Box<Expr>),
-    /// The shorthand `Point { x }` comes as `Point { x: x }`.
-    Struct(Path, Vec<(Name, Expr)>),
+    /// The shorthand `Point { x }` comes as `Point { x: x }`. Last is the `..base` that gives the other fields.
+    Struct(Path, Vec<(Name, Expr)>, Option<Box<Expr>>),
     Unary(UnaryOp, Box<Expr>),
     Binary(BinaryOp, Box<Expr>, Box<Expr>),
     Cast(Box<Expr>, Type),
@@ -359,11 +362,12 @@ pub enum BinaryOp {
     Le,
     Gt,
     Ge,
+    MatMul,
 }
 
 impl BinaryOp {
     pub fn symbol(self) -> &'static str {
-        ["+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", "&&", "||", "==", "!=", "<", "<=", ">", ">="]
+        ["+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>", "&&", "||", "==", "!=", "<", "<=", ">", ">=", "@"]
             [self as usize]
     }
 
@@ -379,7 +383,7 @@ impl BinaryOp {
             BitAnd => 6,
             Shl | Shr => 7,
             Add | Sub => 8,
-            Mul | Div | Rem => 9,
+            Mul | Div | Rem | MatMul => 9,
         }
     }
 }
@@ -434,6 +438,12 @@ impl Item {
         if let ItemKind::Struct { fields, .. } = &self.kind { fields } else { &[] }
     }
 
+    /// Whether it has `#[allow(warning)]`.
+    pub fn allows(&self, warning: &str) -> bool {
+        let mut words = self.attribute("allow").into_iter().flat_map(|attribute| &attribute.arguments);
+        words.any(|word| word.bare_name().is_some_and(|word| &*word.text == warning))
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
         self.attributes.iter().find(|attribute| &*attribute.name.text == name)
     }
@@ -448,6 +458,11 @@ impl Module {
 }
 
 impl Param {
+    pub(crate) fn field(name: Name, mutable: Option<Span>, ty: Type) -> Field {
+        let (mode, span) = (mutable.map_or(Mode::Plain, Mode::Mut), name.span.to(ty.span));
+        Param { attributes: Vec::new(), name, is_const: false, optional: false, mode, ty, default: None, span }
+    }
+
     /// Its dimensions, if it is written as a memory array.
     pub fn dims(&self) -> Option<&[Dim]> {
         if let TypeKind::Memory(_, dims) = &self.ty.kind { Some(dims) } else { None }
@@ -455,6 +470,17 @@ impl Param {
 }
 
 impl Dim {
+    /// If it is a product or a sum with a bare name: the operator, that name, and the other operand.
+    pub fn scaled_names(&self) -> impl Iterator<Item = (BinaryOp, &Name, &Expr)> {
+        let readings = match self {
+            Dim::Expr(Expr { kind: ExprKind::Binary(op @ (BinaryOp::Mul | BinaryOp::Add), a, b), .. }) => {
+                Some([(*op, a, b), (*op, b, a)])
+            }
+            _ => None,
+        };
+        readings.into_iter().flatten().filter_map(|(op, name, other)| Some((op, name.bare_name()?, &**other)))
+    }
+
     /// The name, if the dimension is nothing more.
     pub fn lone_name(&self) -> Option<&Name> {
         match self {
@@ -485,7 +511,7 @@ impl Pattern {
     pub fn span(&self) -> Span {
         match self {
             Pattern::Name { name, .. } => name.span,
-            Pattern::Wildcard(span) | Pattern::Tuple(_, span) => *span,
+            Pattern::Wildcard(span) | Pattern::Tuple(_, span) | Pattern::Array(_, span) => *span,
         }
     }
 }

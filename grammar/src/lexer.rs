@@ -101,6 +101,15 @@ impl Scanner<'_> {
                 self.report(SyntaxError::syntax(self.span(), message).help(reserved_word_help(slice)));
             }
             Kind::Hash if !rest.trim_start_matches([' ', '\t']).starts_with('[') => return self.foreign_line(),
+            // After an operand it is a product that goes on in a new line.
+            Kind::At
+                if starts_line
+                    && self.lexed.tokens.last().is_none_or(|last| {
+                        !last.kind.may_end_operand() || word_length(rest) > 0 && last.kind == Kind::CloseBrace
+                    }) =>
+            {
+                return self.foreign_line();
+            }
             Kind::Comment if slice.starts_with("/*") && comment_length(&slice[2..]).is_none() => {
                 let opening = Span { end: self.span().start + 2, ..self.span() };
                 let error = SyntaxError::syntax(opening, UNCLOSED_COMMENT);
@@ -111,7 +120,7 @@ impl Scanner<'_> {
                 self.report(error.help("end it with `\"`"));
                 return Kind::Hole;
             }
-            Kind::Unknown => return self.unknown(starts_line),
+            Kind::Unknown => return self.unknown(),
             _ => {}
         }
         kind
@@ -128,12 +137,11 @@ impl Scanner<'_> {
         Kind::Name
     }
 
-    fn unknown(&mut self, starts_line: bool) -> Kind {
+    fn unknown(&mut self) -> Kind {
         let character = self.lexer.slice().chars().next().unwrap_or_default();
         match character {
             // Recovery knows this one as C's `!`.
             '~' => return Kind::Unknown,
-            '@' if starts_line => return self.foreign_line(),
             '\'' if let Some(length) = self.label_length() => return self.label(length),
             '\'' if let Some(end) = self.lexer.remainder().find(['\'', '\n'])
                 && let Some(content) = self.lexer.remainder()[..=end].strip_suffix('\'') =>

@@ -141,7 +141,7 @@ impl Parser<'_> {
 
     pub fn struct_literal(&mut self, path: Path, braces: Token) -> ExprKind {
         match self.read(Kind::ForInitialisers, braces.group) {
-            Some(Tree::Initialisers(fields)) => ExprKind::Struct(path, fields),
+            Some(Tree::Initialisers((fields, base))) => ExprKind::Struct(path, fields, base.map(Box::new)),
             _ => ExprKind::Error,
         }
     }

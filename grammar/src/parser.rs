@@ -57,7 +57,7 @@ pub enum Tree {
     Statements(Vec<Option<Stmt>>),
     Expression(Expr),
     Fields(Vec<Field>),
-    Initialisers(Vec<(Name, Expr)>),
+    Initialisers((Vec<(Name, Expr)>, Option<Expr>)),
     Imports(Vec<Import>),
 }
 

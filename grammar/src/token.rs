@@ -145,6 +145,8 @@ pub enum Kind {
     Slash,
     #[token("%")]
     Percent,
+    #[token("@")]
+    At,
     #[token("&")]
     Amp,
     #[token("|")]
@@ -179,6 +181,8 @@ pub enum Kind {
     SlashAssign,
     #[token("%=")]
     PercentAssign,
+    #[token("@=")]
+    AtAssign,
     #[token("&=")]
     AmpAssign,
     #[token("|=")]
@@ -235,6 +239,10 @@ impl Kind {
     /// Whether it is `=`, or a compound assignment that is one token.
     pub(crate) fn assigns(self) -> bool {
         self == Kind::Assign || (Kind::PlusAssign as u8..=Kind::ShlAssign as u8).contains(&(self as u8))
+    }
+
+    pub(crate) fn may_end_operand(self) -> bool {
+        self.is_name() || self.closes() || self.closes_generics() || self == Kind::Number
     }
 
     pub fn opens(self) -> bool {

@@ -47,7 +47,9 @@ impl<'a> Node<'a> {
             Node::Stmt(stmt) => children.of_stmt(stmt),
             Node::Expr(expr) => children.of_expr(expr),
             Node::Type(ty) => children.of_type(ty),
-            Node::Pattern(Pattern::Tuple(items, _)) => children.0.extend(items.iter().map(Node::Pattern)),
+            Node::Pattern(Pattern::Tuple(items, _) | Pattern::Array(items, _)) => {
+                children.0.extend(items.iter().map(Node::Pattern))
+            }
             Node::Pattern(_) => {}
         }
         children.0
@@ -70,16 +72,18 @@ impl<'a> Children<'a> {
     }
 
     fn generics(&mut self, generics: &'a [Generic]) {
-        self.types(generics.iter().filter_map(|generic| match &generic.kind {
-            GenericKind::Const(ty) => Some(ty),
-            GenericKind::Type(_) => None,
-        }));
+        for generic in generics {
+            if let GenericKind::Const(ty) = &generic.kind {
+                self.types([ty]);
+            }
+            self.exprs(&generic.default);
+        }
     }
 
     fn path(&mut self, path: &'a Path) {
         self.0.extend(path.generics.iter().map(|argument| match argument {
             GenericArg::Type(ty) => Node::Type(ty),
-            GenericArg::Const(value) => Node::Expr(value),
+            GenericArg::Const(value) | GenericArg::Named(_, value) => Node::Expr(value),
         }));
     }
 
@@ -160,9 +164,9 @@ impl<'a> Children<'a> {
             Paren(value) | Unary(_, value) | Field(value, _) => self.exprs([&**value]),
             Tuple(items) | Array(items) => self.exprs(items),
             Repeat(left, right) | Binary(_, left, right) => self.exprs([&**left, right]),
-            Struct(path, fields) => {
+            Struct(path, fields, base) => {
                 self.path(path);
-                self.exprs(fields.iter().map(|(_, value)| value));
+                self.exprs(fields.iter().map(|(_, value)| value).chain(base.as_deref()));
             }
             Cast(value, ty) => self.0.extend([Node::Expr(value), Node::Type(ty)]),
             Index(value, indices) => {

@@ -5,6 +5,7 @@
 
 pub mod arith;
 mod builder;
+mod float8;
 mod formula;
 mod kernel;
 mod message;
@@ -17,6 +18,7 @@ pub mod uniformity;
 mod verify;
 
 pub use builder::Builder;
+pub use float8::Float8;
 pub use formula::{Formulas, Node, Symbol, Term};
 pub use kernel::{Buffer, BufferId, Kernel, Loc, Place, Source, Storage};
 pub use message::{FaultKind, Message, Piece, Site, SiteId};

@@ -39,8 +39,21 @@ pub enum Piece {
     /// The next argument. It has this type, or is an `i32` that stands for the same `i64`.
     Hole {
         ty: Scalar,
+        /// The places after the point, plus [`Piece::SCIENTIFIC`] for C's `%e`.
         precision: Option<u32>,
     },
+}
+
+impl Piece {
+    pub const SCIENTIFIC: u32 = 1000;
+}
+
+/// C's `%.*e`.
+fn scientific(value: Constant, places: usize) -> String {
+    match format!("{:.places$e}", value.as_float()).split_once('e') {
+        Some((digits, exponent)) => format!("{digits}e{:+03}", exponent.parse().unwrap_or(0)),
+        None => value.to_string(),
+    }
 }
 
 impl Message {
@@ -79,6 +92,9 @@ impl Message {
                 Piece::Hole { ty, precision } => {
                     let value = Constant::from_bits(ty, arguments.next().unwrap_or(0));
                     match precision {
+                        Some(places @ Piece::SCIENTIFIC..) => {
+                            line.write_str(&scientific(value, (places - Piece::SCIENTIFIC) as usize))
+                        }
                         Some(places) => write!(line, "{value:.*}", places as usize),
                         None => write!(line, "{value}"),
                     }

@@ -2,14 +2,15 @@
 
 use std::rc::Rc;
 
-use kern_ir::{BinaryOp, FaultKind, Group, Input, Message, Op, Scalar, Stmt};
+use kern_ir::{Access, AtomicOp, BinaryOp, FaultKind, Group, Input, Loc, Message, Op, Scalar, Stmt};
 use kern_typeck::tree::{Builtin, Expr, ExprKind};
-use kern_typeck::types::Type;
+use kern_typeck::types::{Len, Type};
 
 use super::divergence::Origin;
-use super::memory::{Region, View};
+use super::memory::Region;
 use super::operators::Operator;
-use super::place::{Place, assemble};
+use super::place::{Place, assemble, scalar_count};
+use super::view::View;
 use super::{Frame, Halt, Lowered, Lowering, Val};
 
 fn group_of(expr: &Expr) -> Lowered<Group> {
@@ -41,28 +42,15 @@ impl Lowering<'_> {
             Builtin::Shared { name, scratch } => {
                 return self.shared(name, ty.memory().ok_or(Halt::bug())?, *scratch, span, frame);
             }
-            Builtin::Atomic(op) => {
-                let Place::Region(region) = self.place(&arguments[0], frame)? else {
-                    return Err(Halt::bug());
-                };
-                let operands =
-                    arguments[1..].iter().map(|operand| self.scalar_of(operand, frame)).collect::<Lowered<_>>()?;
-                let loc = self.loc(span, frame);
-                let access = self.accesses(&region, &arguments[0].ty, loc)[0];
-                let old =
-                    self.b.define(self.b.kernel.buffer(access.buffer).scalar, Op::Atomic { op: *op, access, operands });
-                self.origins.insert(old, (loc, Origin::Atomic));
-                if ty.is_unit() {
-                    return Ok(Val::unit());
-                }
-                old
-            }
+            Builtin::Atomic(op) => return self.atomic(*op, arguments, whole, frame),
             Builtin::Assert { message, bounds } => return self.assertion(message, *bounds, arguments, whole, frame),
             Builtin::Format(_) => return Err(self.only_at_compile_time(ty, span, frame)),
             Builtin::Dim(_)
             | Builtin::ExpectDim(_)
             | Builtin::Slice { .. }
-            | Builtin::Flat
+            | Builtin::Fix(_)
+            | Builtin::Transpose
+            | Builtin::Flat { .. }
             | Builtin::Reshape
             | Builtin::Unchecked
             | Builtin::Read
@@ -78,6 +66,53 @@ impl Lowering<'_> {
             | Builtin::Print(_) => return self.on_values(builtin, arguments, whole, frame),
         };
         Ok(Val::Scalar(value))
+    }
+
+    /// One for each scalar of the place.
+    fn atomic(&mut self, op: AtomicOp, arguments: &[Expr], whole: &Expr, frame: &mut Frame) -> Lowered {
+        let (place, mut operands) = (&arguments[0], Vec::new());
+        let Place::Region(region) = self.place(place, frame)? else { return Err(Halt::bug()) };
+        for operand in &arguments[1..] {
+            let value = self.expr(operand, frame)?;
+            operands.push(self.scalars(&value));
+        }
+        let (loc, mut result) = (self.loc(whole.span, frame), Val::unit());
+        let first = self.accesses(&region, &place.ty, loc)[0];
+        for item in 0..scalar_count(&place.ty) {
+            let index = if item == 0 { first.index } else { self.plus(first.index, item as i64) };
+            let (access, operands) = (Access { index, ..first }, operands.iter().map(|all| all[item]).collect());
+            let old = self.b.define(self.b.kernel.buffer(access.buffer).scalar, Op::Atomic { op, access, operands });
+            self.origins.insert(old, (loc, Origin::Atomic));
+            result = Val::Scalar(old);
+        }
+        Ok(if whole.ty.is_unit() { Val::unit() } else { result })
+    }
+
+    fn plus(&mut self, value: kern_ir::Value, constant: i64) -> kern_ir::Value {
+        let constant = self.b.constant(constant);
+        self.b.binary(BinaryOp::Add, value, constant)
+    }
+
+    /// `read` and `write` on a view whose neighbours lie `stride` elements apart.
+    fn move_apart(
+        &mut self,
+        first: &Region,
+        stride: kern_ir::Value,
+        items: &Type,
+        value: Option<&Val>,
+        loc: Loc,
+    ) -> Lowered {
+        let Type::Array(element, Len::Known(count)) = items else { return Err(Halt::Dependent) };
+        let (mut region, mut loaded) = (first.clone(), Vec::new());
+        for at in 0..*count as usize {
+            let accesses = self.accesses(&region, element, loc);
+            match value {
+                Some(value) => self.store_to(accesses, &value.item(at)?, element),
+                None => loaded.push(self.load_from(accesses, element)?),
+            }
+            region.index = self.b.binary(BinaryOp::Add, region.index, stride);
+        }
+        Ok(Val::Items(loaded.into()))
     }
 
     fn assertion(
@@ -133,19 +168,27 @@ impl Lowering<'_> {
                 );
                 return Ok(Val::unit());
             }
-            Builtin::Slice { inclusive } => self.slice(view, &indices, *inclusive, array, loc),
-            Builtin::Flat => View { region: view.region.clone(), dims: vec![self.product(&view.dims)] },
-            Builtin::Reshape => self.reshape(view, &indices, array, loc),
+            Builtin::Slice { axis, inclusive } => self.slice(view, *axis, &indices, *inclusive, array, loc),
+            Builtin::Fix(axis) => self.fix(view, *axis, indices[0], array, loc),
+            Builtin::Transpose => self.transpose(view),
+            Builtin::Flat { kept } => self.flatten(view, *kept, whole.span, frame)?,
+            Builtin::Reshape => {
+                self.require_dense(view, whole.span, frame)?;
+                self.reshape(view, &indices, array, loc)
+            }
             Builtin::Unchecked => {
-                View { region: Region { checked: false, ..view.region.clone() }, dims: view.dims.clone() }
+                View { region: Region { checked: false, ..view.region.clone() }, ..View::clone(view) }
             }
             Builtin::Read | Builtin::Write => {
                 let items = arguments.get(2).map_or(&whole.ty, |items| &items.ty);
-                let Type::Array(element, kern_typeck::types::Len::Known(count)) = items else {
+                let Type::Array(element, Len::Known(count)) = items else {
                     return Err(Halt::Dependent);
                 };
                 self.within_thread(items, whole.span, frame)?;
                 let first = self.run_of(view, indices[0], *count, array, loc);
+                if let Some(strides) = &view.strides {
+                    return self.move_apart(&first, strides[0], items, values.get(2), loc);
+                }
                 let accesses = self.accesses(&first, element, loc);
                 let Some(value) = values.get(2) else { return self.load_from(accesses, items) };
                 self.store_to(accesses, value, items);

@@ -14,6 +14,7 @@ mod memory;
 mod operators;
 mod place;
 mod races;
+mod view;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -35,9 +36,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::control::Exit;
 use self::halt::{Halt, Lowered};
-use self::memory::{Region, SharedLayout, View};
+use self::memory::{Region, SharedLayout};
 use self::operators::Operator;
 use self::place::Place;
+use self::view::View;
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -185,7 +187,7 @@ impl Lowering<'_> {
                 ParamKind::Array { shape, .. } => {
                     let buffer = self.buffer(&param.name, scalar, Storage::Param(param_index));
                     let dims = shape.terms().iter().map(|term| self.b.term(*term)).collect();
-                    Val::View(Rc::new(View { region: self.whole(Rc::new([buffer])), dims }))
+                    Val::View(Rc::new(View::dense(self.whole(Rc::new([buffer])), dims)))
                 }
             };
             self.bind(LocalId(at), value, ty, false, instance.name, &mut frame)?;
@@ -359,7 +361,10 @@ impl Lowering<'_> {
             Val::Static(Value::Function(_)) => Vec::new(),
             Val::Static(value) => value.scalars().into_iter().map(|constant| self.b.constant(constant)).collect(),
             Val::Items(items) | Val::Function(_, items) => items.iter().flat_map(|item| self.scalars(item)).collect(),
-            Val::View(view) => [view.region.index].into_iter().chain(view.dims.iter().copied()).collect(),
+            Val::View(view) => [view.region.index]
+                .into_iter()
+                .chain(view.dims.iter().chain(view.strides.iter().flatten()).copied())
+                .collect(),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Values in buffers: views, their checks, and the layout of shared memory.
+//! Values in buffers, and the layout of shared memory.
 //!
 //! A value of any type is stored by columns: one buffer for each scalar field, holding that field of every element,
 //! with the items of value arrays side by side. So `vec3[n]` is one buffer, laid out as the host has it.
@@ -6,13 +6,14 @@
 use std::rc::Rc;
 
 use kern_grammar::Span;
-use kern_ir::{self as ir, Access, BinaryOp, BufferId, FaultKind, Loc, Scalar, Stmt, Storage};
+use kern_ir::{self as ir, Access, BinaryOp, BufferId, Loc, Scalar, Stmt, Storage};
 use kern_typeck::limits;
 use kern_typeck::tree::{Expr, Scratch};
 use kern_typeck::types::{Memory, Type};
 
 use super::divergence::Origin;
-use super::place::{Place, assemble, scalar_count};
+use super::place::{assemble, scalar_count};
+use super::view::View;
 use super::{Frame, Lowered, Lowering, Val};
 
 /// One value in memory.
@@ -25,13 +26,6 @@ pub struct Region {
     pub allowed: ir::Value,
     /// Whether further indices into it are checked.
     pub checked: bool,
-}
-
-/// A memory array: its first element and its dimensions.
-#[derive(Clone)]
-pub struct View {
-    pub region: Region,
-    pub dims: Vec<ir::Value>,
 }
 
 /// How the scalars of a type fall into columns.
@@ -48,7 +42,9 @@ impl Layout {
     pub fn of(ty: &Type) -> Layout {
         let mut layout = Layout { scalars: Vec::new(), counts: Vec::new(), order: Vec::new() };
         match ty {
-            Type::Scalar(scalar) => layout = Layout { scalars: vec![*scalar], counts: vec![1], order: vec![0] },
+            _ if let Some(scalar) = ty.storage() => {
+                layout = Layout { scalars: vec![scalar], counts: vec![1], order: vec![0] }
+            }
             Type::Array(item, len) => {
                 let len = len.known().unwrap_or(0);
                 layout = Layout::of(item);
@@ -75,7 +71,7 @@ impl Layout {
 }
 
 fn column_count(ty: &Type) -> usize {
-    if ty.leaf().scalar().is_some() { 1 } else { ty.leaf().fields().into_iter().map(column_count).sum() }
+    if ty.leaf().storage().is_some() { 1 } else { ty.leaf().fields().into_iter().map(column_count).sum() }
 }
 
 impl Region {
@@ -114,7 +110,7 @@ impl Lowering<'_> {
     }
 
     /// The words for an array in the message of a fault. A library function's names mean nothing to the user.
-    fn described(&self, region: &Region, array: &Expr) -> String {
+    pub(super) fn described(&self, region: &Region, array: &Expr) -> String {
         let own = Some(self.name_of(array)).filter(|name| !name.is_empty());
         let name = own
             .or_else(|| Some(self.b.kernel.buffer(*region.columns.first()?).name.clone()))
@@ -158,153 +154,18 @@ impl Lowering<'_> {
             }
             let top = if scratch == Scratch::Overlaid { &mut self.shared.scratch_top } else { &mut self.shared.fixed };
             let offset = std::mem::replace(top, *top + bytes.next_multiple_of(16)) as u32;
-            let shape = dims.iter().map(|dim| *dim as u32).chain(Some(count).filter(|count| *count != 1)).collect();
+            let shape = dims
+                .iter()
+                .map(|dim| *dim as u32)
+                .chain(Some(count).filter(|count| *count != 1 || dims.is_empty()))
+                .collect();
             columns.push(self.buffer(name, scalar, Storage::Shared { offset, shape, scratch: scratch != Scratch::No }));
         }
         if scratch == Scratch::Overlaid {
             self.shared.overlaid.extend(&columns);
         }
         let dims = dims.into_iter().map(|dim| self.b.constant(dim)).collect();
-        Ok(Val::View(Rc::new(View { region: self.whole(columns.into()), dims })))
-    }
-
-    /// The region `distance` values further on, which is only allowed if `condition` holds.
-    fn advance(
-        &mut self,
-        region: &Region,
-        distance: ir::Value,
-        condition: ir::Value,
-        text: &str,
-        shown: &[ir::Value],
-        loc: Loc,
-    ) -> Region {
-        let mut region = Region { index: self.b.binary(BinaryOp::Add, region.index, distance), ..region.clone() };
-        if region.checked {
-            let passed = self.check(condition, FaultKind::Bounds, text, shown, loc);
-            region.allowed = self.b.binary(BinaryOp::And, region.allowed, passed);
-        }
-        region
-    }
-
-    fn step(
-        &mut self,
-        region: &Region,
-        index: ir::Value,
-        [len, stride]: [ir::Value; 2],
-        array: &Expr,
-        loc: Loc,
-    ) -> Region {
-        let at = self.b.cast(index, Scalar::I64);
-        let (inside, distance) = (self.b.binary(BinaryOp::Below, at, len), self.b.binary(BinaryOp::Mul, at, stride));
-        let text = format!("index {{}} is out of bounds for {} of length {{}}", self.described(region, array));
-        self.advance(region, distance, inside, &text, &[index, len], loc)
-    }
-
-    pub(super) fn product(&mut self, factors: &[ir::Value]) -> ir::Value {
-        factors.iter().fold(self.b.constant(1i64), |product, factor| self.b.binary(BinaryOp::Mul, product, *factor))
-    }
-
-    pub(super) fn index_view(
-        &mut self,
-        view: &View,
-        index: ir::Value,
-        array: &Expr,
-        span: Span,
-        frame: &Frame,
-    ) -> Place {
-        let (dims, loc) = (view.dims[1..].to_vec(), self.loc(span, frame));
-        let stride = self.product(&dims);
-        let region = self.step(&view.region, index, [view.dims[0], stride], array, loc);
-        if dims.is_empty() { Place::Region(region) } else { Place::Value(Val::View(Rc::new(View { region, dims }))) }
-    }
-
-    /// An item of a value array of `len` that lies in memory.
-    pub(super) fn index_region(
-        &mut self,
-        region: &Region,
-        index: ir::Value,
-        len: i64,
-        array: &Expr,
-        span: Span,
-        frame: &Frame,
-    ) -> Region {
-        let (len, one, loc) = (self.b.constant(len), self.b.constant(1i64), self.loc(span, frame));
-        let first = Region { index: self.b.binary(BinaryOp::Mul, region.index, len), ..region.clone() };
-        self.step(&first, index, [len, one], array, loc)
-    }
-
-    /// `view[start..end]`, with the bounds as they were written.
-    pub(super) fn slice(&mut self, view: &View, bounds: &[ir::Value], inclusive: bool, array: &Expr, loc: Loc) -> View {
-        let (len, zero) = (view.dims[0], self.b.constant(0i64));
-        let shown = [bounds[0], bounds.get(1).copied().unwrap_or(len), len];
-        let [start, last] = [shown[0], shown[1]].map(|bound| self.b.cast(bound, Scalar::I64));
-        let extra = self.b.constant(i64::from(inclusive));
-        let end = self.b.binary(BinaryOp::Add, last, extra);
-        let mut pairs = vec![(zero, start), (start, end), (end, len)];
-        // `0..=-1` is empty, but the greatest `u64` has those bits too.
-        if inclusive && self.b.type_of(shown[1]) == Scalar::U64 {
-            pairs.push((zero, last));
-        }
-        let ordered: Vec<_> = pairs.into_iter().map(|(a, b)| self.b.binary(BinaryOp::Le, a, b)).collect();
-        let (inside, stride) = (self.all_of(ordered), self.product(&view.dims[1..]));
-        let distance = self.b.binary(BinaryOp::Mul, start, stride);
-        let dots = if inclusive { "..=" } else { ".." };
-        let text = format!(
-            "the slice {{}}{dots}{{}} is out of bounds for {} of length {{}}",
-            self.described(&view.region, array)
-        );
-        let region = self.advance(&view.region, distance, inside, &text, &shown, loc);
-        View {
-            region,
-            dims: [self.b.binary(BinaryOp::Sub, end, start)]
-                .into_iter()
-                .chain(view.dims[1..].iter().copied())
-                .collect(),
-        }
-    }
-
-    pub(super) fn reshape(&mut self, view: &View, shown: &[ir::Value], array: &Expr, loc: Loc) -> View {
-        let dims: Vec<_> = shown.iter().map(|dim| self.b.cast(*dim, Scalar::I64)).collect();
-        let (zero, mut conditions) = (self.b.constant(0i64), Vec::new());
-        let mut size = dims[0];
-        for (axis, dim) in dims.iter().enumerate() {
-            conditions.push(self.b.binary(BinaryOp::Le, zero, *dim));
-            if axis > 0 {
-                let overflow = self.b.binary(BinaryOp::MulHi, size, *dim);
-                size = self.b.binary(BinaryOp::Mul, size, *dim);
-                conditions
-                    .extend([self.b.binary(BinaryOp::Eq, overflow, zero), self.b.binary(BinaryOp::Le, zero, size)]);
-            }
-        }
-        let own = self.product(&view.dims);
-        conditions.push(self.b.binary(BinaryOp::Eq, size, own));
-        let text = format!(
-            "{} has {{}} elements, and cannot be reshaped to {}",
-            self.described(&view.region, array),
-            vec!["{}"; dims.len()].join(" x ")
-        );
-        let fits = self.all_of(conditions);
-        let passed = self.check(fits, FaultKind::Shape, &text, &[&[own], shown].concat(), loc);
-        View {
-            region: Region {
-                allowed: self.b.binary(BinaryOp::And, view.region.allowed, passed),
-                ..view.region.clone()
-            },
-            dims,
-        }
-    }
-
-    /// The first of `count` neighbouring elements, with one check.
-    pub(super) fn run_of(&mut self, view: &View, index: ir::Value, count: i64, array: &Expr, loc: Loc) -> Region {
-        let (at, zero, count_value) = (self.b.cast(index, Scalar::I64), self.b.constant(0i64), self.b.constant(count));
-        let last = self.b.binary(BinaryOp::Sub, view.dims[0], count_value);
-        let ordered = [(zero, at), (at, last)].map(|(a, b)| self.b.binary(BinaryOp::Le, a, b));
-        let inside = self.all_of(ordered);
-        let text = format!(
-            "{count} elements from index {{}} are out of bounds for {} of length {{}}",
-            self.described(&view.region, array)
-        );
-        self.advance(&view.region, at, inside, &text, &[index, view.dims[0]], loc)
+        Ok(Val::View(Rc::new(View::dense(self.whole(columns.into()), dims))))
     }
 
     /// The access of each column of a region, whose index counts values of type `unit`.

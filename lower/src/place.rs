@@ -9,6 +9,7 @@ use kern_typeck::types::{Len, Type};
 use kern_typeck::value::Value;
 
 use super::memory::Region;
+use super::view::View;
 use super::{Frame, Halt, Lowered, Lowering, Val};
 
 #[derive(Clone)]
@@ -31,17 +32,13 @@ fn parts(ty: &Type) -> Lowered<Vec<&Type>> {
 
 /// How many scalars a value of this type has.
 pub fn scalar_count(ty: &Type) -> usize {
-    match ty {
-        Type::Scalar(_) => 1,
-        Type::Array(item, len) => scalar_count(item) * len.known().unwrap_or(0) as usize,
-        _ => ty.fields().into_iter().map(scalar_count).sum(),
-    }
+    ty.numbers() as usize
 }
 
 /// A value of this type, from its scalars in order.
 pub fn assemble(ty: &Type, next: &mut impl FnMut() -> Option<ir::Value>) -> Lowered {
     match ty {
-        Type::Scalar(_) => next().map(Val::Scalar).ok_or(Halt::bug()),
+        Type::Scalar(_) | Type::Float8(_) => next().map(Val::Scalar).ok_or(Halt::bug()),
         _ => parts(ty)?.into_iter().map(|part| assemble(part, next)).collect::<Lowered<_>>().map(Val::Items),
     }
 }
@@ -58,7 +55,7 @@ impl Lowering<'_> {
         match pattern {
             Pattern::Local { local, mutable } => self.bind(*local, value, ty, *mutable, span, frame),
             Pattern::Ignore => Ok(()),
-            Pattern::Tuple(patterns) => (patterns.iter().zip(ty.fields()).enumerate())
+            Pattern::Tuple(patterns) => (patterns.iter().zip(parts(ty)?).enumerate())
                 .try_for_each(|(at, (pattern, ty))| self.bind_pattern(pattern, value.item(at)?, ty, span, frame)),
         }
     }
@@ -73,9 +70,8 @@ impl Lowering<'_> {
         frame: &mut Frame,
     ) -> Lowered<()> {
         let is_indexed = frame.typed_fn.indexed.contains(&local);
-        let is_fixed = !mutable && (!is_indexed || matches!(value, Val::Static(_)))
-            || ty.parts().compile_time
-            || ty.memory().is_some();
+        let is_fixed =
+            !mutable && (!is_indexed || matches!(value, Val::Static(_))) || ty.parts().compile_time || ty.is_view();
         let place = if is_fixed {
             Place::Value(value)
         } else {
@@ -103,7 +99,13 @@ impl Lowering<'_> {
                 })
             }
             ExprKind::Index(pair) => {
-                let (base, index) = (self.place(&pair[0], frame)?, self.scalar_of(&pair[1], frame)?);
+                let (base, index) = (self.place(&pair[0], frame)?, self.expr(&pair[1], frame)?);
+                if let Place::Value(Val::View(view)) = &base {
+                    let (indices, loc) = (self.scalars(&index), self.loc(expr.span, frame));
+                    let fix = |view: View, index| self.fix(&view, 0, index, &pair[0], loc);
+                    return Ok(indices.into_iter().fold(View::clone(view), fix).into_place());
+                }
+                let index = self.scalar(&index)?;
                 self.index(base, index, pair, expr.span, frame)
             }
             _ => self.expr(expr, frame).map(Place::Value),
@@ -118,11 +120,8 @@ impl Lowering<'_> {
         span: Span,
         frame: &mut Frame,
     ) -> Lowered<Place> {
-        let (item, len) = match (&base, &array.ty) {
-            (Place::Value(Val::View(view)), _) => return Ok(self.index_view(view, index, array, span, frame)),
-            (_, Type::Array(item, Len::Known(len))) => (item, *len),
-            _ => return Err(Halt::Dependent),
-        };
+        let Type::Array(item, Len::Known(len)) = &array.ty else { return Err(Halt::Dependent) };
+        let len = *len;
         let known = self
             .b
             .as_constant(index)

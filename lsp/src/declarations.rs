@@ -85,9 +85,13 @@ impl<'a> Declaration<'a> {
         Some((format!("{keyword} {}{generics}(", function.name.text), params, rest))
     }
 
-    pub fn generic(&self, ast::Generic { name, kind }: &ast::Generic) -> String {
+    pub fn generic(&self, ast::Generic { name, kind, default }: &ast::Generic) -> String {
         match kind {
-            ast::GenericKind::Const(ty) => format!("const {}: {}", name.text, self.source(ty.span)),
+            ast::GenericKind::Const(ty) => format!(
+                "const {}: {}",
+                name.text,
+                self.source(default.as_ref().map_or(ty.span, |it| ty.span.to(it.span)))
+            ),
             ast::GenericKind::Type(bound) => match (bound.first(), bound.last()) {
                 (Some(first), Some(last)) => format!("{}: {}", name.text, self.source(first.span.to(last.span))),
                 _ => name.text.to_string(),

@@ -107,13 +107,13 @@ impl Program {
     /// The concrete candidates, for export, each with the span that names it. If all are generic, that is refused.
     pub fn concrete(&mut self, from: &Candidates) -> Result<Vec<(Arc<Kernel>, Span)>, LookupError> {
         self.checker.renew_budget();
-        let concrete: Vec<_> = from.values.iter().filter(|value| value.is_concrete()).collect();
+        let concrete: Vec<_> = from.values.iter().filter_map(|value| self.checker.default_instance(value)).collect();
         if concrete.is_empty() {
             let (text, name) = (&from.text, from.values[0].name().0);
             let message = format!("`{text}` is generic; give all its generic arguments, as in '{name}::<f32>'");
             return Err(LookupError::Refused(message));
         }
-        concrete.into_iter().map(|value| Ok((self.kernel(value)?, value.name().1))).collect()
+        concrete.iter().map(|value| Ok((self.kernel(value)?, value.name().1))).collect()
     }
 
     /// Lowers the kernels that the checker has met, for the errors that only their IR shows.
@@ -138,7 +138,7 @@ impl Program {
 
     /// A concrete kernel's IR under its key, unless it has errors.
     fn keyed(&mut self, value: &KernelValue) -> Option<Arc<Kernel>> {
-        let checked = self.checker.kernel(&value.def, &value.arguments);
+        let checked = self.checker.checked(value);
         let mut kernel = self.lower(&checked).0.clone()?;
         let (key, doc) = (value.key(checked.key.as_ref()), self.checker.doc(value));
         if key != kernel.signature.key || doc != kernel.signature.doc {
@@ -151,7 +151,7 @@ impl Program {
     /// The same, or else its errors.
     fn kernel(&mut self, value: &KernelValue) -> Result<Arc<Kernel>, LookupError> {
         self.keyed(value).ok_or_else(|| {
-            let checked = self.checker.kernel(&value.def, &value.arguments);
+            let checked = self.checker.checked(value);
             let diagnostics = self.lower(&checked).1.clone();
             self.checker.publish(checked.findings.iter().cloned());
             self.checker.publish(diagnostics);

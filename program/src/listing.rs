@@ -5,7 +5,6 @@ use std::sync::Arc;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
 use kern_ir::Kernel;
-use kern_typeck::kernel::KernelValue;
 use rustc_hash::FxHashMap;
 
 use crate::Program;
@@ -30,8 +29,13 @@ pub enum ListingKind {
 impl Program {
     /// Lists the root file's kernels and factories, and warns of different kernels that were given one name.
     pub(crate) fn list(&mut self) -> Vec<Listing> {
-        let kernels = self.checker.root_kernels();
-        let (concrete, generic): (Vec<_>, Vec<_>) = kernels.into_iter().partition(KernelValue::is_concrete);
+        let (mut concrete, mut generic) = (Vec::new(), Vec::new());
+        for value in self.checker.root_kernels() {
+            match self.checker.default_instance(&value) {
+                Some(instance) => concrete.push(instance),
+                None => generic.push(value),
+            }
+        }
         let (mut listings, mut keys) = (Vec::new(), FxHashMap::default());
         for value in &concrete {
             let (Some(kernel), (name, span)) = (self.keyed(value), value.name()) else { continue };

@@ -7,7 +7,7 @@ use kern::frontend::{Files, Imported, Modules};
 use kern_grammar::FileId;
 use kern_grammar::ast::{Item, ItemKind};
 
-const PUBLIC: [&str; 3] = ["coop", "fast", "random"];
+const PUBLIC: [&str; 4] = ["coop", "fast", "linalg", "random"];
 
 struct NoFiles;
 
@@ -21,7 +21,9 @@ impl Files for NoFiles {
 fn declaration<'a>(modules: &Modules, item: &'a Item) -> Option<(&'a str, String)> {
     let (name, end) = match &item.kind {
         ItemKind::Function(function) if item.public => (&function.name, function.body.span.start),
-        ItemKind::Const { name, .. } | ItemKind::Alias { name, .. } if item.public => (name, item.span.end),
+        ItemKind::Const { name, .. } | ItemKind::Alias { name, .. } | ItemKind::Struct { name, .. } if item.public => {
+            (name, item.span.end)
+        }
         _ => return None,
     };
     let text = &modules.sources.file(item.span.file).text;

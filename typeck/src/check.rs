@@ -189,7 +189,7 @@ impl Checker {
         let mut body = self.body_in(def.module);
         body.scope = def.environment.clone();
         body.tentative = body.scope.tentative || arguments.iter().any(GenericArg::is_unknown);
-        body.allows_unused = body.scope.allows_unused || def.item.attribute("allow").is_some();
+        body.allows_unused = body.scope.allows_unused || def.allows("unused");
         def.generics().iter().zip(arguments).for_each(|(generic, argument)| body.declare_generic(generic, argument));
         body
     }

@@ -14,8 +14,8 @@ use crate::value::Shared;
 #[derive(Clone)]
 pub struct KernelValue {
     pub def: Shared<Def>,
-    /// Its leading generics.
-    pub arguments: Vec<GenericArg>,
+    /// One for each generic; `None` while it is open.
+    pub arguments: Vec<Option<GenericArg>>,
     /// The name of its top-level binding, and that binding's `#[name]`.
     pub binding: Option<(ast::Name, Option<String>)>,
     /// The `#[name]` of a binding within a factory.
@@ -76,12 +76,13 @@ pub fn key_error(key: &str) -> Option<String> {
 }
 
 impl KernelValue {
-    pub fn of(def: &Shared<Def>, arguments: Vec<GenericArg>) -> KernelValue {
+    pub fn of(def: &Shared<Def>) -> KernelValue {
+        let arguments = vec![None; def.generics().len()];
         KernelValue { def: def.clone(), arguments, binding: None, renamed: None, factory: None }
     }
 
     pub fn is_concrete(&self) -> bool {
-        self.arguments.len() == self.def.generics().len()
+        self.arguments.iter().all(Option::is_some)
     }
 
     /// Its top-level name, or else that of its declaration.

@@ -74,7 +74,7 @@ pub enum ExprKind {
     /// `==` on whole values.
     Equal(Box<[Expr; 2]>),
     Field(Box<Expr>, usize),
-    /// One index into a value array or a memory array.
+    /// One index into a value array. A memory array also takes a value array of them, of any length up to its rank.
     Index(Box<[Expr; 2]>),
     Builtin(Builtin, Vec<Expr>),
     /// Each argument with its parameter's position, in the order written.
@@ -120,8 +120,12 @@ pub struct For {
 
 #[derive(Clone, Debug)]
 pub enum Pattern {
-    Local { local: LocalId, mutable: bool },
+    Local {
+        local: LocalId,
+        mutable: bool,
+    },
     Ignore,
+    /// Takes a tuple or a value array apart.
     Tuple(Vec<Pattern>),
 }
 
@@ -141,9 +145,16 @@ pub enum Builtin {
     ExpectDim(usize),
     /// The view, the start, and the end if there is one.
     Slice {
+        axis: usize,
         inclusive: bool,
     },
-    Flat,
+    /// The view without this axis, at the index that is the second argument.
+    Fix(usize),
+    Transpose,
+    /// Joins all axes but the last few into one.
+    Flat {
+        kept: usize,
+    },
     Reshape,
     Unchecked,
     Read,
@@ -195,6 +206,31 @@ impl TypedFn {
         let ExprKind::Apply(operation, operands) = &body.kind else { return None };
         let local = |operand: &Expr| if let ExprKind::Local(local) = operand.kind { Some(local) } else { None };
         operands.iter().map(local).eq(self.params.iter().map(|param| Some(param.local))).then_some(*operation)
+    }
+}
+
+impl Operator {
+    /// The operators that a function can give to a struct, each with the name that it must have.
+    pub const FUNCTIONS: [(&str, Operator); 7] = [
+        ("add", Operator::Binary(ast::BinaryOp::Add)),
+        ("sub", Operator::Binary(ast::BinaryOp::Sub)),
+        ("mul", Operator::Binary(ast::BinaryOp::Mul)),
+        ("div", Operator::Binary(ast::BinaryOp::Div)),
+        ("rem", Operator::Binary(ast::BinaryOp::Rem)),
+        ("matmul", Operator::Binary(ast::BinaryOp::MatMul)),
+        ("neg", Operator::Unary(ast::UnaryOp::Neg)),
+    ];
+
+    pub fn function_name(self) -> Option<&'static str> {
+        Operator::FUNCTIONS.into_iter().find(|(_, operator)| *operator == self).map(|(name, _)| name)
+    }
+
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Operator::Unary(ast::UnaryOp::Neg) => "-",
+            Operator::Unary(ast::UnaryOp::Not) => "!",
+            Operator::Binary(op) => op.symbol(),
+        }
     }
 }
 
@@ -263,6 +299,24 @@ impl Expr {
         Expr::new(ExprKind::Let(pattern, Box::new(value)), Type::unit(), span)
     }
 
+    /// This, once these statements have run.
+    pub fn after(self, mut statements: Vec<Expr>) -> Expr {
+        if statements.is_empty() {
+            return self;
+        }
+        let span = self.span;
+        statements.push(self);
+        Expr::block(statements, span)
+    }
+
+    /// Whether it is a constant, or a variable or a field of one, and so as good as a copy of itself.
+    pub fn is_plain(&self) -> bool {
+        match &self.kind {
+            ExprKind::Field(base, _) => base.is_plain(),
+            kind => self.constant || matches!(kind, ExprKind::Local(_)),
+        }
+    }
+
     pub fn value(&self) -> Option<&Value> {
         if let ExprKind::Const(value) = &self.kind { Some(value) } else { None }
     }
@@ -290,7 +344,12 @@ impl Expr {
             ExprKind::Field(base, _) => Some(base),
             ExprKind::Index(pair) => Some(&pair[0]),
             ExprKind::Builtin(
-                Builtin::Slice { .. } | Builtin::Flat | Builtin::Reshape | Builtin::Unchecked,
+                Builtin::Slice { .. }
+                | Builtin::Fix(_)
+                | Builtin::Transpose
+                | Builtin::Flat { .. }
+                | Builtin::Reshape
+                | Builtin::Unchecked,
                 arguments,
             ) => arguments.first(),
             _ => None,

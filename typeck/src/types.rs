@@ -7,11 +7,12 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use kern_grammar::{Span, ast};
-use kern_ir::{Group, Scalar};
+use kern_ir::{Float8, Group, Scalar};
 
 pub use self::bound::Bound;
 pub use self::display::commas;
 use crate::check::Def;
+use crate::tree::{Expr, LocalId, TypedFn};
 use crate::value::{Shared, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +26,7 @@ pub enum Type {
     /// Of an untyped float.
     Float,
     Scalar(Scalar),
+    Float8(Float8),
     Array(Arc<Type>, Len),
     Tuple(Arc<[Type]>),
     Struct(Arc<Struct>),
@@ -80,9 +82,23 @@ pub struct Struct {
     /// `None` for the stand-in of an unbounded `T`, and for the type of `thread_idx`.
     pub def: Option<Shared<Def>>,
     pub arguments: Vec<GenericArg>,
+    /// Those that are declared, and then the dimensions of its arrays.
     pub fields: Vec<Field>,
+    /// If it has arrays.
+    pub constructor: Option<Constructor>,
     size: u64,
     parts: Parts,
+}
+
+/// How a struct with arrays is made from its declared fields, which have their positions as their locals.
+#[derive(Debug)]
+pub struct Constructor {
+    /// Works out the dimensions, and checks them.
+    pub typed_fn: Arc<TypedFn>,
+    /// The local of each dimension.
+    pub dims: Vec<LocalId>,
+    /// The dimensions of each field.
+    pub shapes: Vec<Vec<Expr>>,
 }
 
 #[derive(Debug)]
@@ -109,6 +125,9 @@ pub struct Parts {
     pub untyped: bool,
     /// A `str`, a function or a kernel.
     pub compile_time: bool,
+    /// A memory array, which makes the whole follow the rules of a view.
+    pub view: bool,
+    pub float8: bool,
 }
 
 /// How well an argument fits its parameter; less is better.
@@ -123,7 +142,16 @@ pub enum Rank {
 impl Struct {
     pub fn new(name: ast::Name, def: Option<Shared<Def>>, arguments: Vec<GenericArg>, fields: Vec<Field>) -> Struct {
         let all = Type::Tuple(fields.iter().map(|field| field.ty.clone()).collect());
-        Struct { name, def, arguments, fields, size: all.size(), parts: all.parts() }
+        Struct { name, def, arguments, fields, constructor: None, size: all.size(), parts: all.parts() }
+    }
+
+    pub fn with_constructor(self, constructor: Constructor) -> Struct {
+        Struct { constructor: Some(constructor), ..self }
+    }
+
+    /// The fields that a literal gives.
+    pub fn declared_fields(&self) -> &[Field] {
+        &self.fields[..self.constructor.as_ref().map_or(self.fields.len(), |it| it.typed_fn.params.len())]
     }
 
     fn identity(&self) -> (Span, &[GenericArg]) {
@@ -227,6 +255,25 @@ impl Type {
         if let Type::Scalar(scalar) = self { Some(*scalar) } else { None }
     }
 
+    /// The scalar that holds its bits.
+    pub fn storage(&self) -> Option<Scalar> {
+        if self.is_float8() { Some(Scalar::U8) } else { self.scalar() }
+    }
+
+    pub fn is_float8(&self) -> bool {
+        matches!(self, Type::Float8(_))
+    }
+
+    /// Whether it is, or holds, a memory array.
+    pub fn is_view(&self) -> bool {
+        self.parts().view
+    }
+
+    /// The struct, if an item declares it.
+    pub fn declared_struct(&self) -> Option<&Struct> {
+        if let Type::Struct(record) = self { record.def.as_ref().map(|_| &**record) } else { None }
+    }
+
     pub fn memory(&self) -> Option<&Memory> {
         if let Type::Memory(memory) = self { Some(memory) } else { None }
     }
@@ -280,6 +327,15 @@ impl Type {
         }
     }
 
+    /// How many numbers a value has. An unknown length counts as 0.
+    pub fn numbers(&self) -> u64 {
+        match self {
+            Type::Array(item, len) => item.numbers() * len.known().unwrap_or(0) as u64,
+            _ if self.storage().is_some() => 1,
+            _ => self.fields().into_iter().map(Type::numbers).sum(),
+        }
+    }
+
     pub fn parts(&self) -> Parts {
         let none = Parts::default();
         match self {
@@ -288,12 +344,15 @@ impl Type {
             Type::Str | Type::Function(_) | Type::Kernel => Parts { compile_time: true, ..none },
             Type::Array(item, Len::Unknown) => Parts { unknown: true, ..item.parts() },
             Type::Array(item, _) => item.parts(),
-            Type::Memory(memory) => memory.element.parts(),
+            Type::Memory(memory) => Parts { view: true, ..memory.element.parts() },
+            Type::Float8(_) => Parts { float8: true, ..none },
             Type::Struct(record) => record.parts,
             Type::Tuple(items) => items.iter().map(Type::parts).fold(none, |a, b| Parts {
                 unknown: a.unknown || b.unknown,
                 untyped: a.untyped || b.untyped,
                 compile_time: a.compile_time || b.compile_time,
+                view: a.view || b.view,
+                float8: a.float8 || b.float8,
             }),
             _ => none,
         }
@@ -328,7 +387,8 @@ impl Type {
             (Type::Int, Type::Scalar(Scalar::I64)) | (Type::Float, Type::Scalar(Scalar::F32)) => Some(Rank::Exact),
             (Type::Int, Type::Scalar(_)) if to.is_int() => Some(Rank::Literal),
             (Type::Float, Type::Scalar(_)) if to.is_float() => Some(Rank::Literal),
-            (Type::Int, _) if to.is_float() => Some(Rank::Converted(0)),
+            (Type::Float, Type::Float8(_)) => Some(Rank::Literal),
+            (Type::Int, _) if to.is_float() || to.is_float8() => Some(Rank::Converted(0)),
             (Type::Array(a, m), Type::Array(b, n)) if m.fits(*n) => a.rank_without_widening(b),
             (Type::Tuple(a), Type::Tuple(b)) if a.len() == b.len() => a
                 .iter()

@@ -106,7 +106,7 @@ impl Value {
     pub fn zero(ty: &Type) -> Value {
         match ty {
             _ if ty.parts().unknown => Value::Unknown,
-            Type::Scalar(scalar) => Constant::zero(*scalar).into(),
+            _ if let Some(scalar) = ty.storage() => Constant::zero(scalar).into(),
             Type::Array(item, Len::Known(len)) => std::iter::repeat_n(Value::zero(item), *len as usize).collect(),
             _ => ty.fields().into_iter().map(Value::zero).collect(),
         }

@@ -78,7 +78,10 @@ impl Walk<'_> {
                 }
             }
             match &item.kind {
-                ast::ItemKind::Function(function) => this.declare_params(function),
+                ast::ItemKind::Function(function) => this.declare_params(&function.params, NameKind::Parameter),
+                ast::ItemKind::Struct { fields, .. } if fields.iter().any(|field| field.dims().is_some()) => {
+                    this.declare_params(fields, NameKind::Field)
+                }
                 ast::ItemKind::Struct { fields, .. } => fields
                     .iter()
                     .for_each(|field| this.refer(&field.name, Role::Declares(field.name.span, NameKind::Field), None)),
@@ -94,19 +97,26 @@ impl Walk<'_> {
     }
 
     /// The values come first, then the dimensions, and then the arrays, which may use both.
-    fn declare_params(&mut self, function: &ast::Function) {
+    fn declare_params(&mut self, params: &[ast::Param], kind: NameKind) {
         let first = self.names.locals.len();
-        let (arrays, values): (Vec<_>, Vec<_>) = function.params.iter().partition(|param| param.dims().is_some());
+        let (arrays, values): (Vec<_>, Vec<_>) = params.iter().partition(|param| param.dims().is_some());
         for param in values {
-            self.declare(&param.name, NameKind::Parameter, param.is_const || self.in_factory, None);
+            self.declare(&param.name, kind, param.is_const || self.in_factory, None);
         }
         let inputs = arrays.iter().filter(|param| !matches!(param.mode, ast::Mode::Out(_)));
-        for name in inputs.filter_map(|param| param.dims()).flatten().filter_map(ast::Dim::lone_name) {
+        let dims: Vec<_> = inputs.filter_map(|param| param.dims()).flatten().collect();
+        for name in dims.iter().filter_map(|dim| dim.lone_name()) {
             if !self.has_value(&name.text, first) {
                 self.declare(name, NameKind::Dimension, false, None);
             }
         }
-        arrays.into_iter().for_each(|param| self.declare(&param.name, NameKind::Parameter, false, None));
+        for (_, name, other) in dims.iter().flat_map(|dim| dim.scaled_names()) {
+            let is_new = |name: &ast::Name| !self.has_value(&name.text, first);
+            if is_new(name) && !other.bare_name().is_some_and(is_new) {
+                self.declare(name, NameKind::Dimension, false, None);
+            }
+        }
+        arrays.into_iter().for_each(|param| self.declare(&param.name, kind, false, None));
     }
 
     /// Whether a name is a constant, or one of the locals from `first` on. If not, it can name a new dimension.
@@ -193,6 +203,10 @@ impl Walk<'_> {
             match generic {
                 ast::GenericArg::Type(ty) => self.ty(ty, Role::Any),
                 ast::GenericArg::Const(value) => self.expr(value),
+                ast::GenericArg::Named(label, value) => {
+                    self.refer(label, Role::Label(path.last().span), None);
+                    self.expr(value);
+                }
             }
         }
     }
@@ -220,12 +234,13 @@ impl Walk<'_> {
                 self.expr(base);
                 self.refer(name, Role::Field, None);
             }
-            ExprKind::Struct(path, fields) => {
+            ExprKind::Struct(path, fields, base) => {
                 self.path(path, Role::Type);
                 for (name, value) in fields {
                     self.refer(name, Role::Field, None);
                     self.expr(value);
                 }
+                base.iter().for_each(|base| self.expr(base));
             }
             ExprKind::Closure(_) => self.scoped(false, |this| this.children(Node::Expr(expr))),
             ExprKind::For { pattern, body, .. } => {

@@ -56,7 +56,12 @@ impl Names {
             Role::Field => return sole_field(modules, &name.text).map(|field| (field, NameKind::Field)),
             Role::Label(callee) => {
                 let mut params = self.functions(callee).filter_map(ast::Item::function).flat_map(|it| &it.params);
-                return params.find(|it| it.name.text == name.text).map(|it| (it.name.span, NameKind::Parameter));
+                let param = params.find(|it| it.name.text == name.text).map(|it| (it.name.span, NameKind::Parameter));
+                let mut generics =
+                    self.items(self.at(callee)?).into_iter().filter_map(Entry::item).flat_map(ast::Item::generics);
+                let generic =
+                    generics.find(|it| it.name.text == name.text).map(|it| (it.name.span, NameKind::Constant));
+                return param.or(generic);
             }
             // A variable does not hide a function from a call.
             Role::Callee | Role::Method if let Some(item) = self.functions(name.span).next() => {

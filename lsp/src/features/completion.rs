@@ -27,8 +27,9 @@ const STATEMENT_WORDS: &[&str] =
     &["let", "shared", "const", "for", "while", "loop", "else", "break", "continue", "return"];
 const VALUE_WORDS: &[&str] = &["if", "true", "false"];
 const LAUNCH_WORDS: &[&str] = &["threads", "grid", "block", "requires"];
-const BOUNDS: &[&str] = &["Float", "Signed", "Unsigned", "Int", "Num", "Scalar"];
-const ATTRIBUTES: &[&str] = &["allow(unused)", "name", "unchecked", "unroll"];
+const BOUNDS: &[&str] = &["Float", "Signed", "Unsigned", "Int", "Num", "Scalar", "Float8"];
+const ATTRIBUTES: &[&str] =
+    &["allow(unused)", "allow(elementwise)", "name", "operator", "strided", "unchecked", "unroll"];
 const TYPE_CONSTANTS: &[&str] = &["MIN", "MAX", "BITS", "NAME", "INFINITY", "NAN", "EPSILON"];
 
 pub fn complete(workspace: &Workspace, params: CompletionParams) -> Option<Vec<CompletionItem>> {
@@ -186,7 +187,7 @@ impl<'a> Menu<'a> {
         self.locals(is_type);
         self.scalars();
         self.declarations(self.analysis.visible_items(None), is_type);
-        self.words(&["vec2", "vec3", "vec4", "str"], CompletionItemKind::STRUCT);
+        self.words(&["vec2", "vec3", "vec4", "f8e4m3", "f8e5m2", "str"], CompletionItemKind::STRUCT);
         self.modules();
         let mut before = (1..=self.token).map(|count| self.behind(count));
         let opener = before.find(|kind| matches!(kind, Kind::Lt | Kind::OpenParen | Kind::OpenBrace | Kind::Semicolon));
@@ -262,7 +263,7 @@ impl<'a> Menu<'a> {
 
     /// In `Point { x: 1, .. }`, the fields that are not there yet.
     fn missing_fields(&mut self, nodes: &[Node]) {
-        let Some(Node::Expr(Expr { kind: ExprKind::Struct(path, given), .. })) = nodes.iter().rev().nth(1) else {
+        let Some(Node::Expr(Expr { kind: ExprKind::Struct(path, given, _), .. })) = nodes.iter().rev().nth(1) else {
             return;
         };
         let name = path.segments.last().and_then(|name| self.analysis.name_at(name.span.start));

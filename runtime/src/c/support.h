@@ -38,11 +38,13 @@ __attribute__((format(printf, 2, 3))) KERN_HELPER void kern_say(kern_text* text,
     if (length > 0) text->length += (size_t)length < room ? (size_t)length : room;
 }
 
-/* A float as Kern prints it: with `places` decimals if that is not negative, and else with `digits` digits. */
+/* A float as Kern prints it: with `places` decimals if that is not negative, and else with `digits` digits.
+   1000 more places ask for an exponent. */
 KERN_HELPER void kern_say_float(kern_text* text, double value, int digits, int places) {
     uint64_t bits;
     memcpy(&bits, &value, 8);
     if ((bits << 1) > (UINT64_C(0x7ff) << 53)) kern_put(text, "nan", 3);
+    else if (places >= 1000) kern_say(text, "%.*e", places - 1000, value);
     else if (places >= 0) kern_say(text, "%.*f", places, value);
     else kern_say(text, "%.*g", digits, value);
 }

@@ -1,30 +1,34 @@
 //! Calls: checking their arguments, and finding out what they call.
 
+pub mod bitcast;
 pub mod builtin;
 pub mod closure;
+pub mod generics;
 pub mod infer;
 pub mod intrinsic;
 pub mod message;
+mod operator_call;
 pub mod overload;
 pub mod overload_set;
 pub mod passing;
 pub mod specialise;
+mod view_builtin;
 
 use std::sync::Arc;
 
 use kern_frontend::names::NameKind;
-use kern_frontend::{Code, Diagnostic};
+use kern_frontend::{Code, Diagnostic, Modules};
 use kern_grammar::{Span, ast};
 
 use self::infer::Literals;
 use self::overload::{Argument, ArgumentKind, Candidate, Mismatch, best};
 use self::overload_set::OverloadSet;
-use super::expr::type_expr::Explicit;
 use super::items::header::{GenericKind, Signature};
 use super::names::{Callee, absent};
 use super::scope::{Binding, Meaning};
 use super::wording::{count, describe};
 use super::{Body, BuiltinFunction};
+use crate::check::call::generics::Explicit;
 use crate::eval::Frame;
 use crate::tree::{Expr, ExprKind};
 use crate::types::{Bound, Type};
@@ -66,7 +70,7 @@ type Matches = (Vec<Candidate>, Vec<(Arc<Signature>, Mismatch)>);
 
 impl Arg<'_> {
     /// A positional argument that the program does not spell as one.
-    pub fn checked(expr: Expr, span: Span) -> Self {
+    pub fn checked(span: Span, expr: Expr) -> Self {
         Arg { name: None, span, binding: None, state: State::Checked(expr), place: None, frame: None }
     }
 
@@ -274,13 +278,21 @@ impl Body<'_> {
     ) -> Matches {
         let (mut fits, mut mismatches) = (Vec::new(), Vec::new());
         for signature in signatures {
-            let leading = self.leading_generics(signature, &call.explicit, call.callee).map_err(Mismatch::Spelt);
-            match leading.and_then(|leading| self.fit(signature, leading, summaries, call.hint, literals)) {
+            let spelt = self.spelt_generics(signature, &call.explicit, call.callee).map_err(Mismatch::Spelt);
+            match spelt.and_then(|spelt| self.fit(signature, spelt, summaries, call.hint, literals)) {
                 Ok(fit) => fits.push(fit),
                 Err(mismatch) => mismatches.push((signature.clone(), mismatch)),
             }
         }
         (fits, mismatches)
+    }
+
+    /// The candidates that are no fallback, if there are both kinds and one of these may accept the call.
+    fn rivals(&mut self, signatures: &[Arc<Signature>], call: &Call) -> Option<Vec<Arc<Signature>>> {
+        signatures.iter().find(|signature| signature.def.is_fallback())?;
+        let rivals: Vec<_> = signatures.iter().filter(|signature| !signature.def.is_fallback()).cloned().collect();
+        let summaries: Vec<_> = call.args.iter().map(Arg::summary).collect();
+        (!self.matches(&rivals, call, &summaries, Literals::LeaveOpen).0.is_empty()).then_some(rivals)
     }
 
     /// Checks each late argument against its parameter's type, where the candidates agree on that.
@@ -328,7 +340,8 @@ impl Body<'_> {
         let Some(candidates) = self.candidates(set, call.callee) else { return self.abandon(call.args, call.span) };
         let signatures = &candidates.all;
         if !signatures.is_empty() {
-            self.check_late(signatures, &mut call);
+            let rivals = self.rivals(signatures, &call);
+            self.check_late(rivals.as_ref().unwrap_or(signatures), &mut call);
         }
         let mut summaries: Vec<_> = call.args.iter().map(Arg::summary).collect();
         // Why the others do not fit matters only if none does.
@@ -337,9 +350,15 @@ impl Body<'_> {
         if fits.is_empty() && likely.len() < signatures.len() {
             (fits, mismatches) = self.matches(signatures, &call, &summaries, Literals::Default);
         }
-        if let Some(builtin) = builtin
+        if fits.iter().any(|fit| !fit.signature.def.is_fallback()) {
+            fits.retain(|fit| !fit.signature.def.is_fallback());
+        }
+        if mismatches.iter().any(|(signature, _)| !signature.def.is_fallback()) {
+            mismatches.retain(|(signature, mismatch)| !signature.def.is_fallback() || mismatch.nearness() == 2);
+        }
+        if let Some(builtin) = builtin.filter(|builtin| builtin.stands_in(&call))
             && fits.is_empty()
-            && mismatches.iter().all(|(_, mismatch)| mismatch.nearness() < 2)
+            && mismatches.iter().all(|(it, mismatch)| mismatch.nearness() < 2 || it.def.module == Modules::PRELUDE)
         {
             self.note(call.name.span, None, NameKind::Function, None);
             return self.builtin(builtin, call);

@@ -1,5 +1,6 @@
 //! Expressions: the dispatch over their kinds, and literals.
 
+pub mod assign;
 pub mod control;
 pub mod convert;
 pub mod literal;
@@ -17,7 +18,6 @@ use kern_ir::Scalar;
 use self::operator::is_comparison;
 use super::Body;
 use super::call::closure::ClosureSyntax;
-use super::call::infer::{Inference, Literals, Variance};
 use super::scope::Meaning;
 use super::wording::{describe, quoted};
 use crate::tree::{Expr, ExprKind};
@@ -63,7 +63,7 @@ impl Body<'_> {
                     ty => Expr::new(ExprKind::Repeat(Box::new(item)), ty, span),
                 }
             }
-            Syntax::Struct(path, fields) => self.struct_literal(path, fields, hint, span),
+            Syntax::Struct(path, fields, base) => self.struct_literal(path, fields, base.as_deref(), hint, span),
             Syntax::Unary(op, operand) => self.unary(*op, operand, hint, span),
             Syntax::Binary(op, left, right) => self.binary(*op, left, right, hint, span),
             Syntax::Cast(value, ty) => self.cast(value, ty, span),
@@ -131,15 +131,15 @@ impl Body<'_> {
         }
     }
 
-    /// Checks what is to be stored in an array, tuple or struct.
+    /// Checks what is to be stored in an array.
     fn item(&mut self, expr: &ast::Expr, hint: &Type) -> Expr {
         let item = self.expr(expr, hint);
-        self.no_view(item, "put in an array, tuple or struct")
+        self.no_view(item, "put in an array")
     }
 
     /// Refuses a view where a value is needed.
     pub fn no_view(&mut self, expr: Expr, done: &str) -> Expr {
-        if expr.ty.memory().is_none() {
+        if !expr.ty.is_view() {
             return expr;
         }
         let error = Diagnostic::new(Code::ViewEscapes, expr.span, format!("a view of memory cannot be {done}"));
@@ -153,7 +153,7 @@ impl Body<'_> {
     fn tuple(&mut self, items: &[ast::Expr], hint: &Type, span: Span) -> Expr {
         let hints = hint.fields();
         let hint = |at: usize| hints.get(at).copied().unwrap_or(&Type::OPEN);
-        let items: Vec<_> = items.iter().enumerate().map(|(at, item)| (at, self.item(item, hint(at)))).collect();
+        let items: Vec<_> = items.iter().enumerate().map(|(at, item)| (at, self.expr(item, hint(at)))).collect();
         match self.within_size(Type::Tuple(items.iter().map(|(_, item)| item.ty.clone()).collect()), span) {
             Type::Unknown(_) => Expr::error(span),
             ty => fold_items(items, ty, span),
@@ -197,76 +197,6 @@ impl Body<'_> {
         match self.within_size(Type::array(item_type, Len::Known(items.len() as i64)), span) {
             Type::Unknown(_) => Expr::error(span),
             ty => fold_items(checked, ty, span),
-        }
-    }
-
-    fn struct_literal(&mut self, path: &ast::Path, fields: &[(ast::Name, ast::Expr)], hint: &Type, span: Span) -> Expr {
-        let (pattern, mut inference) = self.struct_pattern(path);
-        let Type::Struct(record) = &pattern else {
-            fields.iter().for_each(|(_, value)| _ = self.expr(value, &Type::OPEN));
-            return if pattern.suppresses_errors() {
-                Expr::error(span)
-            } else {
-                self.error(Code::BadType, path.span, format!("`{pattern}` is not a struct"))
-            };
-        };
-        inference.expect(&pattern, hint);
-        let (errors, mut items) = (self.findings.errors, Vec::<(usize, Expr)>::new());
-        let mut given = vec![false; record.fields.len()];
-        for (name, value) in fields {
-            let at = record.fields.iter().position(|field| field.name.text == name.text);
-            let hint = at.map_or(Type::OPEN, |at| {
-                self.substitute(&record.fields[at].ty, &inference.solve(Literals::LeaveOpen), span)
-            });
-            let value = self.item(value, &hint);
-            match at {
-                Some(at) if given[at] => {
-                    _ = self.error(Code::Duplicate, name.span, format!("the field `{}` is given twice", name.text))
-                }
-                Some(at) => {
-                    given[at] = true;
-                    self.note_field(name.span, &record.fields[at]);
-                    inference.learn(&record.fields[at].ty, &value.ty, Variance::MayWiden);
-                    items.push((at, value));
-                }
-                None => _ = self.unknown_field(&pattern, name),
-            }
-        }
-        let missing: Vec<_> =
-            record.fields.iter().zip(given).filter(|(_, given)| !given).map(|(field, _)| &*field.name.text).collect();
-        if !missing.is_empty() && self.findings.errors == errors {
-            let message = format!("this `{}` lacks {}", record.name.text, quoted(missing));
-            self.report(
-                Diagnostic::new(Code::UnknownField, path.span, message).label(record.name.span, "declared here"),
-            );
-        }
-        let solution = inference.solve(Literals::Default);
-        let quiet = self.findings.errors > errors || items.iter().any(|(_, item)| item.ty.parts().unknown);
-        if let Some(error) = inference.problem(&solution, path.span).filter(|_| !quiet) {
-            return self.fail(error);
-        }
-        let ty = self.substitute(&pattern, &solution, span);
-        let types = ty.fields();
-        if items.len() != types.len() {
-            return Expr { ty, ..Expr::error(span) };
-        }
-        let items = items.into_iter().map(|(at, item)| (at, self.coerce(item, types[at]))).collect();
-        fold_items(items, ty, span)
-    }
-
-    /// The type that a struct literal names, with the generics that it leaves out still to be inferred.
-    fn struct_pattern(&mut self, path: &ast::Path) -> (Type, Inference) {
-        let qualifier = self.qualifier(path);
-        let def = match self.type_item(qualifier, path.last()) {
-            Ok(def) => def,
-            Err(ty) => return (ty, Inference::default()),
-        };
-        let explicit = self.explicit_generics(&path.generics);
-        match self.type_arguments(&def, &explicit, path.span).zip(self.signature(&def, path.span)) {
-            Some((leading, signature)) => {
-                (self.apply_type(&def, signature.placeholders(), path.span), Inference::new(&signature, leading))
-            }
-            None => (Type::ERROR, Inference::default()),
         }
     }
 

@@ -8,6 +8,8 @@ pub mod header;
 pub mod host;
 pub mod instance;
 pub mod kernel;
+pub mod params;
+pub mod structs;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -44,6 +46,12 @@ impl Def {
     /// The span of its name.
     pub fn span(&self) -> Span {
         self.name_span()
+    }
+
+    /// Whether it is a function of the prelude that counts only where nothing else of its name does. Those that came
+    /// after the first release are, so that they change the meaning of no program.
+    pub fn is_fallback(&self) -> bool {
+        self.module == Modules::PRELUDE && self.attribute("fallback").is_some()
     }
 
     pub fn is_nested(&self) -> bool {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use kern_frontend::names::{Entry, NameKind, Namespace, Reference, Role, Target, suggest};
 use kern_frontend::{Code, Diagnostic, Modules, nearest};
+use kern_grammar::visit::{Node, walk};
 use kern_grammar::{Span, ast};
 use kern_ir::BinaryOp;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names::built_in_kind;
 use super::{Body, Checker};
 use crate::tree::{Expr, ExprKind, Operation};
+use crate::types::Type;
 
 /// What is known of the uses of one declared name.
 pub struct Usage {
@@ -27,7 +29,7 @@ impl Checker {
         for file in self.user_modules() {
             let module = &self.modules.modules[file.0 as usize];
             for (name, _) in &module.imports {
-                let is_quiet = |item: &ast::Item| item.public || item.attribute("allow").is_some();
+                let is_quiet = |item: &ast::Item| item.public || item.allows("unused");
                 let has_failed = |entry: &Entry| entry.import == Some(name.span) && entry.target == Target::Error;
                 if !module.syntax.item_at(name.span).is_some_and(is_quiet)
                     && !self.names.entries(file, &name.text, Namespace::Values).iter().any(has_failed)
@@ -204,18 +206,45 @@ impl Body<'_> {
     }
 
     /// An array is of use if it alone gives a dimension that is used.
-    pub(crate) fn mark_if_sole_length(&mut self, function: &ast::Function, array: &ast::Param) {
-        let is_input = |param: &ast::Param| !matches!(param.mode, ast::Mode::Out(_));
-        let dims = |param: &ast::Param| -> Vec<_> {
-            param.dims().into_iter().flatten().filter_map(|dim| self.dimension_named(dim, function)).collect()
+    pub(crate) fn mark_sole_lengths(&mut self, function: &ast::Function) {
+        if self.is_standard() {
+            return;
+        }
+        let inputs = function.params.iter().filter(|param| !matches!(param.mode, ast::Mode::Out(_)));
+        let mut givers = FxHashMap::<Span, Vec<&ast::Param>>::default();
+        for (array, dim) in inputs.flat_map(|array| array.dims().into_iter().flatten().map(move |dim| (array, dim))) {
+            let names = dim.lone_name().into_iter().chain(dim.scaled_names().map(|(_, name, _)| name));
+            for dim in names.filter_map(|name| self.dimension_named(name, function.into())) {
+                givers.entry(dim.span).or_default().push(array);
+            }
+        }
+        for (dim, arrays) in givers {
+            let (array, whole) = (arrays[0], function.name.span.to(function.body.span));
+            let is_used = self.checker.names.uses(dim, whole).any(|it| !array.span.contains(it.name.span));
+            if is_used && arrays.iter().all(|other| other.span == array.span) {
+                self.mark_used(array.name.span);
+            }
+        }
+    }
+
+    /// Warns of a `*` that may have been meant as a matrix product.
+    pub(crate) fn lint_elementwise(&mut self, operands: [&Type; 2], span: Span) {
+        let is_square = |ty: &Type| {
+            matches!(ty, Type::Array(row, rows) if matches!(&**row, Type::Array(item, columns)
+                if item.is_float() && rows == columns && rows.known() > Some(1)))
         };
-        let is_sole = |dim: &ast::Name| {
-            let mut others = function.params.iter().filter(|param| is_input(param) && param.span != array.span);
-            let mut mentions = self.mentions(dim, function.name.span.to(function.body.span));
-            mentions.any(|span| !array.span.contains(span)) && others.all(|other| !dims(other).contains(dim))
-        };
-        if !self.is_standard() && is_input(array) && dims(array).iter().any(is_sole) {
-            self.mark_used(array.name.span);
+        if !operands.into_iter().all(is_square) {
+            return;
+        }
+        let mut is_allowed = false;
+        walk(&self.checker.modules.modules[span.file.0 as usize].syntax, |node| {
+            let holds = node.span().contains(span);
+            is_allowed |= holds && matches!(node, Node::Item(item) if item.allows("elementwise"));
+            holds
+        });
+        if !is_allowed {
+            let warning = Diagnostic::new(Code::Elementwise, span, "`*` multiplies these matrices item by item");
+            self.report(warning.help("the matrix product is `@`; `#[allow(elementwise)]` says that this is meant"));
         }
     }
 
@@ -234,7 +263,7 @@ impl Body<'_> {
         let text = self.spelt(syntax.span);
         let warning = match &syntax.kind {
             _ if checked.ty.suppresses_errors() || self.findings.errors > 0 => return,
-            Path(_) if matches!(checked.ty, crate::types::Type::Function(_)) => {
+            Path(_) if matches!(checked.ty, Type::Function(_)) => {
                 warning.fix(format!("to call it, write `{text}()`"), syntax.span.after(), "()")
             }
             // `ready && publish()` is an `if` in all but name.
@@ -269,7 +298,7 @@ impl Body<'_> {
                     expr.span,
                     format!("this product wraps in `{scalar}` before it is {used}"),
                 );
-                self.report(self.suggest_cast(warning, &operands[0], &crate::types::Type::I64));
+                self.report(self.suggest_cast(warning, &operands[0], &Type::I64));
             }
             BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul => {
                 operands.iter().for_each(|operand| self.lint_narrow_product(operand, used))

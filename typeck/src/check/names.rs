@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kern_frontend::names::{Entry, NameKind, Namespace, Target, suggest};
 use kern_frontend::{Code, Diagnostic, nearest};
 use kern_grammar::{FileId, Span, ast};
-use kern_ir::{Constant, Input, Scalar};
+use kern_ir::{Constant, Float8, Input, Scalar};
 
 use super::call::overload_set::OverloadSet;
 use super::scope::{Binding, Meaning};
@@ -34,7 +34,10 @@ pub const INDEX_NAMES: [&str; 4] = ["thread_idx", "block_idx", "block_dim", "gri
 
 /// What a name is, if the language has it without a declaration.
 pub fn built_in_kind(name: &str) -> Option<NameKind> {
-    let is_type = Scalar::from_name(name).is_some() || name == "str" || Bound::named(name).is_some();
+    let is_type = Scalar::from_name(name).is_some()
+        || name == "str"
+        || Float8::from_name(name).is_some()
+        || Bound::named(name).is_some();
     let constant = || ThreadIndex::named(name).map(|_| NameKind::Constant);
     BuiltinFunction::named(name).map(|_| NameKind::Function).or_else(constant).or(is_type.then_some(NameKind::Type))
 }
@@ -57,6 +60,14 @@ pub enum Callee {
     },
     Value(Expr),
     Intrinsic,
+}
+
+/// As a value, a name means a fallback only if it means nothing else.
+fn without_fallbacks(mut defs: Vec<Shared<Def>>) -> Vec<Shared<Def>> {
+    if defs.iter().any(|def| !def.is_fallback()) {
+        defs.retain(|def| !def.is_fallback());
+    }
+    defs
 }
 
 pub fn absent(span: Span, name: &str) -> Diagnostic {
@@ -137,7 +148,7 @@ impl Body<'_> {
             return None;
         }
         let qualifier = self.qualifier(path);
-        let mut defs = self.value_defs(&qualifier, path.last())?;
+        let mut defs = without_fallbacks(self.value_defs(&qualifier, path.last())?);
         let is_function =
             defs.first()?.is_function() || defs[0].is_kernel() && defs.iter().any(|def| def.is_function());
         defs.retain(|def| def.is_function());
@@ -151,7 +162,9 @@ impl Body<'_> {
             return self.use_binding(name, &binding);
         }
         let qualifier = self.qualifier(path);
-        let Some(defs) = self.value_defs(&qualifier, name) else { return Expr::error(path.span) };
+        let Some(defs) = self.value_defs(&qualifier, name).map(without_fallbacks) else {
+            return Expr::error(path.span);
+        };
         let mut kernels: Vec<_> = defs.iter().filter(|def| def.is_kernel()).cloned().collect();
         if self.bindings(name.span).next().is_some() {
             kernels.truncate(1);
@@ -248,6 +261,14 @@ impl Body<'_> {
         const NAMES: [&str; 7] = ["MIN", "MAX", "BITS", "NAME", "INFINITY", "NAN", "EPSILON"];
         if matches!(ty, Type::Unknown(_) | Type::Param(_)) {
             return Expr::known(Value::Unknown, Type::DEPENDENT, span);
+        }
+        if let (Type::Float8(format), "MIN" | "MAX" | "BITS" | "NAME") = (ty, &*name.text) {
+            let bits = |value| Constant::from_bits(Scalar::U8, format.encode(value).into()).into();
+            return match &*name.text {
+                "BITS" => Expr::known(Value::untyped(8), Type::Int, span),
+                "NAME" => Expr::known(Value::Str(format.name().into()), Type::Str, span),
+                limit => Expr::known(bits(if limit == "MAX" { f64::MAX } else { f64::MIN }), ty.clone(), span),
+            };
         }
         let known = &NAMES[..if ty.is_float() { 7 } else { 4 * usize::from(ty.scalar().is_some()) }];
         let Some(scalar) = ty.scalar().filter(|_| known.contains(&&*name.text)) else {

@@ -7,7 +7,7 @@ use kern_grammar::{Span, ast};
 use rustc_hash::FxHashMap;
 
 use super::{Body, Def, Mode};
-use crate::tree::{Expr, ExprKind, LocalId};
+use crate::tree::{Expr, ExprKind, LocalId, Pattern};
 use crate::types::{GenericArg, Type, VectorSpelling};
 use crate::value::{Shared, Value};
 
@@ -112,6 +112,22 @@ impl Body<'_> {
 
     pub fn temporary(&mut self, ty: Type, span: Span) -> LocalId {
         self.new_local(&ast::Name { text: "_".into(), span }, ty, NameKind::Variable)
+    }
+
+    /// An expression with this one's value that may be used several times, once the `statements` have run.
+    pub fn hold(&mut self, expr: Expr, statements: &mut Vec<Expr>) -> Expr {
+        if expr.is_plain() { expr } else { self.hold_value(expr, statements) }
+    }
+
+    /// The same, even if a variable changes in between.
+    pub fn hold_value(&mut self, expr: Expr, statements: &mut Vec<Expr>) -> Expr {
+        if expr.constant {
+            return expr;
+        }
+        let expr = self.default_literals(expr);
+        let (local, span) = (self.temporary(expr.ty.clone(), expr.span), expr.span);
+        statements.push(Expr::bind(Pattern::Local { local, mutable: false }, expr));
+        self.local(local, span)
     }
 
     /// Brings a local into scope.

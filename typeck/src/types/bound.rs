@@ -1,18 +1,19 @@
 //! The bounds of generic parameters.
 
-use kern_ir::Scalar;
+use kern_ir::{Float8, Scalar};
 
 use super::{Len, Type};
 
-/// The types that a generic parameter admits, as a set: one bit for each scalar, one for groups, one for the rest.
+/// The types that a generic parameter admits, as a set: one bit for each scalar, one for groups, one for 8-bit floats, and one for the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Bound(u16);
 
 impl Bound {
     pub const NOTHING: Bound = Bound(0);
     pub const GROUP: Bound = Bound(1 << 13);
-    pub const ANY: Bound = Bound((1 << 15) - 1);
-    pub const NAMES: [&str; 6] = ["Float", "Signed", "Unsigned", "Int", "Num", "Scalar"];
+    pub const FLOAT8: Bound = Bound(1 << 14);
+    pub const ANY: Bound = Bound(u16::MAX);
+    pub const NAMES: [&str; 7] = ["Float", "Signed", "Unsigned", "Int", "Num", "Scalar", "Float8"];
 
     pub fn of(test: impl Fn(Scalar) -> bool) -> Bound {
         Bound(Scalar::ALL.into_iter().filter(|&scalar| test(scalar)).map(|scalar| 1 << scalar as u16).sum())
@@ -26,6 +27,7 @@ impl Bound {
             "Int" => Bound::of(Scalar::is_int),
             "Num" => Bound::of(|scalar| scalar != Scalar::Bool),
             "Scalar" => Bound::of(|_| true),
+            "Float8" => Bound::FLOAT8,
             _ => return None,
         })
     }
@@ -43,7 +45,8 @@ impl Bound {
             Type::Unknown(_) | Type::Never => true,
             Type::Scalar(scalar) => self.0 >> *scalar as u16 & 1 == 1,
             Type::Block | Type::Warp(_) => self.includes(Bound::GROUP),
-            Type::Memory(_) => false,
+            Type::Float8(_) => self.includes(Bound::FLOAT8),
+            _ if ty.is_view() => false,
             _ => self == Bound::ANY,
         }
     }
@@ -51,6 +54,7 @@ impl Bound {
     /// One type for each member of a closed set.
     pub fn members(self) -> Vec<Type> {
         let all = Scalar::ALL.into_iter().map(Type::from).chain([Type::Block, Type::Warp(Len::Unknown)]);
+        let all = all.chain(Float8::ALL.map(Type::Float8));
         all.filter(|ty| self.admits(ty)).collect()
     }
 

@@ -33,6 +33,7 @@ impl fmt::Display for Type {
             Type::Int => f.write_str("{integer}"),
             Type::Float => f.write_str("{float}"),
             Type::Scalar(scalar) => scalar.fmt(f),
+            Type::Float8(format) => format.fmt(f),
             Type::Array(item, len) => write!(f, "[{item}; {len}]"),
             Type::Tuple(items) if items.len() == 1 => write!(f, "({},)", items[0]),
             Type::Tuple(items) => write!(f, "({})", commas(items.iter())),

@@ -1,19 +1,15 @@
 //! The functions of the prelude that cannot be written in Kern, since they take places, formats or any rank.
 
-use kern_frontend::names::NameKind;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
-use kern_ir::{AtomicOp, Input, Message, Scalar};
+use kern_ir::{AtomicOp, Input, Message};
 
-use super::overload::flattened;
-use super::{Arg, Call, State};
-use crate::check::expr::place::{memory_of, with_dims};
-use crate::check::expr::type_expr::Explicit;
-use crate::check::wording::{count, describe};
+use super::view_builtin::View;
+use super::{Arg, Call, State, bitcast};
+use crate::check::wording::count;
 use crate::check::{Body, LaunchForm};
-use crate::limits;
 use crate::tree::{Builtin, Expr};
-use crate::types::{Len, Type};
+use crate::types::Type;
 use crate::value::Value;
 
 /// One of the compiler's own functions, as the reference and the editor show it.
@@ -31,21 +27,13 @@ enum Kind {
     Tid,
     Len,
     View(View),
+    Bitcast,
     Given,
     Assert,
     StaticAssert,
     Print,
     Format,
     Atomic(AtomicOp),
-}
-
-/// The functions whose first argument is a memory array.
-#[derive(Clone, Copy, PartialEq)]
-enum View {
-    Flat,
-    Reshape,
-    Read,
-    Write,
 }
 
 macro_rules! builtins {
@@ -63,8 +51,10 @@ builtins! {
     Kind::Len => "len" "(array: T[n]) -> i64" 1..=1 "The first dimension of a memory array, or the length of a value array.",
     Kind::View(View::Flat) => "flat" "(view: T[..n]) -> T[n]" 1..=1 "The same elements as one row.",
     Kind::View(View::Reshape) => "reshape" "(view: T[..n], dimensions..)" 2..=ANY "The same elements in another shape. It faults unless the size is the same.",
+    Kind::View(View::Transpose) => "transpose" "(view: T[..rest, m, n]) -> T[..rest, n, m]" 1..=1 "The same elements, with the last two axes swapped.",
     Kind::View(View::Read) => "read" "<const K: i64>(view: T[n], at: i64) -> [T; K]" 2..=2 "`K` neighbouring elements, with one check and in wide words.",
     Kind::View(View::Write) => "write" "(view: mut T[n], at: i64, items: [T; K])" 3..=3 "Stores neighbouring elements, with one check and in wide words.",
+    Kind::Bitcast => "bitcast" "<U>(value: T) -> U" 1..=1 "The same bytes as another number or value array of the same size.",
     Kind::Given => "given" "(parameter?: T) -> bool" 1..=1 "Whether the call gave this `?` parameter. It is a constant.",
     Kind::Assert => "assert" "(condition: bool, format?: str, values..)" 1..=ANY "Faults unless the condition holds.",
     Kind::StaticAssert => "static_assert" "(const condition: bool, format?: str, values..)" 1..=ANY "A compile error unless the condition holds.",
@@ -85,6 +75,12 @@ builtins! {
 impl BuiltinFunction {
     pub fn named(name: &str) -> Option<&'static BuiltinFunction> {
         BUILTINS.iter().find(|builtin| builtin.name == name)
+    }
+
+    /// Whether it takes a call that no function of its name accepts.
+    pub(crate) fn stands_in(&self, call: &Call) -> bool {
+        self.kind != Kind::Bitcast
+            || matches!(&call.args[..], [only] if !bitcast::is_itemwise(only.ty(), bitcast::target(&call.explicit, call.hint)))
     }
 
     /// Whether it is about arrays, operand_mismatch those that take anything at all.
@@ -125,7 +121,7 @@ impl Body<'_> {
         } else if args.iter().any(|arg| arg.name.is_some()) {
             Some(format!("`{name}` takes its arguments by position"))
         } else {
-            (explicit.len() > usize::from(builtin.kind == Kind::View(View::Read)))
+            (explicit.len() > usize::from(matches!(builtin.kind, Kind::View(View::Read) | Kind::Bitcast)))
                 .then(|| format!("`{name}` has too many generic arguments"))
         };
         if let Some(problem) = problem {
@@ -137,6 +133,7 @@ impl Body<'_> {
         }
         match builtin.kind {
             Kind::Tid => self.tid(span),
+            Kind::Bitcast => self.bitcast(args.remove(0), bitcast::target(&explicit, hint), span),
             Kind::Given => self.given(&args[0], span),
             Kind::Len => {
                 let array = self.force(args.remove(0), &Type::OPEN);
@@ -220,107 +217,5 @@ impl Body<'_> {
             );
         }
         Expr::unit(span)
-    }
-
-    fn atomic(&mut self, op: AtomicOp, name: &str, mut args: Vec<Arg>, span: Span) -> Expr {
-        let place = self.force(args.remove(0), &Type::OPEN);
-        let operands: Vec<_> = args.into_iter().map(|arg| self.force(arg, &place.ty)).collect();
-        if !place.ty.suppresses_errors() && (memory_of(&place).is_none() || place.ty.scalar().is_none()) {
-            place.root().into_iter().for_each(|local| self.mark_touched(self.locals[local.0].name.span));
-            let error = Diagnostic::new(
-                Code::BadAtomic,
-                place.span,
-                format!("`{name}` takes one scalar in a writable memory array"),
-            );
-            let root = place.root().map(|local| &self.locals[local.0]);
-            let help = match root.filter(|root| root.role == NameKind::Parameter && root.mutable) {
-                Some(param) => format!(
-                    "`{}` is a copy, since `mut` copies a value in and back; pass the array and the index instead",
-                    param.name.text
-                ),
-                None => format!("name the element: `{name}(counts[i], ..)`"),
-            };
-            return self.fail(error.here(format!("this is {}", describe(&place.ty))).help(help));
-        }
-        let (true, Some(scalar)) = (self.require_writable(&place, "changed atomically"), place.ty.scalar()) else {
-            return Expr::error(span);
-        };
-        let is_word = scalar.bytes() >= 4;
-        let (suits, types) = match op {
-            AtomicOp::And | AtomicOp::Or | AtomicOp::Xor => (is_word && scalar.is_int(), "32- and 64-bit integers"),
-            AtomicOp::Add => (is_word || scalar.is_half(), "32- and 64-bit integers and floats of any size"),
-            _ => (is_word, "32- and 64-bit integers and floats"),
-        };
-        if !suits {
-            return self.error(Code::BadAtomic, place.span, format!("`{name}` works on {types}, not on `{scalar}`"));
-        }
-        let operands: Vec<_> = operands.into_iter().map(|operand| self.coerce(operand, &scalar.into())).collect();
-        let ty = if op == AtomicOp::Store { Type::unit() } else { scalar.into() };
-        Expr::builtin(Builtin::Atomic(op), [place].into_iter().chain(operands).collect(), ty, span)
-    }
-
-    fn view_function(
-        &mut self,
-        (function, name): (View, &str),
-        mut args: Vec<Arg>,
-        explicit: Option<&Explicit>,
-        hint: &Type,
-        span: Span,
-    ) -> Expr {
-        let view = self.force(args.remove(0), &Type::OPEN);
-        let is_move = matches!(function, View::Read | View::Write);
-        let Some(memory) = view.ty.memory().filter(|memory| !is_move || memory.dims.len() == 1).cloned() else {
-            if !view.ty.suppresses_errors() {
-                let wanted = if is_move { "a memory array of one dimension" } else { "a memory array" };
-                self.error(Code::Mismatch, view.span, format!("`{name}` takes {wanted}, not {}", describe(&view.ty)));
-            }
-            self.skip(view.span);
-            return self.abandon(args, span);
-        };
-        let items = (function == View::Write).then(|| args.remove(1));
-        let mut operands = vec![view];
-        for arg in args {
-            let value = self.force(arg, &Type::OPEN);
-            operands.push(self.integer(value, if is_move { "an index" } else { "a dimension" }));
-        }
-        let array = |len| Type::array(memory.element.clone(), len);
-        let (builtin, ty) = match (function, items) {
-            (View::Flat, _) => (Builtin::Flat, flattened(&operands[0].ty)),
-            (View::Reshape, _) if operands.len() > limits::RANK + 1 => {
-                return self.error(Code::BadType, span, format!("a memory array has 1 to {} dimensions", limits::RANK));
-            }
-            (View::Reshape, _) => {
-                let dims =
-                    operands[1..].iter().map(|dim| self.try_constant(dim).map_or(Len::Dynamic, |len| len.as_len()));
-                (Builtin::Reshape, with_dims(&memory, dims.collect()))
-            }
-            (_, Some(items)) => {
-                self.require_writable(&operands[0], "written");
-                operands.push(self.expect_argument(items, &array(Len::Unknown)));
-                (Builtin::Write, Type::unit())
-            }
-            (View::Read | View::Write, None) => match self.read_length(explicit, hint, span) {
-                Some(len) => (Builtin::Read, self.within_size(array(len), span)),
-                None => return Expr::error(span),
-            },
-        };
-        Expr::builtin(builtin, operands, ty, span)
-    }
-
-    fn read_length(&mut self, explicit: Option<&Explicit>, hint: &Type, span: Span) -> Option<Len> {
-        match (explicit, hint) {
-            (Some(Explicit::Const(len)), _) => {
-                let len = self.coerce(len.clone(), &Scalar::I64.into());
-                let len = self.require_constant(&len, "the length of a `read`").as_len();
-                if len.known().is_none_or(|len| len >= 0) {
-                    return Some(len);
-                }
-                self.error(Code::BadType, span, "an array's length cannot be negative");
-            }
-            (Some(Explicit::Type(Type::Unknown(_), _)), _) => {}
-            (None, Type::Array(_, len)) if *len != Len::Unknown || self.tentative => return Some(*len),
-            _ => _ = self.error(Code::CannotInfer, span, "`read` needs to know how many elements: `read::<4>(x, at)`"),
-        }
-        None
     }
 }

@@ -93,7 +93,7 @@ impl Body<'_> {
             }
             ClosureSyntax::Named(path) => {
                 let params: Vec<_> = outline.params.iter().map(|ty| self.temporary(ty.clone(), span)).collect();
-                let args = params.iter().map(|param| Arg::checked(self.local(*param, span.before()), span)).collect();
+                let args = params.iter().map(|param| Arg::checked(span, self.local(*param, span.before()))).collect();
                 (params, Vec::new(), self.call_path(path, |_| args, &result, span))
             }
         };

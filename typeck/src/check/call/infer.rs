@@ -7,7 +7,6 @@ use kern_grammar::Span;
 use kern_ir::{Constant, Scalar};
 
 use crate::check::Body;
-use crate::check::expr::type_expr::Explicit;
 use crate::check::items::header::{GenericKind, Signature};
 use crate::types::{Bound, FunctionType, GenericArg, Len, Memory, Type};
 use crate::value::Value;
@@ -41,9 +40,8 @@ pub struct Inference {
 }
 
 impl Inference {
-    pub fn new(signature: &Arc<Signature>, leading: Vec<GenericArg>) -> Inference {
+    pub fn new(signature: &Arc<Signature>, mut exact: Solution) -> Inference {
         let count = signature.generics.len();
-        let mut exact: Solution = leading.into_iter().map(Some).collect();
         exact.resize(count, None);
         Inference { signature: Some(signature.clone()), exact, seen: vec![None; count], hinted: vec![None; count] }
     }
@@ -225,49 +223,6 @@ impl Body<'_> {
             }
             Type::Warp(width) => Type::Warp(len(width)),
             _ => pattern.clone(),
-        }
-    }
-
-    /// The generics that `name::<..>` spells out.
-    pub fn leading_generics(
-        &mut self,
-        signature: &Arc<Signature>,
-        explicit: &[Explicit],
-        span: Span,
-    ) -> Result<Vec<GenericArg>, Box<Diagnostic>> {
-        let def = &signature.def;
-        if explicit.len() > signature.generics.len() {
-            let wanted = crate::check::wording::count(signature.generics.len(), "generic argument");
-            let message = format!("`{}` takes {wanted}, not {}", def.name(), explicit.len());
-            return Err(Box::new(Diagnostic::new(Code::Arguments, span, message).label(def.span(), "declared here")));
-        }
-        let mut leading = Solution::new();
-        for ((given, generic), declared) in explicit.iter().zip(&signature.generics).zip(def.generics()) {
-            let wrong_kind = |span, kind| {
-                let message = format!("`{}` of `{}` is a {kind}", declared.name.text, def.name());
-                Box::new(Diagnostic::new(Code::Arguments, span, message).label(declared.name.span, "declared here"))
-            };
-            leading.push(Some(match (given, generic) {
-                (Explicit::Type(Type::Unknown(_), _), GenericKind::Const(_)) => GenericArg::Const(Value::Unknown),
-                (Explicit::Type(_, span), GenericKind::Const(_)) => {
-                    return Err(wrong_kind(*span, "constant, not a type"));
-                }
-                (Explicit::Type(ty, _), _) => GenericArg::Type(ty.clone()),
-                (Explicit::Const(value), GenericKind::Const(ty)) => {
-                    let ty = self.substitute(ty, &leading, span);
-                    if value.ty.rank(&ty).is_none() {
-                        return Err(Box::new(self.mismatch(value, &ty)));
-                    }
-                    let value = self.coerce(value.clone(), &ty);
-                    GenericArg::Const(self.require_constant(&value, "a generic argument"))
-                }
-                (Explicit::Const(value), _) => return Err(wrong_kind(value.span, "type, not a constant")),
-            }));
-        }
-        let inference = Inference::new(signature, Vec::new());
-        match inference.outside_bound(&leading).and_then(|_| inference.problem(&leading, span)) {
-            Some(error) => Err(Box::new(error)),
-            None => Ok(leading.into_iter().flatten().collect()),
         }
     }
 }

@@ -5,7 +5,7 @@ use kern_grammar::Span;
 use kern_ir::{BinaryOp, MathFn, Scalar, ShuffleMode, UnaryOp};
 
 use super::{Arg, Call, State};
-use crate::check::expr::type_expr::Explicit;
+use crate::check::call::generics::Explicit;
 use crate::check::items::instance::Obligation;
 use crate::check::{Body, Finding};
 use crate::tree::{Builtin, Expr, ExprKind, LocalId, Operation};

@@ -2,7 +2,7 @@
 
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
-use kern_ir::Message;
+use kern_ir::{Message, Piece, Scalar};
 
 use super::Arg;
 use crate::check::Body;
@@ -31,11 +31,13 @@ fn parse(mut rest: &str) -> Result<Template, String> {
             .strip_prefix('{')
             .and_then(|rest| rest.split_once('}'))
             .ok_or("a lone brace must be doubled: `{{` or `}}`")?;
-        let precision =
-            inside.strip_prefix(":.").and_then(|digits| digits.parse().ok()).filter(|digits| *digits <= PRECISION);
+        let (places, style) = inside.strip_suffix('e').map_or((inside, 0), |places| (places, Piece::SCIENTIFIC));
+        let places = if places == ":" && style != 0 { ":.6" } else { places };
+        let places = places.strip_prefix(":.").and_then(|digits| digits.parse::<u32>().ok());
+        let precision = places.filter(|places| *places <= PRECISION).map(|places| places + style);
         if precision.is_none() && !inside.is_empty() {
             return Err(format!(
-                "`{{{inside}}}` is no placeholder: write `{{}}`, or `{{:.3}}` with up to {PRECISION} places"
+                "`{{{inside}}}` is no placeholder: write `{{}}`, or `{{:.3}}` or `{{:.3e}}` with up to {PRECISION} places"
             ));
         }
         holes.push((std::mem::take(&mut text), precision));
@@ -109,11 +111,15 @@ impl Body<'_> {
             return None;
         }
         let (mut message, mut shown) = (Message::default(), Vec::new());
-        for ((text, precision), value) in holes.into_iter().zip(values) {
+        for ((text, precision), mut value) in holes.into_iter().zip(values) {
+            if value.ty.leaf().is_float8() {
+                let ty = value.ty.with_leaf(Scalar::F32.into());
+                value = self.cast_float8(value, &ty, span);
+            }
             message = message.text(&text);
             if value.ty == Type::Str {
                 message = message.text(self.require_constant(&value, "a `str` in a message").as_str()?);
-            } else if value.ty.parts().compile_time || value.ty.memory().is_some() {
+            } else if value.ty.parts().compile_time || value.ty.is_view() || value.ty.parts().float8 {
                 self.error(Code::BadFormat, value.span, format!("`{}` cannot be shown", value.ty));
             } else {
                 message = show(message, &value.ty, precision);

@@ -76,11 +76,13 @@ impl Mismatch {
     }
 }
 
-/// The type of a view once it is seen flat.
-pub fn flattened(ty: &Type) -> Type {
-    let Some(memory) = ty.memory() else { return ty.clone() };
-    let len = memory.dims.iter().try_fold(1i64, |product, dim| product.checked_mul(dim.known()?));
-    with_dims(memory, vec![len.map_or(Len::Dynamic, Len::Known)])
+/// The type of a view once all its axes but the last `kept` are seen as one.
+pub fn flattened(ty: &Type, kept: usize) -> Type {
+    let Some((memory, joined)) = ty.memory().and_then(|it| Some((it, it.dims.len().checked_sub(kept)?))) else {
+        return ty.clone();
+    };
+    let len = memory.dims[..joined].iter().try_fold(1i64, |product, dim| product.checked_mul(dim.known()?));
+    with_dims(memory, [&[len.map_or(Len::Dynamic, Len::Known)], &memory.dims[joined..]].concat())
 }
 
 fn positions(signature: &Signature, summaries: &[Argument]) -> Result<Vec<usize>, Mismatch> {
@@ -185,7 +187,9 @@ fn accepts_all(wide: &Candidate, narrow: &Candidate) -> bool {
     let required = |params: &[ParamPattern]| params.iter().filter(|param| !param.may_be_left_out()).count();
     wide_params.len() >= narrow_params.len()
         && required(wide_params) <= required(narrow_params)
-        && typed.all(|((wide, narrow), _)| wide.any_rank >= narrow.any_rank && subsumption.ty(&wide.ty, &narrow.ty))
+        && typed.all(|((wide, narrow), _)| {
+            wide.any_rank.is_some() >= narrow.any_rank.is_some() && subsumption.ty(&wide.ty, &narrow.ty)
+        })
 }
 
 /// The best candidates, by their places in `fits`. If there are several, the call is ambiguous.
@@ -215,18 +219,18 @@ impl Body<'_> {
     pub fn fit(
         &mut self,
         signature: &Arc<Signature>,
-        leading: Vec<GenericArg>,
+        spelt: Solution,
         summaries: &[Argument],
         hint: &Type,
         literals: Literals,
     ) -> Result<Candidate, Mismatch> {
         let positions = positions(signature, summaries)?;
-        let mut inference = Inference::new(signature, leading);
+        let mut inference = Inference::new(signature, spelt);
         let mut given = Vec::with_capacity(summaries.len());
         for (at, (summary, &position)) in summaries.iter().zip(&positions).enumerate() {
             let param = &signature.params[position];
             let ty = match &summary.kind {
-                ArgumentKind::Value(ty) if param.any_rank => flattened(ty),
+                ArgumentKind::Value(ty) if let Some(kept) = param.any_rank => flattened(ty, kept),
                 ArgumentKind::Value(ty) | ArgumentKind::Function(Some(ty)) => ty.clone(),
                 ArgumentKind::Function(None)
                     if matches!(param.ty, Type::Function(_) | Type::Kernel | Type::Unknown(_)) =>

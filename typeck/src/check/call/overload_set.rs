@@ -52,6 +52,12 @@ fn tag(ty: &Type) -> Option<Tag> {
     }
 }
 
+impl OverloadSet {
+    pub fn of(defs: Vec<Shared<Def>>) -> OverloadSet {
+        OverloadSet { defs, other: None, candidates: OnceLock::new() }
+    }
+}
+
 impl Signatures {
     fn new(all: Vec<Arc<Signature>>) -> Signatures {
         let mut by_tag: FxHashMap<_, Vec<_>> = FxHashMap::default();

@@ -118,9 +118,9 @@ impl Body<'_> {
     }
 
     fn convert_argument(&mut self, mut expr: Expr, param: &ParamPattern, wanted: &Type) -> Expr {
-        if param.any_rank && expr.ty.memory().is_some() {
-            let (ty, span) = (flattened(&expr.ty), expr.span);
-            expr = Expr::builtin(Builtin::Flat, vec![expr], ty, span);
+        if let Some(kept) = param.any_rank.filter(|_| expr.ty.memory().is_some()) {
+            let (ty, span) = (flattened(&expr.ty, kept), expr.span);
+            expr = Expr::builtin(Builtin::Flat { kept }, vec![expr], ty, span);
         }
         if param.written_back && !param.is_const || wanted.memory().is_some_and(|memory| memory.writable) {
             self.require_writable(&expr, "passed as `mut`");
@@ -147,6 +147,10 @@ impl Body<'_> {
         let is_given = |at: usize| {
             call.args.iter().zip(&fit.positions).any(|(arg, to)| *to == at && !matches!(arg.state, State::Absent))
         };
+        let is_inferred = |generic| signature.params.iter().any(|param| mentions(&param.ty, generic));
+        if !uncertain || (0..fit.solution.len()).all(|at| fit.solution[at].is_some() || !is_inferred(at)) {
+            self.checker.fill_defaults(&signature.def, &mut fit.solution);
+        }
         for (generic, found) in fit.solution.iter_mut().enumerate().filter(|(_, found)| found.is_none()) {
             let mentions = |at: &usize| mentions(&signature.params[*at].ty, generic);
             let mut users = (0..signature.params.len()).filter(mentions).peekable();
@@ -160,6 +164,7 @@ impl Body<'_> {
                 _ => Some(GenericArg::Type(Type::DEPENDENT)),
             };
         }
+        self.checker.fill_defaults(&signature.def, &mut fit.solution);
         if fit.solution.contains(&None)
             || call.args.iter().any(|arg| matches!(arg.ty(), Type::Function(_)))
                 && fit.inference.outside_bound(&fit.inference.solve(Literals::Default)).is_some()

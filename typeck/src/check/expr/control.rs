@@ -77,8 +77,8 @@ impl Body<'_> {
         let ty = match a.meet(b).or_else(|| both_widen.then(|| hint.clone())) {
             // Each instance keeps one arm, so the two need not agree.
             None if is_constant => return Expr::known(Value::Unknown, Type::DEPENDENT, span),
-            Some(ty) if is_constant && ty.memory().is_some() => return Expr { ty, ..Expr::error(span) },
-            Some(Type::Memory(_)) => {
+            Some(ty) if is_constant && ty.is_view() => return Expr { ty, ..Expr::error(span) },
+            Some(ty) if ty.is_view() => {
                 return self.no_view(
                     Expr { span, ..arms[usize::from(a.suppresses_errors())].clone() },
                     "chosen by a run-time `if`",
@@ -232,7 +232,9 @@ impl Body<'_> {
                 }
                 Expr::block(vec![self.discard(array), len], span)
             }
-            Type::Memory(_) => Expr::builtin(Builtin::Dim(0), vec![array], Type::I64, span),
+            Type::Memory(memory) if !memory.dims.is_empty() => {
+                Expr::builtin(Builtin::Dim(0), vec![array], Type::I64, span)
+            }
             Type::Never => array,
             Type::Unknown(_) => Expr::error(span),
             ty => self.error(Code::Mismatch, span, format!("{otherwise}, not {}", describe(ty))),

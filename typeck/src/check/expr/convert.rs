@@ -2,10 +2,12 @@
 
 use kern_frontend::{Code, Diagnostic, Edit, Fix};
 use kern_grammar::{Span, ast};
-use kern_ir::{Constant, Scalar};
+use kern_ir::{Constant, Float8, Scalar};
 
 use super::literal::{computes, shifts_complement, wide_type};
 use crate::check::Body;
+use crate::check::call::bitcast::reinterpret;
+use crate::check::call::generics::Explicit;
 use crate::check::wording::describe;
 use crate::tree::{Expr, ExprKind, Operation};
 use crate::types::Type;
@@ -86,6 +88,10 @@ impl Body<'_> {
                 self.lint_narrow_product(&expr, "widened");
                 self.cast_leaves(expr, wider)
             }
+            _ if expr.ty.is_untyped() && to.leaf().is_float8() && expr.value().is_none() => {
+                let span = expr.span;
+                self.cast_float8(expr, to, span)
+            }
             _ if expr.ty.is_untyped() => self.type_literals(expr, to),
             _ => expr,
         }
@@ -148,6 +154,23 @@ impl Body<'_> {
         }
     }
 
+    /// Converts between floats, of which at least one has 8 bits. Only `f64` cannot go through `f32` and round once.
+    pub fn cast_float8(&mut self, mut expr: Expr, to: &Type, span: Span) -> Expr {
+        let format = |format: &Float8| vec![Explicit::Const(Expr::int(format.fraction_bits().into(), span))];
+        if let Type::Float8(from) = expr.ty.leaf().clone() {
+            let bits = reinterpret(expr, &Scalar::U8.into(), Scalar::U8);
+            expr = self.call_prelude("from_float8", format(&from), vec![bits], span);
+        }
+        let Type::Float8(target) = to.leaf() else {
+            return Expr::block(vec![self.cast_leaves(expr, to.leaf().scalar().unwrap_or(Scalar::F32))], span);
+        };
+        let wide =
+            if expr.ty.leaf().scalar().is_some_and(|from| from.bits() <= 32) { Scalar::F32 } else { Scalar::F64 };
+        let ty = expr.ty.with_leaf(wide.into());
+        let expr = if expr.ty.is_untyped() { self.coerce(expr, &ty) } else { self.cast_leaves(expr, wide) };
+        reinterpret(self.call_prelude("to_float8", format(target), vec![expr], span), to.leaf(), Scalar::U8)
+    }
+
     /// `value as ty`.
     pub fn cast(&mut self, value: &ast::Expr, ty: &ast::Type, span: Span) -> Expr {
         let (expr, to) = (self.expr(value, &Type::OPEN), self.resolve_type(ty));
@@ -160,11 +183,18 @@ impl Body<'_> {
         let from = expr.ty.leaf();
         let is_number = from.is_int() || from.is_float() || *from == Type::BOOL;
         let same_shape = expr.ty.with_leaf(Type::Str).fits(&to.with_leaf(Type::Str));
+        let is_float = |ty: &Type| ty.is_float() || ty.is_float8() || *ty == Type::Int;
+        if same_shape && (from.is_float8() || to.leaf().is_float8()) && is_float(from) && is_float(to.leaf()) {
+            return self.cast_float8(expr, &to, span);
+        }
         let Some(scalar) = to.leaf().scalar().filter(|&scalar| scalar != Scalar::Bool && is_number && same_shape)
         else {
             let error =
                 Diagnostic::new(Code::BadCast, span, format!("{} cannot be converted to `{to}`", describe(&expr.ty)));
             let error = match to.scalar() {
+                _ if same_shape && (from.is_float8() || to.leaf().is_float8()) => {
+                    error.help("an 8-bit float converts only to and from floats; go through `as f32`")
+                }
                 Some(Scalar::Bool) if is_number => error.help("compare it instead, as in `x != 0`"),
                 Some(_) if is_number => {
                     error.help(format!("convert all the items with `as {}`", expr.ty.with_leaf(to.clone())))

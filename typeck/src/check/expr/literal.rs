@@ -175,6 +175,24 @@ impl Body<'_> {
                 let items: Vec<_> = items.collect();
                 if items.iter().any(Value::is_unknown) { Value::Unknown } else { items.into_iter().collect() }
             }
+            (Value::Int { .. }, Type::Float8(_)) => {
+                let value = self.type_value(value, &Type::Float, span);
+                self.type_value(&value, to, span)
+            }
+            (Value::Float(bits), Type::Float8(format)) => {
+                let exact = f64::from_bits(*bits);
+                if exact.abs() > format.max() {
+                    let error = Diagnostic::new(Code::LiteralRange, span, format!("{exact:e} is too large for `{to}`"));
+                    self.report(
+                        error
+                            .here(format!("the greatest is {}", format.max()))
+                            .help("`as` saturates, if you mean that"),
+                    );
+                } else if exact != 0.0 && format.decode(format.encode(exact)) == 0.0 {
+                    self.report(Diagnostic::new(Code::Underflow, span, format!("{exact:e} rounds to zero in `{to}`")));
+                }
+                Constant::from_bits(Scalar::U8, format.encode(exact).into()).into()
+            }
             (Value::Int { value, truncated }, _) if to.is_float() => {
                 if *truncated {
                     self.report(integer_division(span).here(format!("the remainder is dropped, which leaves {value}")));

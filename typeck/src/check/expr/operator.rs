@@ -15,11 +15,12 @@ pub fn is_comparison(op: Op) -> bool {
     matches!(op, Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Gt | Op::Ge)
 }
 
+/// What an operator does to each pair of scalars. Of `@`, that is the products.
 fn operation(op: Op) -> Operation {
     Operation::Binary(match op {
         Op::Add => BinaryOp::Add,
         Op::Sub => BinaryOp::Sub,
-        Op::Mul => BinaryOp::Mul,
+        Op::Mul | Op::MatMul => BinaryOp::Mul,
         Op::Div => BinaryOp::Div,
         Op::Rem => BinaryOp::Rem,
         Op::BitAnd | Op::And => BinaryOp::And,
@@ -45,6 +46,11 @@ fn applies(op: Op, leaf: &Type) -> bool {
         Op::Shl | Op::Shr => false,
         _ => leaf.is_float() || *leaf == Type::BOOL,
     }
+}
+
+/// The type in which values are compared at run time: for float literals, as precise as a comparison of constants.
+fn compared_as(ty: &Type) -> Type {
+    if *ty == Type::Float { Scalar::F64.into() } else { ty.defaulted() }
 }
 
 /// The array among two operands, if they have one shape or one of them is no array.
@@ -119,15 +125,22 @@ impl Body<'_> {
         }
         let hint = if is_comparison(op) { &Type::OPEN } else { hint };
         // The context of each operand is first the other one.
-        let context = |other: &Expr| if other.ty.is_untyped() { hint.clone() } else { other.ty.clone() };
+        let context = |other: &Expr, own: &ast::Expr| match other.ty.declared_struct() {
+            // Beside a struct, as in `z * sqrt(2.0)`, a number is wanted in the type of its fields.
+            Some(record) if !matches!(own.kind, ast::ExprKind::Struct(..)) => {
+                record.fields.first().map_or(Type::OPEN, |field| field.ty.leaf().clone())
+            }
+            _ if other.ty.is_untyped() => hint.clone(),
+            _ => other.ty.clone(),
+        };
         let operands = if matches!(op, Op::Shl | Op::Shr) {
             vec![self.expr(left, hint), self.expr(right, &Type::OPEN)]
         } else if self.takes_any_type(left) && !self.takes_any_type(right) {
             let right = self.expr(right, hint);
-            vec![self.expr(left, &context(&right)), right]
+            vec![self.expr(left, &context(&right, left)), right]
         } else {
             let left = self.expr(left, hint);
-            let right = self.expr(right, &context(&left));
+            let right = self.expr(right, &context(&left, right));
             vec![left, right]
         };
         self.operate(Operator::Binary(op), operands, span)
@@ -155,6 +168,11 @@ impl Body<'_> {
             let ty = if compares { Type::BOOL } else { Type::ERROR };
             return self.diverging(operands, span).unwrap_or(Expr { ty, ..Expr::error(span) });
         }
+        if let Some(name) = operator.function_name()
+            && (operator == Operator::Binary(Op::MatMul) || operands.iter().any(|it| it.ty.declared_struct().is_some()))
+        {
+            return self.call_operator(operator, name, operands, span);
+        }
         match (operator, operands.pop(), operands.pop()) {
             (Operator::Unary(op), Some(operand), _) => self.apply_unary(op, operand, span),
             (Operator::Binary(op @ (Op::Shl | Op::Shr)), Some(count), Some(value)) => {
@@ -165,7 +183,7 @@ impl Body<'_> {
         }
     }
 
-    fn does_not_apply(&mut self, symbol: &str, operand: &Expr, span: Span) -> Expr {
+    pub fn does_not_apply(&mut self, symbol: &str, operand: &Expr, span: Span) -> Expr {
         let error =
             Diagnostic::new(Code::Operator, span, format!("`{symbol}` does not apply to {}", describe(&operand.ty)));
         self.fail(match &operand.ty {
@@ -173,7 +191,7 @@ impl Body<'_> {
             Type::Struct(record) if operand.ty.is_stand_in() => error
                 .label(record.name.span, "this can be any type, so it can only be copied")
                 .help("give it a bound, such as `Num`"),
-            Type::Array(..) if matches!(symbol, "<" | "<=" | ">" | ">=") => error.help("compare the items one by one"),
+            ty if ty.leaf().is_float8() => error.help("an 8-bit float is only stored; convert it with `as f32`"),
             &Type::BOOL => error.help("convert it to a number first, with `as i32`"),
             ty if ty.is_float() && symbol == "^" => error.help("for a power, write `pow(x, y)`"),
             ty if ty.is_float() && matches!(symbol, "&" | "|" | "<<" | ">>" | "!") => {
@@ -262,14 +280,17 @@ impl Body<'_> {
             return Expr::new(ExprKind::Apply(Operation::Join, vec![left, right]), Type::Str, span);
         }
         let suits = |ty: &Type| match op {
-            Op::Eq | Op::Ne => ty.memory().is_none() && !matches!(ty, Type::Function(_) | Type::Kernel),
-            _ if is_comparison(op) => applies(op, ty),
+            Op::Eq | Op::Ne => !ty.is_view() && !ty.parts().float8 && !matches!(ty, Type::Function(_) | Type::Kernel),
             _ => applies(op, ty.leaf()) || (op, ty) == (Op::Add, &Type::Str),
         };
         if let Some(operand) = [&left, &right].into_iter().find(|operand| !suits(&operand.ty)) {
             return self.does_not_apply(op.symbol(), operand, span);
         }
-        if is_comparison(op) {
+        if op == Op::Mul {
+            self.lint_elementwise([&left.ty, &right.ty], span);
+        }
+        let is_array = |operand: &Expr| matches!(operand.ty, Type::Array(..));
+        if matches!(op, Op::Eq | Op::Ne) || is_comparison(op) && !is_array(&left) && !is_array(&right) {
             return self.compare(op, left, right, span);
         }
         // The items of a value array never widen, though a scalar beside one may.
@@ -278,10 +299,12 @@ impl Body<'_> {
         let (Some(leaf), Some(shape)) = (leaf, common_shape(&left.ty, &right.ty)) else {
             return self.operand_mismatch(op, &left, &right, span);
         };
-        let ty = shape.with_leaf(leaf.clone());
+        let ty = shape.with_leaf(if is_comparison(op) { Type::BOOL } else { leaf.clone() });
+        let leaf = if is_comparison(op) { compared_as(&leaf) } else { leaf };
         let [left, right] = [left, right].map(|operand| {
             let ty = operand.ty.with_leaf(leaf.clone());
-            self.coerce(operand, &ty)
+            let operand = self.coerce(operand, &ty);
+            if is_comparison(op) && leaf == Type::BOOL { self.cast_leaves(operand, Scalar::U8) } else { operand }
         });
         if ty.is_untyped() {
             return self.untyped_binary(op, left, right, ty, span);
@@ -303,12 +326,7 @@ impl Body<'_> {
     fn compare(&mut self, op: Op, left: Expr, right: Expr, span: Span) -> Expr {
         let Some(ty) = left.ty.meet(&right.ty) else { return self.operand_mismatch(op, &left, &right, span) };
         let folds = matches!(ty, Type::Int | Type::Float) && left.value().is_some() && right.value().is_some();
-        let ty = match ty {
-            _ if folds => ty,
-            // As precise as a comparison of constants.
-            Type::Float => Scalar::F64.into(),
-            _ => ty.defaulted(),
-        };
+        let ty = if folds { ty } else { compared_as(&ty) };
         let mut operands = [left, right].map(|operand| self.coerce(operand, &ty));
         if folds {
             let [left, right] = operands;

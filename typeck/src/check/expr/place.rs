@@ -1,19 +1,18 @@
-//! Fields, indices and slices, and assignment to the places that they name.
+//! Fields, indices and slices.
 
 use std::sync::Arc;
 
-use kern_frontend::names::NameKind;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{FileId, Span, ast};
 
-use crate::check::scope::Meaning;
+use super::fold_items;
+use crate::check::Body;
 use crate::check::wording::{count, describe};
-use crate::check::{Body, Mode};
-use crate::tree::{Builtin, Expr, ExprKind, Operator};
+use crate::tree::{Builtin, Expr, ExprKind};
 use crate::types::{Len, Memory, Type, VectorSpelling};
 use crate::value::Value;
 
-fn field_position(ty: &Type, name: &ast::Name) -> Option<usize> {
+pub fn field_position(ty: &Type, name: &ast::Name) -> Option<usize> {
     match ty {
         Type::Struct(record) => record.fields.iter().position(|field| field.name.text == name.text),
         _ => ty.field_names().iter().position(|field| *field == *name.text),
@@ -48,6 +47,13 @@ pub fn surely_overlap(a: &Expr, b: &Expr) -> bool {
     a.bases().any(|base| same(base, b)) || b.bases().any(|base| same(base, a))
 }
 
+/// A view without an axis other than its first.
+fn fix_axis(base: Expr, axis: usize, index: Expr, span: Span) -> Expr {
+    let Some(memory) = base.ty.memory() else { return base };
+    let ty = with_dims(memory, [&memory.dims[..axis], &memory.dims[axis + 1..]].concat());
+    Expr::builtin(Builtin::Fix(axis), vec![base, index], ty, span)
+}
+
 impl Body<'_> {
     /// The module in which a method on this type is also looked up.
     pub fn home_of(&self, ty: &Type) -> Option<FileId> {
@@ -68,7 +74,7 @@ impl Body<'_> {
         if base.ty.suppresses_errors() {
             return base;
         }
-        let Some(at) = field_position(&base.ty, name) else { return self.unknown_field(&base.ty, name) };
+        let Some(at) = field_position(&base.ty, name) else { return self.swizzle(base, name, span) };
         match &base.ty {
             Type::Array(..) => return self.item_of(base, Expr::int(at as i64, name.span), span),
             Type::Struct(record) => self.note_field(name.span, &record.fields[at]),
@@ -93,6 +99,21 @@ impl Body<'_> {
         }
     }
 
+    /// `v.zyx`, which is a new array.
+    fn swizzle(&mut self, base: Expr, name: &ast::Name, span: Span) -> Expr {
+        let axes = base.ty.field_names();
+        let picks = name.text.chars().map(|letter| axes.iter().position(|axis| *axis == letter.to_string()));
+        let picks = picks.collect::<Option<Vec<_>>>().filter(|picks| picks.len() <= 4);
+        let (Type::Array(..), Some(picks)) = (&base.ty, picks) else { return self.unknown_field(&base.ty, name) };
+        let mut statements = Vec::new();
+        let base = self.read_in_factory(&base).unwrap_or(base);
+        let base = self.hold(base, &mut statements);
+        let items: Vec<_> =
+            picks.iter().map(|at| self.item_of(base.clone(), Expr::int(*at as i64, span), span)).collect();
+        let ty = Type::array(items[0].ty.clone(), Len::Known(items.len() as i64));
+        fold_items(items.into_iter().enumerate().collect(), ty, span).after(statements)
+    }
+
     pub fn index(&mut self, base: &ast::Expr, indices: &[ast::Index], span: Span) -> Expr {
         let mut expr = self.place(base, &Type::OPEN);
         if let Some(memory) = expr.ty.memory().filter(|memory| indices.len() > memory.dims.len()) {
@@ -105,29 +126,36 @@ impl Body<'_> {
             } else {
                 error
             });
-        } else if indices.len() != 1 && matches!(expr.ty, Type::Array(..)) || indices.is_empty() {
+        } else if indices.is_empty() && !expr.ty.suppresses_errors() {
+            return match expr.ty.memory().filter(|memory| memory.dims.is_empty()) {
+                Some(_) => {
+                    self.cell(expr, Expr::known(Value::unit(), Type::array(Type::I64, Len::Known(0)), span), span)
+                }
+                None => self.error(Code::BadIndex, span, format!("{} needs an index", describe(&expr.ty))),
+            };
+        } else if indices.len() > 1 && matches!(expr.ty, Type::Array(..)) {
             expr = self.fail(
                 Diagnostic::new(Code::BadIndex, span, "a value array takes one index at a time")
                     .help("write `a[i][j]`"),
             );
         }
-        for (at, index) in indices.iter().enumerate() {
+        // A range keeps its axis, so the next index is for the one after it.
+        let mut axis = 0;
+        for index in indices {
             expr = match index {
                 ast::Index::At(index) => {
-                    let index = self.index_value(index);
-                    self.item_of(expr, index, span)
+                    let index = self.expr(index, &Type::OPEN);
+                    if indices.len() == 1 && matches!(&index.ty, Type::Array(item, _) if item.is_int()) {
+                        return self.cell(expr, index, span);
+                    }
+                    let index = self.as_index(index);
+                    if axis == 0 { self.item_of(expr, index, span) } else { fix_axis(expr, axis, index, span) }
                 }
                 ast::Index::Slice { start, end, inclusive, span: range } => {
                     let start = start.as_ref().map_or(Expr::int(0, *range), |start| self.index_value(start));
                     let bounds = [start].into_iter().chain(end.iter().map(|end| self.index_value(end))).collect();
-                    if at + 1 < indices.len() && !expr.ty.suppresses_errors() {
-                        expr = self.error(
-                            Code::BadIndex,
-                            *range,
-                            "only the last index can be a range, since a view has no gaps",
-                        );
-                    }
-                    self.slice(expr, bounds, *inclusive, span)
+                    axis += 1;
+                    self.slice(expr, axis - 1, bounds, *inclusive, span)
                 }
             };
         }
@@ -136,16 +164,50 @@ impl Body<'_> {
 
     fn index_value(&mut self, index: &ast::Expr) -> Expr {
         let index = self.expr(index, &Type::OPEN);
+        self.as_index(index)
+    }
+
+    fn as_index(&mut self, index: Expr) -> Expr {
         let index = self.integer(index, "an index");
         self.lint_narrow_product(&index, "used in an index");
         index
+    }
+
+    /// `grid[cell]`: one index from each item of a value array.
+    fn cell(&mut self, base: Expr, cell: Expr, span: Span) -> Expr {
+        let cell = self.default_literals(cell);
+        let Type::Array(_, Len::Known(given)) = cell.ty else {
+            return Expr { ty: Type::DEPENDENT, ..Expr::error(span) };
+        };
+        let ty = match base.ty.memory().map(|memory| (memory, memory.dims.get(given as usize..))) {
+            Some((memory, Some([]))) => memory.element.clone(),
+            Some((memory, Some(rest))) => with_dims(memory, rest.to_vec()),
+            Some((memory, None)) => {
+                let rank = count(memory.dims.len(), "dimension");
+                return self.error(Code::BadIndex, span, format!("this array has {rank}, but {given} indices"));
+            }
+            None if cell.has_effects() => {
+                return self.error(
+                    Code::BadIndex,
+                    cell.span,
+                    "bind these indices with `let` first, since they have effects",
+                );
+            }
+            None => {
+                return (0..given).fold(base, |base, axis| {
+                    let index = self.item_of(cell.clone(), Expr::int(axis, cell.span), cell.span);
+                    self.item_of(base, index, span)
+                });
+            }
+        };
+        Expr::new(ExprKind::Index(Box::new([base, cell])), ty, span)
     }
 
     /// One index into a memory array or a value array.
     pub fn item_of(&mut self, base: Expr, mut index: Expr, span: Span) -> Expr {
         let (ty, len) = match &base.ty {
             Type::Memory(memory) if memory.dims.len() > 1 => (with_dims(memory, memory.dims[1..].to_vec()), None),
-            Type::Memory(memory) => (memory.element.clone(), None),
+            Type::Memory(memory) if memory.dims.len() == 1 => (memory.element.clone(), None),
             Type::Array(item, len) => (Type::clone(item), Some(*len)),
             Type::Unknown(_) | Type::Never => return base,
             other => return self.error(Code::BadIndex, base.span, format!("{} cannot be indexed", describe(other))),
@@ -176,7 +238,7 @@ impl Body<'_> {
         Expr::new(ExprKind::Index(Box::new([base, index])), ty, span)
     }
 
-    fn slice(&mut self, base: Expr, bounds: Vec<Expr>, inclusive: bool, span: Span) -> Expr {
+    fn slice(&mut self, base: Expr, axis: usize, bounds: Vec<Expr>, inclusive: bool, span: Span) -> Expr {
         let Some(memory) = base.ty.memory() else {
             let message = format!("only a memory array can be sliced, and this is {}", describe(&base.ty));
             return if base.ty.suppresses_errors() { base } else { self.error(Code::BadIndex, span, message) };
@@ -184,11 +246,12 @@ impl Body<'_> {
         let known: Vec<_> =
             bounds.iter().map(|bound| self.try_constant(bound).and_then(|value| value.as_len().known())).collect();
         let end =
-            known.get(1).map_or(memory.dims[0].known(), |end| end.and_then(|end| end.checked_add(inclusive.into())));
+            known.get(1).map_or(memory.dims[axis].known(), |end| end.and_then(|end| end.checked_add(inclusive.into())));
         let len = end.zip(known[0]).and_then(|(end, start)| end.checked_sub(start)).filter(|len| *len >= 0);
-        let dims = [len.map_or(Len::Dynamic, Len::Known)].into_iter().chain(memory.dims[1..].iter().copied());
-        let ty = with_dims(memory, dims.collect());
-        Expr::builtin(Builtin::Slice { inclusive }, [base].into_iter().chain(bounds).collect(), ty, span)
+        let mut dims = memory.dims.clone();
+        dims[axis] = len.map_or(Len::Dynamic, Len::Known);
+        let ty = with_dims(memory, dims);
+        Expr::builtin(Builtin::Slice { axis, inclusive }, [base].into_iter().chain(bounds).collect(), ty, span)
     }
 
     pub fn spelling(&self, expr: &Expr) -> VectorSpelling {
@@ -207,129 +270,5 @@ impl Body<'_> {
                 (self.spelling(base)? + expr.ty.memory()?.dims.len()).checked_sub(base.ty.memory()?.dims.len())
             }
         }
-    }
-
-    /// Checks that a place or view may be written, and notes that it is. `verb` is what is done to it.
-    pub fn require_writable(&mut self, place: &Expr, verb: &str) -> bool {
-        if place.bases().any(|base| base.ty.suppresses_errors() || matches!(base.kind, ExprKind::Error)) {
-            place.root().into_iter().for_each(|local| self.mark_touched(self.locals[local.0].name.span));
-            return false;
-        }
-        let Some(root) = place.root() else {
-            let named =
-                place.bases().last().and_then(|base| self.bindings(base.span).next()).map(|binding| binding.span);
-            let error = Diagnostic::new(Code::Immutable, place.span, format!("this cannot be {verb}"));
-            let error = error.here(if place.constant {
-                "this is a constant"
-            } else {
-                "this is not a variable or an array's element"
-            });
-            self.report(named.into_iter().fold(error, |error, span| error.label(span, "declared here")));
-            return false;
-        };
-        let local = &self.locals[root.0];
-        let (name, declared) = (local.name.text.clone(), local.name.span);
-        let error =
-            |why: &str| Diagnostic::new(Code::Immutable, place.span, format!("`{name}` cannot be {verb}: {why}"));
-        let error = match memory_of(place) {
-            Some(memory) if memory.writable => None,
-            Some(_) => {
-                let error = error("it is a read-only array").label(declared, "declared here");
-                Some(if let (Some(at), NameKind::Parameter) = (local.mut_position, local.role) {
-                    error
-                        .fix(format!("declare it `{name}: mut ..`"), at, "mut ")
-                        .help("a kernel's array that is only written can be `out`, and the launch then allocates it")
-                } else {
-                    error.help("a view is only as writable as its source: declare that parameter `mut` or `out`")
-                })
-            }
-            None if self.closures.last().is_some_and(|closure| root.0 < closure.first_local) => {
-                Some(error("the closure has only a copy").label(declared, "declared outside the closure"))
-            }
-            None if local.mutable => None,
-            None if let Some(at) = local.mut_position => {
-                Some(error("it is not `mut`").label(declared, "declared here").fix(
-                    format!("declare it `mut {name}`"),
-                    at,
-                    "mut ",
-                ))
-            }
-            None if local.role == NameKind::Parameter => {
-                Some(error("it is not `mut`").label(declared, "declared here").help(format!(
-                    "to change a copy, write `let mut {name} = {name};`; a function changes its caller's variable \
-                     through `{name}: mut {}`",
-                    local.ty
-                )))
-            }
-            None => Some(
-                error("it is not `mut`")
-                    .label(declared, "declared here")
-                    .help(format!("copy it first: `let mut {name} = {name};`")),
-            ),
-        };
-        self.mark_touched(declared);
-        error.map(|error| self.report(error)).is_none()
-    }
-
-    /// The type of a variable or a part of one, without a look at its indices.
-    fn place_type(&self, place: &ast::Expr) -> Type {
-        let part = |base: &ast::Expr, field: Option<&ast::Name>| match self.place_type(base) {
-            Type::Array(item, _) => Some(Type::clone(&item)),
-            whole => field_position(&whole, field?).map(|at| whole.fields()[at].clone()),
-        };
-        let ty = match &place.kind {
-            ast::ExprKind::Paren(inner) => Some(self.place_type(inner)),
-            ast::ExprKind::Field(base, name) => part(base, Some(name)),
-            ast::ExprKind::Index(base, _) => part(base, None),
-            ast::ExprKind::Path(path) => self.binding(path).and_then(|binding| match binding.meaning {
-                Meaning::Local(local) => Some(self.locals[local.0].ty.clone()),
-                _ => None,
-            }),
-            _ => None,
-        };
-        ty.unwrap_or(Type::OPEN)
-    }
-
-    pub fn assign(&mut self, target: &ast::Expr, op: Option<ast::BinaryOp>, value: &ast::Expr, span: Span) -> Expr {
-        // The right side runs first, and a running factory runs what it checks.
-        let early = self.is_running_factory().then(|| self.expr(value, &self.place_type(target)));
-        let (syntax, first_finding) = (target, self.findings.list.len());
-        let target = self.place(syntax, &Type::OPEN);
-        // In Python, assigning a name declares it.
-        if let ([unknown], Some(name), None) = (&mut self.findings.list[first_finding..], syntax.bare_name(), op)
-            && unknown.diagnostic.code == Code::UnknownName
-        {
-            unknown.diagnostic.help.push(format!("a new variable is declared with `let {} = ..;`", name.text));
-        }
-        if target.ty.memory().is_some() {
-            target.root().into_iter().for_each(|local| self.mark_touched(self.locals[local.0].name.span));
-        }
-        let mut target = self.no_view(target, "assigned");
-        let value = early.unwrap_or_else(|| self.expr(value, &target.ty));
-        if !self.require_writable(&target, "assigned") {
-            return Expr { ty: Type::unit(), ..Expr::error(span) };
-        }
-        target.constant &= self.factory.mode != Mode::Function;
-        let (update, operands) = match op {
-            None => (None, vec![self.coerce(value, &target.ty)]),
-            Some(op) => {
-                let current = Expr::known(Value::Unknown, target.ty.clone(), target.span);
-                let found = value.clone();
-                self.updated = Some(target.span);
-                let result = self.operate(Operator::Binary(op), vec![current, value], span);
-                self.updated = None;
-                match result.kind {
-                    ExprKind::Apply(operation, mut operands) if result.ty.fits(&target.ty) => {
-                        (Some(operation), operands.split_off(1))
-                    }
-                    ExprKind::Apply(..) => {
-                        return Expr { ty: Type::unit(), ..self.fail(self.mismatch(&found, &target.ty)) };
-                    }
-                    _ if result.ty == Type::Never => return result,
-                    _ => return Expr { ty: Type::unit(), ..Expr::error(span) },
-                }
-            }
-        };
-        Expr::new(ExprKind::Assign { target: Box::new(target), update, operands }, Type::unit(), span)
     }
 }

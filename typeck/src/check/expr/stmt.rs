@@ -115,7 +115,7 @@ impl Body<'_> {
             (value, ty) = (Expr::error(value.span), Type::ERROR);
         }
         // A view stays as writable as its source, whatever the annotation says.
-        if annotation.is_none() || value.ty.memory().is_some() {
+        if annotation.is_none() || value.ty.is_view() {
             ty = value.ty.clone();
         }
         if let ast::Pattern::Name { name, mutable: None } = pattern
@@ -127,12 +127,8 @@ impl Body<'_> {
             self.declare_constant(name, NameKind::Variable, Expr::known(text, ty, name.span));
             return Expr::unit(name.span);
         }
-        if let Some(memory) = ty.memory() {
-            if matches!(pattern, ast::Pattern::Name { mutable: Some(_), .. }) {
-                value = self.no_view(value, "`mut`, since it cannot be reassigned");
-            } else if let Some(root) = value.root().filter(|_| memory.writable) {
-                self.mark_touched(self.locals[root.0].name.span);
-            }
+        if ty.is_view() {
+            self.mark_views_written(&value);
         }
         let spelling = annotation.map_or(self.spelling(&value).filter(|_| ty.memory().is_some()), vector_spelling);
         let first_local = self.locals.len();
@@ -146,21 +142,49 @@ impl Body<'_> {
         Expr { ty: if diverges { Type::Never } else { Type::unit() }, ..Expr::bind(pattern, value) }
     }
 
+    /// A writable view that gets another name may be written under that one.
+    fn mark_views_written(&mut self, value: &Expr) {
+        match (&value.kind, value.root()) {
+            (ExprKind::Items(items), _) => items.iter().for_each(|(_, item)| self.mark_views_written(item)),
+            (_, Some(root)) if value.ty.memory().is_some_and(|memory| memory.writable) => {
+                self.mark_touched(self.locals[root.0].name.span);
+            }
+            _ => {}
+        }
+    }
+
     /// Declares the names of a pattern that takes a value of type `ty` apart.
     pub fn pattern(&mut self, pattern: &ast::Pattern, ty: &Type) -> Pattern {
         let ty = if *ty == Type::Never { &Type::ERROR } else { ty };
         match pattern {
             ast::Pattern::Wildcard(_) => Pattern::Ignore,
             ast::Pattern::Name { name, mutable } => {
+                if mutable.is_some() && ty.is_view() {
+                    self.no_view(
+                        Expr { ty: ty.clone(), ..Expr::error(name.span) },
+                        "`mut`, since it cannot be reassigned",
+                    );
+                }
                 let local = self.new_local(name, ty.clone(), NameKind::Variable);
                 self.locals[local.0].mutable = mutable.is_some();
-                self.track(
-                    name,
-                    NameKind::Variable,
-                    mutable.filter(|_| !ty.suppresses_errors() && ty.memory().is_none()),
-                );
+                self.track(name, NameKind::Variable, mutable.filter(|_| !ty.suppresses_errors() && !ty.is_view()));
                 self.declare(local);
                 Pattern::Local { local, mutable: mutable.is_some() }
+            }
+            ast::Pattern::Array(parts, span) => {
+                let item = match ty {
+                    Type::Array(item, len) if len.fits(Len::Known(parts.len() as i64)) => item,
+                    _ if ty.suppresses_errors() => ty,
+                    _ => {
+                        let message = format!(
+                            "this pattern takes an array of {}, but the value is {}",
+                            parts.len(),
+                            describe(ty)
+                        );
+                        &self.error(Code::Mismatch, *span, message).ty
+                    }
+                };
+                Pattern::Tuple(parts.iter().map(|part| self.pattern(part, item)).collect())
             }
             ast::Pattern::Tuple(parts, span) => {
                 let fits = matches!(ty, Type::Tuple(items) if items.len() == parts.len());
@@ -234,7 +258,7 @@ impl Body<'_> {
             return;
         };
         let outer = self.allows_unused;
-        self.allows_unused |= item.attribute("allow").is_some();
+        self.allows_unused |= item.allows("unused");
         match &item.kind {
             ast::ItemKind::Const { ty, value, .. } => {
                 let value = self.constant_value(ty.as_ref(), value);

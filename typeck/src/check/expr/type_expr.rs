@@ -2,26 +2,21 @@
 
 use std::sync::Arc;
 
-use kern_frontend::names::{GroupName, NameKind, Namespace, Target, duplicate, suggest};
+use kern_frontend::names::{GroupName, NameKind, Namespace, Target, suggest};
 use kern_frontend::{Code, Diagnostic, nearest};
 use kern_grammar::{Span, ast};
-use kern_ir::Scalar;
+use kern_ir::{Float8, Scalar};
 
+use crate::check::call::generics::Explicit;
+use crate::check::call::infer::Solution;
 use crate::check::items::header::GenericKind;
 use crate::check::names::Qualifier;
 use crate::check::scope::TypeBinding;
 use crate::check::{Body, Def};
 use crate::limits;
 use crate::tree::Expr;
-use crate::types::{Bound, Field, FunctionType, GenericArg, Len, Memory, Struct, Type, VectorSpelling};
+use crate::types::{Bound, FunctionType, GenericArg, Len, Memory, Type, VectorSpelling};
 use crate::value::Shared;
-
-/// A generic argument as it was written, before it meets its parameter.
-#[derive(Clone)]
-pub enum Explicit {
-    Type(Type, Span),
-    Const(Expr),
-}
 
 pub fn vector_spelling(ty: &ast::Type) -> VectorSpelling {
     match &ty.kind {
@@ -56,7 +51,7 @@ impl Body<'_> {
     /// A type that may be copied: any but a memory array.
     pub fn value_type(&mut self, ty: &ast::Type) -> Type {
         match self.resolve_type(ty) {
-            Type::Memory(_) => {
+            view if view.is_view() => {
                 let error = Diagnostic::new(Code::ViewEscapes, ty.span, "a memory array cannot stand here")
                     .help("a view can only be a parameter or a plain `let`; a value array is written `[f32; 4]`");
                 self.fail(error).ty
@@ -100,10 +95,10 @@ impl Body<'_> {
                 format!("`{element_type}` exists only at compile time, not in memory"),
             );
         }
-        if !(1..=limits::RANK).contains(&dims.len()) {
-            self.error(Code::BadType, span, format!("a memory array has 1 to {} dimensions", limits::RANK));
+        if dims.len() > limits::RANK {
+            self.error(Code::BadType, span, format!("a memory array has at most {} dimensions", limits::RANK));
         }
-        let exprs: Vec<_> = dims.iter().map(|dim| self.dimension(dim, dims.len())).collect();
+        let exprs: Vec<_> = dims.iter().enumerate().map(|(axis, dim)| self.dimension(dim, axis)).collect();
         let mut len =
             |expr: &Option<Expr>| match expr.as_ref().and_then(|expr| Some((expr.span, self.try_constant(expr)?))) {
                 Some((span, value)) if value.as_int().is_some_and(|len| len < 0) => {
@@ -116,13 +111,17 @@ impl Body<'_> {
         (Type::Memory(Arc::new(Memory { element: element_type, dims, writable: false, shared: None })), exprs)
     }
 
-    fn dimension(&mut self, dim: &ast::Dim, rank: usize) -> Option<Expr> {
+    fn dimension(&mut self, dim: &ast::Dim, axis: usize) -> Option<Expr> {
         let expr = match dim {
             ast::Dim::Any(_) => return None,
             ast::Dim::Expr(expr) => self.expr(expr, &Type::I64),
             ast::Dim::AnyRank(name) => {
-                if rank > 1 {
-                    self.error(Code::BadType, name.span, "`..` stands for all the dimensions, so it must stand alone");
+                if axis > 0 {
+                    self.error(
+                        Code::BadType,
+                        name.span,
+                        "`..` stands for the leading dimensions, so it must come first",
+                    );
                 }
                 self.path(
                     &ast::Path { segments: vec![name.clone()], generics: Vec::new(), span: name.span },
@@ -138,6 +137,7 @@ impl Body<'_> {
         self.type_binding(name.span).is_some()
             || Scalar::from_name(&name.text).is_some()
             || &*name.text == "str"
+            || Float8::from_name(&name.text).is_some()
             || self.checker.names.visible(self.module, &name.text, Namespace::Types).next().is_some()
     }
 
@@ -165,6 +165,7 @@ impl Body<'_> {
             (Some(Target::Group(GroupName::Warp)), _) => Type::Warp(Len::Unknown),
             (Some(Target::Error), _) => Type::ERROR,
             (None, Some(scalar)) if bare => scalar.into(),
+            (None, _) if let Some(format) = Float8::from_name(text).filter(|_| bare) => Type::Float8(format),
             (None, _) if bare && text == "str" => Type::Str,
             _ => self.unknown_type(&qualifier, name),
         };
@@ -183,11 +184,14 @@ impl Body<'_> {
         let item = self.type_item(qualifier, name);
         let explicit = self.explicit_generics(generics);
         match (item, explicit.as_slice()) {
-            (Ok(def), _) => match self.type_arguments(&def, &explicit, span) {
-                Some(arguments) if arguments.len() == def.generics().len() => self.apply_type(&def, arguments, span),
-                Some(_) => self.wrong_generic_count(&def, explicit.len(), span).ty,
-                None => Type::ERROR,
-            },
+            (Ok(def), _) => {
+                let Some(mut arguments) = self.type_arguments(&def, &explicit, span) else { return Type::ERROR };
+                self.checker.fill_defaults(&def, &mut arguments);
+                match arguments.into_iter().collect() {
+                    Some(arguments) => self.apply_type(&def, arguments, span),
+                    None => self.wrong_generic_count(&def, explicit.len(), span).ty,
+                }
+            }
             (Err(Type::Warp(_)), [Explicit::Const(width)]) if !is_generic => {
                 let width = self.coerce(width.clone(), &Type::I64);
                 let warp = Type::Warp(self.require_constant(&width, "a warp's width").as_len());
@@ -212,13 +216,13 @@ impl Body<'_> {
         )
     }
 
-    /// The leading generic arguments of an item, checked against their bounds.
-    pub fn type_arguments(&mut self, def: &Shared<Def>, explicit: &[Explicit], span: Span) -> Option<Vec<GenericArg>> {
+    /// The spelt generic arguments of an item, checked against their bounds.
+    pub fn type_arguments(&mut self, def: &Shared<Def>, explicit: &[Explicit], span: Span) -> Option<Solution> {
         if explicit.is_empty() {
             return Some(Vec::new());
         }
         let signature = self.signature(def, span)?;
-        self.leading_generics(&signature, explicit, span).map_err(|error| self.report(*error)).ok()
+        self.spelt_generics(&signature, explicit, span).map_err(|error| self.report(*error)).ok()
     }
 
     pub fn explicit_generics(&mut self, generics: &[ast::GenericArg]) -> Vec<Explicit> {
@@ -227,6 +231,7 @@ impl Body<'_> {
             ast::GenericArg::Type(ast::Type { kind: ast::TypeKind::Path(path), .. }) if self.names_constant(path) => {
                 Explicit::Const(self.path(path, &Type::OPEN))
             }
+            ast::GenericArg::Named(name, value) => Explicit::Named(name.clone(), self.expr(value, &Type::OPEN)),
             ast::GenericArg::Type(ty) => Explicit::Type(self.value_type(ty), ty.span),
         };
         generics.iter().map(explicit).collect()
@@ -236,7 +241,7 @@ impl Body<'_> {
     fn names_constant(&mut self, path: &ast::Path) -> bool {
         let (name, qualifier) = (path.last(), self.qualifier(path));
         match qualifier {
-            Qualifier::None if self.names_type(name) => false,
+            Qualifier::None if self.names_type(name) && Float8::from_name(&name.text).is_none() => false,
             Qualifier::None if self.bindings(name.span).next().is_some() => true,
             Qualifier::Type(_) => true,
             _ => {
@@ -261,29 +266,13 @@ impl Body<'_> {
         let mut body = self.checker.body_of(def, &key.1);
         let ty = match &def.item.kind {
             ast::ItemKind::Alias { ty, .. } => body.resolve_type(ty),
-            ast::ItemKind::Struct { name, fields, .. } => {
-                let fields = body.struct_fields(fields);
-                Type::Struct(Arc::new(Struct::new(name.clone(), Some(def.clone()), key.1.clone(), fields)))
-            }
+            ast::ItemKind::Struct { name, fields, .. } => body.struct_type(name, fields, def, &key.1),
             _ => Type::ERROR,
         };
         let ty = body.within_size(ty, def.span());
         body.publish();
         self.checker.types.insert(key, Some(ty.clone()));
         ty
-    }
-
-    fn struct_fields(&mut self, declared: &[ast::Field]) -> Vec<Field> {
-        let mut fields: Vec<Field> = Vec::new();
-        for ast::Field { name, ty } in declared {
-            let field = Field { name: name.clone(), ty: self.value_type(ty), spelling: vector_spelling(ty) };
-            self.note_field(name.span, &field);
-            match fields.iter().find(|first| first.name.text == name.text) {
-                Some(first) => self.report(duplicate(name, first.name.span)),
-                None => fields.push(field),
-            }
-        }
-        fields
     }
 
     pub fn generic_kind(&mut self, generic: &ast::Generic) -> GenericKind {

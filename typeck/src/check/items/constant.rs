@@ -112,7 +112,7 @@ impl Body<'_> {
             return expr;
         }
         let expr = self.default_literals(expr);
-        let ty = if expr.ty.memory().is_some() { Type::ERROR } else { expr.ty.clone() };
+        let ty = if expr.ty.is_view() { Type::ERROR } else { expr.ty.clone() };
         // Small constants are bounded by the text, and one that only names another shares its memory.
         if ty.size() > SMALL_CONSTANT && expr.value().is_none() && !self.checker.budget.admits_constant(ty.size()) {
             let message = format!("the program's constants pass the limit of {} scalars", limits::CONSTANT_SCALARS);

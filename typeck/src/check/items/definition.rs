@@ -83,6 +83,7 @@ impl Checker {
         }
         body.note(span, Some(span), NameKind::of(def), None);
         let Some(signature) = body.signature(def, span) else { return body.take_findings() };
+        body.check_operator(def);
         let all = combinations(&choices(&signature));
         for generics in &all {
             let findings = match def.function() {
@@ -144,6 +145,7 @@ impl Body<'_> {
         let allowed: &[&str] = match &item.kind {
             ast::ItemKind::Error(_) => return,
             ast::ItemKind::Function(function) if function.launch.is_some() => &["allow", "name", "unchecked"],
+            ast::ItemKind::Function(_) => &["allow", "operator"],
             ast::ItemKind::Binding { .. } => &["allow", "name"],
             _ => &["allow"],
         };
@@ -151,12 +153,16 @@ impl Body<'_> {
     }
 
     pub(crate) fn check_attributes(&mut self, attributes: &[ast::Attribute], allowed: &[&str]) {
-        const PLACES: [(&str, &str); 4] = [
+        const PLACES: [(&str, &str); 6] = [
             ("allow", "an item"),
             ("name", "a kernel or its binding"),
+            ("operator", "a function"),
+            ("strided", "a kernel's memory array"),
             ("unchecked", "a kernel's declaration"),
             ("unroll", "a loop"),
         ];
+        let can_be_allowed =
+            |what: &ast::Expr| what.bare_name().is_some_and(|it| matches!(&*it.text, "unused" | "elementwise"));
         for (at, attribute) in attributes.iter().enumerate() {
             let (name, arguments) = (&*attribute.name.text, attribute.arguments.as_slice());
             let error = |message: String| Diagnostic::new(Code::BadAttribute, attribute.span, message);
@@ -171,12 +177,14 @@ impl Body<'_> {
                     error(format!("`#[{name}]` is given twice"))
                 }
                 _ => match (name, arguments) {
-                    ("allow", [what]) if what.bare_name().is_some_and(|what| &*what.text == "unused") => continue,
-                    ("allow", _) => error("the one thing to allow is `#[allow(unused)]`".to_owned()),
+                    ("allow", [_, ..]) if arguments.iter().all(can_be_allowed) => continue,
+                    ("allow", _) => {
+                        error("the things to allow are `unused` and `elementwise`, as in `#[allow(unused)]`".to_owned())
+                    }
                     ("name", [] | [_, _, ..]) => {
                         error("`name` takes one string, as in `#[name(\"scale_2\")]`".to_owned())
                     }
-                    ("unchecked", [_, ..]) => error("`unchecked` takes no arguments".to_owned()),
+                    ("operator" | "strided" | "unchecked", [_, ..]) => error(format!("`{name}` takes no arguments")),
                     _ => continue,
                 },
             };

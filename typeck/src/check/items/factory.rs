@@ -58,7 +58,7 @@ impl Body<'_> {
         let mut body = self.checker.body_of(&key.def, &key.generics);
         body.factory.mode = Mode::FactoryRun { steps };
         body.result = Some(Type::Kernel);
-        body.declare_params(function, &key.slots);
+        body.declare_params(function.into(), &key.slots);
         let last = body.expect_block(&function.body, &Type::Kernel);
         let result = match body.factory.flow.take() {
             Some(Stop::Return(value)) => Some(value),

@@ -69,8 +69,8 @@ impl Checker {
 
     /// The key of a kernel that may be generic, as far as it can be known.
     fn key_of(&mut self, value: &KernelValue) -> String {
-        if value.is_concrete() {
-            return value.key(self.kernel(&value.def, &value.arguments).key.as_ref());
+        if let Some(instance) = self.default_instance(value) {
+            return value.key(self.checked(&instance).key.as_ref());
         }
         let unknown = |generic: &ast::Generic| match generic.kind {
             ast::GenericKind::Type(_) => GenericArg::Type(Type::DEPENDENT),
@@ -156,9 +156,8 @@ impl Body<'_> {
 
     fn host_parameters(&mut self, value: &KernelValue) -> Vec<HostParam> {
         let Some(signature) = self.signature(&value.def, value.def.span()) else { return Vec::new() };
-        let solution = value.arguments.iter().cloned().map(Some).collect();
         let parameter = |param: &ParamPattern| {
-            let ty = self.substitute(&param.ty, &solution, param.name.span);
+            let ty = self.substitute(&param.ty, &value.arguments, param.name.span);
             let element = ty.memory().map_or(&ty, |memory| &memory.element);
             HostParam {
                 name: param.name.text.to_string(),
@@ -188,7 +187,8 @@ impl Body<'_> {
 
     /// Why an array does not fit its parameter, if its rank is the reason.
     fn wrong_rank(&self, signature: &Signature, argument: &HostArgument) -> Option<String> {
-        let at = signature.params.iter().position(|param| *param.name.text == argument.name && !param.any_rank)?;
+        let at =
+            signature.params.iter().position(|param| *param.name.text == argument.name && param.any_rank.is_none())?;
         let memory = signature.params[at].ty.memory()?;
         let (wanted, given) = (memory.dims.len() + element_rank(&memory.element), argument.shape.len());
         let declared = self.spelt(signature.def.function()?.params[at].ty.span);
@@ -203,15 +203,15 @@ impl Body<'_> {
         for value in &from.values {
             let Some(signature) = self.signature(&value.def, value.def.span()) else { continue };
             let summaries = Self::host_arguments(&signature, arguments);
-            let reason = match self.fit(&signature, value.arguments.clone(), &summaries, &Type::OPEN, Literals::Default)
-            {
+            let mut outcome = self.fit(&signature, value.arguments.clone(), &summaries, &Type::OPEN, Literals::Default);
+            if let Ok(fit) = &mut outcome {
+                self.checker.fill_defaults(&value.def, &mut fit.solution);
+            }
+            let reason = match outcome {
                 Ok(fit) => match fit.inference.problem(&fit.solution, Span::default()) {
                     Some(open) => format!("{}; spell it out, as in '{}::<..>'", open.message, value.name().0),
                     None => {
-                        values.push(KernelValue {
-                            arguments: fit.solution.iter().flatten().cloned().collect(),
-                            ..value.clone()
-                        });
+                        values.push(KernelValue { arguments: fit.solution.clone(), ..value.clone() });
                         fits.push(fit);
                         continue;
                     }

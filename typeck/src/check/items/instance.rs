@@ -98,7 +98,8 @@ impl Body<'_> {
         if def.is_factory() {
             self.factory.mode = Mode::FactoryDefinition;
         }
-        let mut header = self.declare_params(function, slots);
+        let mut header = self.declare_params(function.into(), slots);
+        self.mark_sole_lengths(function);
         for ((param, declared), slot) in function.params.iter().zip(&header.params).zip(slots) {
             let Some(default) = param.default.as_ref().filter(|_| *slot == Slot::Default || !self.is_standard()) else {
                 continue;

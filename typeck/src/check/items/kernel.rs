@@ -6,12 +6,13 @@ use kern_grammar::{Span, ast};
 use kern_ir::{self as ir, ArrayMode, Constant, Element, Form, ParamKind, Scalar, Shape};
 
 use super::formula::Terms;
-use super::header::{GenericKind, Header, Signature, is_any_rank};
+use super::header::{GenericKind, Signature, any_rank};
 use super::instance::Slot;
+use super::params::Header;
 use crate::check::{Body, Checker, Def, Finding};
 use crate::kernel::{CheckedKernel, KernelValue, LaunchForm, TypedKernel, Unproved, key_error};
 use crate::limits;
-use crate::tree::Expr;
+use crate::tree::{Builtin, Expr, Pattern};
 use crate::types::{Bound, GenericArg, Type};
 use crate::value::{Shared, Value};
 
@@ -27,8 +28,19 @@ fn element(ty: &Type) -> Option<Element> {
 }
 
 impl Checker {
-    /// Checks one instance of a kernel.
-    pub fn kernel(&mut self, def: &Shared<Def>, arguments: &[GenericArg]) -> Shared<CheckedKernel> {
+    /// The kernel with the defaults of its open generics, if that leaves none open.
+    pub fn default_instance(&mut self, value: &KernelValue) -> Option<KernelValue> {
+        let mut value = value.clone();
+        self.fill_defaults(&value.def, &mut value.arguments);
+        value.is_concrete().then_some(value)
+    }
+
+    /// Checks a concrete kernel.
+    pub fn checked(&mut self, value: &KernelValue) -> Shared<CheckedKernel> {
+        self.kernel(&value.def, &value.arguments.iter().flatten().cloned().collect::<Vec<_>>())
+    }
+
+    fn kernel(&mut self, def: &Shared<Def>, arguments: &[GenericArg]) -> Shared<CheckedKernel> {
         let applied = (def.clone(), arguments.to_vec());
         if let Some(checked) = self.kernels.get(&applied) {
             return checked.clone();
@@ -69,6 +81,14 @@ impl Checker {
         body.typed_kernel(&signature.def);
         let mut findings = body.take_findings();
         drop(body);
+        if judged && !is_real {
+            let is_type = |argument: &&GenericArg| matches!(argument, GenericArg::Type(ty) if !ty.is_stand_in());
+            let mut defaults = generics.iter().map(|argument| Some(argument).filter(is_type).cloned()).collect();
+            self.fill_defaults(&signature.def, &mut defaults);
+            if let Some(defaults) = defaults.into_iter().collect::<Option<Vec<_>>>() {
+                findings.extend(self.kernel_to_prove(&signature.def, &defaults, None));
+            }
+        }
         if is_real {
             let real = |(generic, argument): (&GenericKind, &GenericArg)| {
                 if is_open(generic) { GenericArg::Type(Scalar::F32.into()) } else { argument.clone() }
@@ -84,7 +104,7 @@ impl Body<'_> {
     /// The kernel that a declaration or a binding stands for. A binding with errors has none.
     pub(crate) fn constant_or_kernel(&mut self, def: &Shared<Def>, span: Span) -> Option<KernelValue> {
         if def.function().is_some() {
-            return Some(KernelValue::of(def, Vec::new()));
+            return Some(KernelValue::of(def));
         }
         match self.constant_item(def, span).value()? {
             Value::Kernel(bound) => Some(KernelValue::clone(bound)),
@@ -99,9 +119,12 @@ impl Body<'_> {
         for def in defs {
             let value = match self.constant_or_kernel(def, path.span) {
                 Some(value) if explicit.is_empty() => value,
-                Some(value) if value.arguments.is_empty() && (def.function().is_some() || !value.is_concrete()) => {
+                Some(value)
+                    if value.arguments.iter().all(Option::is_none)
+                        && (def.function().is_some() || !value.is_concrete()) =>
+                {
                     let Some(signature) = self.signature(&value.def, path.span) else { continue };
-                    match self.leading_generics(&signature, &explicit, path.span) {
+                    match self.spelt_generics(&signature, &explicit, path.span) {
                         Ok(arguments) => KernelValue { arguments, ..value },
                         Err(error) => {
                             errors.push(*error);
@@ -176,8 +199,9 @@ impl Body<'_> {
             kernel.renamed = key.or(kernel.renamed);
         } else {
             kernel.binding = Some((name.clone(), key));
-            if kernel.is_concrete() {
-                let findings = self.checker.kernel_to_prove(&kernel.def, &kernel.arguments, Some(value.span));
+            if let Some(instance) = self.checker.default_instance(&kernel) {
+                let arguments: Vec<_> = instance.arguments.into_iter().flatten().collect();
+                let findings = self.checker.kernel_to_prove(&kernel.def, &arguments, Some(value.span));
                 self.inherit(&findings, &kernel.def, &[], value.span);
             }
         }
@@ -187,8 +211,9 @@ impl Body<'_> {
     fn typed_kernel(&mut self, def: &Def) -> Option<TypedKernel> {
         let function = def.function()?;
         let launch = function.launch.as_ref()?;
-        let mut header = self.declare_params(function, &vec![Slot::Given(None); function.params.len()]);
-        let signature = self.kernel_signature(function, launch, &header);
+        let mut header = self.declare_params(function.into(), &vec![Slot::Given(None); function.params.len()]);
+        self.mark_sole_lengths(function);
+        let signature = self.kernel_signature(function, launch, &mut header);
         if let Some(result) = &function.result {
             self.report(
                 Diagnostic::new(Code::BadSignature, result.span, "a kernel returns nothing")
@@ -222,7 +247,7 @@ impl Body<'_> {
         &mut self,
         function: &ast::Function,
         launch: &ast::Launch,
-        header: &Header,
+        header: &mut Header,
     ) -> Option<ir::Signature> {
         let mut terms = Terms { dims: header.dims.clone(), ..Terms::default() };
         // A dimension may be named before the array that declares it.
@@ -232,6 +257,11 @@ impl Body<'_> {
         };
         terms.dims.sort_by_cached_key(|dim| first_mention(&self.locals[dim.0].name));
         let dims: Vec<_> = terms.dims.iter().map(|dim| self.locals[dim.0].name.clone()).collect();
+        // The launch has solved for these already.
+        for (at, local) in terms.dims.iter().enumerate().filter(|(_, dim)| header.solved.contains(dim)) {
+            let value = Expr::builtin(Builtin::Input(ir::Input::Dim(at as u32)), Vec::new(), Type::I64, dims[at].span);
+            header.prologue.push(Expr::bind(Pattern::Local { local: *local, mutable: false }, value));
+        }
         self.lint_dimensions(function, &dims);
         function.params.iter().map(|param| &param.name).chain(&dims).for_each(|name| self.reject_reserved(name));
         let block = self.block_shape(&launch.form);
@@ -359,7 +389,7 @@ impl Body<'_> {
         let value = param.default.as_ref().map(|value| self.fill(value, value_type, is_out));
         let (element, value) = (element(value_type)?, value.map_or(Some(None), |value| value.map(Some))?);
         let shape: Vec<_> = shape.into_iter().collect::<Option<_>>()?;
-        let shape = if is_any_rank(param) { Shape::AnyRank(shape[0]) } else { Shape::Dims(shape) };
+        let shape = if any_rank(param) == Some(0) { Shape::AnyRank(shape[0]) } else { Shape::Dims(shape) };
         let kind = match param.mode {
             _ if ty.memory().is_none() => ParamKind::Value { default: value },
             ast::Mode::Plain => ParamKind::Array { mode: ArrayMode::Read, shape },
