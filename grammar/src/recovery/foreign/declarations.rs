@@ -191,13 +191,11 @@ fn c_member(site: &Site) -> Option<Repair> {
     Some(Repair { range: start..name + 1 + usize::from(ends_field), tokens, error: Some(error) })
 }
 
-/// `f32[]`, `[f32]`, `f32*` and `*f32` as a parameter's type
+/// `[f32]`, `f32*` and `*f32` as a parameter's type
 fn unsized_array(site: &Site) -> Option<Repair> {
     let at = site.at;
     let (written, element) = match (site.behind(2), site.behind(1), site.kind(at), site.kind(at + 1)) {
-        (Name, OpenBracket, CloseBracket, _) | (OpenBracket, Name, CloseBracket, _) => {
-            (at - 2..at + 1, if site.behind(1) == Name { at - 1 } else { at - 2 })
-        }
+        (OpenBracket, Name, CloseBracket, _) => (at - 2..at + 1, at - 1),
         (_, Name, Star, Comma | CloseParen) => (at - 1..at + 1, at - 1),
         (_, _, Star, Name) => (at..at + 2, at + 1),
         _ => return None,
