@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use kern_ir::{Access, AtomicOp, BinaryOp, FaultKind, Group, Input, Loc, Message, Op, Scalar, Stmt};
+use kern_ir::{Access, AtomicOp, BinaryOp, FaultKind, Group, Input, Loc, Message, Op, Operation, Scalar, Stmt};
 use kern_typeck::tree::{Builtin, Expr, ExprKind};
 use kern_typeck::types::{Len, Type};
 
@@ -44,6 +44,7 @@ impl Lowering<'_> {
             }
             Builtin::Atomic(op) => return self.atomic(*op, arguments, whole, frame),
             Builtin::Assert { message, bounds } => return self.assertion(message, *bounds, arguments, whole, frame),
+            Builtin::Named(name) => return self.named(name, arguments, whole, frame),
             Builtin::Format(_) => return Err(self.only_at_compile_time(ty, span, frame)),
             Builtin::Dim(_)
             | Builtin::ExpectDim(_)
@@ -140,6 +141,29 @@ impl Lowering<'_> {
             self.unless(condition, whole.span, frame, |this, frame| check(this, frame).map(drop))?;
         }
         Ok(Val::unit())
+    }
+
+    /// A named operation. Of constant operands it is only its expansion, which the optimiser can then fold.
+    fn named(&mut self, name: &str, arguments: &[Expr], whole: &Expr, frame: &mut Frame) -> Lowered {
+        let [group, operands, expansion] = arguments else { return Err(Halt::bug()) };
+        let operands = match self.expr(operands, frame)? {
+            Val::Static(_) => return self.expr(expansion, frame),
+            operands => self.scalars(&operands),
+        };
+        let (expansion, end) = self.nested(whole.span, frame, |this, frame| {
+            let value = this.expr(expansion, frame)?;
+            Ok((this.scalars(&value), value))
+        })?;
+        let (results, value) = end.ok_or(Halt::bug())?;
+        let mut operation = Operation::new(name);
+        operation.group = group_of(group)?;
+        let place = self.loc(whole.span, frame);
+        let markers = [(); 2].map(|()| {
+            self.places.push(self.places[place.index()].clone());
+            Loc(self.places.len() as u32 - 1)
+        });
+        self.b.named(operation, &operands, expansion, &results, markers);
+        Ok(value)
     }
 
     /// The builtins whose first argument is a view.

@@ -26,7 +26,7 @@ impl Exit {
 
 impl Lowering<'_> {
     /// Lowers into a block of its own. The value is `None` if the block's end cannot be reached.
-    fn nested<T>(
+    pub(super) fn nested<T>(
         &mut self,
         span: Span,
         frame: &mut Frame,

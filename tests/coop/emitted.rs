@@ -53,3 +53,17 @@ fn block_collectives_share_scratch_and_warps_do_not() {
     assert!(emit(BLOCK, &copy("warp_transpose_timesliced")).shared_bytes <= tile(32));
     assert!(emit(WARP, &copy("transpose")).shared_bytes > tile(96));
 }
+
+#[test]
+fn only_full_warps_reduce_integers_by_name() {
+    for method in ["sum", "min", "max"] {
+        let is_named = |shape, arguments: &str| {
+            emit(shape, &format!("memory[g.rank()] = g.{method}({arguments}) as i32;"))
+                .cuda
+                .contains(&format!("warp_{method}<"))
+        };
+        assert!(is_named(BLOCK, "items") && is_named(WARP, "items[0] as u32"));
+        assert!(!is_named(EIGHT_LANES, "items") && !is_named(WARP, "items, valid"));
+        assert!(!is_named(WARP, "items[0] as f32") && !is_named(WARP, "items[0] as i64"));
+    }
+}

@@ -14,6 +14,15 @@ typedef unsigned short bf16;
 typedef float f32;
 typedef double f64;
 
+template <class T> __device__ __forceinline__ T warp_sum(T x) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(0xffffffffu, x);
+#else
+    for (int half = 1; half < 32; half *= 2) x = (T)((u32)x + (u32)__shfl_xor_sync(0xffffffffu, x, half));
+    return x;
+#endif
+}
+
 // The way back to the host for a fault. The first thread to fail sets `claimed`, and then alone writes `report`.
 struct Faults {
     u32* claimed;
@@ -37,6 +46,7 @@ __device__ __forceinline__ void send_report(const Faults& faults, u32 site) {
 extern "C" __global__ void __launch_bounds__(64)
 kern0_count_fast(const f32* __restrict__ p_x, i32* __restrict__ p_total, const i64 d_n) {
     i32 r0 = 0;
+    i32 r4 = 0;
     r0 = 0;
 #line 6
     for (i32 v11 = (i32)threadIdx.x; v11 < (i32)d_n; v11 += 64) {
@@ -48,31 +58,22 @@ kern0_count_fast(const f32* __restrict__ p_x, i32* __restrict__ p_total, const i
         }
         r0 = (i32)((u32)r0 + 1u);
     }
-#line 10
-    const i32 v24 = __shfl_xor_sync(0xffffffffu, r0, 1, 32);
-    const i32 v25 = (i32)((u32)r0 + (u32)v24);
-#line 10
-    const i32 v27 = __shfl_xor_sync(0xffffffffu, v25, 2, 32);
-    const i32 v28 = (i32)((u32)v25 + (u32)v27);
-#line 10
-    const i32 v30 = __shfl_xor_sync(0xffffffffu, v28, 4, 32);
-    const i32 v31 = (i32)((u32)v28 + (u32)v30);
-#line 10
-    const i32 v33 = __shfl_xor_sync(0xffffffffu, v31, 8, 32);
-    const i32 v34 = (i32)((u32)v31 + (u32)v33);
-#line 10
-    const i32 v36 = __shfl_xor_sync(0xffffffffu, v34, 16, 32);
-    const i32 v39 = (i32)((u32)v34 + (u32)v36);
+    const i32 v18 = r0;
+    const i32 v22 = (i32)(threadIdx.x & 31u);
+    const i32 v37 = warp_sum<i32>(v18);
+    r4 = v37;
+    const i32 v40 = r4;
 #line 11
-    if ((i32)(threadIdx.x & 31u) == 0) {
+    if (v22 == 0) {
 #line 11
-        atomicAdd((u32*)&p_total[0], (u32)v39);
+        atomicAdd((u32*)&p_total[0], (u32)v40);
     }
 }
 #line 4 "count.kern"
 extern "C" __global__ void __launch_bounds__(64)
 kern0_count_general(const f32* __restrict__ p_x, i32* __restrict__ p_total, const i64 d_n, const Faults faults) {
     i32 r0 = 0;
+    i32 r4 = 0;
     u64 saved_u64_0 = 0;
     i32 fault = 0;
     r0 = 0;
@@ -89,26 +90,16 @@ kern0_count_general(const f32* __restrict__ p_x, i32* __restrict__ p_total, cons
         }
         r0 = (i32)((u32)r0 + 1u);
     }
+    const i32 v15 = r0;
+    const i64 v17 = (i64)(u64)threadIdx.x % 32ll;
     if (fault > 0) fault = claim_report(faults, fault);
-#line 10
-    const i32 v19 = __shfl_xor_sync(0xffffffffu, r0, 1, 32);
-    const i32 v20 = (i32)((u32)r0 + (u32)v19);
-#line 10
-    const i32 v22 = __shfl_xor_sync(0xffffffffu, v20, 2, 32);
-    const i32 v23 = (i32)((u32)v20 + (u32)v22);
-#line 10
-    const i32 v25 = __shfl_xor_sync(0xffffffffu, v23, 4, 32);
-    const i32 v26 = (i32)((u32)v23 + (u32)v25);
-#line 10
-    const i32 v28 = __shfl_xor_sync(0xffffffffu, v26, 8, 32);
-    const i32 v29 = (i32)((u32)v26 + (u32)v28);
-#line 10
-    const i32 v31 = __shfl_xor_sync(0xffffffffu, v29, 16, 32);
-    const i32 v34 = (i32)((u32)v29 + (u32)v31);
+    const i32 v32 = warp_sum<i32>(v15);
+    r4 = v32;
+    const i32 v35 = r4;
 #line 11
-    if (((i64)(u64)threadIdx.x % 32ll) == 0ll) {
+    if (v17 == 0ll) {
 #line 11
-        atomicAdd((u32*)&p_total[0ll], (u32)v34);
+        atomicAdd((u32*)&p_total[0ll], (u32)v35);
     }
 #line 4
     if (fault == 0) return;

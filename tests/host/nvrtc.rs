@@ -46,6 +46,17 @@ fn nothing_is_negated_in_16_bits() {
     assert!(ptx.contains("neg.s32") && !ptx.contains("neg.s16") && !ptx.contains("abs.s16"), "{ptx}");
 }
 
+#[test]
+fn a_warps_sum_is_one_instruction_where_there_is_one() {
+    let Some(nvrtc) = nvrtc() else { return };
+    let module = kern::load(format!("{ROOT}/tests/golden/count.kern")).unwrap();
+    let source = kern_cuda::source([&**module.kernel("count").unwrap().instances().unwrap()[0].ir()]);
+    for (arch, has_redux) in [("sm_75", false), ("sm_80", true)] {
+        let ptx = String::from_utf8(nvrtc.compile(&source, arch, Code::Ptx, &[]).unwrap().bytes).unwrap();
+        assert_eq!((ptx.contains("redux.sync.add"), ptx.contains("shfl.sync")), (has_redux, !has_redux), "{ptx}");
+    }
+}
+
 macro_rules! folders {
     ($($name:ident $folder:literal,)*) => {$(
         #[test]
@@ -64,5 +75,6 @@ folders! {
     sanitize "tests/conformance/sanitize",
     uniformity "tests/conformance/uniformity",
     examples "examples",
+    golden "tests/golden",
     benchmarks "bench",
 }

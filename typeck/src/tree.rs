@@ -175,6 +175,8 @@ pub enum Builtin {
     Ballot(u32),
     /// The first argument is the group.
     AssumeUniform,
+    /// The arguments are the group, the operands, and the expansion, whose value this has.
+    Named(Arc<str>),
     /// The first argument is the group, and the second, if any, this parameter.
     RequireUniform(Option<(LocalId, Arc<str>)>),
     /// The first argument is the condition, and the scalars of the others fill the message.

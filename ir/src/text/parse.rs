@@ -32,7 +32,7 @@ impl FromStr for Kernel {
         parser.kernel.unchecked = first.eat("unchecked");
         first.expect("kernel")?;
         let mut dims = Vec::new();
-        if let Some(mut line) = lines.next_if(|line| line.clone().eat("dims")) {
+        if let Some(mut line) = lines.next_if(|line| line.sees("dims")) {
             line.expect("dims")?;
             dims = line.separated(signature::dim_name)?;
             line.end()?;
@@ -243,16 +243,16 @@ impl Parser<'_> {
 
     fn stmt(&mut self, line: &mut Scanner, loc: Loc) -> Parsed<Stmt> {
         let (start, body) = (*line, Block::new());
-        if is_next(line, "v") {
+        if is_next(*line, "v") {
             return self.definition(line, loc);
         }
-        if is_next(line, "var") {
+        if is_next(*line, "var") {
             let number = handle(line, "var", "a variable")?;
             line.expect("=")?;
             let value = self.value(line)?;
             return Ok(Stmt::Set(self.var(number, self.kernel.type_of(value)), value));
         }
-        if is_next(line, "scope") {
+        if is_next(*line, "scope") {
             return Ok(Stmt::Scope { label: self.label(line)?, body });
         }
         Ok(match line.word("a statement")? {
@@ -281,7 +281,7 @@ impl Parser<'_> {
     fn definition(&mut self, line: &mut Scanner, loc: Loc) -> Parsed<Stmt> {
         let results = line.separated(|line| self.value(line))?;
         if let [result] = results[..]
-            && line.clone().eat(":")
+            && line.sees(":")
         {
             let ty = line.between(":", Scanner::scalar, "=")?;
             self.kernel.values[result.index()] = ty;
@@ -328,11 +328,11 @@ impl Parser<'_> {
     }
 
     fn op(&mut self, line: &mut Scanner, ty: Scalar, loc: Loc) -> Parsed<Op> {
-        if is_next(line, "v") {
+        if is_next(*line, "v") {
             let a = self.value(line)?;
             return Ok(Op::Binary(line.one_of()?, a, self.value(line)?));
         }
-        if is_next(line, "var") {
+        if is_next(*line, "var") {
             return Ok(Op::Get(self.var(handle(line, "var", "a variable")?, ty)));
         }
         if let Some(op) = line.spelt() {
@@ -407,8 +407,8 @@ fn constant<'t>(line: &mut Scanner<'t>, start: Scanner<'t>, ty: Scalar) -> Parse
     }
 }
 
-fn is_next(line: &Scanner, prefix: &str) -> bool {
-    line.clone().numbered(prefix).is_some()
+fn is_next(mut line: Scanner, prefix: &str) -> bool {
+    line.numbered(prefix).is_some()
 }
 
 fn handle(line: &mut Scanner, prefix: &str, what: &str) -> Parsed<u32> {

@@ -81,10 +81,14 @@ impl<'t> Scanner<'t> {
         if self.is_at_end() { Ok(()) } else { Err(self.expected("the end of the line")) }
     }
 
-    /// Passes a symbol or a whole word, if it comes next.
+    /// Whether this symbol or whole word comes next.
+    pub fn sees(&self, token: &str) -> bool {
+        if token.starts_with(is_word) { self.peek(is_word) == token } else { self.unread.starts_with(token) }
+    }
+
+    /// Passes a token, if it comes next.
     pub fn eat(&mut self, token: &str) -> bool {
-        let is_next =
-            if token.starts_with(is_word) { self.peek(is_word) == token } else { self.unread.starts_with(token) };
+        let is_next = self.sees(token);
         if is_next {
             self.advance(token.len());
         }

@@ -11,7 +11,8 @@ const DEEPEST: usize = 200;
 /// Reads what follows `kernel`. `dims` are the dimensions in order, if the text lists them.
 pub fn read(line: &mut Scanner, dims: &[String]) -> Parsed<Signature> {
     // A term may name a later parameter, so a first reading only learns their names and types.
-    let first = Reader::new(dims, None).signature(&mut line.clone())?;
+    let mut ahead = *line;
+    let first = Reader::new(dims, None).signature(&mut ahead)?;
     Reader::new(dims, Some(&first.params)).signature(line)
 }
 
@@ -63,7 +64,7 @@ impl<'p> Reader<'p> {
         let element = element(line)?;
         let initial =
             |line: &mut Scanner| line.eat("=").then(|| value(line, element.scalar, &element.shape)).transpose();
-        if mode.is_none() && !line.clone().eat("[") {
+        if mode.is_none() && !line.sees("[") {
             let kind = ParamKind::Value { default: initial(line)? };
             return Ok(Param { name, element, kind });
         }

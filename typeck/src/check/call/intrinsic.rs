@@ -25,6 +25,8 @@ pub enum Intrinsic {
     Unchecked,
     Fence,
     AssumeUniform,
+    /// `named(name, group, operands, expansion)`: the value of `expansion`, as a named operation of the IR.
+    Named,
     Block,
     Warp,
     Sync {
@@ -88,6 +90,7 @@ impl Intrinsic {
             "unchecked" => Unchecked,
             "fence" => Fence,
             "assume_uniform" => AssumeUniform,
+            "named" => Named,
             "block" => Block,
             "warp" => Warp,
             "sync" => Sync { scratch_only: false },
@@ -168,6 +171,12 @@ impl Body<'_> {
             (Intrinsic::Fence, []) => (Builtin::Fence, Type::unit()),
             (Intrinsic::Sync { scratch_only }, [_]) => (Builtin::Sync { scratch_only }, Type::unit()),
             (Intrinsic::AssumeUniform, [_, value]) => (Builtin::AssumeUniform, value.ty.clone()),
+            (Intrinsic::Named, [name, _, _, expansion]) => {
+                let (name, ty) = (self.require_constant(name, "an operation's name"), expansion.ty.clone());
+                let Value::Str(name) = name else { return values.pop() };
+                values.remove(0);
+                (Builtin::Named(name), ty)
+            }
             (Intrinsic::Ballot, [_, _]) => (Builtin::Ballot(self.width(&values.pop()?)), Scalar::U32.into()),
             (Intrinsic::Shuffle(mode), [_, _, _]) => {
                 (Builtin::Shuffle(mode, self.width(&values.pop()?)), first.clone())
