@@ -4,7 +4,7 @@ use kern_frontend::{Code, Diagnostic, Edit, Fix};
 use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Float8, Scalar};
 
-use super::literal::{computes, shifts_complement, wide_type};
+use super::literal::{computes, overflows, shifts_complement, wide_type};
 use crate::check::Body;
 use crate::check::call::bitcast::reinterpret;
 use crate::check::call::generics::Explicit;
@@ -212,9 +212,9 @@ impl Body<'_> {
             return Expr::known(converted.unwrap_or(Value::Unknown), to, span);
         }
         self.lint_widened_literal(value, &expr, &to);
-        // A choice among floats goes straight to the target, to be rounded once.
+        // A choice among floats that the target can hold goes straight to it, which spares the kernel an `f64`.
         let operand_type = match from {
-            Type::Float if scalar.is_float() && !computes(&expr) => to,
+            Type::Float if scalar.is_float() && !computes(&expr) && !overflows(&expr, scalar) => to,
             Type::Int if scalar.is_int() && shifts_complement(&expr) => to,
             Type::Int | Type::Float => expr.ty.with_leaf(wide_type(&expr, scalar).into()),
             _ => expr.ty.clone(),

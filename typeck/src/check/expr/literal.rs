@@ -72,6 +72,17 @@ pub fn computes(expr: &Expr) -> bool {
     any_untyped(expr, &|part| matches!(part.kind, ExprKind::Pending(Operator::Binary(_), _)))
 }
 
+/// Whether one of an untyped expression's float literals is too large for `target`.
+pub fn overflows(expr: &Expr, target: Scalar) -> bool {
+    fn is_too_large(value: &Value, target: Scalar) -> bool {
+        match value {
+            Value::Float(bits) => Constant::from_float(target, f64::from_bits(*bits)).as_float().is_infinite(),
+            _ => value.items().unwrap_or(&[]).iter().any(|item| is_too_large(item, target)),
+        }
+    }
+    any_untyped(expr, &|part| part.value().is_some_and(|value| is_too_large(value, target)))
+}
+
 /// Whether an operator has no value until its width is known, whatever is constant: `!x`, or `1 << n` with a typed `n`.
 fn needs_width(expr: &Expr) -> bool {
     let ExprKind::Pending(operator, operands) = &expr.kind else { return false };
