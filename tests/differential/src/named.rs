@@ -8,6 +8,7 @@ use kern_opt::{Entry, Settings, Target, Tier};
 
 /// One in so many of the statements that can be named is, so that the others still meet the passes as usual.
 const SPACING: usize = 3;
+const NAME: &str = "statement";
 
 pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) -> Entry {
     let mut namer = Namer { b: Builder::new(kernel.clone()), candidates: Vec::new() };
@@ -45,7 +46,7 @@ impl Namer {
     }
 
     fn operation(&mut self, stmt: &Stmt) -> Option<Operation> {
-        let mut operation = Operation::new("statement");
+        let mut operation = Operation::new(NAME);
         match stmt {
             Stmt::Let(_, Op::Shuffle { width, .. } | Op::Ballot { width, .. }) => operation.group = Group::Warp(*width),
             Stmt::Let(_, Op::Unary(..) | Op::Binary(..) | Op::Fma(..) | Op::Cast(_) | Op::Select(..)) => {}
@@ -67,14 +68,18 @@ impl Namer {
 fn take_names(old: &Kernel, block: &[Stmt], statements: &[(Stmt, Vec<Scalar>)], new: &mut Kernel) -> Block {
     let mut taken = Block::new();
     for part in old.parts(block) {
-        taken.push(match part {
-            Part::Named(named) => take(&named, statements[named.operation.constants[0] as usize].clone(), new),
+        match part {
+            Part::Named(named) if named.operation.name == NAME => {
+                taken.push(take(&named, statements[named.operation.constants[0] as usize].clone(), new))
+            }
+            // One of the library's, which has come through the passes too.
+            Part::Named(named) => taken.extend(take_names(old, named.expansion, statements, new)),
             Part::Stmt(stmt) => {
                 let mut copy = stmt.clone();
                 copy.blocks_mut().for_each(|nested| *nested = take_names(old, nested, statements, new));
-                copy
+                taken.push(copy);
             }
-        });
+        }
     }
     taken
 }
