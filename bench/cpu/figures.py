@@ -1,4 +1,4 @@
-"""Times Kern's CPU back end beside Warp, Numba, Taichi and PoCL, and prints the tables of docs/speed.md.
+"""Times Kern's CPU back end beside its peers, on one core and on all, and prints the tables of docs/speed.md.
 
 Each has its own process, since each brings its own compiler and threads, and they take turns. A time covers the
 launch and the wait, not compilation or copies. Every result is checked against NumPy. A missing peer is skipped.
@@ -18,11 +18,22 @@ from statistics import geometric_mean
 from typing import Any
 
 import compile_time
-from workloads import TITLES, WORKLOADS, arrays, correct
+from workloads import IRREGULAR, REGULAR, TITLES, arrays, correct
 
 ROOT = Path(__file__).parent.parent.parent
-PEERS = ("Warp", "Numba", "Taichi", "PoCL")
-ONE_CORE = "Kern, one core"
+ONE_CORE, FIRST_TIER = "Kern, one core", "Kern, one core, Cranelift"
+# What each contender runs. Of the peers, the first four use one core.
+PEERS = {
+    "ISPC": REGULAR,
+    "OpenBLAS": ["matmul"],
+    "gcc": IRREGULAR,
+    "Warp": REGULAR + IRREGULAR,
+    "Numba": REGULAR,
+    "Taichi": REGULAR,
+    "PoCL": REGULAR,
+}
+SERIAL, LANGUAGES = list(PEERS)[:4], list(PEERS)[3:]
+OPTIONS: dict[str, dict[str, int]] = {ONE_CORE: {"workers": 1}, FIRST_TIER: {"workers": 1, "wide": False}}
 RUNS = 9
 
 Times = dict[str, dict[str, float]]  # By workload, then by contender.
@@ -31,9 +42,11 @@ Times = dict[str, dict[str, float]]  # By workload, then by contender.
 def serve(name: str, pipe: Connection) -> None:
     """Sends the version, and then for each workload the first result and one time for each request."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The peers print banners.
+    # On one core the processor's time is the same, but for what other processes take.
+    clock = time.process_time if name in [*OPTIONS, *SERIAL] else time.perf_counter
     try:
         peer = importlib.import_module(f"peers.with_{name.split(',')[0].lower()}").peer
-        version, bind = peer(workers=1) if name == ONE_CORE else peer()
+        version, bind = peer(**OPTIONS.get(name, {}))
     except ImportError as error:
         return pipe.send(error)
     pipe.send(version)
@@ -42,9 +55,9 @@ def serve(name: str, pipe: Connection) -> None:
         run()
         pipe.send(read())
         while pipe.recv():
-            start = time.perf_counter()
+            start = clock()
             run()
-            pipe.send((time.perf_counter() - start) * 1e3)
+            pipe.send((clock() - start) * 1e3)
 
 
 def ask(pipe: Connection, message: object) -> Any:
@@ -53,7 +66,7 @@ def ask(pipe: Connection, message: object) -> Any:
     return pipe.recv()
 
 
-def measure(names: list[str]) -> tuple[dict[str, str], Times]:
+def measure(names: list[str], workloads: list[str]) -> tuple[dict[str, str], Times]:
     """The version of each contender that is installed, and its least times."""
     spawn = mp.get_context("spawn")
     pipes: dict[str, Connection] = {}
@@ -68,13 +81,14 @@ def measure(names: list[str]) -> tuple[dict[str, str], Times]:
         else:
             pipes[name], versions[name] = pipe, version
     times: Times = {}
-    for workload in WORKLOADS:
-        for name, pipe in pipes.items():
+    for workload in workloads:
+        runners = {name: pipe for name, pipe in pipes.items() if workload in PEERS.get(name, TITLES)}
+        for name, pipe in runners.items():
             if not correct(workload, ask(pipe, workload)):
                 sys.exit(f"{name} gave a wrong result for {workload}")
-        rounds = [{name: ask(pipe, True) for name, pipe in pipes.items()} for _ in range(RUNS)]
-        times[workload] = {name: min(times[name] for times in rounds) for name in pipes}
-        for pipe in pipes.values():
+        rounds = [{name: ask(pipe, True) for name, pipe in runners.items()} for _ in range(RUNS)]
+        times[workload] = {name: min(times[name] for times in rounds) for name in runners}
+        for pipe in runners.values():
             pipe.send(False)
     for pipe in pipes.values():
         pipe.send(None)
@@ -90,24 +104,25 @@ def ms(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
-def kernel_table(versions: dict[str, str], times: Times) -> str:
-    peers = [name for name in PEERS if name in versions]
+def kernel_table(versions: dict[str, str], times: Times, ours: list[str], peers: list[str]) -> str:
+    """Compares the first of `ours` with the others and with the peers, on the workloads that one of those has."""
+    peers = [name for name in peers if name in versions]
+    times = {workload: own for workload, own in times.items() if any(name in own for name in peers)}
+    names = [*ours, *peers]
 
-    def ratio(workload: str, against: list[str]) -> float:
-        return min(times[workload][name] for name in against) / times[workload]["Kern"]
+    def speed(own: dict[str, float], against: list[str]) -> float:
+        return min(own[name] for name in against if name in own) / own[ours[0]]
 
-    groups = [[ONE_CORE], *([peer] for peer in peers), *([peers] if peers else [])]
+    def mean(against: list[str]) -> str:
+        speeds = [speed(own, against) for own in times.values() if any(name in own for name in against)]
+        return f"{geometric_mean(speeds):.2f}×" if speeds else ""
+
     rows = [
-        [title, *(ms(times[workload][name]) for name in ["Kern", ONE_CORE, *peers])]
-        + ([f"{ratio(workload, peers):.2f}×"] if peers else [])
-        for workload, title in zip(WORKLOADS, TITLES)
+        [TITLES[workload], *(ms(own[name]) if name in own else "" for name in names), f"{speed(own, peers):.2f}×"]
+        for workload, own in times.items()
     ]
-    means = [f"{geometric_mean(ratio(workload, group) for workload in WORKLOADS):.2f}×" for group in groups]
-    head = ["least ms", "Kern", ONE_CORE, *(f"{name} {versions[name]}" for name in peers)]
-    return table(
-        head + ["Kern's speed over the best peer's"] * bool(peers),
-        [*rows, ["Kern's speed, geometric mean", "", *means]],
-    )
+    head = ["least ms", *ours, *(f"{name} {versions[name]}" for name in peers), "Kern's speed over the best peer's"]
+    return table(head, [*rows, ["Kern's speed, geometric mean", "", *(mean([name]) for name in names[1:]), mean(peers)]])
 
 
 def start_table(program: Path, peers: list[str]) -> str:
@@ -137,6 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kern", type=Path, default=ROOT / "target/release/kern", help="a release build")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--only", nargs="+", choices=TITLES, help="time these workloads, and no start-up")
     parser.add_argument("--write", action="store_true", help="put the tables in docs/speed.md")
     options = parser.parse_args()
     program = options.kern.resolve()
@@ -144,10 +160,14 @@ def main() -> None:
         sys.exit(f"{program} is missing: run `cargo build --release`")
     os.environ["KERN"] = str(program)
     os.environ["TI_SKIP_VERSION_CHECK"] = "ON"  # Otherwise Taichi goes to the network.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-    versions, times = measure(["Kern", ONE_CORE, *options.peers])
-    peers = [name for name in PEERS if name in versions]
-    figures = "\n\n".join([machine(), kernel_table(versions, times), start_table(program, peers)])
+    versions, times = measure(["Kern", *OPTIONS, *options.peers], options.only or list(TITLES))
+    parts = [machine(), kernel_table(versions, times, list(OPTIONS), SERIAL)]
+    parts.append(kernel_table(versions, times, ["Kern", ONE_CORE], LANGUAGES))
+    if not options.only:
+        parts.append(start_table(program, [name for name in LANGUAGES if name in versions]))
+    figures = "\n\n".join(parts)
     print(figures)
     if options.write:
         page = ROOT / "docs/speed.md"

@@ -8,16 +8,20 @@ from numpy.typing import NDArray
 
 N, SIDE, ITERS, BODIES, GRID = 1 << 24, 1024, 256, 4096, 4096
 BLOCK, ROWS, COLS, MAT, TILE, SOFT = 256, 4096, 1024, 512, 16, 0.01
-WORKLOADS = ("saxpy", "mandelbrot", "nbody", "stencil", "sum", "softmax", "matmul")
-TITLES = (
-    "saxpy 2²⁴",
-    "mandelbrot 1024², 256 steps",
-    "nbody 4096",
-    "stencil 4096²",
-    "sum 2²⁴, by tiles of 256",
-    "softmax 4096 × 1024",
-    "matmul 512³",
-)
+SPARSE, PARTICLES, CELLS, RAYS, LEAVES = 1 << 16, 1 << 20, 256, 1 << 15, 1 << 12
+TITLES = {
+    "saxpy": "saxpy 2²⁴",
+    "mandelbrot": "mandelbrot 1024², 256 steps",
+    "nbody": "nbody 4096",
+    "stencil": "stencil 4096²",
+    "sum": "sum 2²⁴, by tiles of 256",
+    "softmax": "softmax 4096 × 1024",
+    "matmul": "matmul 512³, by `shared` tiles",
+    "sparse": "CSR times a vector, 2²⁰ `f64`",
+    "scatter": "2²⁰ particles to 256² cells",
+    "rays": "2¹⁵ rays through 2¹² boxes",
+}
+REGULAR, IRREGULAR = list(TITLES)[:7], list(TITLES)[-3:]
 
 f32 = np.float32
 Array = NDArray[Any]
@@ -25,9 +29,30 @@ Job = tuple[Callable[[], object], Callable[[], Array]]  # Launch and wait; read 
 Peer = tuple[str, Callable[[str, list[Array]], Job]]  # Version; bind a workload to its arrays.
 
 
+def tree(rng: np.random.Generator) -> list[Array]:
+    """Small boxes in the unit cube, halved along each axis in turn. The children of node `i` are `2i + 1` and `2i + 2`."""
+    centres = rng.random((LEAVES, 3), f32)
+    for level in range(LEAVES.bit_length() - 1):
+        groups = centres.reshape(1 << level, -1, 3)
+        centres = np.take_along_axis(groups, groups[:, :, level % 3].argsort()[:, :, None], 1).reshape(-1, 3)
+    levels = [centres.reshape(1 << level, -1, 3) for level in range(LEAVES.bit_length())]
+    low, high = (np.concatenate([end(level, axis=1) for level in levels]) for end in (np.min, np.max))
+    first = np.arange(1, 4 * LEAVES - 1, 2, dtype=np.int32)
+    return [low - f32(0.01), high + f32(0.01), np.where(first < len(first), first, 0)]
+
+
 def arrays(name: str) -> list[Array]:
     """A workload's arguments, with the output last."""
     rng = np.random.default_rng(0)
+    match name:
+        case "sparse":
+            starts = np.cumsum([0, *rng.integers(0, 33, SPARSE)], dtype=np.int32)
+            columns = rng.integers(0, SPARSE, starts[-1], np.int32)
+            return [starts, columns, rng.random(len(columns)), rng.random(SPARSE), np.zeros(SPARSE)]
+        case "scatter":
+            return [rng.random((PARTICLES, 2), f32) * f32(CELLS - 1.5), np.zeros((CELLS, CELLS), f32)]
+        case "rays":
+            return [*tree(rng), rng.random((RAYS, 3), f32), rng.standard_normal((RAYS, 3), f32), np.zeros(RAYS, f32)]
     shapes: dict[str, list[tuple[int, ...]]] = {
         "saxpy": [(N,), (N,)],
         "mandelbrot": [(SIDE, SIDE)],
@@ -68,6 +93,19 @@ def correct(name: str, got: Array) -> bool:
         case "softmax":
             e = np.exp(a - a.max(1, keepdims=True))
             want = e / e.sum(1, keepdims=True)
+        case "sparse":
+            rows = np.repeat(np.arange(SPARSE), np.diff(a))
+            want = np.bincount(rows, rest[1] * rest[2][rest[0]], SPARSE)
+        case "scatter":
+            want, cell = np.zeros(got.shape), a.astype(int)
+            for corner in np.ndindex(2, 2):
+                np.add.at(want, tuple((cell + corner).T), (1 - np.abs(cell + corner - a)).prod(1))
+        case "rays":
+            # Every 64th ray, against every leaf.
+            got, origin, way = got[::64], rest[2][::64, None], rest[3][::64, None]
+            ends = np.stack([(side[-LEAVES:] - origin) * (1 / way) for side in (a, rest[0])])
+            enters, leaves = ends.min(0).max(2).clip(0), ends.max(0).min(2)
+            return bool(np.allclose(got, np.where(enters < leaves, enters, 1000).min(1)))
         case _:
             want = a @ rest[0]
     return bool(np.abs(got - want).max() <= 1e-4 * np.abs(want).max())

@@ -155,7 +155,7 @@ pub struct Build {
     /// A back end to export for [default: all that export]
     #[arg(long = "backend", value_name = "BACKEND", value_delimiter = ',')]
     pub backends: Vec<String>,
-    /// Further files: ptx, cubin, ir, clif
+    /// Further files: ptx, cubin, ir, clif, wide
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
     pub emit: Vec<String>,
     /// A GPU architecture for ptx and cubin, such as sm_90

@@ -125,7 +125,9 @@ fn a_path_is_only_text() {
 fn avx512_is_neither_used_nor_demanded() {
     let folder = Folder::with(&[("saxpy.kern", SAXPY)]);
     assert_eq!(folder.kern("build saxpy.kern -o v3 --cpu x86-64-v3").err, "");
-    assert!(folder.kern("build saxpy.kern -o v4 --cpu x86-64-v4").err.contains("warning: Kern uses no AVX-512"));
+    assert!(
+        folder.kern("build saxpy.kern -o v4 --cpu x86-64-v4").err.contains("warning: an object file has no AVX-512")
+    );
     folder.sh("cmp v3/saxpy_kernels.o v4/saxpy_kernels.o && ! grep avx512 v4/saxpy_cpu.c").exits(0);
 }
 

@@ -1,32 +1,28 @@
 """The workloads in Kern: `suite.kern`, exported as a shared library. The program is in the variable KERN."""
 
-import ctypes
 import os
 import subprocess
-import tempfile
-from pathlib import Path
 
 from workloads import Array, Job, Peer
 
-SOURCE = Path(__file__).parent.parent / "suite.kern"
+from .native import HERE, arguments, has_avx512, library
 
 
-def peer(workers: int = 0) -> Peer:
+def peer(workers: int = 0, wide: bool = True) -> Peer:
     program = os.environ["KERN"]
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([program, "build", SOURCE, "-o", folder, "--backend", "cpu", "--strip-hash"], check=True)
-        link = ["cc", "-O2", "-shared", "-fPIC", "suite_cpu.c", "suite_kernels.o", "-o", "suite.so", "-lm", "-lpthread"]
-        subprocess.run(link, cwd=folder, check=True)
-        library = ctypes.CDLL(str(Path(folder, "suite.so")))
+    build = [program, "build", str(HERE.parent / "suite.kern"), "-o", ".", "--backend", "cpu", "--strip-hash"]
+    cc = [*os.environ.get("CC", "cc").split(), "-O2", "-fno-math-errno", "-fno-trapping-math", "-fno-tree-vectorize"]
+    if wide:
+        processor = "x86-64-v4" if has_avx512() else "x86-64-v3"
+        suite = library([*build, "--emit", "wide", "--cpu", processor], [*cc, "suite_cpu_wide.c"])
+    else:
+        suite = library([*build], [*cc, "suite_cpu.c", "suite_kernels.o"])
 
     def bind(name: str, host: list[Array]) -> Job:
-        dimensions = {"nbody": host[0].shape[:1], "matmul": (*host[0].shape, host[-1].shape[-1])}.get(
-            name, host[0].shape
-        )
-        arguments = [*(ctypes.c_void_p(array.ctypes.data) for array in host), *map(ctypes.c_int64, dimensions), workers]
+        function, values = suite[f"{name}_cpu_launch"], arguments(name, host)
 
         def launch() -> None:
-            if library[f"{name}_cpu_launch"](*arguments) != 0:
+            if function(*values, workers) != 0:
                 raise RuntimeError(f"the launch of {name} failed")
 
         return launch, lambda: host[-1]

@@ -12,6 +12,7 @@ def peer(tiny: bool = False) -> Peer:
     wp.config.enable_backward = False
     kernel = wp.kernel(module="unique")  # Compile only what is launched.
     vec, mat = wp.array(dtype=float), wp.array2d(dtype=float)
+    ints, doubles, points = (wp.array(dtype=kind) for kind in (int, wp.float64, wp.vec3))
 
     @kernel
     def saxpy(x: vec, y: vec):
@@ -19,12 +20,13 @@ def peer(tiny: bool = False) -> Peer:
         y[i] = 2.0 * x[i] + y[i]
 
     def bind(name: str, host: list[Array]) -> Job:
-        kinds = [wp.vec3 if a.shape[1:] == (3,) else Any for a in host]
+        kinds = [{(2,): wp.vec2, (3,): wp.vec3}.get(a.shape[1:], Any) for a in host]
         args = [wp.array(a, dtype=kind, device="cpu") for a, kind in zip(host, kinds)]
         if name in tiled:
             fn, dim = tiled[name]
             return lambda: wp.launch_tiled(fn, dim=dim, inputs=args, block_dim=BLOCK, device="cpu"), args[-1].numpy
-        return lambda: wp.launch(plain[name], dim=args[-1].shape, inputs=args, device="cpu"), args[-1].numpy
+        threads = args[0 if name == "scatter" else -1].shape
+        return lambda: wp.launch(plain[name], dim=threads, inputs=args, device="cpu"), args[-1].numpy
 
     plain, tiled = {"saxpy": saxpy}, {}
     if tiny:
@@ -85,6 +87,49 @@ def peer(tiny: bool = False) -> Peer:
             wp.tile_matmul(ta, tb, acc)
         wp.tile_store(out, acc, offset=(i * TILE, j * TILE))
 
+    @kernel
+    def sparse(starts: ints, columns: ints, values: doubles, x: doubles, y: doubles):
+        i = wp.tid()
+        total = wp.float64(0.0)
+        for j in range(starts[i], starts[i + 1]):
+            total += values[j] * x[columns[j]]
+        y[i] = total
+
+    @kernel
+    def scatter(position: wp.array(dtype=wp.vec2), cells: mat):
+        p = position[wp.tid()]
+        i, j = int(p[0]), int(p[1])
+        u, v = p[0] - float(i), p[1] - float(j)
+        wp.atomic_add(cells, i, j, (1.0 - u) * (1.0 - v))
+        wp.atomic_add(cells, i, j + 1, (1.0 - u) * v)
+        wp.atomic_add(cells, i + 1, j, u * (1.0 - v))
+        wp.atomic_add(cells, i + 1, j + 1, u * v)
+
+    Stack = wp.types.vector(32, wp.int32)
+
+    @kernel
+    def rays(low: points, high: points, first: ints, origin: points, way: points, hit: vec):
+        start = origin[wp.tid()]
+        inverse = wp.cw_div(wp.vec3(1.0), way[wp.tid()])
+        stack = Stack()
+        depth = int(1)  # noqa: UP018, RUF046
+        best = float(1000.0)  # noqa: UP018
+        while depth > 0:
+            depth -= 1
+            node = stack[depth]
+            a, b = wp.cw_mul(low[node] - start, inverse), wp.cw_mul(high[node] - start, inverse)
+            enters = wp.max(wp.max(wp.min(a, b)), 0.0)
+            if enters < wp.min(wp.min(wp.max(a, b)), best):
+                child = first[node]
+                if child == 0:
+                    best = enters
+                else:
+                    stack[depth] = child
+                    stack[depth + 1] = child + 1
+                    depth += 2
+        hit[wp.tid()] = best
+
+    plain |= {"sparse": sparse, "scatter": scatter, "rays": rays}
     plain |= {"mandelbrot": mandelbrot, "nbody": nbody, "stencil": stencil}
     tiled |= {"sum": (block_sum, [N // BLOCK]), "softmax": (softmax, [ROWS]), "matmul": (matmul, [MAT // TILE] * 2)}
     return wp.__version__, bind

@@ -2,13 +2,18 @@
 #![allow(unsafe_code)]
 
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use kern_ir::{Form, Kernel};
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::host::Guard;
-use kern_runtime::{Backend, Compiled, Context, Export, LaunchOption, Package, Plan, Report, Result, with_deep_stack};
+use kern_runtime::{
+    Backend, Compiled, Context, Error, Export, LaunchOption, Package, Plan, Report, Result, with_deep_stack,
+};
 
-use crate::jit::Machine;
+use crate::machine::Machine;
+use crate::tiers::{Code, Tiers};
+use crate::vir::Isa;
 use crate::{export, gangs, launch, pool, target};
 
 /// A launch of this many threads in short rows is worth its own code.
@@ -18,12 +23,19 @@ const MANY_THREADS: i64 = 1024;
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu {
     settings: Settings,
+    /// None if `KERN_CPU` names no code.
+    code: Option<Code>,
 }
 
 impl Cpu {
     /// With these settings, rather than those of `KERN_OPT` and `KERN_ENTRY`.
     pub fn with_settings(settings: Settings) -> Cpu {
-        Cpu { settings }
+        Cpu { settings, code: Code::from_environment() }
+    }
+
+    /// With this code, rather than that of `KERN_CPU`.
+    pub fn with_code(self, code: Code) -> Cpu {
+        Cpu { code: Some(code), ..self }
     }
 }
 
@@ -53,9 +65,10 @@ impl Backend for Cpu {
     }
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
+        let code = self.code.ok_or_else(|| Error::usage("`KERN_CPU` must be `cranelift`, `wide` or `avx2`"))?;
         let lazy = |&tier: &Tier| LazyEntry { tier, entry: OnceLock::new(), machines: Default::default() };
         let entries = Tier::order(Target::Cpu, self.settings).iter().map(lazy).collect();
-        Ok(Box::new(CpuKernel { kernel: kernel.clone(), settings: self.settings, entries }))
+        Ok(Box::new(CpuKernel { kernel: kernel.clone(), settings: self.settings, code, entries }))
     }
 
     fn exports(&self) -> bool {
@@ -63,7 +76,7 @@ impl Backend for Cpu {
     }
 
     fn emits(&self) -> &[&str] {
-        &["clif"]
+        &["clif", "wide"]
     }
 
     fn export_warnings(&self, export: &Export) -> Vec<String> {
@@ -78,6 +91,7 @@ impl Backend for Cpu {
 struct CpuKernel {
     kernel: Arc<Kernel>,
     settings: Settings,
+    code: Code,
     /// Best first. The last has no guard.
     entries: Vec<LazyEntry>,
 }
@@ -87,7 +101,7 @@ struct LazyEntry {
     tier: Tier,
     entry: OnceLock<Entry>,
     /// The code for any launch, and then for flat launches with each short last extent.
-    machines: [OnceLock<Result<Machine>>; gangs::SHORT],
+    machines: [OnceLock<Arc<Tiers>>; gangs::SHORT],
 }
 
 pub fn guard(entry: &Entry) -> Guard<'_> {
@@ -101,7 +115,7 @@ impl CpuKernel {
     }
 
     /// The best entry whose guard holds.
-    fn choose(&self, plan: &Plan) -> Result<(&Entry, &Machine)> {
+    fn choose(&self, plan: &Plan) -> (&Entry, &Arc<Tiers>) {
         let entries = self.entries.iter().map(|lazy| (guard(self.entry(lazy)), lazy));
         let lazy = plan.choose(entries).map_or(&self.entries[self.entries.len() - 1], |(lazy, _)| lazy);
         let entry = self.entry(lazy);
@@ -118,8 +132,7 @@ impl CpuKernel {
                 kern_opt::cpu::with_short_extent(entry.kernel.clone(), short)
             }
         };
-        let machine = lazy.machines[short].get_or_init(|| with_deep_stack(|| Machine::compile(kernel())));
-        Ok((entry, machine.as_ref().map_err(Clone::clone)?))
+        (entry, lazy.machines[short].get_or_init(|| Tiers::new(with_deep_stack(kernel), self.code)))
     }
 }
 
@@ -132,23 +145,45 @@ impl Compiled for CpuKernel {
         if plan.is_empty() {
             return Ok(());
         }
-        let (entry, machine) = self.choose(plan)?;
+        let (entry, tiers) = self.choose(plan);
         // SAFETY: The caller promises a valid launch, and the entry's guard holds.
-        unsafe { launch::run(machine, &entry.kernel, plan, context) }
+        unsafe { launch::run(tiers, &entry.kernel, plan, context) }
+    }
+
+    unsafe fn time(&self, plan: &Plan, context: &Context, runs: usize) -> Result<Vec<Duration>> {
+        if !plan.is_empty() {
+            let _ = self.choose(plan).1.settle();
+        }
+        let run = |_| {
+            let start = Instant::now();
+            // SAFETY: The caller promises what a launch needs.
+            unsafe { self.launch(plan, context) }.map(|()| start.elapsed())
+        };
+        (0..runs).map(run).collect()
     }
 
     fn report(&self, plan: &Plan, context: &Context) -> Result<Report> {
-        let (entry, Machine { layout, code_bytes, .. }) = self.choose(plan)?;
+        let (entry, tiers) = self.choose(plan);
+        let code = match tiers.settle() {
+            Ok(Machine { isa: Isa::Avx512, .. }) => "wide, with AVX-512".to_owned(),
+            Ok(_) => "wide, with AVX2".to_owned(),
+            Err(why) => format!("cranelift, and not wide: {why}"),
+        };
+        let Machine { layout, code_bytes, .. } = tiers.current()?;
         let workers = launch::workers(context.option("workers").unwrap_or(0), launch::units(plan, *layout), *layout);
-        let details =
-            [("threads in a gang", layout.width), ("workers", workers as usize), ("bytes of code", *code_bytes)];
+        let details = [
+            ("tier", code),
+            ("threads in a gang", layout.width.to_string()),
+            ("workers", workers.to_string()),
+            ("bytes of code", code_bytes.to_string()),
+        ];
         let best = self.entries[0].tier;
         Ok(Report {
             entry: Some(entry.tier.name().to_owned()),
             why_not_faster: (entry.tier != best).then(|| format!("the guard of the {} entry is false", best.name())),
             shared_bytes: Some(entry.kernel.shared_bytes()),
             checks: entry.kept.iter().map(|&(site, why)| (site, why.to_owned())).collect(),
-            details: details.map(|(name, value)| (name.to_owned(), value.to_string())).into(),
+            details: details.map(|(name, value)| (name.to_owned(), value)).into(),
             ..Report::default()
         })
     }

@@ -1,4 +1,4 @@
-//! From a kernel's tree to a Cranelift function that runs it a gang of threads at a time.
+//! From a kernel's tree to a function of the vector IR that runs it a gang of threads at a time.
 //!
 //! Two things always hold while the tree is walked: the mask says which lanes are active, and code that touches
 //! memory runs only if at least one is. A variable holds what the active lanes see; `control` keeps the rest.
@@ -15,14 +15,13 @@ mod warp;
 
 use std::collections::BTreeMap;
 
-use cranelift_codegen::ir::{self, AbiParam, InstBuilder};
-use cranelift_module::{Linkage, Module};
 use kern_ir::{BinaryOp, Kernel, MathFn, Op, Scalar, Stmt, UnaryOp, Value};
 use rustc_hash::FxHashMap;
 
 pub use entry::emit;
 
-use crate::simd::{Calc, Code, LARGEST_ANGLE, Lane, Lanes, Shape, has_polynomial, register};
+use crate::simd::{Calc, Code, LARGEST_ANGLE, Lane, Lanes, Shape, has_polynomial};
+use crate::vir::{self, Type};
 use analysis::Analysis;
 use control::{Frame, Key};
 use entry::{Gang, Prologue};
@@ -33,7 +32,6 @@ type State = BTreeMap<Key, Lanes>;
 struct Emitter<'a> {
     kernel: &'a Kernel,
     analysis: &'a Analysis<'a>,
-    module: &'a mut dyn Module,
     code: Code,
     prologue: Prologue,
     gang: Gang,
@@ -46,7 +44,6 @@ struct Emitter<'a> {
     /// What each loop carried when it was last written, by its position, the gang's width and whether it was cold.
     carried: FxHashMap<(u32, usize, bool), BTreeMap<Key, Shape>>,
     saved: Saved,
-    imports: FxHashMap<String, ir::FuncRef>,
     polls: bool,
 }
 
@@ -80,7 +77,7 @@ impl Emitter<'_> {
             Stmt::Scope { label, body } if self.analysis.is_region(*label) => self.region(stmt, *label, body),
             Stmt::Scope { label, body } => self.scope_of(stmt, Some(*label), |this, _| this.block(body)),
             Stmt::Exit { label, .. } => self.exit(self.depth_of(*label)),
-            Stmt::Fence => _ = self.code.ins().fence(),
+            Stmt::Fence => self.code.effect(vir::Op::Fence, &[]),
             Stmt::Print { site, arguments } => self.print(*site, arguments),
             // What is left to wait for lies within one gang, whose lanes keep in step.
             Stmt::Sync { .. } | Stmt::RequireUniform { .. } => {}
@@ -189,26 +186,15 @@ impl Emitter<'_> {
     fn call_libm(&mut self, name: &str, arguments: &[Lanes], mask: &Lanes) -> Lanes {
         let ty = arguments[0].ty;
         let name = if ty == Scalar::F32 { format!("{name}f") } else { name.to_owned() };
-        let function = self.import(name, &vec![register(ty); arguments.len()], register(ty));
         let call = |code: &mut Code, arguments: Vec<Lanes>| {
             let arguments: Vec<_> = arguments.iter().map(|argument| code.scalar(ty, argument.each[0])).collect();
-            let call = code.ins().call(function, &arguments);
-            vec![Lanes::one(ty, Lane::Scalar(code.func.dfg.first_result(call), 0))]
+            let result = code.op(vir::Op::Call(name.as_str().into()), Type::of(ty), &arguments);
+            vec![Lanes::one(ty, Lane::Scalar(result, 0))]
         };
         match arguments.iter().map(|lanes| Some(Lanes::one(ty, lanes.uniform()?))).collect() {
             Some(shared) => Lanes::repeat(ty, call(&mut self.code, shared)[0].each[0], mask.width()),
             None => self.code.each_lane(mask, &arguments.iter().collect::<Vec<_>>(), call).remove(0),
         }
-    }
-
-    fn import(&mut self, name: String, parameters: &[ir::Type], result: ir::Type) -> ir::FuncRef {
-        *self.imports.entry(name).or_insert_with_key(|name| {
-            let mut signature = self.module.make_signature();
-            signature.params.extend(parameters.iter().copied().map(AbiParam::new));
-            signature.returns.push(AbiParam::new(result));
-            let declared = self.module.declare_function(name, Linkage::Import, &signature);
-            self.module.declare_func_in_func(declared.expect("a name has one signature"), &mut self.code.func)
-        })
     }
 
     /// Writes code that seldom runs.

@@ -1,14 +1,15 @@
-//! The object file of an export, and the C that launches its entries.
+//! An export: an object file and the C that launches its entries, and on request both as one C file of wide code.
 
 use cranelift_object::{ObjectBuilder, ObjectModule};
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::c::{self, Launcher};
 use kern_runtime::json::json;
-use kern_runtime::{Artifact, Export, ExportedKernel, KernelSymbols, Package, Result, with_deep_stack};
+use kern_runtime::{Artifact, Error, Export, ExportedKernel, KernelSymbols, Package, Result, with_deep_stack};
 
 use crate::abi::{self, Layout};
 use crate::target::{Baseline, internal};
-use crate::{backend, compile, launch};
+use crate::vir::Isa;
+use crate::{backend, c as vector_c, compile, cranelift, launch};
 
 struct Exporter<'a> {
     export: &'a Export,
@@ -16,9 +17,15 @@ struct Exporter<'a> {
     owner: String,
     settings: Settings,
     baseline: &'static Baseline,
-    module: ObjectModule,
+    tier: Output,
     source: String,
-    clif: String,
+    /// Cranelift's IR of the entries, or their C.
+    listing: String,
+}
+
+enum Output {
+    Object(Box<ObjectModule>),
+    Wide(Isa),
 }
 
 pub fn package(export: &Export, settings: Settings) -> Result<Package> {
@@ -26,31 +33,55 @@ pub fn package(export: &Export, settings: Settings) -> Result<Package> {
         let (prefix, baseline) = (&export.prefix, Baseline::find(export.cpu.as_deref())?);
         let names = cranelift_module::default_libcall_names();
         let module = ObjectModule::new(ObjectBuilder::new(baseline.isa()?, &**prefix, names).map_err(internal)?);
-        let source = preamble(export, baseline);
-        let mut exporter =
-            Exporter { export, owner: export.module_symbol(), settings, baseline, module, source, clif: String::new() };
-        let kernels = export.kernels.iter().map(|kernel| exporter.kernel(kernel)).collect::<Result<_>>()?;
-        let Exporter { owner, module, source, clif, .. } = exporter;
-        let mut files = vec![
-            Artifact { name: format!("{prefix}_cpu.c"), bytes: source.into_bytes() },
-            Artifact { name: format!("{prefix}_kernels.o"), bytes: module.finish().emit().map_err(internal)? },
-        ];
-        if export.wants("clif") {
-            files.push(Artifact { name: format!("{prefix}.clif"), bytes: clif.into_bytes() });
+        let mut tiers = vec![Output::Object(Box::new(module))];
+        if export.wants("wide") {
+            let lacks = || Error::usage("`--emit wide` needs `--cpu x86-64-v3` or `--cpu x86-64-v4`");
+            tiers.push(Output::Wide(baseline.wide.ok_or_else(lacks)?));
         }
-        Ok(Package { files, declarations: c::last_error_declaration(&owner, "cpu"), kernels })
+        let owner = export.module_symbol();
+        let mut package = Package { declarations: c::last_error_declaration(&owner, "cpu"), ..Package::default() };
+        for tier in tiers {
+            let (source, listing) = (preamble(export, baseline, &tier), String::new());
+            let mut exporter = Exporter { export, owner: owner.clone(), settings, baseline, tier, source, listing };
+            package.kernels = export.kernels.iter().map(|kernel| exporter.kernel(kernel)).collect::<Result<_>>()?;
+            let Exporter { tier, source, listing, .. } = exporter;
+            let mut add = |end: &str, bytes| package.files.push(Artifact { name: format!("{prefix}{end}"), bytes });
+            let Output::Object(module) = tier else {
+                // The entries come last, so that their headers' macros meet none of the user's names.
+                add("_cpu_wide.c", format!("{source}\n{}{listing}", vector_c::prelude(&listing)).into_bytes());
+                continue;
+            };
+            add("_cpu.c", source.into_bytes());
+            add("_kernels.o", module.finish().emit().map_err(internal)?);
+            if export.wants("clif") {
+                add(".clif", listing.into_bytes());
+            }
+        }
+        Ok(package)
     })
 }
 
 pub fn warnings(export: &Export) -> Vec<String> {
     let stand_in = Baseline::find(export.cpu.as_deref()).ok().filter(|baseline| baseline.code != baseline.name);
     let warning = |Baseline { name, code, .. }: &Baseline| {
-        format!("Kern uses no AVX-512, so `--cpu {name}` makes the same code as `{code}`")
+        format!(
+            "an object file has no AVX-512, so `--cpu {name}` makes the same code as `{code}`; `--emit wide` uses it"
+        )
     };
-    Vec::from_iter(stand_in.map(warning))
+    Vec::from_iter(stand_in.filter(|_| !export.wants("wide")).map(warning))
 }
 
-fn preamble(export: &Export, baseline: &Baseline) -> String {
+fn preamble(export: &Export, baseline: &Baseline, tier: &Output) -> String {
+    let prefix = &export.prefix;
+    let (contents, features, macros) = match tier {
+        Output::Object(_) => {
+            (format!("the launchers of the kernels in {prefix}_kernels.o, which is"), baseline.features, "")
+        }
+        Output::Wide(isa) => {
+            let contents = format!("in the place of {prefix}_cpu.c and {prefix}_kernels.o, wide code");
+            (contents, vector_c::features(*isa), vector_c::IF_OPTIMISED)
+        }
+    };
     let constants = [
         ("STOP", abi::STOP as u64),
         ("PRINT", abi::PRINT as u64),
@@ -67,16 +98,15 @@ fn preamble(export: &Export, baseline: &Baseline) -> String {
         ("MOST_WORKERS", launch::MOST_WORKERS),
     ];
     let constants = constants.map(|(name, value)| format!("#define KERN_{name} {value}\n")).concat();
-    let tests: Vec<_> = baseline.features.iter().map(|name| format!("__builtin_cpu_supports(\"{name}\")")).collect();
+    let tests: Vec<_> = features.iter().map(|name| format!("__builtin_cpu_supports(\"{name}\")")).collect();
     let test = match tests.join(" &&\n           ") {
         tests if tests.is_empty() => "return true;".to_owned(),
         tests => format!("__builtin_cpu_init();\n    return {tests};"),
     };
     format!(
-        "/* Generated by Kern: the launchers of the kernels in {}_kernels.o, which is for {}. */\n\
-         #ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n{}\n{constants}\n{}\n{}\n\
+        "/* Generated by Kern: {contents} for {}. */\n\
+         #ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n{}\n{constants}{macros}\n{}\n{}\n\
          KERN_HELPER bool kern_has_processor(void) {{\n    {test}\n}}\n",
-        export.prefix,
         baseline.name,
         c::module_support(export, "cpu"),
         include_str!("cores.h").replace('\r', ""),
@@ -90,7 +120,8 @@ impl Exporter<'_> {
         let mut launcher = Launcher::new(signature, &symbol, "int workers").weak(exported.is_hashed());
         launcher.push("if (workers < 0) return kern_fail(2, \"`workers` is negative: %d\", workers);");
         let Baseline { name, code, .. } = self.baseline;
-        let message = format!("this processor is older than {code}; build with an earlier `--cpu`");
+        let needed = if matches!(self.tier, Output::Wide(_)) { name } else { code };
+        let message = format!("this processor is older than {needed}; build with an earlier `--cpu`");
         launcher.push(&format!("if (!kern_has_processor()) return kern_fail(4, {});", c::string(message)));
         launcher.fill_on_host();
         let mut entries = Vec::new();
@@ -119,18 +150,28 @@ impl Exporter<'_> {
     /// Compiles an entry, and gives the name of the `kern_entry` that describes it.
     fn entry(&mut self, base: &str, entry: &Entry) -> Result<(String, Layout)> {
         let name = format!("{}__{base}_cpu_{}", self.owner, entry.tier.name());
-        let defined = compile::define(&mut self.module, &format!("{name}_code"), entry.kernel.clone())?;
-        if self.export.wants("clif") {
-            self.clif += &format!("; {name}_code\n{}\n", defined.context.func.display());
-        }
-        let Layout { frame_bytes, stack_bytes, width, polls, cost, .. } = defined.layout;
+        let (layout, linkage, stack_bytes) = match self.tier {
+            Output::Object(ref mut module) => {
+                let defined = cranelift::define(&mut **module, &format!("{name}_code"), entry.kernel.clone())?;
+                if self.export.wants("clif") {
+                    self.listing += &format!("; {name}_code\n{}\n", defined.context.func.display());
+                }
+                (defined.layout, "KERN_API", defined.layout.stack_bytes.to_string())
+            }
+            Output::Wide(isa) => {
+                let code = compile::vectorise(entry.kernel.clone(), isa)?;
+                self.listing += &format!("\nstatic {}", vector_c::function(&code, isa, &format!("{name}_code")));
+                (code.layout, "static", vector_c::stack_bytes(&code, isa))
+            }
+        };
+        let Layout { frame_bytes, width, polls, cost, .. } = layout;
         self.source += &format!(
-            "\nKERN_API kern_code {name}_code;\n{}{}static const kern_entry {name}_entry = {{\n    \
+            "\n{linkage} kern_code {name}_code;\n{}{}static const kern_entry {name}_entry = {{\n    \
              {name}_code, {frame_bytes}, {stack_bytes}, {width}, {}u, {polls}, {name}_fault, {name}_print,\n}};\n",
             c::fault_function(&entry.kernel, &format!("{name}_fault")),
             c::print_function(&entry.kernel, &format!("{name}_print")),
             cost.max(1),
         );
-        Ok((format!("{name}_entry"), defined.layout))
+        Ok((format!("{name}_entry"), layout))
     }
 }

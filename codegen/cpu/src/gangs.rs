@@ -1,17 +1,18 @@
 //! How many threads run together, and roughly what one costs.
 
-use kern_ir::{For, Form, Group, Kernel, Node, Op, Stmt, Value, size, walk};
+use kern_ir::{For, Form, Group, Kernel, Node, Op, Scalar, Stmt, Value, size, walk};
 use rustc_hash::FxHashMap;
 
 use crate::passes::Pressure;
+use crate::vir::Isa;
 
 /// A mask has a bit for each lane, and a warp must fit.
-const WIDEST: usize = 32;
+pub const WIDEST: usize = 32;
 /// Of 16 registers, a loop needs some to compute in. A few live vectors too many only cost a load each.
 const MOST_CARRIED: usize = 10;
 const MOST_LIVE: usize = 48;
-/// A gang's statements over all its threads. More code than that outgrows the caches, and only takes long to compile.
-const MOST_WORK: usize = 1 << 16;
+/// A gang's statements over all its vectors. More code than that outgrows the caches, and only takes long to compile.
+const MOST_WORK: usize = 1 << 14;
 /// A flat kernel's rows are too short for gangs below this length.
 pub const SHORT: usize = 16;
 
@@ -25,25 +26,29 @@ pub fn short_extent(kernel: &Kernel) -> Option<usize> {
 /// The widest of the widths at which the code about fits the registers, given what it needs at the first.
 ///
 /// One vector alone waits for each result, so that is only for code that is far from fitting with two.
-pub fn choose(widths: &[usize], Pressure { carried, live }: Pressure) -> usize {
+pub fn choose(widths: &[usize], Pressure { carried, live }: Pressure, isa: Isa) -> usize {
+    let registers = if isa == Isa::Avx512 { 2 } else { 1 };
     let fits = |&width: &usize| {
-        let slack = if width <= 8 { 2 } else { 1 };
-        carried * width <= slack * MOST_CARRIED * widths[0] && live * width <= MOST_LIVE * widths[0]
+        let slack = if width <= 2 * isa.per_vector(Scalar::I32) { 2 } else { 1 };
+        let room = registers * widths[0];
+        carried * width <= slack * MOST_CARRIED * room && live * width <= MOST_LIVE * room
     };
     widths.iter().copied().find(fits).unwrap_or(widths[widths.len() - 1])
 }
 
 /// The widths that suit the kernel's threads, widest first.
-pub fn widths(kernel: &Kernel) -> Vec<usize> {
+pub fn widths(kernel: &Kernel, isa: Isa) -> Vec<usize> {
+    let vector = isa.per_vector(Scalar::I32);
     let mut widths = match (&kernel.signature.form, short_extent(kernel)) {
         (Form::Blocks { block, .. }, _) => block_widths(kernel, *block),
-        (_, Some(short)) if short <= 2 => vec![16, 8, 4],
-        (_, Some(short)) => vec![short * (WIDEST / short).min(4)],
-        _ => vec![16, 8, 4],
+        (_, Some(short)) if short > 2 => vec![short << (WIDEST / short).min(vector).ilog2()],
+        _ => [4, 2, 1].map(|vectors| vectors * vector).into_iter().filter(|&width| width <= WIDEST).collect(),
     };
-    let statements = size(&kernel.body);
+    // A gang that fills no vector saves no code.
+    let (statements, widest) = (size(&kernel.body), widths[0]);
+    widths.retain(|&width| width >= vector || width == widest);
     let narrowest = widths[widths.len() - 1];
-    widths.retain(|&width| width == narrowest || width * statements <= MOST_WORK);
+    widths.retain(|&width| width == narrowest || width.div_ceil(vector) * statements <= MOST_WORK);
     widths
 }
 

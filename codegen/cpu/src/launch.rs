@@ -2,17 +2,18 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use kern_ir::{Form, Kernel, SiteId};
 use kern_runtime::{Context, Error, Fault, Plan, Result, Thread};
 
 use crate::abi::{self, Layout};
-use crate::jit::{Line, Machine};
-use crate::pool;
+use crate::machine::{Line, Machine};
+use crate::tiers::Tiers;
+use crate::{gangs, pool};
 
 /// A launch of fewer instructions than this ends before another thread could help.
 pub const SMALL_LAUNCH: u64 = 200_000;
@@ -30,10 +31,15 @@ const SPARE_STACK: usize = 2 << 20;
 const WATCH: Duration = Duration::from_millis(20);
 
 struct Run<'a> {
+    tiers: &'a Arc<Tiers>,
+    /// The code that it starts with.
     machine: &'a Machine,
     kernel: &'a Kernel,
     context: &'a Context<'a>,
     words: Vec<AtomicU64>,
+    /// How many threads are in a row, and how many of those make one of the units that workers take.
+    row: u64,
+    grain: u64,
     units: u64,
     workers: u64,
     next: AtomicU64,
@@ -44,11 +50,17 @@ struct Run<'a> {
 ///
 /// # Safety
 /// As for `Compiled::launch`, and the entry's guard holds.
-pub unsafe fn run(machine: &Machine, kernel: &Kernel, plan: &Plan, context: &Context) -> Result<()> {
-    let units = units(plan, machine.layout);
-    let workers = workers(context.option("workers").unwrap_or(0), units, machine.layout);
+pub unsafe fn run(tiers: &Arc<Tiers>, kernel: &Kernel, plan: &Plan, context: &Context) -> Result<()> {
+    let machine = tiers.current()?;
+    let (layout, row) = (machine.layout, row(plan, machine.layout));
+    let workers = workers(context.option("workers").unwrap_or(0), units(plan, layout), layout);
+    // Where there is work enough, a unit is whole gangs of either tier, so that the launch can change over.
+    let widest = (layout.width << (gangs::WIDEST / layout.width).ilog2()) as u64;
+    let in_units_of = |grain| plan.count() as u64 / row * row.div_ceil(grain);
+    let grain = if in_units_of(widest) >= workers * BITES_PER_SHARE { widest } else { layout.width as u64 };
     let words = [0; abi::OWN_WORDS].iter().chain(plan.words()).map(|&word| AtomicU64::new(word)).collect();
-    let launch = Run { machine, kernel, context, words, units, workers, next: 0.into(), failure: OnceLock::new() };
+    let (units, next, failure) = (in_units_of(grain), 0.into(), OnceLock::new());
+    let launch = Run { tiers, machine, kernel, context, words, row, grain, units, workers, next, failure };
     launch.words[abi::PRINT].store(print as extern "C" fn(&Run, u64, *const u64) as usize as u64, Relaxed);
     launch.words[abi::PRINT_CONTEXT].store(std::ptr::from_ref(&launch) as u64, Relaxed);
     let work = || if workers == 1 { launch.work() } else { pool::share(workers as usize - 1, &|| launch.work()) };
@@ -56,9 +68,13 @@ pub unsafe fn run(machine: &Machine, kernel: &Kernel, plan: &Plan, context: &Con
     launch.failure.into_inner().map_or(Ok(()), Err)
 }
 
+/// How many threads are in a flat kernel's row. Each block is a row of 1.
+fn row(plan: &Plan, layout: Layout) -> u64 {
+    plan.extents().iter().rev().take(layout.row_extents).product::<i64>().max(1) as u64
+}
+
 pub fn units(plan: &Plan, layout: Layout) -> u64 {
-    let row: i64 = plan.extents().iter().rev().take(layout.row_extents).product();
-    (plan.count() / row.max(1)) as u64 * (row as u64).div_ceil(layout.width as u64)
+    plan.count() as u64 / row(plan, layout) * row(plan, layout).div_ceil(layout.width as u64)
 }
 
 /// How many workers run a launch that asks for `wanted`, or for 0.
@@ -123,19 +139,35 @@ impl Run<'_> {
 
     fn work(&self) {
         let _plain = kern_runtime::PlainFloats::enter();
-        let lines = self.machine.layout.frame_bytes.div_ceil(abi::FRAME_ALIGN);
         let mut frame = Vec::new();
-        if frame.try_reserve_exact(lines).is_err() {
-            let bytes = self.machine.layout.frame_bytes;
-            return self.stop(Error::usage(format!("there is no memory for the {bytes} bytes that each worker needs")));
-        }
-        frame.resize(lines, Line([0; _]));
         while let Some(units) = self.take() {
+            let machine = self.tiers.ready().filter(|wide| self.suits(wide.layout)).unwrap_or(self.machine);
+            let (bytes, start) = (machine.layout.frame_bytes, self.tiers.is_counting().then(Instant::now));
+            let lines = bytes.div_ceil(abi::FRAME_ALIGN).max(frame.len());
+            if frame.try_reserve_exact(lines - frame.len()).is_err() {
+                return self
+                    .stop(Error::usage(format!("there is no memory for the {bytes} bytes that each worker needs")));
+            }
+            frame.resize(lines, Line([0; _]));
+            let [first, end] = [units.start, units.end].map(|unit| self.own_unit(machine.layout, unit));
             // SAFETY: The caller of `run` vouches for the words, the units are the launch's, and the frame fits.
-            if unsafe { self.machine.run(&self.words, &mut frame, units) } {
+            if unsafe { machine.run(&self.words, &mut frame, first..end) } {
                 self.stop(self.fault(&frame).into());
             }
+            start.inspect(|start| self.tiers.spend(start.elapsed()));
         }
+    }
+
+    /// Whether other code can take over in mid-launch.
+    fn suits(&self, layout: Layout) -> bool {
+        (self.row == 1 || self.grain.is_multiple_of(layout.width as u64))
+            && layout.stack_bytes <= CALLERS_STACK.max(self.machine.layout.stack_bytes)
+    }
+
+    /// The unit of some code that starts where one of the launch's does.
+    fn own_unit(&self, layout: Layout, unit: u64) -> u64 {
+        let (width, per_row) = (layout.width as u64, self.row.div_ceil(self.grain));
+        unit / per_row * self.row.div_ceil(width) + unit % per_row * (self.grain / width)
     }
 
     /// The next units. They go out in order, so a block that waits for an earlier one waits for one that has a worker.
@@ -147,7 +179,7 @@ impl Run<'_> {
         if left == 0 || self.words[abi::STOP].load(Relaxed) != 0 {
             return None;
         }
-        let cost = layout.cost.max(1);
+        let cost = layout.cost.max(1).saturating_mul(self.grain.min(self.row).div_ceil(layout.width as u64));
         let least = if layout.polls { 1 } else { LEAST_BITE / cost };
         let bite = (left / (self.workers * BITES_PER_SHARE)).max(least).min(GREATEST_BITE / cost).max(1);
         let first = self.next.fetch_add(bite, Relaxed);

@@ -4,6 +4,8 @@ use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use kern_runtime::{Error, Result};
 
+use crate::vir::Isa;
+
 /// A baseline for exported objects.
 pub struct Baseline {
     pub name: &'static str,
@@ -12,6 +14,8 @@ pub struct Baseline {
     pub code: &'static str,
     /// What `__builtin_cpu_supports` must find.
     pub features: &'static [&'static str],
+    /// The vectors of its wide code.
+    pub wide: Option<Isa>,
 }
 
 const V2: &[&str] = &["sse4.2", "popcnt"];
@@ -19,11 +23,11 @@ const V3: &[&str] = &["sse4.2", "popcnt", "avx2", "fma", "bmi", "bmi2"];
 
 /// The first of each architecture is its default.
 const BASELINES: [Baseline; 4] = [
-    Baseline { name: "x86-64-v3", architecture: "x86_64", code: "x86-64-v3", features: V3 },
-    Baseline { name: "x86-64-v2", architecture: "x86_64", code: "x86-64-v2", features: V2 },
+    Baseline { name: "x86-64-v3", architecture: "x86_64", code: "x86-64-v3", features: V3, wide: Some(Isa::Avx2) },
+    Baseline { name: "x86-64-v2", architecture: "x86_64", code: "x86-64-v2", features: V2, wide: None },
     // Cranelift's vectors have 128 bits, so AVX-512 would only shut processors out.
-    Baseline { name: "x86-64-v4", architecture: "x86_64", code: "x86-64-v3", features: V3 },
-    Baseline { name: "aarch64", architecture: "aarch64", code: "aarch64", features: &[] },
+    Baseline { name: "x86-64-v4", architecture: "x86_64", code: "x86-64-v3", features: V3, wide: Some(Isa::Avx512) },
+    Baseline { name: "aarch64", architecture: "aarch64", code: "aarch64", features: &[], wide: None },
 ];
 
 impl Baseline {
@@ -90,7 +94,7 @@ fn flags(is_for_object: bool) -> Result<settings::Flags> {
     let mut flags = settings::builder();
     let switch = |on: bool| if on { "true" } else { "false" };
     let chosen = [
-        // `tidy` does the optimiser's work.
+        // Our own passes do the optimiser's work.
         ("opt_level", "none"),
         ("enable_verifier", switch(cfg!(test) || std::env::var_os("KERN_VERIFY").is_some())),
         ("is_pic", switch(is_for_object)),

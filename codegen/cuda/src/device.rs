@@ -2,10 +2,10 @@
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use kern_cache::Cache;
 use kern_runtime::{Context, Error, Location, Result, with_deep_stack};
 use rustc_hash::FxHashMap;
 
-use crate::cache::{self, Cache};
 use crate::driver::{self, Attribute, Function, Gpu};
 use crate::mailbox::Mailboxes;
 use crate::nvrtc::{Code, Nvrtc};
@@ -21,7 +21,7 @@ pub struct Device {
     pub context: driver::Context,
     pub mailboxes: Mailboxes,
     /// Since no code is unloaded, none is loaded twice.
-    functions: Mutex<FxHashMap<cache::Key, Function>>,
+    functions: Mutex<FxHashMap<kern_cache::Key, Function>>,
 }
 
 fn devices() -> Result<&'static [OnceLock<Device>]> {
@@ -93,14 +93,14 @@ impl Device {
         let (nvrtc, arch, code) = compiler_for(self.gpu)?;
         let arch = format!("sm_{arch}");
         let settings = format!("{:?} {arch} {code:?} {OPTIONS:?} {dynamic_shared_bytes}", nvrtc.version);
-        let key = cache::key(&[settings.as_bytes(), source.as_bytes()]);
+        let key = kern_cache::key(&[settings.as_bytes(), source.as_bytes()]);
         let functions = || self.functions.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&function) = functions().get(&key) {
             return Ok(function);
         }
         let compile = || nvrtc.compile(source, &arch, code, &OPTIONS).map(|output| output.bytes);
         let compile = || if source.len() < SHALLOW_SOURCE { compile() } else { with_deep_stack(compile) };
-        let bytes = Cache::from_environment().get_or_make(key, compile)?;
+        let bytes = Cache::from_environment("cuda").get_or_make(key, compile)?;
         let function = driver::outside_capture(|| Function::load(&bytes, symbol, dynamic_shared_bytes))?;
         functions().insert(key, function);
         Ok(function)

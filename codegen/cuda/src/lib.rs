@@ -1,10 +1,9 @@
 //! Kern's CUDA back end.
 //!
-//! `emit` writes an optimised entry as CUDA C++, `nvrtc` compiles it, `cache` keeps the result, and `launch` runs it
+//! `emit` writes an optimised entry as CUDA C++, `nvrtc` compiles it, the cache keeps the result, and `launch` runs it
 //! through `driver`. A kernel answers through a `mailbox` in mapped memory, so a launch never has to wait. `export`
 //! writes the same entries with launchers of their own. Nothing of CUDA's is needed until it is used.
 
-mod cache;
 mod device;
 mod driver;
 mod emit;

@@ -44,10 +44,10 @@ struct Arguments {
     /// How many programs are tried at once
     #[arg(long, default_value_t = 1)]
     threads: u64,
-    /// Only the paths that start so: opt, opt-gpu, cpu, cpu-fast, exported, cuda, ..., or none
+    /// Only the paths that start so: opt, opt-gpu, cpu, cpu-fast, wide, exported, cuda, ..., or none
     #[arg(long, value_delimiter = ',')]
     paths: Vec<String>,
-    /// Exports one program in so many, since the C compiler is slow
+    /// Exports one program in so many, and builds its wide code, since the C compiler is slow
     #[arg(long, default_value_t = 50)]
     export_every: u64,
     /// The seconds spent on shrinking one program
@@ -109,6 +109,12 @@ pub fn run() -> io::Result<ExitCode> {
         }
         println!("SKIPPED: the path `cuda`: {}", why.lines().next().unwrap_or(""));
         paths.retain(|&path| path != "cuda");
+    }
+    if paths.iter().any(|path| path.starts_with("wide"))
+        && let Err(why) = kern_cpu::Code::Wide.availability()
+    {
+        println!("SKIPPED: the paths `wide`: {why}");
+        paths.retain(|path| !path.starts_with("wide"));
     }
     let mut options =
         vec![format!("--paths={}", paths.join(",")), format!("--export-every={}", arguments.export_every)];

@@ -3,7 +3,7 @@
 use std::path::Path as FilePath;
 use std::sync::Arc;
 
-use kern_cpu::Cpu;
+use kern_cpu::{Code, Cpu};
 use kern_frontend::{Files, Modules};
 use kern_ir::{Kernel, Stmt};
 use kern_opt::{Entry, Settings, Target, Tier};
@@ -30,12 +30,13 @@ pub enum Path {
     /// The fast entry, interpreted, of the kernel with some statements as named operations.
     Named(Target),
     Cpu(Settings),
+    Wide(Settings, Code),
     Exported,
     Cuda,
 }
 
 /// Each way to run a kernel, other than the reference. An optimiser's bug shows first where no back end is involved.
-pub const PATHS: [(&str, Path); 12] = [
+pub const PATHS: [(&str, Path); 15] = [
     ("opt-cpu-general", Path::Interpreted(Target::Cpu, Tier::General)),
     ("opt-cpu-fast", Path::Interpreted(Target::Cpu, Tier::Fast)),
     ("opt-gpu-general", Path::Interpreted(Target::Gpu, Tier::General)),
@@ -46,6 +47,9 @@ pub const PATHS: [(&str, Path); 12] = [
     ("cpu-unoptimised", Path::Cpu(UNOPTIMISED)),
     ("cpu-general", Path::Cpu(GENERAL)),
     ("cpu-fast", Path::Cpu(OPTIMISED)),
+    ("wide-general", Path::Wide(GENERAL, Code::Wide)),
+    ("wide-fast", Path::Wide(OPTIMISED, Code::Wide)),
+    ("wide-avx2", Path::Wide(OPTIMISED, Code::Avx2)),
     ("exported", Path::Exported),
     ("cuda", Path::Cuda),
 ];
@@ -185,7 +189,8 @@ impl Trial {
                 let exported = Exported::new(&self.kernel, &Cpu::with_settings(OPTIMISED)).map_err(error)?;
                 return self.each_case(name, &Sanitize, |ready| exported.run(ready));
             }
-            Path::Cpu(settings) => &Cpu::with_settings(settings),
+            Path::Cpu(settings) => &Cpu::with_settings(settings).with_code(Code::Cranelift),
+            Path::Wide(settings, code) => &Cpu::with_settings(settings).with_code(code),
             Path::Cuda => &kern_cuda::Cuda,
         };
         let compiled = backend.compile(&self.kernel).map_err(error)?;

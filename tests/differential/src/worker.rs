@@ -44,7 +44,9 @@ pub fn work(arguments: Arguments) -> ! {
             let source = arguments.program(seed);
             let mut trial = Trial::new(&source)?;
             if arguments.oracle { trial.add_saved_launches(&source) } else { trial.add_launches(&mut Random(!seed)) }?;
-            let is_due = |(_, path): &(_, Path)| !matches!(path, Path::Exported) || seed.is_multiple_of(*export_every);
+            let is_due = |(_, path): &(_, Path)| {
+                !matches!(path, Path::Exported | Path::Wide(..)) || seed.is_multiple_of(*export_every)
+            };
             chosen().filter(is_due).try_for_each(|path| trial.compare(path))?;
             trial.count_launches();
             Ok(())

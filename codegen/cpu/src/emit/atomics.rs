@@ -1,11 +1,10 @@
 //! Atomics, lane by lane. Only those on a kernel's parameter need a lock, and lanes at one address share it.
 
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self, AtomicRmwOp, BlockArg, InstBuilder, MemFlagsData, types};
 use kern_ir::{Access, AtomicOp, BinaryOp, Scalar, Value};
 
 use super::Emitter;
-use crate::simd::{BufferView, Calc, Code, Lane, Lanes, register};
+use crate::simd::{BufferView, Calc, Code, Lane, Lanes};
+use crate::vir::{self, Compare, Op, Type};
 
 impl Emitter<'_> {
     pub(super) fn atomic(&mut self, op: AtomicOp, access: &Access, operands: &[Value]) -> Lanes {
@@ -74,72 +73,49 @@ fn lane_by_lane(code: &mut Code, op: AtomicOp, mut value: Lanes, operands: &[Lan
     (value, found)
 }
 
-/// The integer that an atomic instruction takes for a scalar.
-fn word(ty: Scalar) -> ir::Type {
-    ir::Type::int_with_byte_size(ty.bytes() as u16).unwrap_or(types::I64)
+fn to_word(code: &mut Code, lanes: &Lanes) -> vir::Value {
+    let value = code.scalar(lanes.ty, lanes.each[0]);
+    code.bitcast(value, Type::of(lanes.ty.unsigned()))
 }
 
-fn to_word(code: &mut Code, lanes: &Lanes) -> ir::Value {
-    let (ty, value) = (lanes.ty, code.scalar(lanes.ty, lanes.each[0]));
-    if ty.is_half() { code.ins().ireduce(word(ty), value) } else { code.bitcast(value, word(ty)) }
+fn from_word(code: &mut Code, ty: Scalar, value: vir::Value) -> Lanes {
+    Lanes::one(ty, Lane::Scalar(code.bitcast(value, Type::of(ty)), 0))
 }
 
-fn from_word(code: &mut Code, ty: Scalar, value: ir::Value) -> Lanes {
-    let value = if ty.is_half() { code.ins().uextend(types::I32, value) } else { code.bitcast(value, register(ty)) };
-    Lanes::one(ty, Lane::Scalar(value, 0))
+/// The machine's atomic on the bits of a scalar. The operands start with its address.
+fn locked(code: &mut Code, op: AtomicOp, ty: Scalar, operands: &[vir::Value]) -> vir::Value {
+    code.op(Op::Atomic(op, ty.unsigned()), Type::of(ty.unsigned()), operands)
 }
 
 /// Replaces a scalar at once, trying until no other worker comes between. `change` gives the new one and the result.
 fn replace(
     code: &mut Code,
     ty: Scalar,
-    address: ir::Value,
+    address: vir::Value,
     change: impl FnOnce(&mut Code, Lanes) -> (Lanes, Lanes),
 ) -> Lanes {
-    let (attempt, done, flags) = (code.new_block(), code.new_block(), MemFlagsData::trusted());
-    let first = code.ins().atomic_load(word(ty), flags, address);
+    let (attempt, word) = (code.new_block(), Type::of(ty.unsigned()));
+    let first = locked(code, AtomicOp::Load, ty, &[address]);
     code.jump(attempt, &[first]);
     code.block = attempt;
-    let expected = code.parameter(attempt, word(ty));
+    let expected = code.parameter(attempt, word);
     let old = from_word(code, ty, expected);
     let (new, result) = change(code, old);
     let new = to_word(code, &new);
-    let found = code.ins().atomic_cas(flags, address, expected, new);
-    let is_done = code.ins().icmp(IntCC::Equal, found, expected);
-    code.ins().brif(is_done, done, &[], attempt, &[BlockArg::Value(found)]);
-    code.block = done;
+    let found = locked(code, AtomicOp::CompareExchange, ty, &[address, expected, new]);
+    let has_failed = code.compare(Compare::Ne, found, expected);
+    code.repeat_if(has_failed, attempt, &[found]);
     result
 }
 
 /// One lane's atomic on an argument.
 fn public(code: &mut Code, op: AtomicOp, memory: BufferView, inputs: &[Lanes]) -> Lanes {
-    let (ty, flags, address) = (memory.scalar, MemFlagsData::trusted(), code.address(memory, &inputs[0]));
-    let operands: Vec<_> = inputs[1..].iter().map(|operand| to_word(code, operand)).collect();
-    let old = match (op, read_modify_write(op, ty)) {
-        (_, Some(op)) => code.ins().atomic_rmw(word(ty), flags, op, address, operands[0]),
-        (AtomicOp::Load, _) => code.ins().atomic_load(word(ty), flags, address),
-        (AtomicOp::CompareExchange, _) => code.ins().atomic_cas(flags, address, operands[0], operands[1]),
-        (AtomicOp::Store, _) => {
-            code.ins().atomic_store(flags, operands[0], address);
-            operands[0]
-        }
-        _ => return replace(code, ty, address, |code, old| (updated(code, op, &old, &inputs[1..]), old)),
-    };
+    let (ty, address) = (memory.scalar, code.address(memory, &inputs[0]));
+    if matches!(op, AtomicOp::Min | AtomicOp::Max) || (op == AtomicOp::Add && ty.is_float()) {
+        return replace(code, ty, address, |code, old| (updated(code, op, &old, &inputs[1..]), old));
+    }
+    let mut operands = vec![address];
+    operands.extend(inputs[1..].iter().map(|operand| to_word(code, operand)));
+    let old = locked(code, op, ty, &operands);
     from_word(code, ty, old)
-}
-
-fn read_modify_write(op: AtomicOp, ty: Scalar) -> Option<AtomicRmwOp> {
-    Some(match op {
-        AtomicOp::Exchange => AtomicRmwOp::Xchg,
-        _ if ty.is_float() => return None,
-        AtomicOp::Add => AtomicRmwOp::Add,
-        AtomicOp::Min if ty.is_signed() => AtomicRmwOp::Smin,
-        AtomicOp::Max if ty.is_signed() => AtomicRmwOp::Smax,
-        AtomicOp::Min => AtomicRmwOp::Umin,
-        AtomicOp::Max => AtomicRmwOp::Umax,
-        AtomicOp::And => AtomicRmwOp::And,
-        AtomicOp::Or => AtomicRmwOp::Or,
-        AtomicOp::Xor => AtomicRmwOp::Xor,
-        AtomicOp::Load | AtomicOp::Store | AtomicOp::CompareExchange => return None,
-    })
 }

@@ -11,12 +11,12 @@
 //! }                                mask 1111, and y is blended
 //! ```
 
-use cranelift_codegen::ir;
 use kern_ir::{BinaryOp, Label, Op, Stmt, Value, Var};
 
 use super::analysis::Position;
 use super::{Emitter, State};
 use crate::simd::{Lane, Lanes};
+use crate::vir::Block;
 
 /// An `if` of up to this many statements is written twice: for gangs that agree, and for those that do not.
 pub const LARGEST_TO_REPEAT: Position = 600;
@@ -61,7 +61,7 @@ pub struct Frame {
 
 /// A block that lacks its last jump.
 pub struct Path {
-    block: ir::Block,
+    block: Block,
     state: State,
 }
 

@@ -1,8 +1,5 @@
 //! The function around a kernel's body: its arguments, the loops over units of work, and who each thread is.
 
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self, AbiParam, Function, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, types};
-use cranelift_module::Module;
 use kern_ir::{BinaryOp, BufferId, Form, Input, Kernel, Label, Node, Scalar, Signature};
 use kern_runtime::host::Slots;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,8 +10,10 @@ use super::memory::Home;
 use super::region::Saved;
 use super::{Emitter, State};
 use crate::abi::{self, Layout};
+use crate::gangs;
 use crate::simd::{Code, Lane, Lanes, Range};
-use crate::{gangs, target};
+use crate::vir::Sign::Unsigned;
+use crate::vir::{self, Binary, Compare, End, Function, Isa, Memory, Op, Place, Type};
 
 /// Beyond this many statements times vectors, code is kept short, so that it compiles in reasonable time.
 const LARGEST_HOT: usize = 40_000;
@@ -23,19 +22,19 @@ const PATIENCE: u32 = 3;
 
 /// What the whole function shares.
 pub struct Prologue {
-    pub words: ir::Value,
-    pub frame: ir::Value,
+    pub words: vir::Value,
+    pub frame: vir::Value,
     pub slots: Slots,
     pub buffers: Vec<Home>,
     /// The distance between two gangs' records, which is filled in at the end.
-    pub record_bytes: ir::Value,
-    /// The address of a count of the iterations spent waiting.
-    pub iterations: ir::Value,
+    pub record_bytes: vir::Value,
+    /// Where the frame has a count of the iterations spent waiting.
+    pub iterations: i32,
     /// Takes a site and a thread's [position](Gang::position), completes the record, and returns.
-    pub fault: ir::Block,
-    pub stopped: ir::Block,
+    pub fault: vir::Block,
+    pub stopped: vir::Block,
     /// The block's index, or the items of `tid()` that name the row.
-    outer: Vec<ir::Value>,
+    outer: Vec<vir::Value>,
 }
 
 /// The threads that run together.
@@ -47,14 +46,14 @@ pub struct Gang {
     /// Each thread's rank in its block, or its place in its row.
     pub position: Lanes,
     /// The address of its `Local` buffers, and of what it keeps across barriers.
-    pub record: ir::Value,
+    pub record: vir::Value,
     pub region: Option<Label>,
     /// Whether the first gang stands for the block.
     pub is_between_regions: bool,
 }
 
-/// The function that runs a kernel, as [`abi`] describes it. Its tables and imports are declared in `module`.
-pub fn emit(kernel: Kernel, width: usize, module: &mut dyn Module) -> (Function, Layout) {
+/// The function that runs a kernel, as [`abi`] describes it.
+pub fn emit(kernel: Kernel, width: usize, isa: Isa) -> (Function, Layout) {
     let cost = gangs::cost(&kernel);
     let is_split = kernel.signature.form.block_size() as usize > width;
     let (kernel, regions) =
@@ -62,11 +61,11 @@ pub fn emit(kernel: Kernel, width: usize, module: &mut dyn Module) -> (Function,
     let analysis = Analysis::new(&kernel, &regions);
     let mut saved = Saved::default();
     for tries in 1.. {
-        let mut emitter = Emitter::new(&kernel, &analysis, module, width, saved);
+        let mut emitter = Emitter::new(&kernel, &analysis, isa, width, saved);
         let frame_bytes = emitter.function(is_split);
         if !emitter.saved.is_outgrown {
             let units = kernel.signature.form.block_size().div_ceil(width as u32);
-            let cost = cost.saturating_mul(u64::from(units) * width.div_ceil(4) as u64);
+            let cost = cost.saturating_mul(u64::from(units) * width.div_ceil(isa.per_vector(Scalar::I32)) as u64);
             let row_extents = match kernel.signature.form {
                 Form::Flat(_) => 1 + usize::from(gangs::short_extent(&kernel).is_some()),
                 Form::Blocks { .. } => 0,
@@ -86,28 +85,17 @@ pub fn emit(kernel: Kernel, width: usize, module: &mut dyn Module) -> (Function,
 }
 
 impl<'a> Emitter<'a> {
-    fn new(
-        kernel: &'a Kernel,
-        analysis: &'a Analysis<'a>,
-        module: &'a mut dyn Module,
-        width: usize,
-        saved: Saved,
-    ) -> Self {
-        let mut func = Function::new();
-        func.signature = module.make_signature();
-        func.signature.params.extend([types::I64; 4].map(AbiParam::new));
-        func.signature.returns.push(AbiParam::new(types::I32));
-        let mut code = Code::new(func, target::is_x86(module.isa()));
-        code.compact = analysis.size as usize * width / 4 > LARGEST_HOT;
-        let [words, frame, ..] = [(); 4].map(|()| code.parameter(code.block, types::I64));
-        let slot = code.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8, 3));
+    fn new(kernel: &'a Kernel, analysis: &'a Analysis<'a>, isa: Isa, width: usize, saved: Saved) -> Self {
+        let mut code = Code::new(isa);
+        code.compact = analysis.size as usize * width / isa.per_vector(Scalar::I32) > LARGEST_HOT;
+        let [words, frame, ..] = [(); 4].map(|()| code.parameter(code.block, Type::I64));
         let prologue = Prologue {
             words,
             frame,
             slots: Slots::new(&kernel.signature),
             buffers: Vec::new(),
-            record_bytes: code.literal(types::I64, 0),
-            iterations: code.ins().stack_addr(types::I64, slot, 0),
+            record_bytes: code.literal(Type::I64, 0),
+            iterations: 0,
             fault: code.cold_block(),
             stopped: code.cold_block(),
             outer: Vec::new(),
@@ -120,11 +108,9 @@ impl<'a> Emitter<'a> {
             is_reachable: true,
             frames: Vec::new(),
             carried: FxHashMap::default(),
-            imports: FxHashMap::default(),
             polls: false,
             kernel,
             analysis,
-            module,
             code,
             prologue,
             saved,
@@ -135,14 +121,13 @@ impl<'a> Emitter<'a> {
     fn function(&mut self, is_split: bool) -> usize {
         let (kernel, frame) = (self.kernel, self.prologue.frame);
         let holes = kernel.sites.iter().map(|site| site.message.holes().count()).max().unwrap_or(0);
-        let shared_at = (8 * (abi::RECORD_ARGUMENTS + holes)).next_multiple_of(abi::FRAME_ALIGN);
+        self.prologue.iterations = 8 * (abi::RECORD_ARGUMENTS + holes) as i32;
+        let shared_at = (self.prologue.iterations as usize + 8).next_multiple_of(abi::FRAME_ALIGN);
         let records_at = (shared_at + kernel.shared_bytes() as usize).next_multiple_of(abi::FRAME_ALIGN);
-        let shared = self.code.ins().iadd_imm_u(frame, shared_at as i64);
-        self.gang.record = self.code.ins().iadd_imm_u(frame, records_at as i64);
+        let shared = self.code.arith_with(Binary::Add, frame, shared_at as i64);
+        self.gang.record = self.code.arith_with(Binary::Add, frame, records_at as i64);
         self.prologue.buffers = (0..kernel.buffers.len() as u32).map(|id| self.locate(BufferId(id), shared)).collect();
-        let zero = self.code.literal(types::I64, 0);
-        self.code.ins().store(MemFlagsData::trusted(), zero, self.prologue.iterations, 0);
-        let &[_, _, first, end] = self.code.func.dfg.block_params(self.code.block) else { unreachable!() };
+        let &[_, _, first, end] = &self.code.func[self.code.block].parameters[..] else { unreachable!() };
         match &kernel.signature.form {
             Form::Flat(extents) => self.rows(first, end, extents.len()),
             Form::Blocks { .. } => self.blocks(first, end, is_split),
@@ -153,63 +138,66 @@ impl<'a> Emitter<'a> {
         self.record_fault();
 
         let record_bytes = (self.saved.bytes as usize).next_multiple_of(abi::FRAME_ALIGN);
-        let placeholder = self.code.func.dfg.value_def(self.prologue.record_bytes).unwrap_inst();
-        self.code.func.replace(placeholder).iconst(types::I64, record_bytes as i64);
+        self.code.func[self.prologue.record_bytes].op = Op::Const([record_bytes as u64].into());
         records_at + record_bytes * (kernel.signature.form.block_size() as usize).div_ceil(self.gang.width)
     }
 
-    pub(super) fn leave(&mut self, status: u64) {
-        let status = self.code.literal(types::I32, status);
-        self.code.ins().return_(&[status]);
+    pub(super) fn leave(&mut self, status: u8) {
+        self.code.end(End::Return(status));
     }
 
     fn record_fault(&mut self) {
         self.code.block = self.prologue.fault;
-        let [site, position] = [(); 2].map(|()| self.code.parameter(self.prologue.fault, types::I64));
+        let [site, position] = [(); 2].map(|()| self.code.parameter(self.prologue.fault, Type::I64));
         let mut thread = self.prologue.outer.clone();
         match self.kernel.signature.form {
             Form::Flat(_) => {
-                let short = gangs::short_extent(self.kernel).map(|short| self.code.literal(types::I64, short as u64));
+                let short = gangs::short_extent(self.kernel).map(|short| self.code.literal(Type::I64, short as u64));
                 thread.extend(
                     self.digits(position, &short.into_iter().chain([position]).collect::<Vec<_>>()).iter().rev(),
                 );
             }
             Form::Blocks { block, .. } => {
-                let sizes = block.map(|size| self.code.literal(types::I64, size.into()));
+                let sizes = block.map(|size| self.code.literal(Type::I64, size.into()));
                 thread.extend(self.digits(position, &sizes));
             }
         }
         for (value, word) in [(site, abi::RECORD_SITE)].into_iter().chain(thread.into_iter().zip(abi::RECORD_THREAD..))
         {
-            self.code.ins().store(MemFlagsData::trusted(), value, self.prologue.frame, 8 * word as i32);
+            self.code.effect(Op::Store(Place::new(Scalar::I64, 8 * word as i32)), &[self.prologue.frame, value]);
         }
         self.leave(1);
     }
 
     /// One of the launch's words, which never change.
-    pub(super) fn word(&mut self, word: usize) -> ir::Value {
-        self.code.ins().load(types::I64, constant_memory(), self.prologue.words, 8 * word as i32)
+    pub(super) fn word(&mut self, word: usize) -> vir::Value {
+        self.read_word(Scalar::I64, word)
+    }
+
+    fn read_word(&mut self, scalar: Scalar, word: usize) -> vir::Value {
+        let place = Place { scalar, offset: 8 * word as i32, memory: Memory::Constant };
+        self.code.op(Op::Load(place), Type::of(scalar), &[self.prologue.words])
     }
 
     /// A number in a mixed radix, fastest digit first. It is below the product of the sizes.
-    fn digits(&mut self, mut number: ir::Value, sizes: &[ir::Value]) -> Vec<ir::Value> {
+    fn digits(&mut self, mut number: vir::Value, sizes: &[vir::Value]) -> Vec<vir::Value> {
         let mut digits = Vec::new();
         for &size in sizes.iter().take(sizes.len().saturating_sub(1)) {
-            let rest = self.code.ins().udiv(number, size);
-            let whole = self.code.ins().imul(rest, size);
-            digits.push(self.code.ins().isub(std::mem::replace(&mut number, rest), whole));
+            let rest = self.code.arith(Binary::Div, number, size);
+            let whole = self.code.arith(Binary::Mul, rest, size);
+            digits.push(self.code.arith(Binary::Sub, std::mem::replace(&mut number, rest), whole));
         }
         digits.extend(sizes.last().map(|_| number));
         digits
     }
 
     /// Runs `body` from `first` for as long as the counter is below `end`. The body gives the next counter.
-    fn count(&mut self, first: ir::Value, end: ir::Value, body: impl FnOnce(&mut Self, ir::Value) -> ir::Value) {
+    fn count(&mut self, first: vir::Value, end: vir::Value, body: impl FnOnce(&mut Self, vir::Value) -> vir::Value) {
         let [header, iteration, done] = [(); 3].map(|()| self.code.new_block());
         self.code.jump(header, &[first]);
         self.code.block = header;
-        let counter = self.code.parameter(header, types::I64);
-        let runs = self.code.ins().icmp(IntCC::UnsignedLessThan, counter, end);
+        let counter = self.code.parameter(header, Type::I64);
+        let runs = self.code.compare(Compare::Lt(Unsigned), counter, end);
         self.code.branch(runs, iteration, done);
         self.code.block = iteration;
         let next = body(self, counter);
@@ -225,8 +213,8 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Runs each row in whole gangs, and the rest of it step by step. A step is one thread, or a short last extent.
-    fn rows(&mut self, first: ir::Value, end: ir::Value, rank: usize) {
+    /// Runs each row in whole gangs, and then the rest of it. A step is one thread, or a short last extent.
+    fn rows(&mut self, first: vir::Value, end: vir::Value, rank: usize) {
         let (width, short) = (self.gang.width, gangs::short_extent(self.kernel));
         let steps = (width / short.unwrap_or(1)) as i64;
         let axes = (0..rank - usize::from(short.is_some())).rev();
@@ -236,54 +224,68 @@ impl<'a> Emitter<'a> {
                 this.code.binary_lane(BinaryOp::Div, Scalar::U64, Lane::Scalar(length, 0), Lane::Const(steps as u64));
             this.code.scalar(Scalar::U64, gangs)
         };
-        let padded = self.code.ins().iadd_imm_u(extents[0], steps - 1);
+        let padded = self.code.arith_with(Binary::Add, extents[0], steps - 1);
         let per_row = whole_gangs(self, padded);
         self.count(first, end, |this, unit| {
             let digits = this.digits(unit, &[&[per_row], &extents[1..]].concat());
             this.prologue.outer = digits[1..].iter().rev().copied().collect();
-            let (in_row, left) = (this.code.ins().isub(per_row, digits[0]), this.code.ins().isub(end, unit));
-            let taken = this.code.ins().umin(in_row, left);
-            let last = this.code.ins().iadd(digits[0], taken);
-            let [start, stop] = [digits[0], last].map(|gang| this.code.ins().imul_imm_u(gang, steps));
-            let stop = this.code.ins().umin(stop, extents[0]);
+            let (in_row, left) =
+                (this.code.arith(Binary::Sub, per_row, digits[0]), this.code.arith(Binary::Sub, end, unit));
+            let taken = this.code.arith(Binary::Min(Unsigned), in_row, left);
+            let last = this.code.arith(Binary::Add, digits[0], taken);
+            let [start, stop] = [digits[0], last].map(|gang| this.code.arith_with(Binary::Mul, gang, steps));
+            let stop = this.code.arith(Binary::Min(Unsigned), stop, extents[0]);
             let whole = whole_gangs(this, stop);
-            let whole = this.code.ins().imul_imm_u(whole, steps);
-            for (steps, start, stop) in [(steps, start, whole), (1, whole, stop)] {
+            let whole = this.code.arith_with(Binary::Mul, whole, steps);
+            // Wide vectors have masked accesses, so the rest is one gang.
+            let rest = if this.code.isa.is_wide() { steps } else { 1 };
+            for (steps, start, stop, is_masked) in [(steps, start, whole, false), (rest, whole, stop, rest > 1)] {
+                if steps == 1 && start == whole && width == short.unwrap_or(1) {
+                    break;
+                }
                 this.count(start, stop, |this, at| {
-                    this.start_row_gang(at, steps as usize, short.unwrap_or(1));
+                    this.start_row_gang(at, steps as usize, short.unwrap_or(1), is_masked.then_some(stop));
                     this.body();
-                    this.code.ins().iadd_imm_u(at, steps)
+                    this.code.arith_with(Binary::Add, at, steps)
                 });
             }
-            this.code.ins().iadd(unit, taken)
+            this.code.arith(Binary::Add, unit, taken)
         });
         self.gang.width = width;
     }
 
-    fn start_row_gang(&mut self, at: ir::Value, steps: usize, step: usize) {
+    /// Makes the threads of some steps active, but none from the step `stop` on.
+    fn start_row_gang(&mut self, at: vir::Value, steps: usize, step: usize, stop: Option<vir::Value>) {
         self.gang.number = self.non_negative(Scalar::I64, at, steps);
         let first = self.code.binary_lane(BinaryOp::Mul, Scalar::I64, self.gang.number, Lane::Const(step as u64));
         (self.gang.width, self.gang.position) = (steps * step, Lanes::counting(Scalar::I64, first, steps * step));
-        self.state = [(Key::Mask, self.uniform(Scalar::Bool, Lane::TRUE))].into();
+        let mut mask = self.uniform(Scalar::Bool, Lane::TRUE);
+        if let Some(stop) = stop {
+            let left = self.code.arith(Binary::Sub, stop, at);
+            let left = self.non_negative(Scalar::I32, left, 1);
+            let own = Lanes::new(Scalar::I32, (0..steps * step).map(|i| Lane::Const((i / step) as u64)));
+            mask = Lanes { likely: None, ..self.code.binary(BinaryOp::Lt, &own, &self.uniform(Scalar::I32, left)) };
+        }
+        self.state = [(Key::Mask, mask)].into();
     }
 
-    fn blocks(&mut self, first: ir::Value, end: ir::Value, is_split: bool) {
+    fn blocks(&mut self, first: vir::Value, end: vir::Value, is_split: bool) {
         let Signature { form, formulas, .. } = &self.kernel.signature;
         let rank = form.extents().iter().rposition(|&term| formulas.node(term) != Node::Const(1i64.into()));
         let extents: Vec<_> = (0..=rank.unwrap_or(0)).map(|axis| self.word(abi::EXTENTS + axis)).collect();
         self.count(first, end, |this, unit| {
             this.prologue.outer = this.digits(unit, &extents);
-            let zero = this.code.literal(types::I64, 0);
+            let zero = this.code.literal(Type::I64, 0);
             this.prologue.outer.resize(3, zero);
             this.start_gang(Lane::Const(0), this.gang.record, None);
             this.gang.is_between_regions = is_split;
             this.body();
-            this.code.ins().iadd_imm_u(unit, 1)
+            this.code.arith_with(Binary::Add, unit, 1)
         });
     }
 
     /// Makes all the threads of one of a block's gangs active.
-    pub(super) fn start_gang(&mut self, number: Lane, record: ir::Value, region: Option<Label>) {
+    pub(super) fn start_gang(&mut self, number: Lane, record: vir::Value, region: Option<Label>) {
         let width = self.gang.width;
         let first = self.code.binary_lane(BinaryOp::Mul, Scalar::I64, number, Lane::Const(width as u64));
         let position = Lanes::counting(Scalar::I64, first, width);
@@ -296,8 +298,7 @@ impl<'a> Emitter<'a> {
         let width = self.gang.width;
         match input {
             Input::Scalar { param, item } => {
-                let at = 8 * (abi::word(self.prologue.slots.param(param as usize)) as i32 + item as i32);
-                let value = self.code.read_scalar(ty, constant_memory(), self.prologue.words, at);
+                let value = self.read_word(ty, abi::word(self.prologue.slots.param(param as usize)) + item as usize);
                 self.uniform(ty, Lane::Scalar(value, 0))
             }
             Input::Dim(dim) => {
@@ -320,8 +321,8 @@ impl<'a> Emitter<'a> {
     }
 
     /// An `i64` that is not negative, in a type that holds it. It is the first of an aligned run of `run` such numbers.
-    fn non_negative(&mut self, ty: Scalar, value: ir::Value, run: usize) -> Lane {
-        let value = if ty == Scalar::I32 { self.code.ins().ireduce(types::I32, value) } else { value };
+    fn non_negative(&mut self, ty: Scalar, value: vir::Value, run: usize) -> Lane {
+        let value = if ty == Scalar::I32 { self.code.op(Op::Convert(Unsigned), Type::I32, &[value]) } else { value };
         self.code.assume(value, Range::new(0, ty.range().1 - (run as i128 - 1), run.trailing_zeros()));
         Lane::Scalar(value, 0)
     }
@@ -356,9 +357,4 @@ impl<'a> Emitter<'a> {
         }
         index
     }
-}
-
-/// Memory that can be read at any time, with the same result.
-fn constant_memory() -> MemFlagsData {
-    MemFlagsData::trusted().with_readonly().with_can_move()
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, types};
-use kern_ir::{BinaryOp, For, Form, Op, Scalar, Stmt, Var};
+use kern_ir::{AtomicOp, BinaryOp, For, Form, Op, Scalar, Stmt, Var};
 
 use super::control::{Key, LARGEST_TO_REPEAT};
 use super::{Emitter, State};
 use crate::abi;
-use crate::simd::{Lane, Lanes, Range, Shape, register};
+use crate::simd::{Lane, Lanes, Range, Shape};
+use crate::vir::{self, Binary, Isa, Place, Type};
 
 /// After this many tries, what still changes its shape goes into vectors.
 const PATIENCE: u32 = 4;
@@ -155,7 +155,7 @@ impl Emitter<'_> {
         self.code.jump(body, &bases.keys().copied().collect::<Vec<_>>());
         self.code.block = body;
         let mut rename = |(base, range)| {
-            let new = self.code.parameter(body, register(ty));
+            let new = self.code.parameter(body, Type::of(ty));
             self.code.assume(new, range);
             (base, new)
         };
@@ -181,10 +181,10 @@ impl Emitter<'_> {
         shapes.iter_mut().for_each(|(&key, shape)| *shape = shape.widened(&initial(key, shape)));
         for key in self.analysis.assigned(stmt, span.start).into_iter().map(Key::Var).chain(counter) {
             if let Some(lanes) = before.get(&key) {
-                shapes.entry(key).or_insert_with(|| Shape::of(&[lanes, &lanes.reassigned()]));
+                shapes.entry(key).or_insert_with(|| Shape::of(self.code.isa, &[lanes, &lanes.reassigned()]));
             }
         }
-        let last = self.code.func.layout.last_block().unwrap_or(from);
+        let blocks = self.code.func.blocks.len();
         let paths: Vec<_> = self.frames.iter().map(|frame| frame.paths.len()).collect();
         for tries in 1.. {
             let header = self.code.new_block();
@@ -195,8 +195,8 @@ impl Emitter<'_> {
             }
             let at_top = self.state.clone();
             iteration(self);
-            if self.is_reachable && widen(&mut shapes, &at_top, &self.state, tries > PATIENCE) {
-                self.code.discard_after(last);
+            if self.is_reachable && widen(self.code.isa, &mut shapes, &at_top, &self.state, tries > PATIENCE) {
+                self.code.func.blocks.truncate(blocks);
                 self.frames.iter_mut().zip(&paths).for_each(|(frame, &count)| frame.paths.truncate(count));
                 continue;
             }
@@ -218,8 +218,8 @@ impl Emitter<'_> {
     /// Returns if another worker has faulted, or the launch was cancelled.
     fn poll(&mut self) {
         self.polls = true;
-        let address = self.code.ins().iadd_imm_u(self.prologue.words, 8 * abi::STOP as i64);
-        let stop = self.code.ins().atomic_load(types::I64, MemFlagsData::trusted(), address);
+        let address = self.code.arith_with(Binary::Add, self.prologue.words, 8 * abi::STOP as i64);
+        let stop = self.code.op(vir::Op::Atomic(AtomicOp::Load, Scalar::U64), Type::I64, &[address]);
         let go_on = self.code.new_block();
         self.code.branch(stop, self.prologue.stopped, go_on);
         self.code.block = go_on;
@@ -227,16 +227,15 @@ impl Emitter<'_> {
 
     /// Now and then lets another worker have the core, since that may be the one that this waits for.
     fn yield_now(&mut self) {
-        let (flags, address) = (MemFlagsData::trusted(), self.prologue.iterations);
-        let iterations = self.code.ins().load(types::I64, flags, address, 0);
-        let iterations = self.code.ins().iadd_imm_u(iterations, 1);
-        self.code.ins().store(flags, iterations, address, 0);
+        let (place, frame) = (Place::new(Scalar::I64, self.prologue.iterations), self.prologue.frame);
+        let iterations = self.code.op(vir::Op::Load(place), Type::I64, &[frame]);
+        let iterations = self.code.arith_with(Binary::Add, iterations, 1);
+        self.code.effect(vir::Op::Store(place), &[frame, iterations]);
         let (pause, go_on) = (self.code.cold_block(), self.code.new_block());
-        let rest = self.code.ins().band_imm_u(iterations, ITERATIONS_PER_YIELD - 1);
+        let rest = self.code.arith_with(Binary::And, iterations, ITERATIONS_PER_YIELD - 1);
         self.code.branch(rest, go_on, pause);
         self.code.block = pause;
-        let function = self.import("sched_yield".to_owned(), &[], types::I32);
-        self.code.ins().call(function, &[]);
+        self.code.op(vir::Op::Call("sched_yield".into()), Type::I32, &[]);
         self.code.jump(go_on, &[]);
         self.code.block = go_on;
     }
@@ -248,12 +247,12 @@ fn nesting(stmt: &Stmt) -> u32 {
 }
 
 /// Widens each shape that the state at a loop's bottom does not fit, and says whether there was one.
-fn widen(shapes: &mut BTreeMap<Key, Shape>, top: &State, bottom: &State, is_last_try: bool) -> bool {
+fn widen(isa: Isa, shapes: &mut BTreeMap<Key, Shape>, top: &State, bottom: &State, is_last_try: bool) -> bool {
     let mut changed = false;
     for (&key, lanes) in bottom.iter().filter(|(key, _)| key.is_waiting() || top.contains_key(key)) {
         let old = top.get(&key).cloned().unwrap_or_else(|| key.absent(lanes));
         if !shapes.get(&key).map_or(top.get(&key) == Some(lanes), |shape| shape.fits(lanes)) {
-            shapes.insert(key, Shape::of(&[&old, &if is_last_try { lanes.scattered() } else { lanes.clone() }]));
+            shapes.insert(key, Shape::of(isa, &[&old, &if is_last_try { lanes.scattered() } else { lanes.clone() }]));
             changed = true;
         }
     }

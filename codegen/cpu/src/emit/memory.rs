@@ -1,11 +1,10 @@
 //! The kernel's buffers, and loads and stores of them.
 
-use cranelift_codegen::ir::{self, InstBuilder, types};
-use cranelift_module::DataDescription;
 use kern_ir::{Access, BinaryOp, Buffer, BufferId, Constant, Scalar, Storage, Value};
 
 use super::Emitter;
 use crate::simd::{BufferView, Lane, Lanes, Range};
+use crate::vir::{self, Binary, Op, Sign, Type};
 
 /// Where a buffer is.
 #[derive(Clone, Copy)]
@@ -20,7 +19,7 @@ pub enum Home {
 
 impl Emitter<'_> {
     /// Finds a buffer, in the entry block. `shared` is the address of the block's shared memory.
-    pub(super) fn locate(&mut self, id: BufferId, shared: ir::Value) -> Home {
+    pub(super) fn locate(&mut self, id: BufferId, shared: vir::Value) -> Home {
         let Buffer { scalar, storage, .. } = self.kernel.buffer(id);
         let size = scalar.bytes();
         let (address, len) = match storage {
@@ -28,12 +27,12 @@ impl Emitter<'_> {
                 let (slots, param) = (&self.prologue.slots, *param as usize);
                 let [address, bytes] =
                     [slots.param(param), slots.bytes(param)].map(|slot| self.word(crate::abi::word(slot)));
-                let len = self.code.ins().ushr_imm_u(bytes, i64::from(size.ilog2()));
+                let len = self.code.arith_with(Binary::Shr(Sign::Unsigned), bytes, i64::from(size.ilog2()));
                 self.code.assume(len, Range::new(0, i64::MAX.into(), 0));
                 (address, Lane::Scalar(len, 0))
             }
             Storage::Shared { offset, shape, .. } => (
-                self.code.ins().iadd_imm_u(shared, i64::from(*offset)),
+                self.code.arith_with(Binary::Add, shared, i64::from(*offset)),
                 Lane::Const(shape.iter().product::<u32>().into()),
             ),
             Storage::Table(items) => (self.table(items), Lane::Const(items.len() as u64)),
@@ -46,20 +45,11 @@ impl Emitter<'_> {
         Home::Fixed(BufferView { address, start: 0, scalar: *scalar, len, is_private, is_read_only })
     }
 
-    fn table(&mut self, items: &[Constant]) -> ir::Value {
+    fn table(&mut self, items: &[Constant]) -> vir::Value {
         let bytes = |item: &Constant| item.bits.to_le_bytes().into_iter().take(item.ty.bytes() as usize);
-        let mut description = DataDescription::new();
         // An empty table would have no address.
-        description.define(items.iter().flat_map(bytes).chain([0]).collect());
-        description.set_align(16);
-        let data = self.module.declare_anonymous_data(false, false).expect("anonymous data cannot clash");
-        self.module.define_data(data, &description).expect("the data is new");
-        let symbol = self.module.declare_data_in_func(data, &mut self.code.func);
-        if let ir::GlobalValueData::Symbol { colocated, .. } = &mut self.code.func.global_values[symbol] {
-            // In this process, the data may lie anywhere.
-            *colocated &= self.module.isa().flags().is_pic();
-        }
-        self.code.ins().symbol_value(types::I64, symbol)
+        self.code.func.tables.push(items.iter().flat_map(bytes).chain([0]).collect());
+        self.code.op(Op::Table(self.code.func.tables.len() - 1), Type::I64, &[])
     }
 
     /// The memory of an access, its index there, and the distance to the next scalar.
@@ -69,7 +59,7 @@ impl Emitter<'_> {
             Home::Fixed(memory) => (BufferView { start: offset, ..memory }, index, 1),
             Home::Local { start, len } => {
                 let (scalar, width) = (self.kernel.buffer(access.buffer).scalar, self.gang.width);
-                let address = self.code.ins().iadd_imm_u(self.gang.record, start * i64::from(scalar.bytes()));
+                let address = self.code.arith_with(Binary::Add, self.gang.record, start * i64::from(scalar.bytes()));
                 let index = self.code.cast(&index, Scalar::I32);
                 let row = self.code.binary_with(BinaryOp::Mul, &index, width as i128);
                 let index = self.code.binary(BinaryOp::Add, &row, &Lanes::counting(Scalar::I32, Lane::Const(0), width));

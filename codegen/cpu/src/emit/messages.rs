@@ -1,11 +1,11 @@
 //! Checks and `print`. Both put a message's arguments in the frame's record; a failed check then leaves the entry.
 
-use cranelift_codegen::ir::{self, AbiParam, InstBuilder, MemFlagsData, types};
 use kern_ir::{BinaryOp, Check, Op, Scalar, SiteId, Value};
 
 use super::Emitter;
 use crate::abi;
 use crate::simd::{Code, Lane, Lanes};
+use crate::vir::{self, Binary, Place, Type};
 
 impl Emitter<'_> {
     pub(super) fn check(&mut self, check: &Check) -> Lanes {
@@ -53,7 +53,7 @@ impl Emitter<'_> {
             code.block = failed;
             record(code, frame, &lane[3..]);
             let (site, position) =
-                (code.literal(types::I64, check.site.0.into()), code.scalar(Scalar::I64, lane[2].each[0]));
+                (code.literal(Type::I64, check.site.0.into()), code.scalar(Scalar::I64, lane[2].each[0]));
             code.jump(fault, &[site, position]);
             code.block = next;
             Vec::new()
@@ -62,24 +62,21 @@ impl Emitter<'_> {
 
     pub(super) fn print(&mut self, site: SiteId, arguments: &[Value]) {
         let (arguments, mask, frame) = (self.values(arguments), self.mask(), self.prologue.frame);
-        let mut signature = self.module.make_signature();
-        signature.params.extend([types::I64; 3].map(AbiParam::new));
-        let signature = self.code.func.import_signature(signature);
         let (function, context) = (self.word(abi::PRINT), self.word(abi::PRINT_CONTEXT));
         self.code.each_lane(&mask, &arguments.iter().collect::<Vec<_>>(), |code, arguments| {
             record(code, frame, &arguments);
-            let site = code.literal(types::I64, site.0.into());
-            let arguments = code.ins().iadd_imm_u(frame, 8 * abi::RECORD_ARGUMENTS as i64);
-            code.ins().call_indirect(signature, function, &[context, site, arguments]);
+            let site = code.literal(Type::I64, site.0.into());
+            let arguments = code.arith_with(Binary::Add, frame, 8 * abi::RECORD_ARGUMENTS as i64);
+            code.effect(vir::Op::CallIndirect, &[function, context, site, arguments]);
             Vec::new()
         });
     }
 }
 
-fn record(code: &mut Code, frame: ir::Value, arguments: &[Lanes]) {
+fn record(code: &mut Code, frame: vir::Value, arguments: &[Lanes]) {
     for (argument, word) in arguments.iter().zip(abi::RECORD_ARGUMENTS as i32..) {
         let bits = code.word(argument);
         let bits = code.scalar(Scalar::I64, bits.each[0]);
-        code.ins().store(MemFlagsData::trusted(), bits, frame, 8 * word);
+        code.effect(vir::Op::Store(Place::new(Scalar::I64, 8 * word)), &[frame, bits]);
     }
 }

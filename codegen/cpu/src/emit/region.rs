@@ -1,13 +1,12 @@
 //! Running the code between two barriers for each gang of a block. What outlives it is kept in the gang's record.
 
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{BlockArg, InstBuilder, MemFlagsData, types};
 use kern_ir::{Label, Op, Scalar, Stmt, Value, Var, walk};
 use rustc_hash::FxHashMap;
 
 use super::control::Key;
 use super::{Emitter, State};
 use crate::simd::{Lane, Lanes, Range, Shape};
+use crate::vir::{self, Binary, Compare, Place, Type};
 
 /// The places in each gang's record.
 #[derive(Default)]
@@ -25,14 +24,14 @@ pub struct Saved {
 
 impl Saved {
     pub fn allocate(&mut self, bytes: u32) -> i32 {
-        let align = bytes.next_power_of_two().min(16);
+        let align = bytes.next_power_of_two().min(crate::abi::FRAME_ALIGN as u32);
         let start = (self.bytes as u32).next_multiple_of(align) as i32;
         self.bytes = start + bytes as i32;
         start
     }
 
     fn room_for(&mut self, shape: &Shape) -> i32 {
-        self.allocate(shape.registers().map(|ty| ty.bytes()).sum())
+        self.allocate(shape.registers().map(|ty| ty.bytes() as u32).sum())
     }
 }
 
@@ -40,10 +39,10 @@ impl Emitter<'_> {
     pub(super) fn region(&mut self, stmt: &Stmt, label: Label, body: &[Stmt]) {
         let (outer, first) = (std::mem::take(&mut self.state), self.gang.clone());
         let frames = std::mem::take(&mut self.frames);
-        let (header, zero) = (self.code.new_block(), self.code.literal(types::I64, 0));
+        let (header, zero) = (self.code.new_block(), self.code.literal(Type::I64, 0));
         self.code.jump(header, &[zero, first.record]);
         self.code.block = header;
-        let [number, record] = [(); 2].map(|()| self.code.parameter(header, types::I64));
+        let [number, record] = [(); 2].map(|()| self.code.parameter(header, Type::I64));
         let gangs = self.kernel.signature.form.block_size().div_ceil(first.width as u32);
         self.code.assume(number, Range::new(0, i128::from(gangs) - 1, 0));
         self.start_gang(Lane::Scalar(number, 0), record, Some(label));
@@ -51,12 +50,11 @@ impl Emitter<'_> {
         self.scope_of(stmt, Some(label), |this, _| this.block(body));
         if self.is_reachable {
             self.save_vars(stmt);
-            let (number, record) =
-                (self.code.ins().iadd_imm_u(number, 1), self.code.ins().iadd(record, self.prologue.record_bytes));
-            let (more, done) =
-                (self.code.ins().icmp_imm_u(IntCC::NotEqual, number, i64::from(gangs)), self.code.new_block());
-            self.code.ins().brif(more, header, &[number, record].map(BlockArg::Value), done, &[]);
-            self.code.block = done;
+            let number = self.code.arith_with(Binary::Add, number, 1);
+            let record = self.code.arith(Binary::Add, record, self.prologue.record_bytes);
+            let gangs = self.code.literal(Type::I64, gangs.into());
+            let more = self.code.compare(Compare::Ne, number, gangs);
+            self.code.repeat_if(more, header, &[number, record]);
         }
         (self.state, self.gang, self.frames) = (outer, first, frames);
     }
@@ -71,7 +69,7 @@ impl Emitter<'_> {
     pub(super) fn save_value(&mut self, value: Value, lanes: &Lanes) {
         let facts = self.analysis.values[value.index()];
         if facts.crosses && facts.recipe.is_none() {
-            let shape = Shape::of(&[lanes]);
+            let shape = Shape::of(self.code.isa, &[lanes]);
             let (at, ranges) = (self.saved.room_for(&shape), self.code.carried_ranges(&shape, &[lanes]));
             self.write_record(at, &shape, lanes);
             self.saved.values.insert(value, (at, shape, ranges));
@@ -125,7 +123,7 @@ impl Emitter<'_> {
                     self.saved.is_outgrown |= self.saved.vars.remove(&var).is_some();
                     shape.widened(&lanes).widened(&later)
                 }
-                None => Shape::of(&[&lanes, &later]),
+                None => Shape::of(self.code.isa, &[&lanes, &later]),
             };
             let at = self.saved.vars.get(&var).copied().unwrap_or_else(|| self.saved.room_for(&shape));
             self.write_record(at, &shape, &lanes);
@@ -136,17 +134,26 @@ impl Emitter<'_> {
 
     fn write_record(&mut self, at: i32, shape: &Shape, lanes: &Lanes) {
         for (register, i) in self.code.carry(shape, lanes).into_iter().zip(0..) {
-            let size = self.code.type_of(register).bytes() as i32;
-            self.code.ins().store(MemFlagsData::trusted(), register, self.gang.record, at + i * size);
+            let (ty, place) = in_record(self.code.type_of(register), at, i);
+            let register = self.code.bitcast(register, ty);
+            self.code.effect(vir::Op::Store(place), &[self.gang.record, register]);
         }
     }
 
     fn read_record(&mut self, at: i32, shape: &Shape, ranges: &[Range]) -> Lanes {
-        let load = |(ty, i): (types::Type, i32)| {
-            self.code.ins().load(ty, MemFlagsData::trusted(), self.gang.record, at + i * ty.bytes() as i32)
+        let load = |(register, i)| {
+            let (ty, place) = in_record(register, at, i);
+            let loaded = self.code.op(vir::Op::Load(place), ty, &[self.gang.record]);
+            self.code.bitcast(loaded, register)
         };
         let registers: Vec<_> = shape.registers().zip(0..).map(load).collect();
         registers.iter().zip(ranges).for_each(|(&register, &range)| self.code.assume(register, range));
         shape.lanes(&registers)
     }
+}
+
+/// How the record holds register `i` of those that start at `at`. A mask lies there as integers.
+fn in_record(register: Type, at: i32, i: i32) -> (Type, Place) {
+    let ty = if register.is_mask() { register.as_int() } else { register };
+    (ty, Place::new(ty.stored(), at + i * ty.bytes() as i32))
 }

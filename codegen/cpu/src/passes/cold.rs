@@ -1,54 +1,83 @@
 //! Moving what only cold code needs into that code.
 
-use cranelift_codegen::dominator_tree::DominatorTree;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Block, Function, Inst, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{instructions, is_constant, is_pure};
+use crate::vir::{Block, Function, Graph, Value};
 
-pub fn sink(func: &mut Function, order: &[Block], domtree: &DominatorTree) {
-    let misplaced = remove_misplaced(func, order);
-    let mut copies: SecondaryMap<Value, Option<(Value, Block)>> = SecondaryMap::new();
-    for &block in order {
-        if !func.layout.is_cold(block) {
+struct Sinker<'a> {
+    func: &'a mut Function,
+    graph: &'a Graph,
+    misplaced: FxHashSet<Value>,
+    /// The latest copy of each misplaced value, and its block.
+    copies: FxHashMap<Value, (Value, Block)>,
+}
+
+pub fn sink(func: &mut Function, graph: &Graph) {
+    let misplaced = remove_misplaced(func, graph);
+    let mut sinker = Sinker { func, graph, misplaced, copies: FxHashMap::default() };
+    for &block in &graph.order {
+        if !sinker.func[block].is_cold {
             continue;
         }
-        for user in instructions(func, block) {
-            let copy_of = |copies: &SecondaryMap<_, Option<(Value, Block)>>, value| {
-                copies[value].filter(|&(_, home)| domtree.block_dominates(home, block)).map(|(copy, _)| copy)
-            };
-            // Each instruction is copied once its operands have been.
-            let mut pending = vec![user];
-            while let Some(&inst) = pending.last() {
-                let lacks = |&value: &Value| misplaced.contains(value) && copy_of(&copies, value).is_none();
-                if let Some(operand) = func.dfg.inst_values(inst).find(lacks) {
-                    pending.extend(func.dfg.value_def(operand).inst());
-                    continue;
-                }
-                pending.pop();
-                let copy = if inst == user { user } else { func.dfg.clone_inst(inst) };
-                func.dfg.map_inst_values(copy, |value| copy_of(&copies, value).unwrap_or(value));
-                if inst != user {
-                    func.layout.insert_inst(copy, user);
-                    copies[func.dfg.first_result(inst)] = Some((func.dfg.first_result(copy), block));
-                }
+        for user in std::mem::take(&mut sinker.func[block].body) {
+            let operands = std::mem::take(&mut sinker.func[user].operands);
+            sinker.func[user].operands = operands.into_iter().map(|operand| sinker.bring(operand, block)).collect();
+            sinker.func[block].body.push(user);
+        }
+        let mut end = std::mem::take(&mut sinker.func[block].end);
+        end.operands_mut().for_each(|operand| *operand = sinker.bring(*operand, block));
+        sinker.func[block].end = end;
+    }
+}
+
+impl Sinker<'_> {
+    /// The value, or a copy of it, unless it must still be copied to this block.
+    fn at_hand(&self, value: Value, block: Block) -> Option<Value> {
+        match self.copies.get(&value) {
+            Some(&(copy, home)) if self.graph.dominates(home, block) => Some(copy),
+            _ => (!self.misplaced.contains(&value)).then_some(value),
+        }
+    }
+
+    /// Copies a misplaced value to the end of a block, after its operands.
+    fn bring(&mut self, value: Value, block: Block) -> Value {
+        let mut pending = vec![value];
+        loop {
+            if let Some(copy) = self.at_hand(value, block) {
+                return copy;
             }
+            let next = pending[pending.len() - 1];
+            let mut inst = self.func[next].clone();
+            if let Some(&lacking) = inst.operands.iter().find(|&&operand| self.at_hand(operand, block).is_none()) {
+                pending.push(lacking);
+                continue;
+            }
+            inst.operands = inst.operands.iter().filter_map(|&operand| self.at_hand(operand, block)).collect();
+            let copy = self.func.define(inst);
+            self.func[block].body.push(copy);
+            self.copies.insert(next, (copy, block));
+            pending.pop();
         }
     }
 }
 
-/// Takes the pure instructions that no hot effect needs out of the hot blocks, and gives their results.
-fn remove_misplaced(func: &mut Function, order: &[Block]) -> EntitySet<Value> {
-    let (mut is_needed, mut misplaced) = (EntitySet::new(), EntitySet::new());
-    let hot = order.iter().filter(|&&block| !func.layout.is_cold(block));
-    let hot: Vec<Inst> = hot.flat_map(|&block| func.layout.block_insts(block)).collect();
-    for &inst in hot.iter().rev() {
-        if is_pure(func, inst) && !is_constant(func, inst) && !is_needed.contains(func.dfg.first_result(inst)) {
-            misplaced.insert(func.dfg.first_result(inst));
-            func.layout.remove_inst(inst);
-        } else {
-            func.dfg.inst_values(inst).for_each(|value| _ = is_needed.insert(value));
+/// Takes the pure instructions that no hot effect needs out of the hot blocks.
+fn remove_misplaced(func: &mut Function, graph: &Graph) -> FxHashSet<Value> {
+    let (mut is_needed, mut misplaced) = (vec![false; func.insts.len()], FxHashSet::default());
+    for &block in graph.order.iter().rev() {
+        if func[block].is_cold {
+            continue;
         }
+        func[block].end.operands().for_each(|operand| is_needed[operand.index()] = true);
+        for &value in func[block].body.iter().rev() {
+            let inst = &func[value];
+            if inst.op.is_pure() && !inst.op.is_constant() && !is_needed[value.index()] {
+                misplaced.insert(value);
+            } else {
+                inst.operands.iter().for_each(|operand| is_needed[operand.index()] = true);
+            }
+        }
+        func[block].body.retain(|value| !misplaced.contains(value));
     }
     misplaced
 }

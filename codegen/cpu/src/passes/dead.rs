@@ -1,61 +1,72 @@
 //! Removing the instructions and block parameters that nothing needs.
 
-use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::ir::{BlockArg, Function, Value, ValueDef};
+use crate::vir::{Block, Function, Graph, Op, Value};
 
-use super::{instructions, is_plain_load, is_pure};
+/// What the edges to a block bring for one of its parameters.
+fn incoming(func: &Function, graph: &Graph, block: Block, i: usize) -> impl Iterator<Item = Value> {
+    let edges = graph.sources(block).iter().flat_map(|&source| func[source].end.edges());
+    edges.filter(move |edge| edge.to == block).map(move |edge| edge.arguments[i])
+}
 
-pub fn remove(func: &mut Function, cfg: &ControlFlowGraph) {
-    let live = live_values(func, cfg);
-    let blocks: Vec<_> = func.layout.blocks().collect();
-    for &block in &blocks {
-        for inst in instructions(func, block) {
-            if (is_pure(func, inst) || is_plain_load(func, inst)) && !live.contains(func.dfg.first_result(inst)) {
-                func.layout.remove_inst(inst);
-            }
+/// Replaces each parameter that always gets the same value by that value.
+pub fn forward_parameters(func: &mut Function, graph: &Graph) {
+    let mut same: Vec<_> = (0..func.insts.len() as u32).map(Value).collect();
+    let find = |same: &[Value], mut value: Value| {
+        while same[value.index()] != value {
+            value = same[value.index()];
         }
-    }
-    for &block in &blocks[1..] {
-        let parameters = func.dfg.block_params(block).to_vec();
-        for (i, &parameter) in parameters.iter().enumerate().rev().filter(|&(_, &parameter)| !live.contains(parameter))
-        {
-            func.dfg.remove_block_param(parameter);
-            for source in cfg.pred_iter(block) {
-                let dfg = &mut func.dfg;
-                let calls =
-                    dfg.insts[source.inst].branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
-                for call in calls {
-                    if call.block(&dfg.value_lists) == block {
-                        call.remove(i, &mut dfg.value_lists);
-                    }
+        value
+    };
+    let mut has_changed = true;
+    while std::mem::take(&mut has_changed) {
+        for &block in &graph.order {
+            for (i, &parameter) in func[block].parameters.iter().enumerate() {
+                if same[parameter.index()] != parameter {
+                    continue;
+                }
+                let values = incoming(func, graph, block, i).map(|value| find(&same, value));
+                let mut others = values.filter(|&value| value != parameter);
+                if let Some(only) = others.next().filter(|&first| others.all(|other| other == first)) {
+                    (same[parameter.index()], has_changed) = (only, true);
                 }
             }
         }
     }
+    let in_insts = func.insts.iter_mut().flat_map(|inst| &mut inst.operands);
+    let in_ends = func.blocks.iter_mut().flat_map(|block| block.end.operands_mut());
+    in_insts.chain(in_ends).for_each(|value| *value = find(&same, *value));
 }
 
-fn live_values(func: &Function, cfg: &ControlFlowGraph) -> EntitySet<Value> {
-    let dfg = &func.dfg;
-    let all = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
-    let effects = all.filter(|&inst| !is_pure(func, inst) && !is_plain_load(func, inst));
-    let mut pending: Vec<Value> = effects.flat_map(|inst| dfg.inst_args(inst)).copied().collect();
-    let mut live = EntitySet::new();
+pub fn remove(func: &mut Function, graph: &Graph) {
+    let is_live = live_values(func, graph);
+    for &block in &graph.order {
+        let mut end = std::mem::take(&mut func[block].end);
+        for edge in end.parts_mut().1 {
+            let mut parameters = func[edge.to].parameters.iter();
+            edge.arguments.retain(|_| parameters.next().is_some_and(|parameter| is_live[parameter.index()]));
+        }
+        func[block].end = end;
+        func[block].body.retain(|value| is_live[value.index()]);
+    }
+    graph.order[1..].iter().for_each(|&block| func[block].parameters.retain(|value| is_live[value.index()]));
+}
+
+fn live_values(func: &Function, graph: &Graph) -> Vec<bool> {
+    let mut pending = Vec::new();
+    for &block in &graph.order {
+        pending.extend(func[block].body.iter().filter(|&&value| func[value].op.has_effect()));
+        pending.extend(func[block].end.condition());
+    }
+    let mut is_live = vec![false; func.insts.len()];
     while let Some(value) = pending.pop() {
-        match dfg.value_def(value) {
-            _ if !live.insert(value) => {}
-            ValueDef::Result(inst, _) => pending.extend(dfg.inst_args(inst)),
-            ValueDef::Param(block, i) => {
-                let branches = cfg.pred_iter(block).map(|source| &dfg.insts[source.inst]);
-                let calls =
-                    branches.flat_map(|branch| branch.branch_destination(&dfg.jump_tables, &dfg.exception_tables));
-                let calls = calls.filter(|call| call.block(&dfg.value_lists) == block);
-                pending.extend(
-                    calls.filter_map(|call| call.args(&dfg.value_lists).nth(i).as_ref().and_then(BlockArg::as_value)),
-                );
+        match func[value].op {
+            _ if std::mem::replace(&mut is_live[value.index()], true) => {}
+            Op::Parameter(block) => {
+                let place = func[block].parameters.iter().position(|&parameter| parameter == value);
+                pending.extend(place.into_iter().flat_map(|i| incoming(func, graph, block, i)));
             }
-            ValueDef::Union(..) => {}
+            _ => pending.extend(&func[value].operands),
         }
     }
-    live
+    is_live
 }

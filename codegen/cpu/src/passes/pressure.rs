@@ -1,8 +1,8 @@
 //! How many vector registers the hot code would like to have.
 
-use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{Block, Function, Value};
-use cranelift_codegen::loop_analysis::LoopAnalysis;
+use rustc_hash::FxHashSet;
+
+use crate::vir::{Function, Graph, Isa, Value};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pressure {
@@ -12,20 +12,23 @@ pub struct Pressure {
     pub live: usize,
 }
 
-pub fn measure(func: &Function, order: &[Block], loops: &LoopAnalysis) -> Pressure {
-    let is_vector = |value: &Value| func.dfg.value_type(*value).is_vector();
-    let mut pressure = Pressure { carried: 0, live: 0 };
-    let (mut live, mut count) = (EntitySet::new(), 0);
-    for &block in order.iter().rev().filter(|&&block| !func.layout.is_cold(block)) {
-        for inst in func.layout.block_insts(block).rev() {
-            count -= func.dfg.inst_results(inst).iter().filter(|&&value| live.remove(value)).count();
-            count += func.dfg.inst_values(inst).filter(is_vector).filter(|&value| live.insert(value)).count();
-            pressure.live = pressure.live.max(count);
+pub fn measure(func: &Function, graph: &Graph, isa: Isa) -> Pressure {
+    let takes_register = |value: &Value| {
+        let inst = &func[*value];
+        inst.ty.is_vector() && !inst.op.is_constant() && !(inst.ty.is_mask() && isa == Isa::Avx512)
+    };
+    let (mut pressure, mut live) = (Pressure { carried: 0, live: 0 }, FxHashSet::default());
+    for &block in graph.order.iter().rev().filter(|&&block| !func[block].is_cold) {
+        live.extend(func[block].end.operands().filter(takes_register));
+        for value in func[block].body.iter().rev() {
+            pressure.live = pressure.live.max(live.len());
+            live.remove(value);
+            live.extend(func[*value].operands.iter().copied().filter(takes_register));
         }
-        let parameters = func.dfg.block_params(block);
-        count -= parameters.iter().filter(|&&value| live.remove(value)).count();
-        if loops.is_loop_header(block).is_some() {
-            pressure.carried = pressure.carried.max(parameters.iter().copied().filter(is_vector).count());
+        let parameters = &func[block].parameters;
+        parameters.iter().for_each(|parameter| _ = live.remove(parameter));
+        if graph.header(block) == Some(block) {
+            pressure.carried = pressure.carried.max(parameters.iter().copied().filter(takes_register).count());
         }
     }
     pressure

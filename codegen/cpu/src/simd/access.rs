@@ -1,11 +1,10 @@
 //! Loads and stores: in vectors where the lanes' places are neighbours, and else one by one.
 
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value, types};
 use kern_ir::{BinaryOp, Scalar};
 
-use super::lanes::{has_items, intern, per_vector, register, scalar_limit, vector};
+use super::lanes::{has_items, intern, scalar_limit};
 use super::{Code, Lane, Lanes};
+use crate::vir::{Binary, Memory, Op, Place, Type, Value};
 
 /// A run of scalars.
 #[derive(Clone, Copy)]
@@ -22,26 +21,43 @@ pub struct BufferView {
 }
 
 /// An `i64` count of scalars from the address: a scalar or 0, and a distance that fits an instruction.
-type Address = (Lane, i64);
+pub(super) type Address = (Lane, i64);
 
 /// Lanes further apart than this do not share an address register.
 const REACH: i64 = 1 << 24;
+
+/// No more neighbours than this are moved one by one, rather than as a part of a vector.
+const FEW: usize = 2;
+
+impl BufferView {
+    /// So many scalars from an address.
+    pub(super) fn place(self, distance: i64) -> Place {
+        let memory = if self.is_read_only { Memory::ReadOnly } else { Memory::Mutable };
+        Place { scalar: self.scalar, offset: (distance * i64::from(self.scalar.bytes())) as i32, memory }
+    }
+}
 
 impl Code {
     /// Reads `count` neighbouring scalars for each active lane. At least one is.
     pub fn load(&mut self, memory: BufferView, index: &Lanes, count: usize, mask: &Lanes) -> Vec<Lanes> {
         let is_full = mask.is_static() || index.uniform().is_some();
         let by_lane = |code: &mut Code| {
+            if code.can_gather(memory, index) {
+                return code.gather_items(memory, index, count, mask);
+            }
             let on = Lanes::one(Scalar::Bool, Lane::TRUE);
             code.each_lane(mask, &[index], |code, lane| code.load(memory, &lane[0], count, &on))
         };
         if let Some((when, places)) = self.regular_places(memory, index, is_full) {
+            if let Some(runs) = self.masked_runs(memory, index, &places, count).filter(|_| !is_full) {
+                return self.if_likely(when, |code| vec![code.read_masked(memory, &runs, mask)], by_lane);
+            }
             // An idle lane may read too, if its place is in the array.
             let is_safe = if is_full { Lane::TRUE } else { self.is_inside(memory, &places, count) };
             let flag = self.both(when, is_safe);
             return self.if_likely(flag, |code| code.read(memory, &places, count), by_lane);
         }
-        if !self.is_hot() {
+        if !self.is_hot() || self.can_gather(memory, index) {
             return by_lane(self);
         }
         // Idle lanes read the array's start, which is there since some lane is active.
@@ -55,6 +71,10 @@ impl Code {
     pub fn store(&mut self, memory: BufferView, index: &Lanes, values: &[Lanes], mask: &Lanes) {
         let is_full = mask.is_static() || values.iter().chain([index]).all(|lanes| lanes.uniform().is_some());
         let by_lane = |code: &mut Code| {
+            if code.isa.scatters(memory.scalar) && code.can_gather(memory, index) && values.len() == 1 {
+                code.scatter_items(memory, index, &values[0], mask);
+                return Vec::new();
+            }
             let inputs: Vec<_> = [index].into_iter().chain(values).collect();
             code.each_lane(mask, &inputs, |code, lane| {
                 code.store(memory, &lane[0], &lane[1..], &Lanes::one(Scalar::Bool, Lane::TRUE));
@@ -67,6 +87,13 @@ impl Code {
             None => return drop(by_lane(self)),
         };
         let blends = !is_full && memory.is_private && are_apart(&places, values.len());
+        if let Some(runs) = self.masked_runs(memory, index, &places, values.len()).filter(|_| !is_full && !blends) {
+            let masked = |code: &mut Code| {
+                code.write_masked(memory, &runs, &values[0], mask);
+                Vec::new()
+            };
+            return drop(self.if_likely(when, masked, by_lane));
+        }
         let is_safe = match () {
             _ if is_full => Lane::TRUE,
             _ if blends => self.is_inside(memory, &places, values.len()),
@@ -90,7 +117,7 @@ impl Code {
     pub fn address(&mut self, memory: BufferView, index: &Lanes) -> Value {
         let (base, distance) = self.places(memory, index)[0].unwrap_or((Lane::Const(0), 0));
         let address = self.base_address(memory, base);
-        self.ins().iadd_imm_s(address, distance * i64::from(memory.scalar.bytes()))
+        self.arith_with(Binary::Add, address, distance * i64::from(memory.scalar.bytes()))
     }
 
     /// The places, and the condition for them, if they follow from a few scalars.
@@ -147,14 +174,14 @@ impl Code {
         is_inside
     }
 
-    fn base_address(&mut self, memory: BufferView, base: Lane) -> Value {
+    pub(super) fn base_address(&mut self, memory: BufferView, base: Lane) -> Value {
         let Lane::Scalar(base, _) = base else { return memory.address };
         self.formula(&[memory.address, base], |[address, base, _]| address + (base << memory.scalar.bytes().ilog2()))
     }
 
     /// Reads a vector wherever its lanes' places follow each other, and then covers the other places.
     fn read(&mut self, memory: BufferView, places: &[Option<Address>], count: usize) -> Vec<Lanes> {
-        let (size, width) = (per_vector(memory.scalar), places.len());
+        let (size, width) = (self.isa.per_vector(memory.scalar), places.len());
         let item = |item: i64| places.iter().map(move |place| place.map(|(base, at)| (base, at + item)));
         let mut wanted: Vec<Option<Address>> = (0..count as i64).flat_map(item).collect();
         let mut lanes = vec![Lane::Dead; wanted.len()];
@@ -182,7 +209,7 @@ impl Code {
 
     /// Reads the places in order, with a vector wherever one holds several. All between two of them is in the array.
     fn cover(&mut self, memory: BufferView, places: &[Option<Address>], count: usize) -> Vec<(Address, Lane)> {
-        let (size, groups) = (per_vector(memory.scalar) as i64, by_base(places, 1));
+        let (size, groups) = (self.isa.per_vector(memory.scalar) as i64, by_base(places, 1));
         let is_few = groups.iter().map(|(_, distances)| distances.len()).sum::<usize>() <= 2 * count;
         let mut found = Vec::new();
         for (base, distances) in groups {
@@ -190,6 +217,14 @@ impl Code {
             let mut rest = &distances[..];
             while let [next, ..] = *rest {
                 let covered = rest.iter().take_while(|&&distance| distance < next + size).count();
+                if covered > FEW && last_start < distances[0] && !is_few && self.isa.masks(memory.scalar) {
+                    let ty = self.isa.vector(memory.scalar);
+                    let mask = self.mask(ty.condition(), &vec![Lane::TRUE; (last_start + size - next) as usize]);
+                    let address = self.base_address(memory, base);
+                    let vector = self.op(Op::MaskedLoad(memory.place(next)), ty, &[address, mask]);
+                    found.extend(rest.iter().map(|&at| ((base, at), Lane::Item(vector, (at - next) as u8))));
+                    break;
+                }
                 if covered == 1 || last_start < distances[0] || is_few {
                     found.push(((base, next), Lane::Scalar(self.read_at(memory, (base, next), false), 0)));
                     rest = &rest[1..];
@@ -205,53 +240,17 @@ impl Code {
     }
 
     fn read_at(&mut self, memory: BufferView, (base, distance): Address, is_vector: bool) -> Value {
-        let mut flags = MemFlagsData::new().with_notrap();
-        if memory.is_read_only {
-            flags.set_readonly();
-        }
         let (ty, address) = (memory.scalar, self.base_address(memory, base));
-        let offset = (distance * i64::from(ty.bytes())) as i32;
-        if is_vector {
-            self.read_vector(ty, flags, address, offset)
-        } else {
-            self.read_scalar(ty, flags, address, offset)
-        }
-    }
-
-    pub fn read_scalar(&mut self, ty: Scalar, flags: MemFlagsData, address: Value, offset: i32) -> Value {
-        match (ty.bytes(), ty.is_signed()) {
-            _ if ty == Scalar::Bool => {
-                let byte = self.ins().load(types::I8, flags, address, offset);
-                self.ins().icmp_imm_u(IntCC::NotEqual, byte, 0)
-            }
-            (1, true) => self.ins().sload8(types::I32, flags, address, offset),
-            (1, false) => self.ins().uload8(types::I32, flags, address, offset),
-            (2, true) => self.ins().sload16(types::I32, flags, address, offset),
-            (2, false) => self.ins().uload16(types::I32, flags, address, offset),
-            _ => self.ins().load(register(ty), flags, address, offset),
-        }
-    }
-
-    fn read_vector(&mut self, ty: Scalar, flags: MemFlagsData, address: Value, offset: i32) -> Value {
-        match (ty.bytes(), ty.is_signed()) {
-            (1, is_signed) => {
-                let word = self.ins().load(types::F32, flags, address, offset);
-                let word = self.ins().scalar_to_vector(types::F32X4, word);
-                let widen = if is_signed { Opcode::SwidenLow } else { Opcode::UwidenLow };
-                self.formula(&[word], |[word, ..]| {
-                    let items = word.cast(types::I8X16).unary(widen).unary(widen);
-                    if ty == Scalar::Bool { items.like(0).less(items) } else { items }
-                })
-            }
-            (2, true) => self.ins().sload16x4(flags, address, offset),
-            (2, false) => self.ins().uload16x4(flags, address, offset),
-            _ => self.ins().load(vector(ty), flags, address, offset),
-        }
+        self.op(
+            Op::Load(memory.place(distance)),
+            if is_vector { self.isa.vector(ty) } else { Type::of(ty) },
+            &[address],
+        )
     }
 
     /// Writes each run of neighbours that fills a vector as one. Of lanes with one place, the last wins.
     fn write(&mut self, memory: BufferView, places: &[Option<Address>], values: &[Lanes]) {
-        let (ty, size, flags) = (memory.scalar, per_vector(memory.scalar), MemFlagsData::new().with_notrap());
+        let (ty, size) = (memory.scalar, self.isa.per_vector(memory.scalar));
         let mut writes: Vec<(Address, Lane)> = Vec::new();
         for (lane, (base, at)) in places.iter().enumerate().rev().filter_map(|(lane, place)| Some((lane, (*place)?))) {
             writes.extend(values.iter().zip(at..).map(|(value, at)| ((base, at), value.each[lane])));
@@ -261,46 +260,25 @@ impl Code {
         for group in writes.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
             let address = self.base_address(memory, group[0].0.0);
             for run in group.chunk_by(|((_, a), _), ((_, b), _)| a + 1 == *b) {
-                let offset = |write: &(Address, Lane)| (write.0.1 * i64::from(ty.bytes())) as i32;
+                let place = |part: &[(Address, Lane)]| memory.place(part[0].0.1);
+                let lanes = |part: &[(Address, Lane)]| part.iter().map(|&(_, lane)| lane).collect::<Vec<_>>();
                 let (whole, rest) = run.split_at(run.len() / size * size);
-                for part in whole.chunks(if ty.bytes() < 4 { 16 / ty.bytes() as usize } else { size }) {
-                    let lanes: Vec<_> = part.iter().map(|&(_, lane)| lane).collect();
-                    self.write_vectors(ty, &lanes, address, offset(&part[0]));
+                for part in whole.chunks(size.max(16 / ty.bytes() as usize)) {
+                    let mut operands = vec![address];
+                    operands.extend(part.chunks(size).map(|chunk| self.pack(ty, &lanes(chunk))));
+                    self.effect(Op::Store(place(part)), &operands);
                 }
-                for write in rest {
-                    let value = self.scalar(ty, write.1);
-                    match ty.bytes() {
-                        1 if ty != Scalar::Bool => self.ins().istore8(flags, value, address, offset(write)),
-                        2 => self.ins().istore16(flags, value, address, offset(write)),
-                        _ => self.ins().store(flags, value, address, offset(write)),
-                    };
+                if rest.len() > FEW && self.isa.masks(ty) {
+                    let mask = self.mask(self.isa.vector(ty).condition(), &vec![Lane::TRUE; rest.len()]);
+                    let vector = self.pack(ty, &lanes(rest));
+                    self.effect(Op::MaskedStore(place(rest)), &[address, mask, vector]);
+                    continue;
+                }
+                for write in rest.chunks(1) {
+                    let value = self.scalar(ty, write[0].1);
+                    self.effect(Op::Store(place(write)), &[address, value]);
                 }
             }
-        }
-    }
-
-    /// Writes up to 16 bytes, which are a whole number of vector registers before they are narrowed.
-    fn write_vectors(&mut self, ty: Scalar, lanes: &[Lane], address: Value, offset: i32) {
-        let flags = MemFlagsData::new().with_notrap();
-        let mut parts: Vec<_> = lanes.chunks(per_vector(ty)).map(|chunk| self.pack(ty, chunk)).collect();
-        while self.type_of(parts[0]).lane_bits() > ty.bits() {
-            let narrow = |pair: &[Value]| match ty.is_signed() || ty == Scalar::Bool {
-                true => self.ins().snarrow(pair[0], pair[pair.len() - 1]),
-                false => self.ins().unarrow(pair[0], pair[pair.len() - 1]),
-            };
-            parts = parts.chunks(2).map(narrow).collect();
-        }
-        let packed = if ty == Scalar::Bool { self.ins().ineg(parts[0]) } else { parts[0] };
-        let bytes = lanes.len() as u32 * ty.bytes();
-        if bytes == 16 {
-            self.ins().store(flags, packed, address, offset);
-            return;
-        }
-        let pieces: [(Type, u32); 2] = [(types::F64X2, 0), (types::F32X4, bytes & 8)];
-        for (piece, at) in pieces.into_iter().filter(|(piece, _)| bytes & piece.lane_type().bytes() != 0) {
-            let items = self.bitcast(packed, piece);
-            let item = self.ins().extractlane(items, (at / 4) as u8);
-            self.ins().store(flags, item, address, offset + at as i32);
         }
     }
 }

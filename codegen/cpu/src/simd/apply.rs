@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use kern_ir::{BinaryOp, Constant, MathFn, Scalar, UnaryOp};
 
-use super::lanes::{has_items, intern, is_affine, per_vector, scalar_limit};
+use super::lanes::{has_items, intern, is_affine, scalar_limit};
 use super::{Code, Lane, Lanes};
+use crate::vir::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Calc {
@@ -117,11 +118,12 @@ impl Code {
         let Some(&first) = busy.next() else { return known.into_iter().flatten().collect() };
         let second = busy.clone().all(|task| task[1] == first[1]).then_some(first[1]);
         let constant = second.and_then(|lane| lane.constant(operation.from));
-        let computed = if busy.all(|&task| task == first) || !operation.has_vector_form(second.is_some(), constant) {
-            self.one_by_one(operation, &open)
-        } else {
-            self.in_vectors(operation, &open, constant)
-        };
+        let computed =
+            if busy.all(|&task| task == first) || !operation.has_vector_form(self.isa, second.is_some(), constant) {
+                self.one_by_one(operation, &open)
+            } else {
+                self.in_vectors(operation, &open, constant)
+            };
         known.into_iter().zip(computed).map(|(known, computed)| known.unwrap_or(computed)).collect()
     }
 
@@ -181,7 +183,7 @@ impl Code {
 
     /// Computes neighbouring lanes together, unless the different tasks fit in half as many vectors.
     fn in_vectors(&mut self, operation: Operation, tasks: &[Task], constant: Option<Constant>) -> Vec<Lane> {
-        let count = per_vector(operation.from).min(per_vector(operation.to));
+        let count = self.vector_of(operation).count.min(self.isa.per_vector(operation.to));
         let mut chunks = Vec::new();
         let places: Vec<_> = tasks.chunks(count).map(|chunk| intern(&mut chunks, chunk)).collect();
         let busy = chunks.iter().filter(|chunk| chunk.iter().any(|&task| task != IDLE)).count();
@@ -206,27 +208,31 @@ impl Code {
     fn in_flight(&mut self, operation: Operation, chunks: &[&[Task]], constant: Option<Constant>) -> Vec<Vec<Lane>> {
         let mut results = Vec::new();
         for group in chunks.chunks(if matches!(operation.calc, Calc::Math(_)) { IN_FLIGHT } else { 1 }) {
-            let mut marks = vec![self.func.layout.last_inst(self.block)];
+            let mut marks = vec![self.mark()];
             for chunk in group {
                 results.push(self.in_vector(operation, chunk, constant));
-                marks.push(self.func.layout.last_inst(self.block));
+                marks.push(self.mark());
             }
             self.interleave(&marks);
         }
         results
     }
 
+    /// The vector of an operation's operands.
+    fn vector_of(&self, operation: Operation) -> Type {
+        self.isa.vector(operation.from)
+    }
+
     fn in_vector(&mut self, operation: Operation, tasks: &[Task], constant: Option<Constant>) -> Vec<Lane> {
         let Some(busy) = tasks.iter().find(|&&task| task != IDLE) else { return vec![Lane::Dead; tasks.len()] };
         let operand = |i: usize| {
             let ty = operation.operand_type(i);
-            if i == 1 && operation.is_shift() {
+            let lanes: Vec<_> = tasks.iter().map(|task| task[i]).collect();
+            if i == 1 && operation.is_shift() && lanes.iter().all(|&lane| lane == Lane::Dead || lane == busy[1]) {
                 return self.scalar(ty, busy[1]);
             }
-            // The condition of a 64-bit choice is twice as wide.
-            let copies = if ty == operation.from { 1 } else { per_vector(ty) / per_vector(operation.from) };
-            let lanes: Vec<_> = tasks.iter().flat_map(|task| std::iter::repeat_n(task[i], copies)).collect();
-            self.pack(ty, &lanes)
+            let vector = self.vector_of(operation);
+            self.pack_as(ty, if ty == Scalar::Bool { vector.condition() } else { vector }, &lanes)
         };
         let operands: Vec<_> = (0..operation.arity()).map(operand).collect();
         let result = self.machine(operation, &operands, constant);

@@ -1,66 +1,53 @@
-//! The Cranelift function that is being written, and the place where it grows.
+//! The function that is being written, and the place where it grows.
 
-use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::{
-    Block, BlockArg, DataFlowGraph, Endianness, Function, Immediate, Inst, InstBuilder, InstBuilderBase,
-    InstructionData, MemFlagsData, Opcode, StackSlot, Type, Value, types,
-};
 use rustc_hash::FxHashMap;
 
 use super::Range;
+use crate::vir::{Binary, Block, BlockData, Compare, Edge, End, Function, Inst, Isa, Op, Type, Value};
 
 pub struct Code {
     pub func: Function,
+    pub isa: Isa,
     /// New instructions go at its end. A block may be left without its last jump, and get that later.
     pub block: Block,
     /// Whether new code seldom runs, so that it should be short rather than quick.
     pub cold: bool,
     /// Whether all code should be short, since there is so much of it.
     pub compact: bool,
-    /// Whether the processor blends by a mask in one instruction that Cranelift needs to be told about.
-    pub(super) has_blend: bool,
     pub(super) ranges: FxHashMap<Value, Range>,
-    /// Room for one value of a gang each.
-    pub(super) temporaries: Vec<StackSlot>,
-    patterns: FxHashMap<[u8; 16], Immediate>,
-}
-
-/// Appends one instruction.
-pub struct Append<'a>(&'a mut Code);
-
-impl<'a> InstBuilderBase<'a> for Append<'a> {
-    fn data_flow_graph(&self) -> &DataFlowGraph {
-        &self.0.func.dfg
-    }
-
-    fn data_flow_graph_mut(&mut self) -> &mut DataFlowGraph {
-        &mut self.0.func.dfg
-    }
-
-    fn build(mut self, data: InstructionData, ty: Type) -> (Inst, &'a mut DataFlowGraph) {
-        (self.build_aux_inst(data, ty), &mut self.0.func.dfg)
-    }
-
-    fn build_aux_inst(&mut self, data: InstructionData, ty: Type) -> Inst {
-        let func = &mut self.0.func;
-        let inst = func.dfg.make_inst(data);
-        func.dfg.make_inst_results(inst, ty);
-        func.layout.append_inst(inst, self.0.block);
-        inst
-    }
 }
 
 impl Code {
-    /// Starts the entry block of `func`.
-    pub fn new(mut func: Function, has_blend: bool) -> Code {
-        let block = func.dfg.make_block();
-        func.layout.append_block(block);
-        let (ranges, temporaries, patterns) = Default::default();
-        Code { func, block, cold: false, compact: false, has_blend, ranges, temporaries, patterns }
+    /// Starts a function's entry block.
+    pub fn new(isa: Isa) -> Code {
+        let func = Function { blocks: vec![BlockData::default()], ..Function::default() };
+        Code { func, isa, block: Block(0), cold: false, compact: false, ranges: FxHashMap::default() }
     }
 
-    pub fn ins(&mut self) -> Append<'_> {
-        Append(self)
+    /// Appends one instruction.
+    pub fn op(&mut self, op: Op, ty: Type, operands: &[Value]) -> Value {
+        let value = self.func.define(Inst { op, ty, operands: operands.to_vec() });
+        self.func[self.block].body.push(value);
+        value
+    }
+
+    pub fn effect(&mut self, op: Op, operands: &[Value]) {
+        self.op(op, Type::NOTHING, operands);
+    }
+
+    /// An operation on two registers, whose result has the first one's type.
+    pub fn arith(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        self.op(Op::Binary(op), self.type_of(a), &[a, b])
+    }
+
+    /// The same, with an integer for the second.
+    pub fn arith_with(&mut self, op: Binary, a: Value, b: i64) -> Value {
+        let b = self.literal(self.type_of(a), b as u64);
+        self.arith(op, a, b)
+    }
+
+    pub fn compare(&mut self, op: Compare, a: Value, b: Value) -> Value {
+        self.op(Op::Compare(op), self.type_of(a).condition(), &[a, b])
     }
 
     /// Whether quick code is worth its size here.
@@ -69,17 +56,13 @@ impl Code {
     }
 
     pub fn new_block(&mut self) -> Block {
-        let block = self.func.dfg.make_block();
-        self.func.layout.append_block(block);
-        if self.cold {
-            self.func.layout.set_cold(block);
-        }
-        block
+        self.func.blocks.push(BlockData { is_cold: self.cold, ..BlockData::default() });
+        Block(self.func.blocks.len() as u32 - 1)
     }
 
     pub fn cold_block(&mut self) -> Block {
         let block = self.new_block();
-        self.func.layout.set_cold(block);
+        self.func[block].is_cold = true;
         block
     }
 
@@ -91,86 +74,87 @@ impl Code {
     }
 
     pub fn parameter(&mut self, block: Block, ty: Type) -> Value {
-        self.func.dfg.append_block_param(block, ty)
+        let value = self.func.define(Inst { op: Op::Parameter(block), ty, operands: Vec::new() });
+        self.func[block].parameters.push(value);
+        value
+    }
+
+    pub fn end(&mut self, end: End) {
+        self.func[self.block].end = end;
     }
 
     pub fn jump(&mut self, to: Block, arguments: &[Value]) {
-        let arguments: Vec<_> = arguments.iter().map(|&value| BlockArg::Value(value)).collect();
-        self.ins().jump(to, &arguments);
+        self.end(End::Jump(Edge::new(to, arguments)));
     }
 
     pub fn branch(&mut self, condition: Value, yes: Block, no: Block) {
-        self.ins().brif(condition, yes, &[], no, &[]);
+        self.end(End::Branch(condition, [yes, no].map(|to| Edge::new(to, &[]))));
     }
 
-    /// Removes the blocks that were made after `last`.
-    pub fn discard_after(&mut self, last: Block) {
-        while let Some(block) = self.func.layout.next_block(last) {
-            self.func.layout.remove_block_and_insts(block);
-        }
+    /// Goes back to a loop's header if `condition` holds, and else on in a new block.
+    pub fn repeat_if(&mut self, condition: Value, header: Block, arguments: &[Value]) {
+        let done = self.new_block();
+        self.end(End::Branch(condition, [Edge::new(header, arguments), Edge::new(done, &[])]));
+        self.block = done;
+    }
+
+    /// How many instructions the block has so far.
+    pub(super) fn mark(&self) -> usize {
+        self.func[self.block].body.len()
     }
 
     /// Mixes the independent runs of instructions that lie between the marks, the last of which ends the block.
-    pub(super) fn interleave(&mut self, marks: &[Option<Inst>]) {
+    pub(super) fn interleave(&mut self, marks: &[usize]) {
         if marks.len() <= 2 {
             return;
         }
-        let (layout, mut all) = (&mut self.func.layout, Vec::new());
-        for (run, pair) in marks.windows(2).enumerate().rev() {
-            let backwards = std::iter::successors(pair[1], |&inst| layout.prev_inst(inst));
-            let steps = backwards.take_while(|&inst| Some(inst) != pair[0]).enumerate();
-            all.extend(steps.map(|(to_go, inst)| (std::cmp::Reverse(to_go), run, inst)));
+        let (body, mut all) = (&mut self.func[self.block].body, Vec::new());
+        for (run, pair) in marks.windows(2).enumerate() {
+            let steps = body[pair[0]..pair[1]].iter().rev().enumerate();
+            all.extend(steps.map(|(to_go, &value)| (std::cmp::Reverse(to_go), run, value)));
         }
         all.sort_unstable();
-        for (_, _, inst) in all {
-            layout.remove_inst(inst);
-            layout.append_inst(inst, self.block);
-        }
+        body.splice(marks[0].., all.into_iter().map(|(_, _, value)| value));
     }
 
     pub fn type_of(&self, value: Value) -> Type {
-        self.func.dfg.value_type(value)
+        self.func[value].ty
     }
 
     /// The operand, if `value` comes from this operation of one.
-    pub(super) fn operand_of(&self, value: Value, opcode: Opcode) -> Option<Value> {
-        let inst = self.func.dfg.value_def(value).inst()?;
-        (self.func.dfg.insts[inst].opcode() == opcode).then(|| self.func.dfg.inst_args(inst)[0])
+    pub(super) fn operand_of(&self, value: Value, op: Op) -> Option<Value> {
+        (self.func[value].op == op).then(|| self.func[value].operands[0])
     }
 
     /// A scalar of these bits, or a vector of them.
     pub fn literal(&mut self, ty: Type, bits: u64) -> Value {
-        match ty {
-            types::F32 => self.ins().f32const(Ieee32::with_bits(bits as u32)),
-            types::F64 => self.ins().f64const(Ieee64::with_bits(bits)),
-            _ if ty.is_vector() => self.vector_literal(ty, &[bits; 4]),
-            _ => self.ins().iconst(ty, (bits & (u64::MAX >> (64 - ty.bits()))) as i64),
-        }
+        self.vector_literal(ty, &[bits; 16])
     }
 
+    /// Items that are missing are 0.
     pub(super) fn vector_literal(&mut self, ty: Type, items: &[u64]) -> Value {
-        let size = ty.lane_type().bytes() as usize;
-        let byte = |i: usize| items.get(i / size).map_or(0, |item| item.to_le_bytes()[i % size]);
-        let constant = self.func.dfg.constants.insert((0..16).map(byte).collect());
-        self.ins().vconst(ty, constant)
+        let item = |i: usize| items.get(i).map_or(0, |item| item & (u64::MAX >> (64 - ty.item_bits())));
+        self.op(Op::Const((0..ty.count).map(item).collect()), ty, &[])
     }
 
+    /// Masks only turn into the integers of their size, and back.
     pub fn bitcast(&mut self, value: Value, ty: Type) -> Value {
-        let value = self.operand_of(value, Opcode::Bitcast).unwrap_or(value);
-        if self.type_of(value) == ty {
+        let value = self.operand_of(value, Op::Bitcast).unwrap_or(value);
+        let from = self.type_of(value);
+        if from == ty {
             return value;
         }
-        self.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), value)
+        let mut value = value;
+        for mask in [from, ty].into_iter().filter(|ty| ty.is_mask()) {
+            if self.type_of(value) != mask.as_int() {
+                value = self.op(Op::Bitcast, mask.as_int(), &[value]);
+            }
+        }
+        if self.type_of(value) == ty { value } else { self.op(Op::Bitcast, ty, &[value]) }
     }
 
-    /// Picks items of `size` bytes from `a` and then `b`, and repeats the picks to fill a vector of `a`'s type.
-    pub(super) fn shuffle(&mut self, a: Value, b: Value, size: usize, picks: &[u8]) -> Value {
-        let bytes = std::array::from_fn(|i| picks[i / size % picks.len()] * size as u8 + (i % size) as u8);
-        let immediates = &mut self.func.dfg.immediates;
-        let pattern = *self.patterns.entry(bytes).or_insert_with(|| immediates.push(bytes.as_slice().into()));
-        let ty = self.type_of(a);
-        let (a, b) = (self.bitcast(a, types::I8X16), self.bitcast(b, types::I8X16));
-        let picked = self.ins().shuffle(a, b, pattern);
-        self.bitcast(picked, ty)
+    /// A vector of `ty`, whose item `i` is item `pick(i)` of `a` and then `b`.
+    pub(super) fn shuffle(&mut self, ty: Type, [a, b]: [Value; 2], pick: impl Fn(usize) -> usize) -> Value {
+        self.op(Op::Shuffle((0..ty.count).map(|i| pick(i) as u8).collect()), ty, &[a, b])
     }
 }

@@ -1,13 +1,13 @@
 //! Kern's `as`.
 
-use cranelift_codegen::ir::{Opcode, types};
 use kern_ir::Scalar::{self, *};
 use kern_ir::{BinaryOp, Constant, UnaryOp};
 
 use super::formula::Reg;
-use super::lanes::{register, vector};
 use super::machine::wrap;
 use super::{Calc, Code, Lane, Lanes};
+use crate::vir::Sign::{Signed, Unsigned};
+use crate::vir::{Compare, Item, Sign, Type};
 
 impl Code {
     /// Converts in steps that the machine has, of which only one rounds.
@@ -71,43 +71,57 @@ impl Code {
 
 /// One of the machine's steps.
 pub fn cast<'a, 'c>(from: Scalar, to: Scalar, a: Reg<'a, 'c>) -> Reg<'a, 'c> {
-    let is_vector = a.ty().is_vector();
-    let target = if is_vector { vector(to) } else { register(to) };
-    let widened = || match (is_vector, from.is_signed()) {
-        (true, is_signed) => a.unary(if is_signed { Opcode::SwidenLow } else { Opcode::UwidenLow }),
-        (false, is_signed) => a.convert(if is_signed { Opcode::Sextend } else { Opcode::Uextend }, types::I64),
-    };
+    let (is_vector, item) = (a.ty().is_vector(), Type::of(to).item);
     match (from, to) {
-        (Bool, _) if is_vector => a >> 31,
-        (Bool, _) => a.convert(Opcode::Uextend, target),
+        (Bool, _) if is_vector => a.bits() >> 31,
         (BF16, _) => a << 16,
         (F16, _) => from_f16(a),
         (_, BF16) => to_bf16(a),
         (_, F16) => to_f16(a),
-        (F32, F64) if is_vector => a.convert(Opcode::FvpromoteLow, types::INVALID),
-        (F64, F32) if is_vector => a.convert(Opcode::Fvdemote, types::INVALID),
-        (F32, F64) => a.convert(Opcode::Fpromote, target),
-        (F64, F32) => a.convert(Opcode::Fdemote, target),
-        (F32 | F64, U32 | U64) => a.convert(Opcode::FcvtToUintSat, target),
-        (F32 | F64, I32 | I64) => a.convert(Opcode::FcvtToSintSat, target),
-        (F32 | F64, _) => {
-            let (whole, (least, greatest)) = (a.convert(Opcode::FcvtToSintSat, target), to.range());
-            whole.binary(Opcode::Smax, least as u64).binary(Opcode::Smin, greatest as u64)
-        }
-        (U32, F64) if is_vector => widened().convert(Opcode::FcvtFromUint, target),
-        (_, F64) if is_vector => a.unary(Opcode::SwidenLow).convert(Opcode::FcvtFromSint, target),
-        (U32 | U64, F32 | F64) => a.convert(Opcode::FcvtFromUint, target),
-        (_, F32 | F64) => a.convert(Opcode::FcvtFromSint, target),
-        (_, I64 | U64) => widened(),
-        (I64 | U64, _) if !is_vector => wrap(to, a.convert(Opcode::Ireduce, target)),
-        _ => wrap(to, a.cast(target)),
+        (F32 | F64, F32 | F64) => a.convert(Signed, item),
+        (F32 | F64, _) if a.isa().is_wide() => saturate(to, a),
+        (F32 | F64, I32 | I64 | U32 | U64) => a.convert(Sign::of(to), item),
+        (F32 | F64, _) => a.convert(Signed, item).at_least(to.range().0 as u64).at_most(to.range().1 as u64),
+        (U32, F64) if is_vector => unsigned_to_f64(a),
+        (U32 | U64, F32 | F64) => a.convert(Unsigned, item),
+        (_, F32 | F64) => a.convert(Signed, item),
+        (Bool, _) | (_, I64 | U64) => a.convert(Sign::of(from), item),
+        (I64 | U64, _) if !is_vector => wrap(to, a.convert(Signed, item)),
+        _ => wrap(to, a.cast(a.ty().with(item))),
     }
+}
+
+/// A float as an integer, where the machine's conversion only takes numbers that fit.
+fn saturate<'a, 'c>(to: Scalar, a: Reg<'a, 'c>) -> Reg<'a, 'c> {
+    let (ty, (least, greatest)) = (a.ty().stored(), to.range());
+    let number = |value: i128| Constant::from_int(ty, value);
+    // The greatest integer may round up to a power of two, which is then the first float that does not fit.
+    let limit = number(greatest);
+    let is_exact = limit.as_float() as i128 == greatest;
+    let inside =
+        a.is_nan().choose(a.like(0), a).at_least(number(least).bits).at_most(limit.bits - u64::from(!is_exact));
+    let whole = inside.convert(if matches!(to, U32 | U64) { Unsigned } else { Signed }, Type::of(to).item);
+    if is_exact {
+        return whole;
+    }
+    let is_above = a.like(limit.bits).compare(Compare::Le(Signed), a);
+    let condition = whole.ty().condition();
+    let resize = |code: &mut Code, mask| match code.type_of(mask) == condition {
+        true => mask,
+        false => code.shuffle(condition, [mask, mask], |i| i),
+    };
+    is_above.with(resize).choose(whole.like(greatest as u64), whole)
+}
+
+/// The lower half of a vector of `u32`s. Beside the exponent of 2^52, their bits are their value.
+pub fn unsigned_to_f64<'a, 'c>(a: Reg<'a, 'c>) -> Reg<'a, 'c> {
+    (a.convert(Unsigned, Item::I64) | 2f32.powi(52)).floats() - 2f32.powi(52)
 }
 
 fn to_bf16<'a, 'c>(a: Reg<'a, 'c>) -> Reg<'a, 'c> {
     let bits = a.bits();
     // A NaN becomes all ones.
-    ((bits + ((bits >> 16) & 1) + 0x7fff) | a.is_nan()) >> 16
+    ((bits + ((bits >> 16) & 1) + 0x7fff) | a.is_nan().bits()) >> 16
 }
 
 /// No step has a subnormal `f32`, on which some processors are slow.
@@ -121,11 +135,11 @@ fn from_f16<'a, 'c>(a: Reg<'a, 'c>) -> Reg<'a, 'c> {
 
 fn to_f16<'a, 'c>(a: Reg<'a, 'c>) -> Reg<'a, 'c> {
     let size = a.bits() & 0x7fff_ffff;
-    let bounded = size.binary(Opcode::Smin, 65536f32);
+    let bounded = size.at_most(65536f32);
     // Adding a power of two that is 2^13 times as large rounds to the digits of an `f16`, which are then the low bits.
-    let exponent = (bounded & 0x7f80_0000).binary(Opcode::Smax, 2f32.powi(-14));
+    let exponent = (bounded & 0x7f80_0000).at_least(2f32.powi(-14));
     let power = exponent + (13u64 << 23);
     let digits = (bounded.floats() + power.floats()).bits() - power;
     let half = digits + ((exponent - 2f32.powi(-14)) >> 13);
-    half | (a.is_nan() & 0x200) | ((a.bits() ^ size) >> 16)
+    half | (a.is_nan().bits() & 0x200) | ((a.bits() ^ size) >> 16)
 }

@@ -1,10 +1,11 @@
 //! A loop over the active lanes, for what vectors cannot do and for cold code that should be short.
 
-use cranelift_codegen::ir::{BlockArg, InstBuilder, StackSlotData, StackSlotKind, types};
-use kern_ir::{BinaryOp, Scalar};
+use kern_ir::{BinaryOp, Scalar, UnaryOp};
 
 use super::lanes::is_affine;
 use super::{BufferView, Code, Lane, Lanes, Range};
+use crate::gangs::WIDEST;
+use crate::vir::{Op, Sign, Type};
 
 /// How the loop finds one lane of an input.
 enum Source {
@@ -26,15 +27,11 @@ fn linear(lanes: &Lanes) -> Option<Source> {
 }
 
 impl Code {
-    /// Room on the stack for 32 scalars. Each `number` is the same room every time.
+    /// Room on the stack for a gang's scalars. Each `number` is the same room every time.
     pub fn temporary(&mut self, number: usize, scalar: Scalar) -> BufferView {
-        while self.temporaries.len() <= number {
-            let slot = self.func.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 256, 4));
-            self.temporaries.push(slot);
-        }
-        let slot = self.temporaries[number];
-        let address = self.ins().stack_addr(types::I64, slot, 0);
-        BufferView { address, start: 0, scalar, len: Lane::Const(32), is_private: true, is_read_only: false }
+        self.func.temporaries = self.func.temporaries.max(number + 1);
+        let (address, len) = (self.op(Op::Temporary(number), Type::I64, &[]), Lane::Const(WIDEST as u64));
+        BufferView { address, start: 0, scalar, len, is_private: true, is_read_only: false }
     }
 
     /// Runs `body` for each active lane in turn, on values of one lane, and gathers what it returns. At least one
@@ -65,9 +62,9 @@ impl Code {
         let iteration = self.new_block();
         self.jump(iteration, &[bits]);
         self.block = iteration;
-        let bits = self.parameter(iteration, types::I32);
-        let lane = self.ins().ctz(bits);
-        let lane = self.ins().uextend(types::I64, lane);
+        let bits = self.parameter(iteration, Type::I32);
+        let lane = self.op(Op::Unary(UnaryOp::TrailingZeros), Type::I32, &[bits]);
+        let lane = self.op(Op::Convert(Sign::Unsigned), Type::I64, &[lane]);
         self.assume(lane, Range::new(0, 32, 0));
         let (lane, on) = (Lanes::one(Scalar::I64, Lane::Scalar(lane, 0)), Lanes::one(Scalar::Bool, Lane::TRUE));
         let pick = |(source, input): (Source, &&Lanes)| match source {
@@ -87,9 +84,7 @@ impl Code {
             rooms.push(room);
         }
         let rest = self.formula(&[bits], |[bits, ..]| bits & (bits - 1));
-        let done = self.new_block();
-        self.ins().brif(rest, iteration, &[BlockArg::Value(rest)], done, &[]);
-        self.block = done;
+        self.repeat_if(rest, iteration, &[rest]);
         rooms.into_iter().flat_map(|room| self.load(room, &places, 1, &envelope)).collect()
     }
 }

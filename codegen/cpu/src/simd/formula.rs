@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Not, Shl, Shr, Sub};
 
-use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{InstBuilder, Opcode, Type, Value, types};
+use kern_ir::UnaryOp;
 
 use super::Code;
+use crate::vir::Sign::{Signed, Unsigned};
+use crate::vir::{Binary, Compare, Isa, Item, Op, Sign, Type, Value};
 
 /// A register, with the code that operations on it are appended to.
 #[derive(Clone, Copy)]
@@ -28,7 +29,7 @@ impl Operand for Reg<'_, '_> {
 
 impl Operand for f32 {
     fn beside(self, other: Reg) -> Value {
-        let is_wide = other.ty().lane_bits() == 64;
+        let is_wide = other.ty().item_bits() == 64;
         (if is_wide { f64::from(self).to_bits() } else { self.to_bits().into() }).beside(other)
     }
 }
@@ -57,8 +58,8 @@ impl Reg<'_, '_> {
         self.code.borrow().type_of(self.value)
     }
 
-    fn is_float(self) -> bool {
-        self.ty().lane_type().is_float()
+    pub fn isa(self) -> Isa {
+        self.code.borrow().isa
     }
 
     /// The result of any further code.
@@ -71,43 +72,42 @@ impl Reg<'_, '_> {
         Reg { value: number.beside(self), code: self.code }
     }
 
-    pub fn unary(self, opcode: Opcode) -> Self {
-        self.convert(opcode, self.ty())
+    pub fn unary(self, op: UnaryOp) -> Self {
+        self.with(|code, a| code.op(Op::Unary(op), code.type_of(a), &[a]))
     }
 
-    pub fn convert(self, opcode: Opcode, ty: Type) -> Self {
-        self.with(|code, a| {
-            let (inst, dfg) = code.ins().Unary(opcode, ty, a);
-            dfg.first_result(inst)
-        })
+    pub fn convert(self, sign: Sign, item: Item) -> Self {
+        self.with(|code, a| code.op(Op::Convert(sign), code.type_of(a).with(item), &[a]))
     }
 
-    pub fn binary(self, opcode: Opcode, other: impl Operand) -> Self {
-        let (ty, b) = (self.ty(), other.beside(self));
-        self.with(|code, a| {
-            let (inst, dfg) = code.ins().Binary(opcode, ty, a, b);
-            dfg.first_result(inst)
-        })
+    pub fn binary(self, op: Binary, other: impl Operand) -> Self {
+        let b = other.beside(self);
+        self.with(|code, a| code.arith(op, a, b))
     }
 
     pub fn cast(self, ty: Type) -> Self {
         self.with(|code, a| code.bitcast(a, ty))
     }
 
-    /// The bits of floats as integers.
+    /// The bits of floats, or of a mask, as integers.
     pub fn bits(self) -> Self {
         self.cast(self.ty().as_int())
     }
 
-    /// The `f32` vector of these bits.
+    /// The floats of these bits.
     pub fn floats(self) -> Self {
-        self.cast(types::F32X4)
+        self.cast(self.ty().as_float())
+    }
+
+    /// Item `pick(i)` of this and then `other`, for each `i`.
+    pub fn shuffle(self, other: Self, pick: impl Fn(usize) -> usize) -> Self {
+        self.with(|code, a| code.shuffle(code.type_of(a), [a, other.value], pick))
     }
 
     /// `self * b + c`, rounded once.
     pub fn fma(self, b: impl Operand, c: impl Operand) -> Self {
         let (b, c) = (b.beside(self), c.beside(self));
-        self.with(|code, a| code.ins().fma(a, b, c))
+        self.with(|code, a| code.op(Op::Fma, code.type_of(a), &[a, b, c]))
     }
 
     /// The polynomial with these coefficients, highest first.
@@ -115,81 +115,64 @@ impl Reg<'_, '_> {
         coefficients[1..].iter().fold(self.like(coefficients[0]), |sum, &next| sum.fma(self, next))
     }
 
-    pub fn compare(self, condition: IntCC, other: impl Operand) -> Self {
+    pub fn compare(self, op: Compare, other: impl Operand) -> Self {
         let b = other.beside(self);
-        self.with(|code, a| code.ins().icmp(condition, a, b))
-    }
-
-    pub fn compare_floats(self, condition: FloatCC, other: impl Operand) -> Self {
-        let b = other.beside(self);
-        self.with(|code, a| code.ins().fcmp(condition, a, b))
+        self.with(|code, a| code.compare(op, a, b))
     }
 
     pub fn less(self, other: impl Operand) -> Self {
-        if self.is_float() {
-            self.compare_floats(FloatCC::LessThan, other)
-        } else {
-            self.compare(IntCC::SignedLessThan, other)
-        }
+        self.compare(Compare::Lt(Signed), other)
     }
 
     pub fn is_nan(self) -> Self {
-        self.compare_floats(FloatCC::Unordered, self)
+        self.compare(Compare::Unordered, self)
     }
 
     /// `yes` where this condition holds, and else `no`.
     pub fn choose(self, yes: Self, no: impl Operand) -> Self {
-        let no = yes.like(no);
-        if !yes.ty().is_vector() {
-            return self.with(|code, condition| code.ins().select(condition, yes.value, no.value));
-        }
-        let (mask, a, b) = (self.cast(yes.ty().as_int()), yes.bits().value, no.bits().value);
-        let blend = |code: &mut Code, mask| match code.has_blend {
-            true => code.ins().blendv(mask, a, b),
-            false => code.ins().bitselect(mask, a, b),
-        };
-        mask.with(blend).cast(yes.ty())
+        let no = no.beside(yes);
+        self.with(|code, condition| code.op(Op::Select, code.type_of(no), &[condition, yes.value, no]))
     }
 
-    /// Of float vectors: `limit` if that is less, and else this, a NaN too. It is one instruction on x86.
+    /// `limit` if that is less, and else this, a NaN too. It is one instruction on x86.
     pub fn at_most(self, limit: impl Operand) -> Self {
-        let limit = self.like(limit);
-        limit.less(self).cast(self.ty()).with(|code, mask| code.ins().bitselect(mask, limit.value, self.value))
+        self.binary(Binary::Min(Signed), limit)
     }
 
-    /// Of float vectors: `limit` if that is greater, and else this, a NaN too.
+    /// `limit` if that is greater, and else this, a NaN too.
     pub fn at_least(self, limit: impl Operand) -> Self {
-        let limit = self.like(limit);
-        self.less(limit).cast(self.ty()).with(|code, mask| code.ins().bitselect(mask, limit.value, self.value))
+        self.binary(Binary::Max(Signed), limit)
     }
 
-    pub fn shift(self, opcode: Opcode, count: u32) -> Self {
-        if count == 0 { self } else { self.binary(opcode, self.with(|code, _| code.literal(types::I32, count.into()))) }
+    pub fn shift(self, op: Binary, count: u32) -> Self {
+        if count == 0 { self } else { self.binary(op, self.with(|code, _| code.literal(Type::I32, count.into()))) }
+    }
+
+    /// Copies of the sign come in at the top.
+    pub fn shift_signed(self, count: u32) -> Self {
+        self.shift(Binary::Shr(Signed), count)
     }
 }
 
 macro_rules! operators {
-    ($($name:ident $method:ident $int:ident $float:ident,)*) => {$(
+    ($($name:ident $method:ident $op:ident,)*) => {$(
         impl<T: Operand> $name<T> for Reg<'_, '_> {
             type Output = Self;
 
             fn $method(self, other: T) -> Self {
-                self.binary(if self.is_float() { Opcode::$float } else { Opcode::$int }, other)
+                self.binary(Binary::$op, other)
             }
         }
     )*};
 }
 
-operators! {
-    Add add Iadd Fadd, Sub sub Isub Fsub, Mul mul Imul Fmul, Div div Udiv Fdiv,
-    BitAnd bitand Band Band, BitOr bitor Bor Bor, BitXor bitxor Bxor Bxor,
-}
+operators! { Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor, }
 
 impl Shl<u32> for Reg<'_, '_> {
     type Output = Self;
 
     fn shl(self, count: u32) -> Self {
-        self.shift(Opcode::Ishl, count)
+        self.shift(Binary::Shl, count)
     }
 }
 
@@ -198,7 +181,7 @@ impl Shr<u32> for Reg<'_, '_> {
     type Output = Self;
 
     fn shr(self, count: u32) -> Self {
-        self.shift(Opcode::Ushr, count)
+        self.shift(Binary::Shr(Unsigned), count)
     }
 }
 
@@ -206,6 +189,7 @@ impl Not for Reg<'_, '_> {
     type Output = Self;
 
     fn not(self) -> Self {
-        self.with(|code, a| code.operand_of(a, Opcode::Bnot).unwrap_or_else(|| code.ins().bnot(a)))
+        let not = Op::Unary(UnaryOp::Not);
+        self.with(|code, a| code.operand_of(a, not.clone()).unwrap_or_else(|| code.op(not, code.type_of(a), &[a])))
     }
 }

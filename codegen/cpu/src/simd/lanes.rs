@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use cranelift_codegen::ir::{Type, Value, types};
 use kern_ir::{Constant, Scalar};
+
+use crate::vir::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
@@ -30,31 +31,6 @@ pub struct Likely {
     /// A `bool` that says whether this is such a case.
     pub when: Lane,
     pub each: Rc<[Lane]>,
-}
-
-/// The scalar register of a type. Narrow integers are extended by their sign, and the half types are their bits.
-pub fn register(ty: Scalar) -> Type {
-    match ty {
-        Scalar::Bool => types::I8,
-        Scalar::F32 => types::F32,
-        Scalar::F64 => types::F64,
-        Scalar::I64 | Scalar::U64 => types::I64,
-        _ => types::I32,
-    }
-}
-
-/// The vector register of a type. A `bool` is 32 equal bits.
-pub fn vector(ty: Scalar) -> Type {
-    match ty {
-        Scalar::F32 => types::F32X4,
-        Scalar::F64 => types::F64X2,
-        Scalar::I64 | Scalar::U64 => types::I64X2,
-        _ => types::I32X4,
-    }
-}
-
-pub fn per_vector(ty: Scalar) -> usize {
-    vector(ty).lane_count() as usize
 }
 
 /// Whether a type wraps as its register does, so that adding a constant can wait.

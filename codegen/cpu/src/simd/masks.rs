@@ -1,26 +1,35 @@
 //! Asking about all the lanes of a `bool` at once.
 
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, InstBuilder, Value, types};
 use kern_ir::{BinaryOp, Scalar};
 
 use super::lanes::intern;
 use super::{Code, Lane, Lanes};
+use crate::vir::{Binary, Block, Compare, Op, Type, Value};
 
 impl Code {
     /// The `And` or the `Or` of the live lanes.
     fn fold(&mut self, op: BinaryOp, flags: &[Lane]) -> Lane {
-        let (mut scalars, mut items) = (Vec::new(), Vec::new());
-        for &lane in flags.iter().filter(|&&lane| lane != Lane::Dead) {
-            intern(if matches!(lane, Lane::Item(..)) { &mut items } else { &mut scalars }, lane);
+        // Each mask, with a bit for each of its items that counts.
+        let (mut scalars, mut masks) = (Vec::new(), Vec::<(Value, i64)>::new());
+        for &lane in flags {
+            match (lane, masks.iter_mut().find(|(mask, _)| matches!(lane, Lane::Item(own, _) if own == *mask))) {
+                (Lane::Item(_, item), Some((_, items))) => *items |= 1 << item,
+                (Lane::Item(mask, item), None) => masks.push((mask, 1 << item)),
+                (Lane::Dead, _) => {}
+                _ => _ = intern(&mut scalars, lane),
+            }
         }
-        let vectors: Vec<_> =
-            items.chunks(4).map(|chunk| self.pack(Scalar::Bool, chunk_filled(chunk).as_slice())).collect();
-        let join = |a, b| if op == BinaryOp::And { self.ins().band(a, b) } else { self.ins().bor(a, b) };
-        if let Some(joined) = vectors.into_iter().reduce(join) {
-            let bits = self.ins().vhigh_bits(types::I32, joined);
-            let (condition, against) = if op == BinaryOp::And { (IntCC::Equal, 15) } else { (IntCC::NotEqual, 0) };
-            scalars.push(Lane::Scalar(self.ins().icmp_imm_u(condition, bits, against), 0));
+        while let Some(&(first, items)) = masks.first() {
+            let ty = self.type_of(first);
+            let alike: Vec<_> =
+                masks.extract_if(.., |(mask, own)| (self.type_of(*mask), *own) == (ty, items)).collect();
+            let join = if op == BinaryOp::And { Binary::And } else { Binary::Or };
+            let joined = alike[1..].iter().fold(first, |joined, &(mask, _)| self.arith(join, joined, mask));
+            let bits = self.op(Op::Bits, Type::I32, &[joined]);
+            let bits = if items + 1 == 1 << ty.count { bits } else { self.arith_with(Binary::And, bits, items) };
+            let (test, against) = if op == BinaryOp::And { (Compare::Eq, items) } else { (Compare::Ne, 0) };
+            let against = self.literal(Type::I32, against as u64);
+            scalars.push(Lane::Scalar(self.compare(test, bits, against), 0));
         }
         let neutral = Lane::Const((op == BinaryOp::And).into());
         scalars.into_iter().fold(neutral, |all, lane| self.binary_lane(op, Scalar::Bool, all, lane))
@@ -62,30 +71,26 @@ impl Code {
     pub fn lane_bits(&mut self, flags: &Lanes) -> Lane {
         let flags: Vec<_> = flags.each.iter().map(|&lane| if lane.is_off() { Lane::FALSE } else { lane }).collect();
         let mut bits = Lane::Const(0);
-        for (half, flags) in flags.chunks(16).enumerate() {
-            let part = self.sixteen_bits(flags);
-            let part = self.binary_lane(BinaryOp::Shl, Scalar::U32, part, Lane::Const(16 * half as u64));
+        let (size, count) = (self.isa.per_vector(Scalar::Bool), flags.len());
+        for (flags, first) in flags.chunks(4 * size).zip((0..count as u64).step_by(4 * size)) {
+            let part = self.bits_of_masks(flags, size);
+            let part = self.binary_lane(BinaryOp::Shl, Scalar::U32, part, Lane::Const(first));
             bits = self.binary_lane(BinaryOp::Or, Scalar::U32, bits, part);
         }
         bits
     }
 
-    fn sixteen_bits(&mut self, flags: &[Lane]) -> Lane {
+    fn bits_of_masks(&mut self, flags: &[Lane], size: usize) -> Lane {
         if flags.iter().all(|lane| matches!(lane, Lane::Const(_))) {
             return Lane::Const(flags.iter().rev().fold(0, |bits, &lane| bits << 1 | u64::from(lane == Lane::TRUE)));
         }
-        let quarter = |i: usize| {
-            let lanes: [Lane; 4] = std::array::from_fn(|j| *flags.get(4 * i + j).unwrap_or(&Lane::FALSE));
-            self.pack(Scalar::Bool, &lanes)
-        };
-        let [a, b, c, d]: [Value; 4] = std::array::from_fn(quarter);
-        let (low, high) = (self.ins().snarrow(a, b), self.ins().snarrow(c, d));
-        let bytes = self.ins().snarrow(low, high);
-        Lane::Scalar(self.ins().vhigh_bits(types::I32, bytes), 0)
+        let masks: Vec<_> = flags.chunks(size).map(|chunk| self.mask(self.isa.vector(Scalar::Bool), chunk)).collect();
+        Lane::Scalar(self.op(Op::Bits, Type::I32, &masks), 0)
     }
-}
 
-/// Repeats lanes to fill a vector.
-fn chunk_filled(lanes: &[Lane]) -> [Lane; 4] {
-    std::array::from_fn(|i| lanes[i % lanes.len()])
+    /// A mask of this type in which only these lanes may be on.
+    pub(super) fn mask(&mut self, ty: Type, lanes: &[Lane]) -> Value {
+        let lane = |i: usize| lanes.get(i).copied().filter(|lane| !lane.is_off()).unwrap_or(Lane::FALSE);
+        self.pack_as(Scalar::Bool, ty, &(0..ty.count).map(lane).collect::<Vec<_>>())
+    }
 }

@@ -2,11 +2,10 @@
 
 use std::f32::consts::{FRAC_1_PI, LN_2, LOG2_E, LOG10_2, LOG10_E, PI};
 
-use cranelift_codegen::ir::condcodes::FloatCC;
-use cranelift_codegen::ir::{Opcode, types};
-use kern_ir::MathFn;
+use kern_ir::{MathFn, UnaryOp};
 
 use super::formula::Reg;
+use crate::vir::{Binary, Compare, Isa, Item, Sign};
 
 /// Beyond this, the polynomials of `sin` and `cos` lack digits of pi.
 pub const LARGEST_ANGLE: f32 = 65536.0;
@@ -63,7 +62,7 @@ pub fn polynomial<'a, 'c>(function: MathFn, x: Reg<'a, 'c>) -> Reg<'a, 'c> {
             sine(x, shifted - ROUNDER, shifted)
         }),
         MathFn::Cos => {
-            let x = x.unary(Opcode::Fabs);
+            let x = x.unary(UnaryOp::Abs);
             let shifted = x.fma(FRAC_1_PI, 0.5) + ROUNDER;
             sine(x, (shifted - ROUNDER) - 0.5, shifted)
         }
@@ -86,6 +85,9 @@ fn split_by_ln2<'a, 'c>(x: Reg<'a, 'c>, rounder: f32) -> (Reg<'a, 'c>, Reg<'a, '
 
 /// `x * 2^n`, where the low bits of `shifted` are `n + 254`. Two factors reach the subnormals and infinity.
 fn scale<'a, 'c>(x: Reg<'a, 'c>, shifted: Reg<'a, 'c>) -> Reg<'a, 'c> {
+    if x.isa() == Isa::Avx512 {
+        return x.binary(Binary::Scale, shifted - (ROUNDER + 254.0));
+    }
     let first = (shifted.bits() >> 1) << 23;
     x * first.floats() * ((shifted.bits() << 23) - first).floats()
 }
@@ -102,7 +104,7 @@ fn erf<'a, 'c>(x: Reg<'a, 'c>) -> Reg<'a, 'c> {
     let log = (x.at_most(4.0) - 1.0).polynomial(&ERFC);
     let shifted = log + (ROUNDER + 127.0);
     let fraction = (log - (shifted - (ROUNDER + 127.0))).polynomial(&EXP2);
-    let far = fraction.unary(Opcode::Fneg).fma((shifted.bits() << 23).floats(), 1.0);
+    let far = fraction.unary(UnaryOp::Neg).fma((shifted.bits() << 23).floats(), 1.0);
     x.less(1.0).choose(near, far)
 }
 
@@ -116,12 +118,11 @@ fn sine<'a, 'c>(x: Reg<'a, 'c>, turns: Reg<'a, 'c>, parity: Reg<'a, 'c>) -> Reg<
 /// `join` gets `n` and `log(m)`, where `x = m * 2^n` and `m` is between 2/3 and 4/3.
 fn logarithm<'a, 'c>(x: Reg<'a, 'c>, join: impl FnOnce(Reg<'a, 'c>, Reg<'a, 'c>) -> Reg<'a, 'c>) -> Reg<'a, 'c> {
     // A subnormal's bits, read as an integer, are the number times 2^149.
-    let rescaled = x.bits().convert(Opcode::FcvtFromSint, types::F32X4).bits() - (149u64 << 23);
+    let rescaled = x.bits().convert(Sign::Signed, Item::F32).bits() - (149u64 << 23);
     let bits = x.less(f32::MIN_POSITIVE).choose(rescaled, x.bits()) - 2f32 / 3.0;
-    let exponent = bits.shift(Opcode::Sshr, 23).convert(Opcode::FcvtFromSint, types::F32X4);
+    let exponent = bits.shift_signed(23).convert(Sign::Signed, Item::F32);
     let rest = ((bits & 0x007f_ffff) + 2f32 / 3.0).floats() - 1.0;
     let finite = join(exponent, (rest * rest).fma(rest.polynomial(&LOG), rest));
-    let edge =
-        x.compare_floats(FloatCC::Equal, 0.0).choose(x.like(f32::NEG_INFINITY), (x.bits() | x.less(0.0)).floats());
+    let edge = x.compare(Compare::Eq, 0.0).choose(x.like(f32::NEG_INFINITY), (x.bits() | x.less(0.0).bits()).floats());
     (x.like(0.0).less(x) & x.less(f32::INFINITY)).choose(finite, edge)
 }

@@ -1,11 +1,10 @@
 //! Bringing lanes into registers.
 
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{InstBuilder, Value, types};
-use kern_ir::{Constant, Scalar};
+use kern_ir::{Constant, Scalar, UnaryOp};
 
-use super::lanes::{intern, per_vector, register, vector};
+use super::lanes::intern;
 use super::{Code, Lane};
+use crate::vir::{Binary, Op, Sign, Type, Value};
 
 /// A constant as one item of a vector holds it.
 fn item_bits(ty: Scalar, bits: u64) -> u64 {
@@ -16,32 +15,31 @@ fn item_bits(ty: Scalar, bits: u64) -> u64 {
     }
 }
 
-/// Where each item of a vector comes from: a vector and its item, or anywhere.
-type Picks = [Option<(Value, u8)>; 4];
+/// Where an item of a vector comes from: a vector and its item, or anywhere.
+type Pick = Option<(Value, u8)>;
 
 impl Code {
     /// One lane in a scalar register.
     pub fn scalar(&mut self, ty: Scalar, lane: Lane) -> Value {
         match lane {
-            Lane::Dead => self.literal(register(ty), 0),
+            Lane::Dead => self.literal(Type::of(ty), 0),
             Lane::Const(bits) => {
-                self.literal(register(ty), if ty == Scalar::Bool { bits } else { item_bits(ty, bits) })
+                self.literal(Type::of(ty), if ty == Scalar::Bool { bits } else { item_bits(ty, bits) })
             }
             Lane::Scalar(base, 0) => base,
-            Lane::Scalar(base, offset) => {
-                let offset = self.literal(register(ty), offset as u64);
-                self.ins().iadd(base, offset)
-            }
-            Lane::Item(source, item) => {
-                let value = self.ins().extractlane(source, item);
-                if ty == Scalar::Bool { self.ins().icmp_imm_u(IntCC::NotEqual, value, 0) } else { value }
-            }
+            Lane::Scalar(base, offset) => self.arith_with(Binary::Add, base, offset),
+            Lane::Item(source, item) => self.op(Op::Extract(item), Type::of(ty), &[source]),
         }
     }
 
     /// Up to one vector's lanes in a vector register.
     pub fn pack(&mut self, ty: Scalar, lanes: &[Lane]) -> Value {
-        let mut picks: Picks = [None; 4];
+        self.pack_as(ty, self.isa.vector(ty), lanes)
+    }
+
+    /// The same, where a `bool` may go into either kind of mask.
+    pub(super) fn pack_as(&mut self, ty: Scalar, vector: Type, lanes: &[Lane]) -> Value {
+        let mut picks: Vec<Pick> = vec![None; vector.count];
         let mut lone = Vec::new();
         for (i, &lane) in lanes.iter().enumerate() {
             let is_kin = |other: &Lane| match (lane, *other) {
@@ -56,80 +54,123 @@ impl Code {
                 Lane::Scalar(..) if lanes.iter().filter(|lane| is_kin(lane)).count() == 1 => lone.push(i),
                 _ => {
                     let kin: Vec<_> = lanes.iter().map(|other| if is_kin(other) { *other } else { lane }).collect();
-                    let source = self.spread(ty, &kin);
+                    let source = self.spread(ty, vector, &kin);
                     (0..lanes.len()).filter(|&j| is_kin(&lanes[j])).for_each(|j| picks[j] = Some((source, j as u8)));
                 }
             }
         }
-        let mut packed = self.gather(ty, picks);
-        for i in lone {
-            let item = self.item(ty, lanes[i]);
-            packed = Some(match packed {
-                Some(packed) => self.ins().insertlane(packed, item, i as u8),
-                None => self.ins().splat(vector(ty), item),
-            });
+        let numbers = if vector.is_mask() { vector.as_int() } else { vector };
+        if self.isa.is_wide() && !lone.is_empty() {
+            let lane = |i: usize| if lone.contains(&i) { lanes[i] } else { lanes[lone[0]] };
+            let built = match lone.len() {
+                1 => self.spread(ty, vector, &[lane(0)]),
+                _ => {
+                    let items: Vec<_> = (0..vector.count).map(|i| self.item(ty, numbers, lane(i))).collect();
+                    let built = self.op(Op::Build, numbers, &items);
+                    self.bitcast(built, vector)
+                }
+            };
+            lone.drain(..).for_each(|i| picks[i] = Some((built, i as u8)));
         }
-        packed.unwrap_or_else(|| self.literal(vector(ty), 0))
+        let mut packed = self.gather(vector, picks);
+        for i in lone {
+            let item = self.item(ty, numbers, lanes[i]);
+            let more = match packed.map(|packed| self.bitcast(packed, numbers)) {
+                Some(packed) => self.op(Op::Insert(i as u8), numbers, &[packed, item]),
+                None => self.op(Op::Splat, numbers, &[item]),
+            };
+            packed = Some(self.bitcast(more, vector));
+        }
+        packed.unwrap_or_else(|| self.literal(vector, 0))
     }
 
-    fn item(&mut self, ty: Scalar, lane: Lane) -> Value {
+    /// A lane as an item of a vector of numbers.
+    fn item(&mut self, ty: Scalar, numbers: Type, lane: Lane) -> Value {
         let value = self.scalar(ty, lane);
         if ty != Scalar::Bool {
             return value;
         }
-        let value = self.ins().uextend(types::I32, value);
-        self.ins().ineg(value)
+        let ty = Type::scalar(numbers.item);
+        let one = self.op(Op::Convert(Sign::Unsigned), ty, &[value]);
+        self.op(Op::Unary(UnaryOp::Neg), ty, &[one])
     }
 
     /// The vector of constants, or of one scalar with several offsets.
-    fn spread(&mut self, ty: Scalar, lanes: &[Lane]) -> Value {
+    fn spread(&mut self, ty: Scalar, vector: Type, lanes: &[Lane]) -> Value {
         let number = |lane: &Lane| match *lane {
             Lane::Const(bits) => item_bits(ty, bits),
             _ => lane.split(ty).1 as u64,
         };
-        let numbers: Vec<_> = lanes.iter().map(number).collect();
-        let Lane::Scalar(base, _) = lanes[0] else { return self.vector_literal(vector(ty), &numbers) };
-        let base = self.item(ty, Lane::Scalar(base, 0));
-        let base = self.ins().splat(vector(ty), base);
+        let numbers: Vec<_> = lanes.iter().map(number).cycle().take(vector.count).collect();
+        let Lane::Scalar(base, _) = lanes[0] else { return self.vector_literal(vector, &numbers) };
+        let base = self.op(Op::Splat, vector, &[base]);
         if numbers.iter().all(|&offset| offset == 0) {
             return base;
         }
-        let offsets = self.vector_literal(vector(ty), &numbers);
-        self.ins().iadd(base, offsets)
+        let offsets = self.vector_literal(vector, &numbers);
+        self.arith(Binary::Add, base, offsets)
     }
 
     /// Shuffles items into place, by patterns that are one instruction where it can.
-    fn gather(&mut self, ty: Scalar, picks: Picks) -> Option<Value> {
-        let count = per_vector(ty);
+    fn gather(&mut self, ty: Type, mut picks: Vec<Pick>) -> Option<Value> {
         let mut sources = Vec::new();
-        let numbered = picks.map(|pick| pick.map(|(source, item)| (intern(&mut sources, source) as u8, item)));
+        picks.iter().flatten().for_each(|&(source, _)| _ = intern(&mut sources, source));
         let (first, last) = (*sources.first()?, *sources.last()?);
-        if sources.len() == 1 && (0..count).all(|i| picks[i].is_none_or(|(_, item)| usize::from(item) == i)) {
-            return Some(first);
+        let are_in_place = sources.iter().all(|&source| self.type_of(source) == ty)
+            && picks.iter().zip(0..).all(|(pick, i)| pick.is_none_or(|(_, item)| item == i));
+        let half_is = |at: usize, source: Value| picks[at..at + 2].iter().flatten().all(|pick| pick.0 == source);
+        let are_alike = sources.iter().all(|&source| self.type_of(source) == self.type_of(first));
+        let is_one_step = match sources.len() {
+            1 if are_in_place => return Some(first),
+            1 => true,
+            2 => are_alike && (self.isa.is_wide() || ty.count == 2 || (half_is(0, first) && half_is(2, last))),
+            _ => false,
+        };
+        if is_one_step {
+            return Some(self.pick_from(ty, [first, last], &picks));
         }
-        let half = |at: usize| [numbered[at], numbered[at + 1]].into_iter().flatten().map(|(source, _)| source);
-        let from_one = |at: usize, source: u8| half(at).all(|other| other == source);
-        if count == 2 || sources.len() == 1 || (sources.len() == 2 && from_one(0, 0) && from_one(2, 1)) {
-            let spare = |i: usize| if sources.len() == 2 && i >= count / 2 { (1, 0) } else { (0, 0) };
-            let place = |(source, item): (u8, u8)| source * count as u8 + item;
-            let pattern: Vec<_> = (0..count).map(|i| place(numbered[i].unwrap_or(spare(i)))).collect();
-            return Some(self.shuffle(first, last, 16 / count, &pattern));
-        }
-        if sources.len() == 2 && (0..count).all(|i| picks[i].is_none_or(|(_, item)| usize::from(item) == i)) {
-            let is_first = numbered.map(|pick| if matches!(pick, Some((0, _))) { u64::MAX } else { 0 });
-            let mask = self.vector_literal(types::I32X4, &is_first);
+        if sources.len() == 2 && are_in_place {
+            let is_first = |pick: &Pick| if pick.is_some_and(|(source, _)| source == first) { u64::MAX } else { 0 };
+            let mask = self.vector_literal(ty.condition(), &picks.iter().map(is_first).collect::<Vec<_>>());
             return Some(self.formula(&[mask, first, last], |[mask, a, b]| mask.choose(a, b)));
         }
+        if !are_alike || self.isa.is_wide() {
+            // Each pair of sources, or each mask of the other kind, first gives its items in their places.
+            for pair in sources.chunks(if are_alike { 2 } else { 1 }) {
+                let own: Vec<_> = picks.iter().map(|pick| pick.filter(|pick| pair.contains(&pick.0))).collect();
+                if are_alike && pair.len() == 1 && self.type_of(pair[0]) == ty {
+                    continue;
+                }
+                let placed = self.gather(ty, own.clone())?;
+                (0..ty.count).filter(|&i| own[i].is_some()).for_each(|i| picks[i] = Some((placed, i as u8)));
+            }
+            return self.gather(ty, picks);
+        }
         // Each half first comes together in a vector of its own, with the neighbours that a transpose needs next.
-        let mut merged = picks;
         for at in [0, 2] {
             if let (Some((a, i)), Some((b, j))) = (picks[at], picks[at + 1])
                 && a != b
             {
-                let pair = self.shuffle(a, b, 4, &[i & 2, i | 1, 4 + (j & 2), 4 + (j | 1)]);
-                (merged[at], merged[at + 1]) = (Some((pair, i & 1)), Some((pair, 2 + (j & 1))));
+                let (from, [i, j]) = (self.type_of(a), [i, j].map(usize::from));
+                let pattern = [i & 2, i | 1, from.count + (j & 2), from.count + (j | 1)];
+                let pair = self.shuffle(ty, [a, b], |i| pattern[i]);
+                (picks[at], picks[at + 1]) = (Some((pair, i as u8 & 1)), Some((pair, 2 + (j as u8 & 1))));
             }
         }
-        self.gather(ty, merged)
+        self.gather(ty, picks)
+    }
+
+    /// One shuffle. An item that nobody reads continues the run before it where vectors are wide.
+    fn pick_from(&mut self, ty: Type, sources: [Value; 2], picks: &[Pick]) -> Value {
+        let count = self.type_of(sources[0]).count;
+        let mut places: Vec<usize> = Vec::new();
+        for (i, pick) in picks.iter().enumerate() {
+            places.push(match (pick, places.last()) {
+                (Some((source, item)), _) => usize::from(*source != sources[0]) * count + usize::from(*item),
+                (None, Some(before)) if self.isa.is_wide() => before / count * count + (before + 1) % count,
+                (None, _) => usize::from(sources[0] != sources[1] && i >= ty.count / 2) * count,
+            });
+        }
+        self.shuffle(ty, sources, |i| places[i])
     }
 }

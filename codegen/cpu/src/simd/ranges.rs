@@ -1,11 +1,11 @@
 //! What is known of a scalar's size and lowest bits. It tells when `base + offset` does not wrap or carry.
 
-use cranelift_codegen::ir::Value;
 use kern_ir::{BinaryOp, Scalar};
 
 use super::apply::{Calc, Operation, Task};
 use super::lanes::is_affine;
 use super::{Code, Lane};
+use crate::vir::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Range {
@@ -41,7 +41,7 @@ impl Code {
     /// Records a fact about an integer register that holds wherever the register is defined. A range that does not
     /// fit as a signed number only says which bits are 0.
     pub fn assume(&mut self, value: Value, range: Range) {
-        let signed = if self.type_of(value).bits() == 64 { Scalar::I64 } else { Scalar::I32 };
+        let signed = if self.type_of(value).item_bits() == 64 { Scalar::I64 } else { Scalar::I32 };
         self.ranges.insert(value, if range.fits(signed) { range } else { Range::of_type(signed, range.zeros) });
     }
 

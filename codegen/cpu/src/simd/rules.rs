@@ -3,8 +3,9 @@
 use kern_ir::{BinaryOp, Constant, Scalar, arith};
 
 use super::apply::{Calc, Operation, Task};
-use super::lanes::{is_affine, register};
+use super::lanes::is_affine;
 use super::{Code, Lane};
+use crate::vir::Type;
 
 impl Code {
     /// The result, if it is a constant or one of the operands.
@@ -148,7 +149,7 @@ fn identity(op: BinaryOp, ty: Scalar, a: Lane, b: Lane) -> Option<Lane> {
 fn keeps_register(Operation { calc, from, to }: Operation) -> bool {
     let is_bits = |ty: Scalar| ty.is_half() || ty == Scalar::U16;
     match calc {
-        _ if register(from) != register(to) => false,
+        _ if Type::of(from) != Type::of(to) => false,
         _ if from.is_int() && to.is_int() => is_affine(to) || from.widens_to(to),
         Calc::Bitcast => is_bits(from) && is_bits(to),
         _ => from == to,

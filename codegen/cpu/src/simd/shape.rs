@@ -1,14 +1,15 @@
 //! The registers that carry a value where paths meet, or through memory.
 
-use cranelift_codegen::ir::{Block, Type, Value};
 use kern_ir::Scalar;
 
-use super::lanes::{intern, is_affine, per_vector, register, scalar_limit, vector};
+use super::lanes::{intern, is_affine, scalar_limit};
 use super::{Code, Lane, Lanes, Range};
+use crate::vir::{Block, Isa, Type, Value};
 
 /// Lanes that name their registers by number.
 #[derive(Clone, Debug)]
 pub struct Shape {
+    isa: Isa,
     ty: Scalar,
     slots: Vec<Carrier>,
     /// How many registers there are: all vectors, or all scalars.
@@ -26,7 +27,7 @@ enum Carrier {
 
 /// A register that no code has.
 fn imagined(number: usize) -> Value {
-    Value::from_u32(u32::MAX - 1 - number as u32)
+    Value(u32::MAX - 1 - number as u32)
 }
 
 impl Lanes {
@@ -45,7 +46,7 @@ impl Lanes {
 
 impl Shape {
     /// The cheapest shape that all these fit.
-    pub fn of(versions: &[&Lanes]) -> Shape {
+    pub fn of(isa: Isa, versions: &[&Lanes]) -> Shape {
         let (ty, width) = (versions[0].ty, versions[0].width());
         let live = |i: usize| versions.iter().map(move |lanes| lanes.each[i]).filter(|&lane| lane != Lane::Dead);
         let fixed = |i: usize| match live(i).next() {
@@ -64,18 +65,18 @@ impl Shape {
             })
         };
         if let Some(slots) = (0..width).map(in_scalar).collect() {
-            return Shape { ty, slots, count: classes.len(), in_vectors: false };
+            return Shape { isa, ty, slots, count: classes.len(), in_vectors: false };
         }
-        let (size, mut chunks) = (per_vector(ty), Vec::new());
+        let (size, mut chunks) = (isa.per_vector(ty), Vec::new());
         let in_vector =
             |i: usize| fixed(i).unwrap_or_else(|| Carrier::Item(intern(&mut chunks, i / size), (i % size) as u8));
         let slots = (0..width).map(in_vector).collect();
-        Shape { ty, slots, count: chunks.len(), in_vectors: true }
+        Shape { isa, ty, slots, count: chunks.len(), in_vectors: true }
     }
 
     /// The cheapest shape that fits all that this one does, and `lanes` too.
     pub fn widened(&self, lanes: &Lanes) -> Shape {
-        Shape::of(&[&self.example(), lanes])
+        Shape::of(self.isa, &[&self.example(), lanes])
     }
 
     /// Lanes that need this shape.
@@ -84,7 +85,7 @@ impl Shape {
     }
 
     pub fn registers(&self) -> impl Iterator<Item = Type> + use<> {
-        std::iter::repeat_n(if self.in_vectors { vector(self.ty) } else { register(self.ty) }, self.count)
+        std::iter::repeat_n(if self.in_vectors { self.isa.vector(self.ty) } else { Type::of(self.ty) }, self.count)
     }
 
     /// The value that these registers carry.
@@ -99,7 +100,8 @@ impl Shape {
 
     /// The lanes that go into each register, unless `lanes` do not fit.
     fn contents(&self, lanes: &Lanes) -> Option<Vec<Vec<Lane>>> {
-        let mut contents = vec![vec![Lane::Dead; if self.in_vectors { per_vector(self.ty) } else { 1 }]; self.count];
+        let mut contents =
+            vec![vec![Lane::Dead; if self.in_vectors { self.isa.per_vector(self.ty) } else { 1 }]; self.count];
         for (&slot, &lane) in self.slots.iter().zip(lanes.each.iter()).filter(|(_, lane)| **lane != Lane::Dead) {
             match slot {
                 Carrier::Fixed(fixed) if fixed == lane => {}
@@ -152,7 +154,7 @@ impl Code {
     /// Ends each open block with a jump to a new one, and gives the values that they bring, as they are there.
     pub fn merge(&mut self, paths: Vec<(Block, Vec<Lanes>)>) -> Vec<Lanes> {
         if let [(block, values)] = &paths[..]
-            && self.func.layout.is_cold(*block) == self.cold
+            && self.func[*block].is_cold == self.cold
         {
             self.block = *block;
             return values.clone();
@@ -164,7 +166,7 @@ impl Code {
             if versions.iter().all(|&lanes| lanes == versions[0]) {
                 return versions[0].clone();
             }
-            let shape = Shape::of(&versions);
+            let shape = Shape::of(self.isa, &versions);
             for ((block, values), arguments) in paths.iter().zip(&mut arguments) {
                 self.block = *block;
                 arguments.extend(self.carry(&shape, &values[i]));

@@ -6,18 +6,21 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use kern_runtime::Result;
 use sha2::{Digest, Sha256};
+use tempfile::TempDir;
 
 /// Entries are spread over 16 folders, each capped by itself, so that a write never lists the whole cache.
 const FOLDER_BYTES: u64 = 32 << 20;
+const ABANDONED: Duration = Duration::from_secs(3600);
 const EXTENSION: &str = "kerncode";
 
 pub type Key = [u8; 32];
 
 pub struct Cache {
+    /// Starts the names of its folders.
+    backend: &'static str,
     folder: Option<PathBuf>,
     folder_bytes: u64,
 }
@@ -28,24 +31,44 @@ pub fn key(parts: &[&[u8]]) -> Key {
 }
 
 impl Cache {
-    pub fn from_environment() -> Cache {
+    pub fn from_environment(backend: &'static str) -> Cache {
         let chosen = std::env::var_os("KERN_CACHE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        Cache { folder: chosen.or_else(|| Some(dirs::cache_dir()?.join("kern"))), folder_bytes: FOLDER_BYTES }
+        Cache { backend, folder: chosen.or_else(|| Some(dirs::cache_dir()?.join("kern"))), folder_bytes: FOLDER_BYTES }
     }
 
-    pub fn get_or_make(&self, key: Key, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
-        let Some(path) = self.path(key) else { return make() };
-        if let Some(code) = read(&path, key) {
-            return Ok(code);
-        }
-        let code = make()?;
-        let _ = self.write(&path, key, &code);
-        Ok(code)
+    pub fn get(&self, key: Key) -> Option<Vec<u8>> {
+        read(&self.path(key)?, key)
+    }
+
+    pub fn put(&self, key: Key, code: &[u8]) {
+        drop(self.path(key).map(|path| self.write(&path, key, code)));
+    }
+
+    pub fn get_or_make<E>(&self, key: Key, make: impl FnOnce() -> Result<Vec<u8>, E>) -> Result<Vec<u8>, E> {
+        self.get(key).map_or_else(|| make().inspect(|code| self.put(key, code)), Ok)
+    }
+
+    /// An empty folder to work in. Those that a process leaves behind in the cache are removed by a later call.
+    pub fn scratch(&self) -> io::Result<TempDir> {
+        let in_cache = |folder: &PathBuf| {
+            let parent = folder.join(format!("{}-work", self.backend));
+            fs::create_dir_all(&parent)?;
+            for entry in parent.read_dir()?.flatten() {
+                let age = entry.metadata().and_then(|metadata| metadata.modified()).map(|time| time.elapsed());
+                if matches!(age, Ok(Ok(age)) if age > ABANDONED) {
+                    let _ = fs::remove_dir_all(entry.path());
+                }
+            }
+            tempfile::tempdir_in(parent)
+        };
+        self.folder.as_ref().and_then(|folder| in_cache(folder).ok()).map_or_else(tempfile::tempdir, Ok)
     }
 
     fn path(&self, key: Key) -> Option<PathBuf> {
         let name: String = key.iter().map(|byte| format!("{byte:02x}")).collect();
-        Some(self.folder.as_ref()?.join(format!("cuda-{}", &name[..1])).join(name).with_extension(EXTENSION))
+        Some(
+            self.folder.as_ref()?.join(format!("{}-{}", self.backend, &name[..1])).join(name).with_extension(EXTENSION),
+        )
     }
 
     fn write(&self, path: &Path, key: Key, code: &[u8]) -> io::Result<()> {
@@ -93,11 +116,11 @@ mod tests {
     use super::*;
 
     fn fetch(cache: &Cache, key: Key, fresh: &[u8]) -> Vec<u8> {
-        cache.get_or_make(key, || Ok(fresh.to_vec())).unwrap()
+        cache.get_or_make(key, || io::Result::Ok(fresh.to_vec())).unwrap()
     }
 
     fn cache_in(folder: &Path) -> Cache {
-        Cache { folder: Some(folder.to_owned()), folder_bytes: 1000 }
+        Cache { backend: "test", folder: Some(folder.to_owned()), folder_bytes: 1000 }
     }
 
     #[test]
@@ -138,13 +161,23 @@ mod tests {
         let notes = cache.path([0; 32]).unwrap().with_file_name("notes.txt");
         for i in 0..6 {
             fetch(&cache, [i; 32], &[i; 400]);
-            let used = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(i.into());
+            let used = SystemTime::UNIX_EPOCH + Duration::from_secs(i.into());
             File::open(cache.path([i; 32]).unwrap()).unwrap().set_modified(used).unwrap();
             fs::write(&notes, [0; 2000]).unwrap();
         }
         let kept: Vec<_> = (0..6).filter(|&i| cache.path([i; 32]).unwrap().exists()).collect();
         assert_eq!(kept, [4, 5]);
         assert!(notes.exists());
+    }
+
+    #[test]
+    fn only_abandoned_work_is_swept_away() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = cache_in(folder.path());
+        let [old, busy] = [(); 2].map(|()| cache.scratch().unwrap().keep());
+        File::open(&old).unwrap().set_modified(SystemTime::now() - 2 * ABANDONED).unwrap();
+        cache.scratch().unwrap();
+        assert_eq!((old.exists(), busy.exists()), (false, true));
     }
 
     #[test]
