@@ -82,6 +82,9 @@ codes! {
 
     Internal = "E0901" "Fault in the compiler",
 
+    BadTile = "E1001" "Invalid tile",
+    ItemClosure = "E1002" "Not allowed in a closure on items",
+
     Unused = "W0001" "Unused variable, parameter or import",
     NeedlessMut = "W0002" "Needless `mut`",
     Unreachable = "W0003" "Unreachable code",
@@ -98,6 +101,7 @@ codes! {
     Race = "W0014" "Threads update one element at once",
     UncheckedName = "W0015" "Unknown name in a branch that is never taken",
     Elementwise = "W0016" "`*` between two square matrices",
+    ScaledFactor = "W0017" "Factor of `@` is scaled and rounded first",
 }
 
 impl Code {

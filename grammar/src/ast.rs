@@ -97,10 +97,17 @@ pub struct Launch {
     pub span: Span,
 }
 
+impl Function {
+    pub fn is_tile_kernel(&self) -> bool {
+        matches!(self.launch, Some(Launch { form: Form::Tiles(_), .. }))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Form {
     Threads(Vec<Expr>),
     Blocks { grid: Vec<Expr>, block: Vec<Expr> },
+    Tiles(Vec<Expr>),
     Error,
 }
 

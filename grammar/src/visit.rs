@@ -113,7 +113,7 @@ impl<'a> Children<'a> {
                 self.types(&function.result);
                 if let Some(Launch { form, requires, .. }) = &function.launch {
                     match form {
-                        Form::Threads(extents) => self.exprs(extents),
+                        Form::Threads(extents) | Form::Tiles(extents) => self.exprs(extents),
                         Form::Blocks { grid, block } => self.exprs(grid.iter().chain(block)),
                         Form::Error => {}
                     }

@@ -1,7 +1,8 @@
 //! Writing a kernel's tree statement by statement, with constants folded on the way.
 
 use crate::{
-    BinaryOp, Block, Constant, Input, Kernel, Node, Op, Scalar, Stmt, Symbol, Term, UnaryOp, Value, Var, arith,
+    Access, BinaryOp, Block, BufferId, Constant, For, Input, Kernel, Loc, Node, Op, Scalar, Stmt, Symbol, Term,
+    UnaryOp, Unroll, Value, Var, arith,
 };
 
 /// Appends statements to the innermost open block. An operation on constants becomes a constant.
@@ -61,6 +62,22 @@ impl Builder {
 
     pub fn close(&mut self) -> Block {
         std::mem::replace(&mut self.current, self.outer.pop().unwrap_or_default())
+    }
+
+    /// Closes a block that runs only if `condition` holds.
+    pub fn close_if(&mut self, condition: Value, loc: Loc) {
+        let then = self.close();
+        match self.as_constant(condition) {
+            Some(known) if known.as_bool() => self.extend(then),
+            Some(_) => {}
+            None => self.push(Stmt::If { condition, then, otherwise: Block::new(), loc }),
+        }
+    }
+
+    /// Closes the body of a loop whose counter cannot wrap, and which is to stay a loop.
+    pub fn close_for(&mut self, counter: Value, [start, end, step]: [Value; 3], loc: Loc) {
+        let (body, unroll) = (self.close(), Unroll::By(1));
+        self.push(Stmt::For(For { counter, start, end, step, inclusive: false, may_wrap: false, unroll, body, loc }));
     }
 
     /// How many blocks are open.
@@ -129,6 +146,28 @@ impl Builder {
             (_, true) => a,
             _ => self.define(op.result(ty), Op::Binary(op, a, b)),
         }
+    }
+
+    /// An operation on an integer and a constant.
+    pub fn with(&mut self, op: BinaryOp, a: Value, constant: i64) -> Value {
+        let constant = self.int(self.type_of(a), constant.into());
+        self.binary(op, a, constant)
+    }
+
+    pub fn plus(&mut self, a: Value, constant: i64) -> Value {
+        self.with(BinaryOp::Add, a, constant)
+    }
+
+    /// A scalar of a buffer, at an index that needs no check.
+    pub fn access(&mut self, buffer: BufferId, index: Value, loc: Loc) -> Access {
+        let (allowed, align) = (self.constant(true), self.kernel.buffer(buffer).scalar.bytes());
+        Access { buffer, index, offset: 0, allowed, align, is_last_read: false, loc }
+    }
+
+    pub fn load(&mut self, access: Access) -> Value {
+        let result = self.kernel.new_value(self.kernel.buffer(access.buffer).scalar);
+        self.push(Stmt::Load { results: vec![result], access });
+        result
     }
 
     pub fn cast(&mut self, a: Value, to: Scalar) -> Value {

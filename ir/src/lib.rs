@@ -13,6 +13,7 @@ mod named;
 mod scalar;
 mod signature;
 mod text;
+pub mod tile;
 mod tree;
 pub mod uniformity;
 mod verify;

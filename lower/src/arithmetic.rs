@@ -9,12 +9,17 @@ use kern_typeck::value::Value;
 use super::{Frame, Halt, Lowered, Lowering, Val};
 
 impl Lowering<'_> {
-    /// Calls `leaf` on each item of the operands that are arrays, beside those that are not.
+    /// Calls `leaf` on each item of the operands that are arrays or tiles, beside those that are not.
     pub(super) fn itemwise(
         &mut self,
         operands: &[Val],
+        span: Span,
+        frame: &Frame,
         leaf: &mut impl FnMut(&mut Self, &[Val]) -> Lowered,
     ) -> Lowered {
+        if operands.iter().any(|operand| operand.tile().is_some()) {
+            return self.map_tiles(operands, leaf, span, frame);
+        }
         let arrays: Vec<_> = operands.iter().map(Val::items).collect();
         let Some(len) = arrays.iter().flatten().map(|items| items.len()).min() else { return leaf(self, operands) };
         let at = |at: usize| {
@@ -23,11 +28,17 @@ impl Lowering<'_> {
                 .zip(&arrays)
                 .map(move |(operand, items)| items.as_ref().map_or(operand, |items| &items[at]).clone())
         };
-        (0..len).map(|item| self.itemwise(&at(item).collect::<Vec<_>>(), leaf)).collect::<Lowered<_>>().map(Val::Items)
+        (0..len)
+            .map(|item| self.itemwise(&at(item).collect::<Vec<_>>(), span, frame, leaf))
+            .collect::<Lowered<_>>()
+            .map(Val::Items)
     }
 
     pub(super) fn apply(&mut self, operation: Operation, operands: &[Val], span: Span, frame: &Frame) -> Lowered {
-        self.itemwise(operands, &mut |this, operands| {
+        if let Operation::Product(addend, formats) = operation {
+            return self.tile_product(addend, formats, operands, span, frame);
+        }
+        self.itemwise(operands, span, frame, &mut |this, operands| {
             let operands = operands.iter().map(|operand| this.scalar(operand)).collect::<Lowered<Vec<_>>>()?;
             let result = operation.apply(&mut Emitter { lowering: this, span, frame }, &operands);
             result.map(Val::Scalar).ok_or(Halt::bug())

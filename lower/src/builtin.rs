@@ -45,6 +45,7 @@ impl Lowering<'_> {
             Builtin::Atomic(op) => return self.atomic(*op, arguments, whole, frame),
             Builtin::Assert { message, bounds } => return self.assertion(message, *bounds, arguments, whole, frame),
             Builtin::Named(name) => return self.named(name, arguments, whole, frame),
+            Builtin::Tile(builtin) => return self.on_tiles(*builtin, arguments, whole, frame),
             Builtin::Format(_) => return Err(self.only_at_compile_time(ty, span, frame)),
             Builtin::Dim(_)
             | Builtin::ExpectDim(_)
@@ -80,18 +81,13 @@ impl Lowering<'_> {
         let (loc, mut result) = (self.loc(whole.span, frame), Val::unit());
         let first = self.accesses(&region, &place.ty, loc)[0];
         for item in 0..scalar_count(&place.ty) {
-            let index = if item == 0 { first.index } else { self.plus(first.index, item as i64) };
+            let index = if item == 0 { first.index } else { self.b.plus(first.index, item as i64) };
             let (access, operands) = (Access { index, ..first }, operands.iter().map(|all| all[item]).collect());
             let old = self.b.define(self.b.kernel.buffer(access.buffer).scalar, Op::Atomic { op, access, operands });
             self.origins.insert(old, (loc, Origin::Atomic));
             result = Val::Scalar(old);
         }
         Ok(if whole.ty.is_unit() { Val::unit() } else { result })
-    }
-
-    fn plus(&mut self, value: kern_ir::Value, constant: i64) -> kern_ir::Value {
-        let constant = self.b.constant(constant);
-        self.b.binary(BinaryOp::Add, value, constant)
     }
 
     /// `read` and `write` on a view whose neighbours lie `stride` elements apart.

@@ -37,7 +37,7 @@ impl Lowering<'_> {
         }
         self.within_thread(&call.ty, call.span, frame)?;
         let operands = arguments.iter().map(|(_, argument)| self.expr(argument, frame)).collect::<Lowered<Vec<_>>>()?;
-        self.itemwise(&operands, &mut |this, items| {
+        self.itemwise(&operands, call.span, frame, &mut |this, items| {
             let mut callee = this.callee(typed_fn, call, true, frame)?;
             let locals = arguments.iter().map(|(at, _)| typed_fn.params[*at].local);
             callee.locals.extend(locals.zip(items.iter().cloned().map(Place::Value)));
@@ -106,6 +106,23 @@ impl Lowering<'_> {
         let mut callee = self.callee(&closure.typed_fn, call, false, frame)?;
         callee.locals.extend(captures);
         self.enter(callee, arguments, frame)
+    }
+
+    /// Calls a function value on scalars, for an item of what `call` gives.
+    pub(super) fn invoke_on(
+        &mut self,
+        function: Val,
+        arguments: &[kern_ir::Value],
+        call: &Expr,
+        frame: &Frame,
+    ) -> Lowered {
+        let (closure, captures) = self.open_function(function)?;
+        let mut callee = self.callee(&closure.typed_fn, call, true, frame)?;
+        let params = closure.typed_fn.params.iter().zip(arguments);
+        callee
+            .locals
+            .extend(params.map(|(param, value)| (param.local, Place::Value(Val::Scalar(*value)))).chain(captures));
+        self.run(&mut callee)
     }
 
     /// The code of a function value, and the locals that it starts with.

@@ -1,9 +1,7 @@
 //! Branches, loops and the ways out of them.
 
-use std::rc::Rc;
-
 use kern_grammar::Span;
-use kern_ir::{self as ir, BinaryOp, Block, FaultKind, Label, Scalar, Stmt, UnaryOp, Var};
+use kern_ir::{self as ir, BinaryOp, Block, FaultKind, Label, Scalar, Stmt, UnaryOp};
 use kern_typeck::limits;
 use kern_typeck::tree::{Expr, ExprKind, For};
 use kern_typeck::types::Type;
@@ -14,8 +12,8 @@ use super::{Frame, Halt, Lowered, Lowering, Val};
 /// The end of a function, a loop or one iteration, where several ways may meet with a value.
 pub struct Exit {
     ty: Type,
-    /// Its scope and the variables of its value, once something has left for it.
-    used: Option<(Label, Rc<[Var]>)>,
+    /// Its scope and the place of its value, once something has left for it.
+    used: Option<(Label, Place)>,
 }
 
 impl Exit {
@@ -46,13 +44,13 @@ impl Lowering<'_> {
         }
     }
 
-    /// The variables in which the ways to one place leave their value.
-    fn meeting_vars(&mut self, ty: &Type, span: Span, frame: &Frame) -> Lowered<Rc<[Var]>> {
+    /// Where the ways to one point leave their value.
+    fn meeting_place(&mut self, ty: &Type, span: Span, frame: &Frame) -> Lowered<Place> {
         if ty.parts().compile_time {
             return Err(self.only_at_compile_time(ty, span, frame));
         }
         self.within_thread(ty, span, frame)?;
-        Ok(self.new_vars(ty))
+        self.new_place(ty, false)
     }
 
     /// Lowers `body` so that it can be left for the `target` that the frame holds.
@@ -65,17 +63,17 @@ impl Lowering<'_> {
     ) -> Lowered {
         let (body, end) = self.nested(span, frame, |this, frame| {
             let value = body(this, frame)?;
-            if let Some((ty, (_, vars))) =
+            if let Some((ty, (_, place))) =
                 target(frame).and_then(|target| Some((target.ty.clone(), target.used.clone()?)))
             {
-                this.write(&Place::Vars(vars), &value, &ty, span, frame)?;
+                this.write(&place, &value, &ty, span, frame)?;
             }
             Ok(value)
         })?;
         match target(frame).and_then(|target| Some((target.ty.clone(), target.used.take()?))) {
-            Some((ty, (label, vars))) => {
+            Some((ty, (label, place))) => {
                 self.b.push(Stmt::Scope { label, body });
-                self.read(&Place::Vars(vars), &ty, span, frame)
+                self.read(&place, &ty, span, frame)
             }
             None => {
                 self.b.extend(body);
@@ -110,12 +108,12 @@ impl Lowering<'_> {
             _ => Val::unit(),
         };
         let ty = target(exit, frame)?.ty.clone();
-        let (label, vars) = match target(exit, frame)?.used.clone() {
+        let (label, place) = match target(exit, frame)?.used.clone() {
             Some(used) => used,
-            None => (self.b.kernel.new_label(), self.meeting_vars(&ty, exit.span, frame)?),
+            None => (self.b.kernel.new_label(), self.meeting_place(&ty, exit.span, frame)?),
         };
-        target(exit, frame)?.used = Some((label, vars.clone()));
-        self.write(&Place::Vars(vars), &value, &ty, exit.span, frame)?;
+        target(exit, frame)?.used = Some((label, place.clone()));
+        self.write(&place, &value, &ty, exit.span, frame)?;
         let loc = self.loc(exit.span, frame);
         self.b.push(Stmt::Exit { label, loc });
         Err(Halt::Diverged)
@@ -132,7 +130,7 @@ impl Lowering<'_> {
         if let Some(known) = self.b.as_constant(holds).filter(|_| condition.constant || ty.parts().compile_time) {
             return self.expr(if known.as_bool() { then } else { otherwise }, frame);
         }
-        let result = Place::Vars(self.meeting_vars(ty, span, frame)?);
+        let result = self.meeting_place(ty, span, frame)?;
         let mut arm = |this: &mut Self, arm: &Expr| {
             this.nested(span, frame, |this, frame| {
                 let value = this.expr(arm, frame)?;

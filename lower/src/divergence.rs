@@ -4,7 +4,6 @@ use kern_frontend::{Code, Diagnostic, Modules};
 use kern_grammar::Span;
 use kern_ir::uniformity::{Uniformity, Violation};
 use kern_ir::{Group, Kernel, Loc};
-use kern_typeck::kernel::LaunchForm;
 use kern_typeck::tree::{Expr, ExprKind};
 use rustc_hash::FxHashSet;
 
@@ -29,7 +28,7 @@ impl Lowering<'_> {
                 _ => {}
             }
         }
-        let is_wanted = self.options.index && self.launch != LaunchForm::Flat && !self.is_standard(expr.span.file);
+        let is_wanted = self.options.index && self.launch.has_groups() && !self.is_standard(expr.span.file);
         if is_wanted && matches!(expr.kind, ExprKind::Local(_)) && expr.ty.memory().is_none() {
             let mut scalars = Vec::new();
             collect(value, &mut scalars);

@@ -14,6 +14,7 @@ mod memory;
 mod operators;
 mod place;
 mod races;
+mod tiles;
 mod view;
 
 use std::collections::BTreeSet;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 use kern_frontend::{Code, Diagnostic, Sources};
 use kern_grammar::{FileId, Span};
+use kern_ir::tile::{Tile, TileOp};
 use kern_ir::uniformity::Uniformity;
 use kern_ir::{
     self as ir, BufferId, Builder, Check, FaultKind, Input, Loc, Message, Op, ParamKind, Scalar, Storage, Var,
@@ -66,6 +68,7 @@ enum Val {
     /// A constant that has not been needed as scalars.
     Static(Value),
     View(Rc<View>),
+    Tile(Tile),
     /// A closure and what it copied.
     Function(Shared<Closure>, Rc<[Val]>),
 }
@@ -108,6 +111,8 @@ struct Lowering<'c> {
     uses: Vec<(Span, Vec<ir::Value>)>,
     /// What may still be spent on evaluating calls whose arguments are constants.
     trial_steps: u64,
+    /// Whether this code runs for each item of a tile.
+    in_item_function: bool,
 }
 
 impl Val {
@@ -162,6 +167,7 @@ pub fn lower(instance: &TypedKernel, sources: &Sources, options: Options) -> Out
         updates: FxHashSet::default(),
         uses: Vec::new(),
         trial_steps: limits::TRIAL_STEPS,
+        in_item_function: false,
     };
     match lowering.body(instance) {
         Ok(_) | Err(Halt::Diverged) => lowering.finish(),
@@ -176,6 +182,9 @@ impl Lowering<'_> {
     fn body(&mut self, instance: &TypedKernel) -> Lowered {
         let mut frame = Frame::new(&instance.typed_fn, None, 0, &Type::unit());
         self.loc(instance.name, &frame);
+        if self.launch == LaunchForm::Tiles {
+            self.tile_op(TileOp::Kernel(instance.hints), instance.name, &frame)?;
+        }
         for (at, (param, ty)) in instance.signature.params.iter().zip(&instance.types).enumerate() {
             let (scalar, param_index) = (param.element.scalar, at as u32);
             let value = match &param.kind {
@@ -200,7 +209,7 @@ impl Lowering<'_> {
         let mut kernel = self.take_kernel();
         debug_assert_eq!(kernel.verify(), Ok(()), "{kernel}");
         let mut outcome = Outcome { diagnostics: self.certain_races(&kernel), ..Outcome::default() };
-        if self.launch != LaunchForm::Flat {
+        if self.launch.has_groups() {
             let uniformity = Uniformity::of(&kernel);
             outcome.uniformity = self.uniformity_of_uses(&uniformity);
             let errors = self.prove_uniformity(&kernel, &uniformity);
@@ -358,7 +367,7 @@ impl Lowering<'_> {
     fn scalars(&mut self, value: &Val) -> Vec<ir::Value> {
         match value {
             Val::Scalar(value) => vec![*value],
-            Val::Static(Value::Function(_)) => Vec::new(),
+            Val::Static(Value::Function(_)) | Val::Tile(_) => Vec::new(),
             Val::Static(value) => value.scalars().into_iter().map(|constant| self.b.constant(constant)).collect(),
             Val::Items(items) | Val::Function(_, items) => items.iter().flat_map(|item| self.scalars(item)).collect(),
             Val::View(view) => [view.region.index]

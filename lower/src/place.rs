@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use kern_grammar::Span;
+use kern_ir::tile::{Tile, TileOp};
 use kern_ir::{self as ir, Stmt, Var};
 use kern_typeck::tree::{Expr, ExprKind, LocalId, Pattern};
 use kern_typeck::types::{Len, Type};
@@ -19,6 +20,9 @@ pub enum Place {
     /// One variable for each scalar.
     Vars(Rc<[Var]>),
     Region(Region),
+    Tile(Tile),
+    /// The fields of a value that holds a tile.
+    Fields(Rc<[Place]>),
 }
 
 /// The types of the items or fields of a value.
@@ -76,12 +80,24 @@ impl Lowering<'_> {
             Place::Value(value)
         } else {
             self.within_thread(ty, span, frame)?;
-            let place = if is_indexed { Place::Region(self.local_region(ty)) } else { Place::Vars(self.new_vars(ty)) };
+            let place = self.new_place(ty, is_indexed)?;
             self.write(&place, &value, ty, span, frame)?;
             place
         };
         frame.locals.insert(local, place);
         Ok(())
+    }
+
+    /// Room for a value that changes. It `is_indexed` if some run-time index reaches into it.
+    pub(super) fn new_place(&mut self, ty: &Type, is_indexed: bool) -> Lowered<Place> {
+        Ok(match ty {
+            Type::Tile(..) => Place::Tile(self.new_tile(ty)?),
+            _ if ty.parts().tile => {
+                Place::Fields(ty.fields().into_iter().map(|ty| self.new_place(ty, is_indexed)).collect::<Lowered<_>>()?)
+            }
+            _ if is_indexed => Place::Region(self.local_region(ty)),
+            _ => Place::Vars(self.new_vars(ty)),
+        })
     }
 
     /// The place that an expression names; any other expression is evaluated into one.
@@ -96,6 +112,8 @@ impl Lowering<'_> {
                         vars[before.iter().copied().map(scalar_count).sum()..][..scalar_count(&expr.ty)].into(),
                     ),
                     Place::Region(region) => Place::Region(region.field(before, &expr.ty)),
+                    Place::Fields(fields) => fields[*at].clone(),
+                    Place::Tile(_) => return Err(Halt::bug()),
                 })
             }
             ExprKind::Index(pair) => {
@@ -137,7 +155,7 @@ impl Lowering<'_> {
             _ if item.parts().compile_time => return Err(self.only_at_compile_time(item, span, frame)),
             (Place::Value(Val::Static(table)), None) => self.table(table, array),
             // Only a constant index that is out of bounds gets here with variables, and it faults.
-            (base, None) => {
+            (base, _) => {
                 self.within_thread(&array.ty, span, frame)?;
                 let (value, region) = (self.read(&base, &array.ty, span, frame)?, self.local_region(&array.ty));
                 self.store(&region, &value, &array.ty, span, frame);
@@ -158,6 +176,14 @@ impl Lowering<'_> {
                 self.within_thread(ty, span, frame)?;
                 self.load(region, ty, span, frame)
             }
+            Place::Tile(variable) => {
+                let to = self.new_tile(ty)?;
+                self.tile_op(TileOp::Get { to, variable: *variable }, span, frame)
+            }
+            Place::Fields(fields) => {
+                let fields = fields.iter().zip(ty.fields()).map(|(field, ty)| self.read(field, ty, span, frame));
+                fields.collect::<Lowered<_>>().map(Val::Items)
+            }
         }
     }
 
@@ -171,6 +197,14 @@ impl Lowering<'_> {
                 .zip(vars.iter())
                 .for_each(|(scalar, var)| self.b.push(Stmt::Set(*var, scalar))),
             Place::Region(region) => self.store(region, value, ty, span, frame),
+            Place::Tile(variable) => {
+                self.tile_op(TileOp::Set { variable: *variable, from: value.tile().ok_or(Halt::bug())? }, span, frame)?;
+            }
+            Place::Fields(fields) => {
+                for (at, (field, ty)) in fields.iter().zip(ty.fields()).enumerate() {
+                    self.write(field, &value.item(at)?, ty, span, frame)?;
+                }
+            }
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use kern::frontend::{Files, Imported, Modules};
 use kern_grammar::FileId;
 use kern_grammar::ast::{Item, ItemKind};
 
-const PUBLIC: [&str; 4] = ["coop", "fast", "linalg", "random"];
+const PUBLIC: [&str; 5] = ["coop", "fast", "linalg", "random", "tile"];
 
 struct NoFiles;
 

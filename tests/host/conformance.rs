@@ -21,7 +21,7 @@ macro_rules! folders {
     )*};
 }
 
-folders!(coop generics language names programs sanitize uniformity);
+folders!(coop generics language names programs sanitize tiles uniformity);
 
 #[test]
 fn examples() {

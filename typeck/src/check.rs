@@ -16,6 +16,7 @@ mod items;
 mod lints;
 mod names;
 mod scope;
+mod tiles;
 mod wording;
 
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! Whether an expression does more than give a value or fault.
 
-use crate::tree::{Builtin, Expr, ExprKind};
+use crate::tree::{Builtin, Expr, ExprKind, TileBuiltin};
 
 impl Expr {
     pub fn has_effects(&self) -> bool {
@@ -35,6 +35,7 @@ impl Expr {
             ExprKind::Builtin(builtin, _) => {
                 use Builtin::*;
                 matches!(builtin, Write | Atomic(_) | Fence | Sync { .. } | Shuffle(..) | Ballot(_) | Print(_))
+                    || matches!(builtin, Tile(TileBuiltin::Store { .. } | TileBuiltin::ForEach))
             }
             _ => false,
         })

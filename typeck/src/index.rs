@@ -88,6 +88,7 @@ fn may_take(signature: &Signature, pattern: &Type, ty: &Type) -> bool {
             wanted.known().zip(len.known()).is_none_or(|(wanted, len)| wanted == len)
                 && (item.is_stand_in() || item.is_untyped() || may_take(signature, pattern, item))
         }
+        (Type::Tile(pattern, _), Type::Tile(item, _)) => may_take(signature, pattern, item),
         (Type::Struct(pattern), Type::Struct(record)) => pattern.name.span == record.name.span,
         (Type::Memory(_), Type::Memory(_)) | (Type::Tuple(_), Type::Tuple(_)) | (Type::Warp(_), Type::Warp(_)) => true,
         _ => *pattern == ty.defaulted(),

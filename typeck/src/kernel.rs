@@ -3,6 +3,7 @@
 use kern_frontend::Diagnostic;
 use kern_grammar::{Span, ast};
 use kern_ir::Signature;
+use kern_ir::tile::Hints;
 use rustc_hash::FxHashMap;
 
 use crate::check::{Def, Finding};
@@ -30,6 +31,14 @@ pub enum LaunchForm {
     Unknown,
     Flat,
     Blocks([u32; 3]),
+    Tiles,
+}
+
+impl LaunchForm {
+    /// Whether the source may see threads that act together.
+    pub fn has_groups(self) -> bool {
+        !matches!(self, LaunchForm::Flat | LaunchForm::Tiles)
+    }
 }
 
 /// One instance of a kernel, once it is checked.
@@ -49,6 +58,7 @@ pub struct TypedKernel {
     /// The types of the parameters.
     pub types: Vec<Type>,
     pub launch: LaunchForm,
+    pub hints: Hints,
     pub unchecked: bool,
     /// The name in its declaration.
     pub name: Span,

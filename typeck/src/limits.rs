@@ -32,3 +32,7 @@ pub const SHARED_BYTES: u64 = 1 << 24;
 pub const BLOCK_THREADS: i128 = 1024;
 /// Dimensions of a memory array.
 pub const RANK: usize = 6;
+/// The items of one tile.
+pub const TILE_ITEMS: i64 = 1 << 16;
+/// The turns of a loop whose tiles may be on their way at once.
+pub const TILE_STAGES: i64 = 16;

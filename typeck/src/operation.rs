@@ -3,7 +3,7 @@
 //! The evaluator computes with constants and lowering with the kernel's values, but both go through [`Operation::apply`],
 //! so a constant cannot differ from what a thread would have got.
 
-use kern_ir::{BinaryOp, MathFn, Scalar, UnaryOp};
+use kern_ir::{BinaryOp, Float8, MathFn, Scalar, UnaryOp};
 
 pub const DIVISION_BY_ZERO: &str = "division by zero";
 
@@ -26,6 +26,16 @@ pub enum Operation {
     Bitcast(Scalar),
     /// `+` on strings, which only the compiler can do.
     Join,
+    /// `@` on tiles, with the formats of factors that are 8-bit floats.
+    Product(Addend, [Option<Float8>; 2]),
+}
+
+/// Which operand, if any, the sums of a product start from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Addend {
+    None,
+    First,
+    Last,
 }
 
 /// The IR's operations, on some kind of value.
@@ -81,7 +91,7 @@ impl Operation {
                 on.fma(x)
             }
             Operation::Math(function) => on.math(function, &x[..operands.len()]),
-            Operation::Join => return None,
+            Operation::Join | Operation::Product(..) => return None,
         };
         Some(if widens && on.type_of(result) == Scalar::F32 { on.cast(result, own) } else { result })
     }

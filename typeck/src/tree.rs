@@ -186,6 +186,29 @@ pub enum Builtin {
     },
     Print(Message),
     Format(Message),
+    Tile(TileBuiltin),
+}
+
+/// What the module `tile` is made of. Each stands for the [`kern_ir::tile::TileOp`] of its name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TileBuiltin {
+    /// The function, and then the tiles.
+    Map,
+    ForEach,
+    /// The view, an index for each of its axes, and the fill if there is one.
+    Load,
+    /// The view, an index for each of its axes, and the tile.
+    Store {
+        adds: bool,
+    },
+    Transpose,
+    /// The tile, and the constant row and column.
+    Part,
+    /// The function, and the tile.
+    Reduce {
+        axis: usize,
+    },
+    Item,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

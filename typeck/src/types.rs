@@ -28,6 +28,8 @@ pub enum Type {
     Scalar(Scalar),
     Float8(Float8),
     Array(Arc<Type>, Len),
+    /// Its items, and its rows and columns.
+    Tile(Arc<Type>, [Len; 2]),
     Tuple(Arc<[Type]>),
     Struct(Arc<Struct>),
     Memory(Arc<Memory>),
@@ -128,6 +130,7 @@ pub struct Parts {
     /// A memory array, which makes the whole follow the rules of a view.
     pub view: bool,
     pub float8: bool,
+    pub tile: bool,
 }
 
 /// How well an argument fits its parameter; less is better.
@@ -189,6 +192,10 @@ impl Len {
     }
 }
 
+fn same_shape(a: &[Len; 2], b: &[Len; 2]) -> bool {
+    a[0].fits(b[0]) && a[1].fits(b[1])
+}
+
 impl From<Scalar> for Type {
     fn from(scalar: Scalar) -> Type {
         Type::Scalar(scalar)
@@ -208,6 +215,19 @@ impl Type {
 
     pub fn array(item: Type, len: Len) -> Type {
         Type::Array(Arc::new(item), len)
+    }
+
+    pub fn tile(item: Type, shape: [Len; 2]) -> Type {
+        Type::Tile(Arc::new(item), shape)
+    }
+
+    pub fn is_tile(&self) -> bool {
+        matches!(self, Type::Tile(..))
+    }
+
+    /// Whether operators and functions of scalars work on it item by item.
+    pub fn has_items(&self) -> bool {
+        matches!(self, Type::Array(..) | Type::Tile(..))
     }
 
     /// What an unbounded `T` is where its item is defined: a type of which nothing is known but its name.
@@ -298,14 +318,35 @@ impl Type {
         }
     }
 
-    /// The innermost item type of a value array; any other type as it is.
+    /// The innermost item type of a value array or a tile; any other type as it is.
     pub fn leaf(&self) -> &Type {
-        if let Type::Array(item, _) = self { item.leaf() } else { self }
+        if let Type::Array(item, _) | Type::Tile(item, _) = self { item.leaf() } else { self }
     }
 
-    /// The same nest of value arrays around another leaf.
+    /// The same nest of value arrays, or the same tile, around another leaf.
     pub fn with_leaf(&self, leaf: Type) -> Type {
-        if let Type::Array(item, len) = self { Type::array(item.with_leaf(leaf), *len) } else { leaf }
+        match self {
+            Type::Array(item, len) => Type::array(item.with_leaf(leaf), *len),
+            Type::Tile(_, shape) => Type::tile(leaf, *shape),
+            _ => leaf,
+        }
+    }
+
+    /// The shape in which two operands meet item by item, around either's leaf. A scalar is repeated, and so is a
+    /// tile's axis of 1.
+    pub fn common_shape(&self, other: &Type) -> Option<Type> {
+        let axis = |a: Len, b: Len| match (a, b) {
+            (Len::Known(1), other) | (other, Len::Known(1)) | (Len::Unknown, other) => Some(other),
+            _ => a.fits(b).then_some(a),
+        };
+        match (self, other) {
+            (Type::Tile(item, a), Type::Tile(_, b)) => {
+                Some(Type::Tile(item.clone(), [axis(a[0], b[0])?, axis(a[1], b[1])?]))
+            }
+            _ if !other.has_items() => Some(self.clone()),
+            _ if !self.has_items() => Some(other.clone()),
+            _ => self.with_leaf(Type::Str).fits(&other.with_leaf(Type::Str)).then(|| self.clone()),
+        }
     }
 
     /// The types of a tuple's or struct's fields.
@@ -344,6 +385,9 @@ impl Type {
             Type::Str | Type::Function(_) | Type::Kernel => Parts { compile_time: true, ..none },
             Type::Array(item, Len::Unknown) => Parts { unknown: true, ..item.parts() },
             Type::Array(item, _) => item.parts(),
+            Type::Tile(item, shape) => {
+                Parts { tile: true, unknown: item.is_unknown() || shape.contains(&Len::Unknown), ..item.parts() }
+            }
             Type::Memory(memory) => Parts { view: true, ..memory.element.parts() },
             Type::Float8(_) => Parts { float8: true, ..none },
             Type::Struct(record) => record.parts,
@@ -353,6 +397,7 @@ impl Type {
                 compile_time: a.compile_time || b.compile_time,
                 view: a.view || b.view,
                 float8: a.float8 || b.float8,
+                tile: a.tile || b.tile,
             }),
             _ => none,
         }
@@ -377,6 +422,7 @@ impl Type {
     pub fn rank(&self, to: &Type) -> Option<Rank> {
         match (self, to) {
             (Type::Scalar(from), Type::Scalar(to)) if from.widens_to(*to) => Some(Rank::Converted(to.bits())),
+            (Type::Tile(a, m), Type::Tile(b, n)) if same_shape(m, n) => a.rank(b),
             _ => self.rank_without_widening(to),
         }
     }
@@ -390,6 +436,7 @@ impl Type {
             (Type::Float, Type::Float8(_)) => Some(Rank::Literal),
             (Type::Int, _) if to.is_float() || to.is_float8() => Some(Rank::Converted(0)),
             (Type::Array(a, m), Type::Array(b, n)) if m.fits(*n) => a.rank_without_widening(b),
+            (Type::Tile(a, m), Type::Tile(b, n)) if same_shape(m, n) => a.rank_without_widening(b),
             (Type::Tuple(a), Type::Tuple(b)) if a.len() == b.len() => a
                 .iter()
                 .zip(b.iter())
@@ -421,6 +468,7 @@ impl Type {
         match (self, other) {
             (Type::Scalar(a), Type::Scalar(b)) if a.widens_to(*b) => Some(other.clone()),
             (Type::Scalar(a), Type::Scalar(b)) if b.widens_to(*a) => Some(self.clone()),
+            (Type::Tile(a, m), Type::Tile(b, n)) if same_shape(m, n) => Some(self.with_leaf(a.meet(b)?)),
             _ => self.meet_without_widening(other),
         }
     }

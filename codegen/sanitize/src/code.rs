@@ -9,6 +9,8 @@ use kern_ir::{AtomicOp, BufferId, Constant, Group, Input, Loc, MathFn, Scalar, S
 
 pub use compile::compile;
 
+use crate::product::Product;
+
 /// A place in a thread's frame. It holds a scalar's bits, zero-extended.
 pub type Slot = u32;
 /// A place in [`Bytecode::instructions`].
@@ -27,6 +29,7 @@ pub struct Bytecode {
     pub messages: Vec<Message>,
     pub loops: Vec<Loop>,
     pub meetings: Vec<Meeting>,
+    pub products: Vec<Product>,
 }
 
 #[derive(Clone, Copy)]
@@ -129,6 +132,12 @@ pub enum Instruction {
     Repeat(u32),
     /// Waits at one of [`Bytecode::meetings`].
     Meet(u32),
+    /// Computes one of [`Bytecode::products`].
+    Product(u32),
+    /// Starts an item of a `for_each`, which has no order with the items before it.
+    NextItem,
+    /// Ends a `for_each`.
+    JoinItems,
     End,
 }
 

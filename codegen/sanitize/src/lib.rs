@@ -10,6 +10,7 @@ mod block;
 mod code;
 mod machine;
 mod memory;
+mod product;
 mod report;
 mod schedule;
 mod taint;

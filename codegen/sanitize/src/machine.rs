@@ -142,6 +142,9 @@ impl<'a> Machine<'a> {
                     }
                 }
                 Instruction::Meet(id) => break Pause::Meets(id),
+                Instruction::Product(id) => code.products[id as usize].run(frame),
+                Instruction::NextItem => block.order.next_item(),
+                Instruction::JoinItems => block.order.join_items(),
                 Instruction::End => break Pause::Ended,
             }
         };

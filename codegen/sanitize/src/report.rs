@@ -179,6 +179,8 @@ impl Execution<'_> {
             return "no barrier orders two blocks; use an atomic, or hand the data over with `atomic_store` and \
                     `atomic_load`, or with a `fence()` before the writer's atomic and after the reader's"
                 .to_owned();
+        } else if self.kernel.tile_hints().is_some() {
+            return "the items of `for_each` run in any order; give each its own element, or use an atomic".into();
         } else if earlier.touch() == later.touch() {
             return "give each thread its own element or use an atomic; if they write it in different turns of a \
                     loop, put a `barrier()` between the turns"

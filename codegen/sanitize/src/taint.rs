@@ -77,7 +77,13 @@ impl Taint {
                 Purpose::Shuffle { to, value, lane, .. } => self.assign(to, None, &[value, lane]),
                 Purpose::Ballot { to, flag } => self.assign(to, None, &[flag]),
             },
+            Instruction::Product(id) => {
+                let read = self.0.iter().filter(|(slot, _)| code.products[id as usize].reads(**slot));
+                read.min_by_key(|(slot, _)| **slot).map(|(_, read)| *read)
+            }
             Instruction::Fence
+            | Instruction::NextItem
+            | Instruction::JoinItems
             | Instruction::Jump(_)
             | Instruction::Next(_)
             | Instruction::Enter(_)

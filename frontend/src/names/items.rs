@@ -43,6 +43,8 @@ pub enum Target {
     /// An item, and its place among those of its file.
     Item(Arc<ast::Item>, usize),
     Group(GroupName),
+    /// The type `tile::Tile`.
+    Tile,
     /// An item or import that failed. Its uses draw no error.
     Error,
 }
@@ -161,6 +163,11 @@ impl Collector<'_> {
             for (name, group) in [("Block", GroupName::Block), ("Warp", GroupName::Warp), ("Group", GroupName::Group)] {
                 let entry = Entry { target: Target::Group(group), public, import: None };
                 self.names.scopes[file.0 as usize].entries[Namespace::Types as usize].insert(name.into(), vec![entry]);
+            }
+            if self.modules.standard("tile") == Some(file) {
+                let entry = Entry { target: Target::Tile, public: true, import: None };
+                self.names.scopes[file.0 as usize].entries[Namespace::Types as usize]
+                    .insert("Tile".into(), vec![entry]);
             }
         }
         for (at, item) in module.syntax.items.iter().enumerate() {

@@ -19,6 +19,7 @@ pub fn promote(kernel: &mut Kernel, selects: bool) -> bool {
     let definitions = definitions(kernel);
     // Whether each buffer is used, and so far only in ways that allow it.
     let mut suits: Vec<Option<bool>> = vec![None; kernel.buffers.len()];
+    let mut starts_by_index = vec![false; kernel.buffers.len()];
     walk(&kernel.body, &mut |stmt| {
         for buffer in kernel.operation(stmt).iter().flat_map(|operation| &operation.buffers) {
             suits[buffer.index()] = Some(false);
@@ -27,6 +28,7 @@ pub fn promote(kernel: &mut Kernel, selects: bool) -> bool {
             && let Storage::Local { len } = kernel.buffer(access.buffer).storage
         {
             let is_constant = matches!(definitions[access.index.index()], Some(Op::Const(_)));
+            starts_by_index[access.buffer.index()] |= suits[access.buffer.index()].is_none() && !is_constant;
             *suits[access.buffer.index()].get_or_insert(true) &= is_constant || selects && len <= SELECTED;
         }
     });
@@ -41,6 +43,12 @@ pub fn promote(kernel: &mut Kernel, selects: bool) -> bool {
     });
     let (cells, body) = (cells.collect::<Vec<Option<Vec<Var>>>>(), std::mem::take(&mut kernel.body));
     let mut b = Builder::new(std::mem::take(kernel));
+    // A store by selects reads each cell, so one that comes first needs something to read.
+    for var in cells.iter().zip(starts_by_index).filter(|(_, by_index)| *by_index).flat_map(|(vars, _)| vars).flatten()
+    {
+        let zero = b.constant(kern_ir::Constant::zero(b.kernel.vars[var.index()]));
+        b.push(Stmt::Set(*var, zero));
+    }
     rewrite(&mut b, body, &cells);
     *kernel = b.finish();
     true

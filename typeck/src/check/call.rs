@@ -311,7 +311,7 @@ impl Body<'_> {
         }
     }
 
-    /// The standard library's functions of scalars also work item by item on value arrays.
+    /// The standard library's functions of scalars also work item by item on value arrays and tiles.
     fn is_itemwise(&self, signature: &Signature) -> bool {
         let is_scalar = |ty: &Type| match ty {
             Type::Param(at) => {
@@ -328,7 +328,9 @@ impl Body<'_> {
     fn itemwise_matches(&mut self, signatures: &[Arc<Signature>], call: &Call) -> (Vec<Argument>, Matches) {
         let itemwise: Vec<_> = signatures.iter().filter(|signature| self.is_itemwise(signature)).cloned().collect();
         let leaves = call.args.iter().map(|arg| match arg.ty() {
-            Type::Array(..) => Argument { kind: ArgumentKind::Value(arg.ty().leaf().clone()), ..arg.summary() },
+            Type::Array(..) | Type::Tile(..) => {
+                Argument { kind: ArgumentKind::Value(arg.ty().leaf().clone()), ..arg.summary() }
+            }
             _ => arg.summary(),
         });
         let leaves: Vec<_> = leaves.collect();
@@ -365,12 +367,13 @@ impl Body<'_> {
         }
         let mut shape = None;
         if fits.is_empty()
-            && let Some(array) = call.args.iter().map(Arg::ty).find(|ty| matches!(ty, Type::Array(..)))
+            && let Some(array) = call.args.iter().map(Arg::ty).find(|ty| ty.has_items())
         {
+            let array = call.args.iter().fold(array.clone(), |all, arg| all.common_shape(arg.ty()).unwrap_or(all));
             let (leaves, (lifted, failed)) = self.itemwise_matches(signatures, &call);
             let is_near = |(_, mismatch): &(_, Mismatch)| mismatch.nearness() == 2;
             if !lifted.is_empty() || failed.iter().any(is_near) && !mismatches.iter().any(is_near) {
-                (fits, mismatches, summaries, shape) = (lifted, failed, leaves, Some(array.clone()));
+                (fits, mismatches, summaries, shape) = (lifted, failed, leaves, Some(array));
             }
         }
         let uncertain = call

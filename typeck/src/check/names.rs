@@ -303,6 +303,12 @@ impl Body<'_> {
                 let message = format!("{what} belongs to a kernel's block, so it is no constant here");
                 Err(self.error(Code::NotConstant, span, message))
             }
+            LaunchForm::Tiles => {
+                let what = if self.is_standard() { "this call" } else { what };
+                let message = format!("{what} belongs to a block's threads, which a tile kernel does not see");
+                let help = "work on whole tiles, or give the kernel threads with `grid(..) block(..)`";
+                Err(self.fail(Diagnostic::new(Code::WrongForm, span, message).help(help)))
+            }
             LaunchForm::Flat => {
                 let what = if self.is_standard() { "this call" } else { what };
                 let error = Diagnostic::new(
@@ -317,7 +323,9 @@ impl Body<'_> {
 
     fn thread_index(&mut self, index: ThreadIndex, name: &ast::Name) -> Expr {
         let span = name.span;
-        let block = match self.needs_block(&format!("`{}`", name.text), span) {
+        let of_grid = self.launch == LaunchForm::Tiles && matches!(index, ThreadIndex::BlockIdx | ThreadIndex::GridDim);
+        self.uses_launch = true;
+        let block = match if of_grid { Ok(None) } else { self.needs_block(&format!("`{}`", name.text), span) } {
             Ok(block) => block,
             Err(error) => return error,
         };

@@ -22,6 +22,7 @@ impl Type {
         let all = |a: &[Type], b: &[Type]| a.iter().zip(b).map(|(a, b)| one(a, b)).collect::<Vec<_>>();
         let len = |a: &Len, b: &Len| if a == b { *a } else { Len::Unknown };
         match (self, own) {
+            (Type::Tile(a, m), Type::Tile(b, n)) => Type::tile(one(a, b), [len(&m[0], &n[0]), len(&m[1], &n[1])]),
             (Type::Array(a, m), Type::Array(b, n)) => Type::array(one(a, b), len(m, n)),
             (Type::Tuple(a), Type::Tuple(b)) if a.len() == b.len() => Type::Tuple(all(a, b).into()),
             (Type::Warp(a), Type::Warp(b)) => Type::Warp(len(a, b)),

@@ -35,6 +35,7 @@ impl fmt::Display for Type {
             Type::Scalar(scalar) => scalar.fmt(f),
             Type::Float8(format) => format.fmt(f),
             Type::Array(item, len) => write!(f, "[{item}; {len}]"),
+            Type::Tile(item, [rows, columns]) => write!(f, "Tile<{item}, {rows}, {columns}>"),
             Type::Tuple(items) if items.len() == 1 => write!(f, "({},)", items[0]),
             Type::Tuple(items) => write!(f, "({})", commas(items.iter())),
             Type::Struct(record) if record.arguments.is_empty() => f.write_str(&record.name.text),

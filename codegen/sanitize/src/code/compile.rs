@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use kern_ir::{Access, BinaryOp, Constant, Group, Kernel, Loc, Op, Scalar, SiteId, Stmt, Storage, Value};
+use kern_ir::tile::{self, Factors, Tile, TileOp};
+use kern_ir::{Access, BinaryOp, Constant, Group, Kernel, Loc, Named, Op, Scalar, SiteId, Stmt, Storage, Value};
 use rustc_hash::FxHashMap;
 
 use super::steering::steering;
@@ -11,6 +12,7 @@ use super::uses::Uses;
 use super::{
     Address, Bytecode, Count, Index, Instruction, Loop, Meeting, Message, Purpose, Slot, Touch, TouchKind, scalar,
 };
+use crate::product::Product;
 
 pub fn compile(kernel: &Kernel) -> Bytecode {
     let mut compiler = Compiler {
@@ -23,6 +25,7 @@ pub fn compile(kernel: &Kernel) -> Bytecode {
         free: Vec::new(),
         fixed: FxHashMap::default(),
         exits: vec![Vec::new(); kernel.labels as usize],
+        in_for_each: false,
     };
     for buffer in &kernel.buffers {
         let first = if let Storage::Local { len } = buffer.storage { Some(compiler.fresh(len)) } else { None };
@@ -48,6 +51,13 @@ struct Compiler<'a> {
     fixed: FxHashMap<(Op, Scalar), Slot>,
     /// For each label, the jumps that wait for the end of its scope.
     exits: Vec<Vec<Address>>,
+    in_for_each: bool,
+}
+
+enum Ending {
+    JoinItems,
+    /// This jump skips an expansion.
+    Land(Address),
 }
 
 impl Compiler<'_> {
@@ -103,9 +113,14 @@ impl Compiler<'_> {
     }
 
     fn block(&mut self, block: &[Stmt]) {
-        let mut live = Live::new();
-        for stmt in block {
+        let (mut live, mut open) = (Live::new(), Vec::new());
+        for (at, stmt) in block.iter().enumerate() {
             self.position += 1;
+            match self.kernel.named(&block[at..]) {
+                Some(named) => open.push(self.begin(&named)),
+                None if self.kernel.is_marker(stmt) => self.end(open.pop().flatten()),
+                None => {}
+            }
             match stmt.access().filter(|access| !self.uses.certain.contains(&access.allowed)) {
                 Some(access) => self.predicated(stmt, access.allowed, &mut live),
                 None => self.statement(stmt, &mut live),
@@ -116,6 +131,40 @@ impl Compiler<'_> {
                 live.pop();
                 self.free.push(slot);
             }
+        }
+    }
+
+    /// Starts a named operation, and says what its end must do.
+    fn begin(&mut self, named: &Named) -> Option<Ending> {
+        if self.in_for_each && named.operation.name == tile::FUNCTION {
+            self.emit(Instruction::NextItem);
+        }
+        match self.kernel.tile_op(named)? {
+            TileOp::ForEach { .. } => {
+                self.in_for_each = true;
+                Some(Ending::JoinItems)
+            }
+            TileOp::Product { to, a, b, start, formats } => {
+                let first = |tile: Tile| self.code.locals[tile.buffer.index()];
+                let factors = Factors { scalar: self.kernel.buffer(a.buffer).scalar, formats };
+                let sizes = [a.shape[0], a.shape[1], b.shape[1]].map(|size| size as usize);
+                let (to, a, b, start) = (first(to)?, first(a)?, first(b)?, start.and_then(first));
+                self.emit(Instruction::Product(self.code.products.len() as u32));
+                self.code.products.push(Product { factors, to, a, b, start, sizes });
+                Some(Ending::Land(self.emit(Instruction::Jump(0))))
+            }
+            _ => None,
+        }
+    }
+
+    fn end(&mut self, ending: Option<Ending>) {
+        match ending {
+            Some(Ending::JoinItems) => {
+                self.in_for_each = false;
+                self.emit(Instruction::JoinItems);
+            }
+            Some(Ending::Land(jump)) => self.land(jump),
+            None => {}
         }
     }
 

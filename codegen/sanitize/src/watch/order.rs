@@ -57,6 +57,8 @@ pub struct Order {
     /// Whether any thread has a clock that is not empty.
     has_clocks: bool,
     last_release: u32,
+    /// During a `for_each`, the times of the items before this one.
+    other_items: Option<Range<u32>>,
 }
 
 #[derive(Clone, Default)]
@@ -73,7 +75,7 @@ struct ThreadOrder {
 impl Order {
     pub fn new(threads: u32) -> Order {
         let threads = vec![ThreadOrder::default(); threads as usize];
-        Order { block: 0, now: 1, barrier: [0; 2], threads, has_clocks: false, last_release: 0 }
+        Order { block: 0, now: 1, barrier: [0; 2], threads, has_clocks: false, last_release: 0, other_items: None }
     }
 
     /// Starts again, as another block.
@@ -95,6 +97,15 @@ impl Order {
         ended
     }
 
+    pub fn next_item(&mut self) {
+        self.tick();
+        self.other_items.get_or_insert(self.now..self.now).end = self.now;
+    }
+
+    pub fn join_items(&mut self) {
+        self.other_items = None;
+    }
+
     /// Whether a barrier of this block has followed `earlier`.
     #[inline]
     pub fn is_behind_barrier(&self, earlier: Moment, scratch: bool) -> bool {
@@ -104,7 +115,8 @@ impl Order {
     /// Whether `earlier` happens before what thread `rank` does now.
     #[inline]
     pub fn precedes(&self, earlier: Moment, rank: u32, scratch: bool) -> bool {
-        if earlier.block == self.block {
+        if earlier.block == self.block && !self.other_items.as_ref().is_some_and(|times| times.contains(&earlier.time))
+        {
             if earlier.time <= self.barrier[usize::from(scratch)] || earlier.rank == rank {
                 return true;
             }

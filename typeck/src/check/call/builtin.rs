@@ -162,6 +162,7 @@ impl Body<'_> {
             (Some(rank), _) => {
                 return Expr::items((0..rank).map(axis), Type::Tuple(vec![Type::I64; rank].into()), span);
             }
+            (None, LaunchForm::Tiles) => "a tile kernel runs once for each block, which is `block_idx`",
             (None, LaunchForm::Blocks(_)) => "in block form, write `block_idx.x * block_dim.x + thread_idx.x`",
             (None, _) => {
                 "call it there, and pass the index on; a `grid` kernel has `block_idx` and `thread_idx` instead"

@@ -68,6 +68,10 @@ impl Inference {
                 self.learn(pattern, item, Variance::Exact);
                 self.learn_len(*wanted, *len);
             }
+            (Type::Tile(pattern, wanted), Type::Tile(item, shape)) => {
+                self.learn(pattern, item, variance);
+                wanted.iter().zip(shape).for_each(|(wanted, len)| self.learn_len(*wanted, *len));
+            }
             (Type::Tuple(patterns), Type::Tuple(items)) => {
                 patterns.iter().zip(items.iter()).for_each(|(p, t)| self.learn(p, t, Variance::Exact))
             }
@@ -109,8 +113,8 @@ impl Inference {
         {
             let mut from_hint = Inference::new(signature, Vec::new());
             from_hint.learn(pattern, hint, Variance::Exact);
-            // Beside a value array, a scalar is wanted in the type of its items.
-            if let (Type::Param(at), Type::Array(..)) = (pattern, hint) {
+            // Beside a value array or a tile, a scalar is wanted in the type of its items.
+            if let (Type::Param(at), Type::Array(..) | Type::Tile(..)) = (pattern, hint) {
                 from_hint.seen[*at] = Some(hint.leaf().clone());
             }
             let admitted = |(at, generic): (usize, &GenericKind)| {
@@ -197,6 +201,7 @@ impl Body<'_> {
                 }
             }
             Type::Array(item, count) => Type::array(self.substitute(item, solution, span), len(count)),
+            Type::Tile(item, shape) => Type::tile(self.substitute(item, solution, span), shape.each_ref().map(len)),
             Type::Tuple(items) => Type::Tuple(all(items).into()),
             Type::Memory(memory) => {
                 let element = self.substitute(&memory.element, solution, span);

@@ -8,7 +8,7 @@ use super::{Arg, Call, State};
 use crate::check::call::generics::Explicit;
 use crate::check::items::instance::Obligation;
 use crate::check::{Body, Finding};
-use crate::tree::{Builtin, Expr, ExprKind, LocalId, Operation};
+use crate::tree::{Builtin, Expr, ExprKind, LocalId, Operation, TileBuiltin};
 use crate::types::{Type, commas};
 use crate::value::Value;
 
@@ -34,6 +34,8 @@ pub enum Intrinsic {
     },
     Shuffle(ShuffleMode),
     Ballot,
+    /// Its type is the generic argument.
+    Tile(TileBuiltin),
 }
 
 /// What the library asks of its caller's arguments.
@@ -100,6 +102,16 @@ impl Intrinsic {
             "shuffle_up" => Shuffle(ShuffleMode::Up),
             "shuffle_down" => Shuffle(ShuffleMode::Down),
             "ballot" => Ballot,
+            "tile_map" => Tile(TileBuiltin::Map),
+            "tile_for_each" => Tile(TileBuiltin::ForEach),
+            "tile_load" => Tile(TileBuiltin::Load),
+            "tile_store" => Tile(TileBuiltin::Store { adds: false }),
+            "tile_add" => Tile(TileBuiltin::Store { adds: true }),
+            "tile_transpose" => Tile(TileBuiltin::Transpose),
+            "tile_part" => Tile(TileBuiltin::Part),
+            "tile_reduce_columns" => Tile(TileBuiltin::Reduce { axis: 0 }),
+            "tile_reduce_rows" => Tile(TileBuiltin::Reduce { axis: 1 }),
+            "tile_item" => Tile(TileBuiltin::Item),
             _ => Apply(Operation::Math(*MathFn::ALL.iter().find(|function| function.name() == name)?)),
         })
     }
@@ -154,6 +166,7 @@ impl Body<'_> {
                 let to = ty?.scalar()?;
                 return Some(Expr::new(ExprKind::Apply(Operation::Bitcast(to), values), to.into(), span));
             }
+            (Intrinsic::Tile(builtin), _) => return Some(self.tile_intrinsic(builtin, ty, values, span)),
             (Intrinsic::Block, []) => return Some(Expr::known(Value::unit(), Type::Block, span)),
             (Intrinsic::Warp, [width]) => {
                 return Some(Expr::known(

@@ -112,13 +112,16 @@ impl Body<'_> {
         }
         let (mut message, mut shown) = (Message::default(), Vec::new());
         for ((text, precision), mut value) in holes.into_iter().zip(values) {
-            if value.ty.leaf().is_float8() {
+            if value.ty.leaf().is_float8() && !value.ty.is_tile() {
                 let ty = value.ty.with_leaf(Scalar::F32.into());
                 value = self.cast_float8(value, &ty, span);
             }
             message = message.text(&text);
             if value.ty == Type::Str {
                 message = message.text(self.require_constant(&value, "a `str` in a message").as_str()?);
+            } else if value.ty.parts().tile {
+                let error = Diagnostic::new(Code::BadFormat, value.span, format!("`{}` cannot be shown", value.ty));
+                self.report(error.help("show its items: `t.for_each(|i, j, v| print(\"{} {}: {}\", i, j, v))`"));
             } else if value.ty.parts().compile_time || value.ty.is_view() || value.ty.parts().float8 {
                 self.error(Code::BadFormat, value.span, format!("`{}` cannot be shown", value.ty));
             } else {

@@ -49,7 +49,8 @@ impl Body<'_> {
     /// It is found as a method is: in scope, and in the module of either operand's type.
     pub fn call_operator(&mut self, operator: Operator, name: &str, operands: Vec<Expr>, span: Span) -> Expr {
         let Some(record) = operands.iter().find(|operand| operand.ty.declared_struct().is_some()) else {
-            return self.matrix_product(operands, span);
+            let has_tile = operands.iter().any(|operand| operand.ty.is_tile());
+            return if has_tile { self.tile_product(operands, span) } else { self.matrix_product(operands, span) };
         };
         let mut entries = self.entries(&Qualifier::None, name, Namespace::Values);
         for home in operands.iter().filter_map(|operand| self.home_of(&operand.ty)) {

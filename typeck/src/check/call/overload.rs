@@ -156,6 +156,7 @@ impl Subsumption<'_> {
                 admitted && self.bind(*at, GenericArg::Type(narrow.clone()))
             }
             (Type::Array(a, m), Type::Array(b, n)) => self.len(*m, *n) && self.ty(a, b),
+            (Type::Tile(a, m), Type::Tile(b, n)) => self.len(m[0], n[0]) && self.len(m[1], n[1]) && self.ty(a, b),
             (Type::Tuple(a), Type::Tuple(b)) => self.all(a, b),
             (Type::Memory(a), Type::Memory(b)) => {
                 a.writable <= b.writable

@@ -91,8 +91,9 @@ impl Body<'_> {
             let State::Checked(value) = arg.state else { continue };
             let expr = arg.place.filter(|_| param.written_back && !param.is_const).unwrap_or(value);
             let mut wanted = self.substitute(&param.ty, &fit.solution, span);
-            if let (Some(shape), Type::Array(..)) = (shape, &expr.ty) {
-                wanted = shape.with_leaf(wanted);
+            if let Some(shape) = shape.filter(|_| expr.ty.has_items()) {
+                let is_repeated = expr.ty.is_tile() && shape.common_shape(&expr.ty).is_some();
+                wanted = if is_repeated { &expr.ty } else { shape }.with_leaf(wanted);
             }
             let expr = self.convert_argument(expr, param, &wanted);
             if param.is_const {
@@ -193,6 +194,7 @@ fn mentions(pattern: &Type, generic: usize) -> bool {
     let len = crate::types::Len::Param(generic);
     match pattern {
         Type::Array(item, count) => *count == len || mentions(item, generic),
+        Type::Tile(item, shape) => shape.contains(&len) || mentions(item, generic),
         Type::Memory(memory) => memory.dims.contains(&len) || mentions(&memory.element, generic),
         Type::Function(function) => function.params.iter().chain([&function.result]).any(|ty| mentions(ty, generic)),
         _ => *pattern == Type::Param(generic) || pattern.fields().into_iter().any(|field| mentions(field, generic)),

@@ -84,6 +84,7 @@ impl Body<'_> {
             return Expr { ty: to.clone(), ..self.fail(error) };
         }
         match (expr.ty.scalar(), to.scalar()) {
+            _ if let Some(wider) = to.leaf().scalar().filter(|_| expr.ty.is_tile()) => self.cast_leaves(expr, wider),
             (Some(_), Some(wider)) => {
                 self.lint_narrow_product(&expr, "widened");
                 self.cast_leaves(expr, wider)
@@ -114,6 +115,12 @@ impl Body<'_> {
             (from, _) if from.is_unit() && matches!(expr.kind, ExprKind::If(_)) => {
                 error.help("an `if` gives a value only if it has an `else`")
             }
+            (Type::Tile(..), &Type::BOOL) => {
+                error.help("`.any()` and `.all()` join a mask, and `select` chooses by one")
+            }
+            (Type::Scalar(_) | Type::Int | Type::Float, Type::Tile(..)) => {
+                error.help("`tile::full` makes a tile of it")
+            }
             (from, &Type::BOOL) if from.is_int() => error.help("compare it, as in `x != 0`"),
             _ => self.suggest_cast(error, expr, to),
         }
@@ -126,7 +133,7 @@ impl Body<'_> {
             error.fixes.push(fix);
         } else if converts && expr.ty != *to && expr.ty.with_leaf(to.leaf().clone()) == *to {
             let text = self.spelt(expr.span);
-            let bare = binds_tighter_than_as(&text);
+            let (bare, to) = (binds_tighter_than_as(&text), if to.is_tile() { to.leaf() } else { to });
             let at = |offset| Span { start: offset, end: offset, ..expr.span };
             let mut edits =
                 vec![Edit { span: at(expr.span.end), text: format!("{} as {to}", if bare { "" } else { ")" }) }];
@@ -174,6 +181,7 @@ impl Body<'_> {
     /// `value as ty`.
     pub fn cast(&mut self, value: &ast::Expr, ty: &ast::Type, span: Span) -> Expr {
         let (expr, to) = (self.expr(value, &Type::OPEN), self.resolve_type(ty));
+        let to = if expr.ty.is_tile() && !to.has_items() { expr.ty.with_leaf(to) } else { to };
         if expr.ty == to {
             return Expr { span, ..Expr::block(vec![expr], span) };
         }

@@ -6,6 +6,7 @@ use kern_grammar::ast::{self, BinaryOp as Op};
 use kern_ir::{BinaryOp, Scalar, UnaryOp};
 
 use crate::check::Body;
+use crate::check::tiles::fuse_product;
 use crate::check::wording::describe;
 use crate::tree::{Expr, ExprKind, Operation, Operator};
 use crate::types::Type;
@@ -51,15 +52,6 @@ fn applies(op: Op, leaf: &Type) -> bool {
 /// The type in which values are compared at run time: for float literals, as precise as a comparison of constants.
 fn compared_as(ty: &Type) -> Type {
     if *ty == Type::Float { Scalar::F64.into() } else { ty.defaulted() }
-}
-
-/// The array among two operands, if they have one shape or one of them is no array.
-fn common_shape<'t>(a: &'t Type, b: &'t Type) -> Option<&'t Type> {
-    match (a, b) {
-        (Type::Array(..), Type::Array(..)) => a.with_leaf(Type::Str).fits(&b.with_leaf(Type::Str)).then_some(a),
-        (_, Type::Array(..)) => Some(b),
-        _ => Some(a),
-    }
 }
 
 /// An operator on two untyped constants, in `i128` or `f64`.
@@ -123,14 +115,16 @@ impl Body<'_> {
         if matches!(op, Op::And | Op::Or) {
             return self.logical(op, left, right, span);
         }
-        let hint = if is_comparison(op) { &Type::OPEN } else { hint };
+        // The factors of tiles have another type and shape than their product, and than each other.
+        let multiplies_tiles = |ty: &Type| op == Op::MatMul && ty.is_tile();
+        let hint = if is_comparison(op) || multiplies_tiles(hint) { &Type::OPEN } else { hint };
         // The context of each operand is first the other one.
         let context = |other: &Expr, own: &ast::Expr| match other.ty.declared_struct() {
             // Beside a struct, as in `z * sqrt(2.0)`, a number is wanted in the type of its fields.
             Some(record) if !matches!(own.kind, ast::ExprKind::Struct(..)) => {
                 record.fields.first().map_or(Type::OPEN, |field| field.ty.leaf().clone())
             }
-            _ if other.ty.is_untyped() => hint.clone(),
+            _ if other.ty.is_untyped() || multiplies_tiles(&other.ty) => hint.clone(),
             _ => other.ty.clone(),
         };
         let operands = if matches!(op, Op::Shl | Op::Shr) {
@@ -143,6 +137,9 @@ impl Body<'_> {
             let right = self.expr(right, &context(&left, right));
             vec![left, right]
         };
+        if op == Op::MatMul {
+            self.lint_scaled_factor(left, &operands[0]);
+        }
         self.operate(Operator::Binary(op), operands, span)
     }
 
@@ -187,6 +184,7 @@ impl Body<'_> {
         let error =
             Diagnostic::new(Code::Operator, span, format!("`{symbol}` does not apply to {}", describe(&operand.ty)));
         self.fail(match &operand.ty {
+            ty if ty.parts().tile && !ty.is_tile() => error.help("work on its fields one by one"),
             Type::Memory(_) => error.help("index the array to get at its elements"),
             Type::Struct(record) if operand.ty.is_stand_in() => error
                 .label(record.name.span, "this can be any type, so it can only be copied")
@@ -237,7 +235,8 @@ impl Body<'_> {
         if let Some(operand) = [&value, &count].into_iter().find(|operand| !applies(op, operand.ty.leaf())) {
             return self.does_not_apply(op.symbol(), operand, span);
         }
-        let Some(shape) = common_shape(&value.ty, &count.ty) else {
+        let value = if count.ty.is_tile() { self.default_literals(value) } else { value };
+        let Some(shape) = value.ty.common_shape(&count.ty) else {
             return self.operand_mismatch(op, &value, &count, span);
         };
         let ty = shape.with_leaf(value.ty.leaf().clone());
@@ -264,7 +263,10 @@ impl Body<'_> {
         let weight = |expr: &Expr| (expr.ty.leaf().is_float(), expr.ty.leaf().scalar().map_or(0, Scalar::bits));
         let (from, to) = if weight(left) < weight(right) { (left, right) } else { (right, left) };
         // The target of `+=` is a place, which cannot be converted.
-        error = if common_shape(&left.ty, &right.ty).is_none() {
+        let shapes_differ = left.ty.common_shape(&right.ty).is_none();
+        error = if shapes_differ && (left.ty.is_tile() || right.ty.is_tile()) {
+            error.help("a tile meets a scalar, or a tile whose axes each have its length or 1")
+        } else if shapes_differ {
             error.help(format!("`{}` works item by item, on arrays of one shape; `dot` sums products", op.symbol()))
         } else if self.updated == Some(from.span) {
             let (target, ty) = (self.spelt(left.span), to.ty.leaf().defaulted());
@@ -279,8 +281,12 @@ impl Body<'_> {
         if (op, &left.ty, &right.ty) == (Op::Add, &Type::Str, &Type::Str) {
             return Expr::new(ExprKind::Apply(Operation::Join, vec![left, right]), Type::Str, span);
         }
+        let has_tile = left.ty.is_tile() || right.ty.is_tile();
         let suits = |ty: &Type| match op {
-            Op::Eq | Op::Ne => !ty.is_view() && !ty.parts().float8 && !matches!(ty, Type::Function(_) | Type::Kernel),
+            Op::Eq | Op::Ne if !has_tile => {
+                let parts = ty.parts();
+                !(parts.view || parts.float8 || parts.tile || matches!(ty, Type::Function(_) | Type::Kernel))
+            }
             _ => applies(op, ty.leaf()) || (op, ty) == (Op::Add, &Type::Str),
         };
         if let Some(operand) = [&left, &right].into_iter().find(|operand| !suits(&operand.ty)) {
@@ -289,14 +295,15 @@ impl Body<'_> {
         if op == Op::Mul {
             self.lint_elementwise([&left.ty, &right.ty], span);
         }
-        let is_array = |operand: &Expr| matches!(operand.ty, Type::Array(..));
-        if matches!(op, Op::Eq | Op::Ne) || is_comparison(op) && !is_array(&left) && !is_array(&right) {
+        if matches!(op, Op::Eq | Op::Ne) && !has_tile
+            || is_comparison(op) && !left.ty.has_items() && !right.ty.has_items()
+        {
             return self.compare(op, left, right, span);
         }
         // The items of a value array never widen, though a scalar beside one may.
         let keeps = |expr: &Expr, leaf: &Type| !matches!(expr.ty, Type::Array(..)) || expr.ty.leaf().fits(leaf);
         let leaf = left.ty.leaf().meet(right.ty.leaf()).filter(|leaf| keeps(&left, leaf) && keeps(&right, leaf));
-        let (Some(leaf), Some(shape)) = (leaf, common_shape(&left.ty, &right.ty)) else {
+        let (Some(leaf), Some(shape)) = (leaf, left.ty.common_shape(&right.ty)) else {
             return self.operand_mismatch(op, &left, &right, span);
         };
         let ty = shape.with_leaf(if is_comparison(op) { Type::BOOL } else { leaf.clone() });
@@ -309,6 +316,11 @@ impl Body<'_> {
         if ty.is_untyped() {
             return self.untyped_binary(op, left, right, ty, span);
         }
+        let [left, right] = match if op == Op::Add { fuse_product([left, right]) } else { Err(Box::new([left, right])) }
+        {
+            Ok((product, operands)) => return Expr::new(ExprKind::Apply(product, operands), ty, span),
+            Err(operands) => *operands,
+        };
         let fuses = matches!(op, Op::Add | Op::Sub) && matches!(leaf.scalar(), Some(Scalar::F32 | Scalar::F64));
         let fused = |product_first| Operation::Fused { product_first, subtract: op == Op::Sub };
         let is_product = |expr: &Expr| matches!(expr.kind, ExprKind::Apply(Operation::Binary(BinaryOp::Mul), _));

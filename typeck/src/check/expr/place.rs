@@ -60,6 +60,7 @@ impl Body<'_> {
         match ty {
             Type::Struct(record) => record.def.as_ref().map(|def| def.module),
             Type::Block | Type::Warp(_) => self.checker.modules.standard("coop"),
+            Type::Tile(..) => self.checker.modules.standard("tile"),
             _ => None,
         }
     }
@@ -210,6 +211,12 @@ impl Body<'_> {
             Type::Memory(memory) if memory.dims.len() == 1 => (memory.element.clone(), None),
             Type::Array(item, len) => (Type::clone(item), Some(*len)),
             Type::Unknown(_) | Type::Never => return base,
+            Type::Tile(..) => {
+                let error = Diagnostic::new(Code::BadIndex, base.span, "a tile cannot be indexed");
+                return self.fail(
+                    error.help("`t.part::<M, N>(i, j)` takes a part of it, and `t.map_indexed` visits its items"),
+                );
+            }
             other => return self.error(Code::BadIndex, base.span, format!("{} cannot be indexed", describe(other))),
         };
         match len.map(|len| (len, self.try_constant(&index))) {

@@ -61,6 +61,9 @@ impl Body<'_> {
     }
 
     pub fn within_size(&mut self, ty: Type, span: Span) -> Type {
+        if matches!(&ty, Type::Array(item, _) if self.reject_tiles_in_array(item, span)) {
+            return Type::ERROR;
+        }
         if ty.size() <= limits::VALUE_SCALARS {
             return ty;
         }
@@ -95,6 +98,7 @@ impl Body<'_> {
                 format!("`{element_type}` exists only at compile time, not in memory"),
             );
         }
+        self.reject_tiles_in_array(&element_type, element.span);
         if dims.len() > limits::RANK {
             self.error(Code::BadType, span, format!("a memory array has at most {} dimensions", limits::RANK));
         }
@@ -163,6 +167,7 @@ impl Body<'_> {
         let built_in = match (target, Scalar::from_name(text)) {
             (Some(Target::Group(GroupName::Block)), _) => Type::Block,
             (Some(Target::Group(GroupName::Warp)), _) => Type::Warp(Len::Unknown),
+            (Some(Target::Tile), _) => Type::tile(Type::OPEN, [Len::Unknown; 2]),
             (Some(Target::Error), _) => Type::ERROR,
             (None, Some(scalar)) if bare => scalar.into(),
             (None, _) if let Some(format) = Float8::from_name(text).filter(|_| bare) => Type::Float8(format),
@@ -203,6 +208,7 @@ impl Body<'_> {
             (Err(Type::Warp(_)), _) if !is_generic => {
                 self.error(Code::BadType, span, "`Warp` takes its width: `Warp<32>`").ty
             }
+            (Err(Type::Tile(..)), _) if !is_generic => self.tile_type(&explicit, span),
             (Err(ty @ Type::Unknown(_)), _) | (Err(ty), []) => ty,
             (Err(ty), _) => self.error(Code::BadType, span, format!("`{ty}` takes no generic arguments")).ty,
         }

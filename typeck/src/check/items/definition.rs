@@ -144,6 +144,9 @@ impl Body<'_> {
     pub(crate) fn check_item_attributes(&mut self, item: &ast::Item) {
         let allowed: &[&str] = match &item.kind {
             ast::ItemKind::Error(_) => return,
+            ast::ItemKind::Function(function) if function.is_tile_kernel() => {
+                &["allow", "name", "unchecked", "warps", "stages"]
+            }
             ast::ItemKind::Function(function) if function.launch.is_some() => &["allow", "name", "unchecked"],
             ast::ItemKind::Function(_) => &["allow", "operator"],
             ast::ItemKind::Binding { .. } => &["allow", "name"],
@@ -153,13 +156,15 @@ impl Body<'_> {
     }
 
     pub(crate) fn check_attributes(&mut self, attributes: &[ast::Attribute], allowed: &[&str]) {
-        const PLACES: [(&str, &str); 6] = [
+        const PLACES: &[(&str, &str)] = &[
             ("allow", "an item"),
             ("name", "a kernel or its binding"),
             ("operator", "a function"),
             ("strided", "a kernel's memory array"),
             ("unchecked", "a kernel's declaration"),
             ("unroll", "a loop"),
+            ("stages", "a tile kernel's declaration"),
+            ("warps", "a tile kernel's declaration"),
         ];
         let can_be_allowed =
             |what: &ast::Expr| what.bare_name().is_some_and(|it| matches!(&*it.text, "unused" | "elementwise"));
@@ -171,7 +176,7 @@ impl Body<'_> {
                 None if !allowed.contains(&name) => suggest(
                     error(format!("no attribute is named `{name}`")),
                     &attribute.name,
-                    nearest(name, PLACES.map(|(known, _)| known)),
+                    nearest(name, PLACES.iter().map(|(known, _)| *known)),
                 ),
                 _ if attributes[..at].iter().any(|first| first.name.text == attribute.name.text) => {
                     error(format!("`#[{name}]` is given twice"))
@@ -183,6 +188,9 @@ impl Body<'_> {
                     }
                     ("name", [] | [_, _, ..]) => {
                         error("`name` takes one string, as in `#[name(\"scale_2\")]`".to_owned())
+                    }
+                    ("warps" | "stages", [] | [_, _, ..]) => {
+                        error(format!("`{name}` takes one number, as in `#[{name}(4)]`"))
                     }
                     ("operator" | "strided" | "unchecked", [_, ..]) => error(format!("`{name}` takes no arguments")),
                     _ => continue,

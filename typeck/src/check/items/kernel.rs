@@ -214,6 +214,7 @@ impl Body<'_> {
         let mut header = self.declare_params(function.into(), &vec![Slot::Given(None); function.params.len()]);
         self.mark_sole_lengths(function);
         let signature = self.kernel_signature(function, launch, &mut header);
+        let hints = self.tile_hints(&def.item);
         if let Some(result) = &function.result {
             self.report(
                 Diagnostic::new(Code::BadSignature, result.span, "a kernel returns nothing")
@@ -222,7 +223,7 @@ impl Body<'_> {
         }
         self.tid_rank = match &launch.form {
             ast::Form::Threads(extents) => Some(extents.len()),
-            ast::Form::Blocks { .. } => None,
+            ast::Form::Blocks { .. } | ast::Form::Tiles(_) => None,
             ast::Form::Error => Some(0),
         };
         self.result = Some(Type::unit());
@@ -236,6 +237,7 @@ impl Body<'_> {
             signature,
             types,
             launch: self.launch,
+            hints,
             unchecked,
             name: def.span(),
             tentative: self.tentative,
@@ -273,7 +275,9 @@ impl Body<'_> {
             .map(|(at, param)| self.kernel_param(at, param, header, &mut terms))
             .collect();
         let extents = match &launch.form {
-            ast::Form::Threads(extents) | ast::Form::Blocks { grid: extents, .. } => self.extents(extents, launch.span),
+            ast::Form::Threads(extents) | ast::Form::Tiles(extents) | ast::Form::Blocks { grid: extents, .. } => {
+                self.extents(extents, launch.span)
+            }
             ast::Form::Error => Vec::new(),
         };
         let extents: Vec<_> = extents.iter().map(|extent| self.term(extent, &mut terms)).collect();
@@ -284,7 +288,7 @@ impl Body<'_> {
         let extents: Vec<_> =
             extents.into_iter().collect::<Option<_>>().filter(|extents: &Vec<_>| !extents.is_empty())?;
         let form = match launch.form {
-            ast::Form::Blocks { .. } => {
+            ast::Form::Blocks { .. } | ast::Form::Tiles(_) => {
                 let one = terms.formulas.constant(1i64);
                 Form::Blocks { grid: [0, 1, 2].map(|axis| extents.get(axis).copied().unwrap_or(one)), block: block? }
             }
@@ -314,6 +318,10 @@ impl Body<'_> {
     /// Works out the launch form, and gives the block's shape if there is a known one.
     fn block_shape(&mut self, form: &ast::Form) -> Option<[u32; 3]> {
         self.launch = if matches!(form, ast::Form::Threads(_)) { LaunchForm::Flat } else { LaunchForm::Unknown };
+        if matches!(form, ast::Form::Tiles(_)) {
+            self.launch = LaunchForm::Tiles;
+            return Some([1; 3]);
+        }
         let ast::Form::Blocks { block, .. } = form else { return None };
         let span = block
             .first()
@@ -367,6 +375,8 @@ impl Body<'_> {
         let is_stand_in = value_type.leaf().is_stand_in();
         let problem = if param.is_const || param.optional {
             Some(("a kernel's parameter cannot be `const` or `?`", "use a const generic, a factory or a default"))
+        } else if ty.parts().tile {
+            Some(("a tile lives only inside a block", "pass a memory array, and read it with `tile::load`"))
         } else if ty.memory().is_none() && param.mode != ast::Mode::Plain && !ty.suppresses_errors() {
             Some((
                 "only a memory array can be `mut` or `out` in a kernel",
