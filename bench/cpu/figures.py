@@ -122,7 +122,9 @@ def kernel_table(versions: dict[str, str], times: Times, ours: list[str], peers:
         for workload, own in times.items()
     ]
     head = ["least ms", *ours, *(f"{name} {versions[name]}" for name in peers), "Kern's speed over the best peer's"]
-    return table(head, [*rows, ["Kern's speed, geometric mean", "", *(mean([name]) for name in names[1:]), mean(peers)]])
+    return table(
+        head, [*rows, ["Kern's speed, geometric mean", "", *(mean([name]) for name in names[1:]), mean(peers)]]
+    )
 
 
 def start_table(program: Path, peers: list[str]) -> str:

@@ -85,6 +85,9 @@ codes! {
     BadTile = "E1001" "Invalid tile",
     ItemClosure = "E1002" "Not allowed in a closure on items",
 
+    UnrepeatableFunction = "E1301" "Function that is not reproducible",
+    UnrepeatableAtomic = "E1302" "Atomic that is not reproducible",
+
     Unused = "W0001" "Unused variable, parameter or import",
     NeedlessMut = "W0002" "Needless `mut`",
     Unreachable = "W0003" "Unreachable code",

@@ -3,7 +3,7 @@
 use crate::Code;
 
 /// Markdown, with a `## CODE` section for each code.
-const FAMILIES: [&str; 10] = [
+const FAMILIES: &[&str] = &[
     include_str!("../explanations/syntax.md"),
     include_str!("../explanations/names.md"),
     include_str!("../explanations/types.md"),
@@ -13,6 +13,7 @@ const FAMILIES: [&str; 10] = [
     include_str!("../explanations/collectives.md"),
     include_str!("../explanations/internal.md"),
     include_str!("../explanations/tiles.md"),
+    include_str!("../explanations/reproducible.md"),
     include_str!("../explanations/warnings.md"),
 ];
 

@@ -23,6 +23,12 @@ pub fn load(path: &Path, text: &str, include: &[PathBuf], files: &dyn Files) -> 
     loader.add(user_file(path.to_owned(), path.file_name().unwrap_or_default().display().to_string(), text));
     loader.follow(Modules::PRELUDE);
     loader.follow(Modules::ROOT);
+    // The module changes nothing where it is not needed, so the word alone is reason enough to load it.
+    if loader.program.sources.files().iter().any(|file| !file.standard && file.text.contains("reproducible")) {
+        let name = kern_stdlib::REPRODUCIBLE;
+        let id = loader.add(standard_file(name, kern_stdlib::source(name).unwrap_or_default()));
+        loader.follow(id);
+    }
     loader.program
 }
 

@@ -58,6 +58,11 @@ impl Modules {
         Some(FileId(at as u32))
     }
 
+    /// The module with the definitions that `#[reproducible]` code calls, if the program may have any.
+    pub fn reproducible(&self) -> Option<FileId> {
+        self.standard(kern_stdlib::REPRODUCIBLE)
+    }
+
     /// Whether a place is in text whose tree is only the parser's guess.
     pub fn is_doubtful(&self, span: Span) -> bool {
         self.modules[span.file.0 as usize].syntax.doubtful.iter().any(|doubtful| doubtful.contains(span.before()))

@@ -40,8 +40,9 @@ impl Lowering<'_> {
         }
         self.itemwise(operands, span, frame, &mut |this, operands| {
             let operands = operands.iter().map(|operand| this.scalar(operand)).collect::<Lowered<Vec<_>>>()?;
-            let result = operation.apply(&mut Emitter { lowering: this, span, frame }, &operands);
-            result.map(Val::Scalar).ok_or(Halt::bug())
+            let mut emitter = Emitter { lowering: this, span, frame, halt: None };
+            let result = operation.apply(&mut emitter, &operands);
+            emitter.halt.map_or(result.map(Val::Scalar).ok_or(Halt::bug()), Err)
         })
     }
 
@@ -76,6 +77,7 @@ struct Emitter<'a, 'c> {
     lowering: &'a mut Lowering<'c>,
     span: Span,
     frame: &'a Frame<'a>,
+    halt: Option<Halt>,
 }
 
 impl Arithmetic for Emitter<'_, '_> {
@@ -106,7 +108,13 @@ impl Arithmetic for Emitter<'_, '_> {
     }
 
     fn math(&mut self, function: MathFn, operands: &[ir::Value]) -> ir::Value {
-        self.lowering.b.define(self.type_of(operands[0]), Op::Math(function, operands.to_vec()))
+        let Some(definitions) = self.lowering.definitions else {
+            return self.lowering.b.define(self.type_of(operands[0]), Op::Math(function, operands.to_vec()));
+        };
+        self.lowering.call_definition(definitions, function, operands, self.span, self.frame).unwrap_or_else(|halt| {
+            self.halt = Some(halt);
+            operands[0]
+        })
     }
 
     fn div_ceil(&mut self, x: ir::Value, y: ir::Value) -> ir::Value {

@@ -154,12 +154,17 @@ impl Lowering<'_> {
         let mut operation = Operation::new(name);
         operation.group = group_of(group)?;
         let place = self.loc(whole.span, frame);
-        let markers = [(); 2].map(|()| {
-            self.places.push(self.places[place.index()].clone());
-            Loc(self.places.len() as u32 - 1)
-        });
+        let markers = self.markers(place);
         self.b.named(operation, &operands, expansion, &results, markers);
         Ok(value)
+    }
+
+    /// The places of a named operation's two markers, which nothing else may have.
+    pub(super) fn markers(&mut self, place: Loc) -> [Loc; 2] {
+        [(); 2].map(|()| {
+            self.places.push(self.places[place.index()].clone());
+            Loc(self.places.len() as u32 - 1)
+        })
     }
 
     /// The builtins whose first argument is a view.

@@ -14,6 +14,7 @@ mod memory;
 mod operators;
 mod place;
 mod races;
+mod reproducible;
 mod tiles;
 mod view;
 
@@ -31,6 +32,7 @@ use kern_ir::{
 use kern_typeck::eval::{self, Evaluator};
 use kern_typeck::kernel::{LaunchForm, Specialisations, TypedKernel};
 use kern_typeck::limits;
+use kern_typeck::reproducible::Definitions;
 use kern_typeck::tree::{Closure, Expr, ExprKind, LocalId, Operation, TypedFn};
 use kern_typeck::types::Type;
 use kern_typeck::value::{Shared, Value};
@@ -90,6 +92,8 @@ struct Frame<'r> {
 struct Lowering<'c> {
     sources: &'c Sources,
     closures: &'c Specialisations,
+    /// If the kernel is reproducible.
+    definitions: Option<&'c Definitions>,
     options: Options,
     b: Builder,
     launch: LaunchForm,
@@ -153,6 +157,7 @@ pub fn lower(instance: &TypedKernel, sources: &Sources, options: Options) -> Out
     let mut lowering = Lowering {
         sources,
         closures: &instance.closures,
+        definitions: instance.definitions.as_ref(),
         options,
         b: Builder::new(kernel),
         launch: instance.launch,
@@ -206,8 +211,13 @@ impl Lowering<'_> {
 
     fn finish(mut self) -> Outcome {
         self.shared.finish(&mut self.b.kernel);
+        self.mark_reproducible();
         let mut kernel = self.take_kernel();
         debug_assert_eq!(kernel.verify(), Ok(()), "{kernel}");
+        let errors = self.unrepeatable_atomics(&kernel);
+        if !errors.is_empty() {
+            return Outcome { diagnostics: errors, ..Outcome::default() };
+        }
         let mut outcome = Outcome { diagnostics: self.certain_races(&kernel), ..Outcome::default() };
         if self.launch.has_groups() {
             let uniformity = Uniformity::of(&kernel);
@@ -388,7 +398,8 @@ impl Lowering<'_> {
         if expr.constant && is_worth_folding {
             // No thread could hold this, so it is a table or nothing.
             let is_table = expr.ty.size() > limits::THREAD_SCALARS;
-            let mut evaluator = Evaluator::new(if is_table { limits::STEPS } else { self.trial_steps }, false);
+            let mut evaluator = Evaluator::new(if is_table { limits::STEPS } else { self.trial_steps }, false)
+                .with(self.definitions.cloned());
             let outcome = evaluator.eval(expr, &mut eval::Frame::default());
             self.trial_steps = self.trial_steps.min(evaluator.steps) + 100;
             if let Ok(value) = outcome {

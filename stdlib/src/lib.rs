@@ -5,6 +5,9 @@ pub const MODULES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/modules
 
 pub const PRELUDE: &str = "prelude";
 
+/// The definitions that `#[reproducible]` code calls.
+pub const REPRODUCIBLE: &str = "reproducible/all";
+
 pub fn source(name: &str) -> Option<&'static str> {
     MODULES.iter().find(|(other, _)| *other == name).map(|&(_, text)| text)
 }

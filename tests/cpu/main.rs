@@ -4,6 +4,7 @@ mod launches;
 mod math;
 mod operations;
 mod programs;
+mod reproducible;
 mod targets;
 
 use std::sync::Arc;

@@ -15,6 +15,7 @@ mod index;
 mod items;
 mod lints;
 mod names;
+mod reproducible;
 mod scope;
 mod tiles;
 mod wording;
@@ -42,6 +43,7 @@ use self::lints::Usage;
 use self::scope::{Local, OpenClosure, Scope};
 use crate::index::Index;
 use crate::kernel::{CheckedKernel, LaunchForm, Unproved};
+use crate::reproducible::Definitions;
 use crate::tree::{Expr, LocalId};
 use crate::types::{GenericArg, Type};
 use crate::value::Shared;
@@ -57,13 +59,16 @@ pub struct Checker {
     pub options: Options,
     /// For each module, one for each of its items.
     defs: Vec<Vec<Shared<Def>>>,
-    constants: FxHashMap<Shared<Def>, Option<Expr>>,
+    /// Whether the code that is being checked is `#[reproducible]`. That is the last part of the keys below.
+    is_reproducible: bool,
+    definitions: Definitions,
+    constants: FxHashMap<(Shared<Def>, bool), Option<Expr>>,
     types: FxHashMap<Applied, Option<Type>>,
     signatures: FxHashMap<Shared<Def>, Option<Arc<Signature>>>,
     overload_sets: FxHashMap<Lookup, Arc<OverloadSet>>,
     /// The launch is part of the key only where the instance looked at it.
-    instances: FxHashMap<(InstanceKey, Option<LaunchForm>), Option<Arc<Instance>>>,
-    kernels: FxHashMap<Applied, Shared<CheckedKernel>>,
+    instances: FxHashMap<(InstanceKey, Option<LaunchForm>, bool), Option<Arc<Instance>>>,
+    kernels: FxHashMap<(Applied, bool), Shared<CheckedKernel>>,
     unproved: Vec<Unproved>,
     /// Whether some closure needs a block but was written outside any kernel.
     has_provisional_closures: bool,
@@ -127,6 +132,8 @@ impl Checker {
             modules,
             names,
             options,
+            is_reproducible: false,
+            definitions: Definitions::default(),
             constants: FxHashMap::default(),
             types: FxHashMap::default(),
             signatures: FxHashMap::default(),

@@ -7,6 +7,7 @@ use kern_ir::{BinaryOp, Constant, MathFn, Message, Scalar, UnaryOp, arith};
 
 use crate::limits;
 use crate::operation::{Arithmetic, DIVISION_BY_ZERO};
+use crate::reproducible::Definitions;
 use crate::tree::{Builtin, Expr, ExprKind, For, LocalId, Operation, Pattern, TypedFn};
 use crate::types::Type;
 use crate::value::{Function, Shared, Value};
@@ -29,6 +30,9 @@ pub enum Stop {
 
 /// What an item of a new array costs, so that the steps of an evaluation also bound its memory.
 const ITEM_STEPS: u64 = 2;
+
+/// What a reproducible function costs, so that a table of them is about as long as others may be.
+const DEFINITION_STEPS: u64 = 20;
 
 type Outcome<T = Value> = Result<T, Stop>;
 
@@ -71,6 +75,8 @@ pub struct Evaluator {
     pub must_finish: bool,
     /// The calls that were under way when it stopped, innermost first.
     pub trace: Vec<Span>,
+    /// In reproducible code.
+    definitions: Option<Definitions>,
 }
 
 /// A local, and the fields and items that lead from it to a part.
@@ -87,7 +93,11 @@ impl Path {
 
 impl Evaluator {
     pub fn new(steps: u64, must_finish: bool) -> Evaluator {
-        Evaluator { steps, must_finish, trace: Vec::new() }
+        Evaluator { steps, must_finish, trace: Vec::new(), definitions: None }
+    }
+
+    pub fn with(self, definitions: Option<Definitions>) -> Evaluator {
+        Evaluator { definitions, ..self }
     }
 
     fn spend(&mut self, steps: u64) -> Outcome<()> {
@@ -335,6 +345,11 @@ impl Evaluator {
             return Ok(Value::Str(format!("{a}{b}").into()));
         }
         let cost = if operands.iter().any(|operand| operand.items().is_some()) { ITEM_STEPS } else { 1 };
+        let cost = if matches!((operation, &self.definitions), (Operation::Math(_), Some(_))) {
+            DEFINITION_STEPS
+        } else {
+            cost
+        };
         Value::itemwise(operands, &mut |operands| {
             self.spend(cost)?;
             let mut scalars = [Constant::FALSE; 3];
@@ -342,9 +357,9 @@ impl Evaluator {
                 let Value::Scalar(constant) = operand else { return Err(Stop::Failed) };
                 *scalar = *constant;
             }
-            let mut folding = Folding::default();
+            let mut folding = Folding { definitions: self.definitions.as_ref(), fault: None };
             let result = operation.apply(&mut folding, &scalars[..operands.len()]).ok_or(Stop::Failed)?;
-            if folding.divided_by_zero { Err(Stop::Fault(span, DIVISION_BY_ZERO.into())) } else { Ok(result.into()) }
+            folding.fault.map_or(Ok(result.into()), |fault| Err(Stop::Fault(span, fault)))
         })
     }
 }
@@ -361,12 +376,12 @@ fn equal(a: &Value, b: &Value) -> bool {
     }
 }
 
-#[derive(Default)]
-struct Folding {
-    divided_by_zero: bool,
+struct Folding<'a> {
+    definitions: Option<&'a Definitions>,
+    fault: Option<String>,
 }
 
-impl Arithmetic for Folding {
+impl Arithmetic for Folding<'_> {
     type Value = Constant;
 
     fn type_of(&self, x: Constant) -> Scalar {
@@ -394,7 +409,21 @@ impl Arithmetic for Folding {
     }
 
     fn math(&mut self, function: MathFn, operands: &[Constant]) -> Constant {
-        arith::math(function, operands[0], operands[operands.len() - 1])
+        let Some(definitions) = self.definitions else {
+            return arith::math(function, operands[0], operands[operands.len() - 1]);
+        };
+        let result = definitions.get(function, operands[0].ty).map(|definition| {
+            let mut frame = Frame::default();
+            definition.params.iter().zip(operands).for_each(|(param, &operand)| frame.set(param.local, operand.into()));
+            Evaluator::new(limits::STEPS, true).run(definition, &mut frame, definition.body.span)
+        });
+        match result {
+            Ok(Ok(Value::Scalar(result))) => result,
+            failed => {
+                self.fault = Some(failed.err().unwrap_or_else(|| format!("`{}` failed", function.name())));
+                operands[0]
+            }
+        }
     }
 
     fn div_ceil(&mut self, x: Constant, y: Constant) -> Constant {
@@ -402,7 +431,7 @@ impl Arithmetic for Folding {
     }
 
     fn divisor(&mut self, x: Constant) -> Constant {
-        self.divided_by_zero |= x.bits == 0;
+        self.fault = (x.bits == 0).then(|| DIVISION_BY_ZERO.into());
         if x.bits == 0 { Constant::from_int(x.ty, 1) } else { x }
     }
 }

@@ -7,6 +7,7 @@ use kern_ir::tile::Hints;
 use rustc_hash::FxHashMap;
 
 use crate::check::{Def, Finding};
+use crate::reproducible::Definitions;
 use crate::tree::{Closure, TypedFn};
 use crate::types::{GenericArg, Type};
 use crate::value::Shared;
@@ -60,6 +61,8 @@ pub struct TypedKernel {
     pub launch: LaunchForm,
     pub hints: Hints,
     pub unchecked: bool,
+    /// If it is reproducible.
+    pub definitions: Option<Definitions>,
     /// The name in its declaration.
     pub name: Span,
     /// Whether it may hold unknown constants, as one in a factory does where that is defined.

@@ -11,6 +11,7 @@ pub mod index;
 pub mod kernel;
 pub mod limits;
 pub mod operation;
+pub mod reproducible;
 pub mod tree;
 pub mod types;
 pub mod value;

@@ -38,6 +38,13 @@ pub fn count() -> Result<usize> {
     devices().map(<[_]>::len)
 }
 
+/// Whether code is compiled for this architecture on every GPU.
+pub fn are_all(arch: u32) -> bool {
+    let is_it =
+        |number| matches!(Gpu::get(number).and_then(compiler_for), Ok((_, known, Code::Cubin)) if known == arch);
+    count().is_ok_and(|count| (0..count as u32).all(is_it))
+}
+
 /// What a launch on the first GPU would use. It opens no context.
 pub fn describe() -> Result<String> {
     let ((major, minor), count, gpu) = (driver::version()?, count()?, Gpu::get(0)?);

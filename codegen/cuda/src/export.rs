@@ -9,6 +9,7 @@ use kern_runtime::{Artifact, Export, ExportedKernel, KernelSymbols, Package, Res
 use crate::emit::{self, REPORT_ARGUMENTS, REPORT_THREAD, REPORT_WORDS, RING_WORDS};
 use crate::entry::{GpuEntry, too_large};
 use crate::nvrtc::{Code, Nvrtc};
+use crate::reproducible;
 
 /// Without `--arch`: PTX that every GPU of CUDA 13 can finish, and a cubin for Hopper.
 const OUTPUTS: [(&str, Code, &str); 2] = [("ptx", Code::Ptx, "sm_75"), ("cubin", Code::Cubin, "sm_90")];
@@ -31,7 +32,7 @@ pub fn package(export: &Export) -> Result<Package> {
     let (mut entries, mut kernels, mut launchers) = (Vec::new(), Vec::new(), String::new());
     for exported @ ExportedKernel { kernel, base } in &export.kernels {
         emit::check_limits(kernel)?;
-        let own = entries_of(exported, entries.len());
+        let own = entries_of(exported, &reproducible::exported(export, exported), entries.len());
         let launcher = launcher(kernel, base, &own, &namespace).weak(exported.is_hashed());
         let general = &own[own.len() - 1];
         kernels.push(KernelSymbols {
@@ -48,9 +49,10 @@ pub fn package(export: &Export) -> Result<Package> {
 
     let functions = entries.iter().map(|exported| &*exported.function.text).collect::<Vec<_>>().join("\n");
     let (file, prelude) = (format!("{prefix}.cu"), emit::prelude(&functions));
+    let guard = reproducible::guard(export);
     let mut source = format!(
         "// Written by `kern build`. Compile it with nvcc; `{prefix}.h` declares its launchers.\n\n\
-         namespace {namespace} {{\n\n{prelude}{functions}\n}}  // namespace {namespace}\n"
+         {guard}namespace {namespace} {{\n\n{prelude}{functions}\n}}  // namespace {namespace}\n"
     );
     let mut files = compiled(export, &source)?;
     source += &format!("#line {} \"{file}\"\n\n#ifndef __CUDACC_RTC__\n", source.lines().count() + 2);
@@ -94,7 +96,11 @@ fn shared_kib(arch: &str) -> u32 {
 }
 
 /// The entries that some launch could take, and last the general one.
-fn entries_of(exported @ ExportedKernel { kernel, base }: &ExportedKernel, first_tag: usize) -> Vec<Exported> {
+fn entries_of(
+    exported @ ExportedKernel { base, .. }: &ExportedKernel,
+    kernel: &Kernel,
+    first_tag: usize,
+) -> Vec<Exported> {
     let settings = Settings::from_environment();
     let mut entries: Vec<Exported> = Vec::new();
     for &tier in Tier::order(emit::TARGET, settings) {

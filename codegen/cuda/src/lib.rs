@@ -14,6 +14,7 @@ mod mailbox;
 mod memory;
 mod nvrtc;
 mod repeat;
+mod reproducible;
 mod search;
 
 use std::path::Path;
@@ -59,7 +60,8 @@ impl Backend for Cuda {
     }
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
-        Ok(Box::new(launch::Launcher::new(kernel)?))
+        let kernel = reproducible::with_instructions(kernel, || device::are_all(reproducible::HOPPER));
+        Ok(Box::new(launch::Launcher::new(&kernel)?))
     }
 
     fn exports(&self) -> bool {

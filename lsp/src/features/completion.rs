@@ -28,8 +28,18 @@ const STATEMENT_WORDS: &[&str] =
 const VALUE_WORDS: &[&str] = &["if", "true", "false"];
 const LAUNCH_WORDS: &[&str] = &["threads", "grid", "block", "requires"];
 const BOUNDS: &[&str] = &["Float", "Signed", "Unsigned", "Int", "Num", "Scalar", "Float8"];
-const ATTRIBUTES: &[&str] =
-    &["allow(unused)", "allow(elementwise)", "name", "operator", "stages", "strided", "unchecked", "unroll", "warps"];
+const ATTRIBUTES: &[&str] = &[
+    "allow(unused)",
+    "allow(elementwise)",
+    "name",
+    "operator",
+    "reproducible",
+    "stages",
+    "strided",
+    "unchecked",
+    "unroll",
+    "warps",
+];
 const TYPE_CONSTANTS: &[&str] = &["MIN", "MAX", "BITS", "NAME", "INFINITY", "NAN", "EPSILON"];
 
 pub fn complete(workspace: &Workspace, params: CompletionParams) -> Option<Vec<CompletionItem>> {

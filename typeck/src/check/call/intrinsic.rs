@@ -160,6 +160,9 @@ impl Body<'_> {
         let memory = first.memory();
         let (builtin, ty) = match (intrinsic, values.as_slice()) {
             (Intrinsic::Apply(operation), _) => {
+                if let Operation::Math(function) = operation {
+                    self.define_math(function, &first, span);
+                }
                 return Some(Expr::new(ExprKind::Apply(operation, values), first, span));
             }
             (Intrinsic::Bitcast, [_]) => {

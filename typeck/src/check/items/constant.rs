@@ -26,7 +26,7 @@ impl Body<'_> {
             return None;
         }
         let steps = self.checker.budget.trial_steps(self.failed_trials);
-        match Evaluator::new(steps, false).eval(expr, &mut self.factory.frame) {
+        match Evaluator::new(steps, false).with(self.checker.definitions()).eval(expr, &mut self.factory.frame) {
             Ok(value) => Some(value),
             Err(Stop::Unknown | Stop::Failed) => Some(Value::Unknown),
             Err(Stop::OutOfSteps) => {
@@ -53,7 +53,7 @@ impl Body<'_> {
             return Err(Stop::Failed);
         }
         let steps = if let Mode::FactoryRun { steps } = self.factory.mode { steps } else { self.checker.budget.steps };
-        let mut evaluator = Evaluator::new(steps, true);
+        let mut evaluator = Evaluator::new(steps, true).with(self.checker.definitions());
         let outcome = evaluator.eval(expr, &mut self.factory.frame);
         if let Mode::FactoryRun { steps } = &mut self.factory.mode {
             *steps = evaluator.steps;
@@ -127,23 +127,27 @@ impl Body<'_> {
 
     /// The value of a `const` item or of a kernel's binding.
     pub fn constant_item(&mut self, def: &Shared<Def>, span: Span) -> Expr {
-        match self.checker.constants.get(def).cloned() {
+        let key = (def.clone(), self.checker.is_reproducible && matches!(def.kind, ast::ItemKind::Const { .. }));
+        match self.checker.constants.get(&key).cloned() {
             Some(Some(value)) => return Expr { span, ..value },
             Some(None) => {
                 let error = Diagnostic::new(Code::Cycle, span, format!("`{}` is needed to compute itself", def.name()));
                 return self.fail(error.label(def.span(), "declared here"));
             }
             None if !self.may_descend(span) => return Expr::error(span),
-            None => self.checker.constants.insert(def.clone(), None),
+            None => self.checker.constants.insert(key.clone(), None),
         };
-        let mut body = self.checker.body_of(def, &[]);
-        let value = match &def.item.kind {
-            ast::ItemKind::Const { ty, value, .. } => body.constant_value(ty.as_ref(), value),
-            ast::ItemKind::Binding { name, value } => body.kernel_binding(&def.item, name, value, true),
-            _ => Expr::error(span),
-        };
-        body.publish();
-        self.checker.constants.insert(def.clone(), Some(value.clone()));
+        let value = self.checker.in_mode(key.1, |checker| {
+            let mut body = checker.body_of(def, &[]);
+            let value = match &def.item.kind {
+                ast::ItemKind::Const { ty, value, .. } => body.constant_value(ty.as_ref(), value),
+                ast::ItemKind::Binding { name, value } => body.kernel_binding(&def.item, name, value, true),
+                _ => Expr::error(span),
+            };
+            body.publish();
+            value
+        });
+        self.checker.constants.insert(key, Some(value.clone()));
         Expr { span, ..value }
     }
 }

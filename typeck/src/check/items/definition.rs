@@ -145,9 +145,11 @@ impl Body<'_> {
         let allowed: &[&str] = match &item.kind {
             ast::ItemKind::Error(_) => return,
             ast::ItemKind::Function(function) if function.is_tile_kernel() => {
-                &["allow", "name", "unchecked", "warps", "stages"]
+                &["allow", "name", "reproducible", "unchecked", "warps", "stages"]
             }
-            ast::ItemKind::Function(function) if function.launch.is_some() => &["allow", "name", "unchecked"],
+            ast::ItemKind::Function(function) if function.launch.is_some() => {
+                &["allow", "name", "reproducible", "unchecked"]
+            }
             ast::ItemKind::Function(_) => &["allow", "operator"],
             ast::ItemKind::Binding { .. } => &["allow", "name"],
             _ => &["allow"],
@@ -160,6 +162,7 @@ impl Body<'_> {
             ("allow", "an item"),
             ("name", "a kernel or its binding"),
             ("operator", "a function"),
+            ("reproducible", "a kernel's declaration"),
             ("strided", "a kernel's memory array"),
             ("unchecked", "a kernel's declaration"),
             ("unroll", "a loop"),
@@ -192,7 +195,9 @@ impl Body<'_> {
                     ("warps" | "stages", [] | [_, _, ..]) => {
                         error(format!("`{name}` takes one number, as in `#[{name}(4)]`"))
                     }
-                    ("operator" | "strided" | "unchecked", [_, ..]) => error(format!("`{name}` takes no arguments")),
+                    ("operator" | "reproducible" | "strided" | "unchecked", [_, ..]) => {
+                        error(format!("`{name}` takes no arguments"))
+                    }
                     _ => continue,
                 },
             };

@@ -55,6 +55,7 @@ impl Body<'_> {
         let (Some(function), true) = (key.def.function(), self.may_nest(span)) else { return (failed, Vec::new()) };
         let steps = if let Mode::FactoryRun { steps } = self.factory.mode { steps } else { self.checker.budget.steps };
         self.checker.running_factories.push(key.clone());
+        let was_reproducible = std::mem::replace(&mut self.checker.is_reproducible, key.def.is_reproducible());
         let mut body = self.checker.body_of(&key.def, &key.generics);
         body.factory.mode = Mode::FactoryRun { steps };
         body.result = Some(Type::Kernel);
@@ -68,6 +69,7 @@ impl Body<'_> {
         let (findings, mode) = (body.take_findings(), body.factory.mode);
         drop(body);
         self.checker.running_factories.pop();
+        self.checker.is_reproducible = was_reproducible;
         if self.is_running_factory() {
             self.factory.mode = mode;
         }

@@ -55,7 +55,7 @@ impl InstanceKey {
 impl Body<'_> {
     /// The instance for `key`, unless it is the one being checked or a limit is passed.
     pub fn instance(&mut self, key: InstanceKey, span: Span) -> Option<Arc<Instance>> {
-        let mut entry = (key, None);
+        let mut entry = (key, None, self.checker.is_reproducible);
         if let Some(Some(instance)) = self.checker.instances.get(&entry) {
             return Some(instance.clone());
         }

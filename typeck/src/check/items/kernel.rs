@@ -41,7 +41,11 @@ impl Checker {
     }
 
     fn kernel(&mut self, def: &Shared<Def>, arguments: &[GenericArg]) -> Shared<CheckedKernel> {
-        let applied = (def.clone(), arguments.to_vec());
+        self.in_mode(def.is_reproducible(), |checker| checker.kernel_in_mode(def, arguments))
+    }
+
+    fn kernel_in_mode(&mut self, def: &Shared<Def>, arguments: &[GenericArg]) -> Shared<CheckedKernel> {
+        let applied = ((def.clone(), arguments.to_vec()), self.is_reproducible);
         if let Some(checked) = self.kernels.get(&applied) {
             return checked.clone();
         }
@@ -50,6 +54,7 @@ impl Checker {
         drop(body);
         if let Some(typed) = &mut typed {
             typed.closures = self.specialise_closures(&typed.typed_fn, typed.launch);
+            typed.definitions = self.definitions();
         }
         let checked = Shared::new(CheckedKernel { typed, key, findings });
         self.kernels.insert(applied, checked.clone());
@@ -242,6 +247,7 @@ impl Body<'_> {
             name: def.span(),
             tentative: self.tentative,
             closures: Default::default(),
+            definitions: None,
         })
     }
 
