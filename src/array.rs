@@ -1,9 +1,12 @@
 //! Arrays that own their memory, on the host.
 
+mod typed;
+
 use std::fmt;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 use half::{bf16, f16};
+use kern_ir::interface::Type;
 use kern_ir::{Constant, Scalar};
 use kern_runtime::shape_text;
 
@@ -41,6 +44,8 @@ elements!(f16 => F16, bf16 => BF16, f32 => F32, f64 => F64);
 #[derive(Clone, PartialEq, Eq)]
 pub struct Array {
     scalar: Scalar,
+    /// The 8-bit float or the struct whose bits its scalars are, if they are not just themselves.
+    pub(crate) holds: Option<Type>,
     shape: Vec<u64>,
     len: usize,
     /// Wide words align the start for the widest access that a kernel makes.
@@ -64,7 +69,7 @@ impl Array {
                 "there is not enough memory for `{scalar}` of shape {shape}, which takes {size:.1} GiB"
             ))
         })?;
-        Ok(Array { scalar, shape: shape.to_vec(), len: bytes / scalar.bytes() as usize, words })
+        Ok(Array { scalar, holds: None, shape: shape.to_vec(), len: bytes / scalar.bytes() as usize, words })
     }
 
     /// An array whose scalars, counted row-major, are given by `item`.
@@ -138,6 +143,9 @@ impl Array {
     /// The same scalars in another shape.
     pub fn reshape(mut self, shape: &[u64]) -> Result<Array> {
         check_len(self.len, shape)?;
+        if self.record().is_some() && shape.last() != self.shape.last() {
+            return Err(Error::usage("the last axis of an array of structs is each one's bytes, and cannot change"));
+        }
         self.shape = shape.to_vec();
         Ok(self)
     }
@@ -145,20 +153,20 @@ impl Array {
     /// Converts each scalar as Kern's `as` does. All but zero is `true`.
     pub fn cast(&self, to: Scalar) -> Result<Array> {
         let convert = |from: Constant| if to == Scalar::Bool { (from.as_float() != 0.0).into() } else { from.cast(to) };
-        Array::generate(to, &self.shape, |index| Ok(convert(self.get(index))))
+        Array::generate(to, &self.shape, |index| Ok(convert(self.number(index))))
     }
 
     /// A copy, or an error where `clone` would abort.
     pub(crate) fn try_clone(&self) -> Result<Array> {
         let mut copy = Array::zeros(self.scalar, &self.shape)?;
         copy.words.copy_from_slice(&self.words);
-        Ok(copy)
+        Ok(Array { holds: self.holds.clone(), ..copy })
     }
 }
 
 impl fmt::Debug for Array {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{} {self}", self.scalar, shape_text(&self.shape))
+        write!(f, "{}{} {self}", self.type_name(), shape_text(&self.shape))
     }
 }
 

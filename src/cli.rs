@@ -10,6 +10,7 @@ mod run;
 mod select;
 mod terminal;
 mod tune;
+mod typing;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -16,6 +16,7 @@ mod generator;
 mod literal;
 mod npy;
 mod picture;
+mod records;
 mod table;
 mod value;
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use kern_ir::Scalar;
+use kern_ir::interface::Type;
 use kern_runtime::{Backend, Context, Location, shape_text};
 
 use crate::array::{check_len, size_of_array};
@@ -34,6 +35,8 @@ pub struct Device {
 pub struct DeviceArray {
     device: Device,
     scalar: Scalar,
+    /// As that of an [`Array`].
+    pub(crate) holds: Option<Type>,
     shape: Vec<u64>,
     memory: Memory,
 }
@@ -89,16 +92,22 @@ impl Device {
     }
 
     pub fn upload_array(&self, array: &Array) -> Result<DeviceArray> {
-        self.upload_bytes(array.scalar(), array.shape(), array.bytes())
+        let mut copy = self.upload_bytes(array.scalar(), array.shape(), array.bytes())?;
+        copy.holds.clone_from(&array.holds);
+        Ok(copy)
     }
 
     pub fn zeros(&self, scalar: Scalar, shape: &[u64]) -> Result<DeviceArray> {
         let zeros = Array::zeros(scalar, shape)?;
         match self.backend.device_memory() {
             Some(_) => self.upload_array(&zeros),
-            None => {
-                Ok(DeviceArray { device: self.clone(), scalar, shape: shape.to_vec(), memory: Memory::Host(zeros) })
-            }
+            None => Ok(DeviceArray {
+                device: self.clone(),
+                scalar,
+                holds: None,
+                shape: shape.to_vec(),
+                memory: Memory::Host(zeros),
+            }),
         }
     }
 
@@ -131,6 +140,7 @@ impl Device {
         let array = DeviceArray {
             device: self.clone(),
             scalar,
+            holds: None,
             shape: shape.to_vec(),
             memory: Memory::Device { address, number },
         };
@@ -163,6 +173,7 @@ impl DeviceArray {
         self.device.synchronize()?;
         let mut array = Array::zeros(self.scalar, &self.shape)?;
         self.copy_to(array.bytes_mut())?;
+        array.holds.clone_from(&self.holds);
         Ok(array)
     }
 

@@ -2,17 +2,13 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use kern_grammar::Span;
-use kern_ir::Signature;
 use kern_program::Candidates;
-use kern_runtime::host::HostProgram;
-use kern_runtime::{Backend, Compiled};
 
 use crate::module::lock;
-use crate::runtime::with_deep_stack;
-use crate::{Error, HostArgument, HostParam, Launch, Module, Result};
+use crate::{Error, HostArgument, HostField, HostParam, Instance, Launch, Module, Offer, Result};
 
 /// Remembering stops here, since shapes are part of the question and a long run may see any number of them.
 const MAX_CHOICES: usize = 4096;
@@ -29,7 +25,9 @@ pub(crate) struct Lookup {
     candidates: Candidates,
     /// The key from [`Kernel::named`].
     key: Option<String>,
-    choices: Mutex<HashMap<Vec<HostArgument>, Instance>>,
+    choices: Mutex<HashMap<Vec<Offer>, Instance>>,
+    /// By the name of a const generic, and the text of its value.
+    with_constants: Mutex<HashMap<(String, String), Arc<Lookup>>>,
     /// Each renamed instance, after the one that it was made from.
     renamed: Mutex<Vec<(Instance, Instance)>>,
 }
@@ -41,6 +39,7 @@ impl Lookup {
             candidates,
             key,
             choices: Mutex::default(),
+            with_constants: Mutex::default(),
             renamed: Mutex::default(),
         }
     }
@@ -84,8 +83,40 @@ impl Kernel {
         self.lookup.candidates.parameters()
     }
 
+    /// For each overload, what takes each argument: a struct's fields stand in its place.
+    pub fn fields(&self) -> &[Vec<HostField>] {
+        self.lookup.candidates.fields()
+    }
+
+    /// The const generics that [`Kernel::with_constant`] can name. A parameter of the same name hides one.
+    pub fn constants(&self) -> impl Iterator<Item = &str> {
+        self.lookup.candidates.constants()
+    }
+
+    /// The same kernel with a const generic set to the value of an expression, as `name::<NAME = VALUE>` would.
+    pub fn with_constant(&self, name: &str, value: &str) -> Result<Kernel> {
+        let (Lookup { expression, candidates, key, with_constants, .. }, asked) =
+            (&*self.lookup, (name.to_owned(), value.to_owned()));
+        if let Some(known) = lock(with_constants).get(&asked) {
+            return Ok(Kernel::new(self.module.clone(), known.clone()));
+        }
+        let candidates = self.module.ask(|program| program.set_constant(candidates, name, value))?;
+        let lookup = Arc::new(Lookup::new(expression, candidates, key.clone()));
+        Ok(Kernel::new(self.module.clone(), lock(with_constants).entry(asked).or_insert(lookup).clone()))
+    }
+
+    /// Its one instance, unless a launch's arguments have a choice to make.
+    pub fn only_instance(&self) -> Option<Instance> {
+        self.lookup.candidates.is_decided().then(|| self.choose(&[]).ok()).flatten()
+    }
+
     /// The instance that these arguments choose. Answers are remembered.
     pub fn select(&self, arguments: &[HostArgument]) -> Result<Instance> {
+        self.choose(&arguments.iter().map(|argument| Offer::new(argument.clone(), None)).collect::<Vec<_>>())
+    }
+
+    /// The same, for arguments that may be 8-bit floats.
+    pub fn choose(&self, arguments: &[Offer]) -> Result<Instance> {
         if let Some(instance) = lock(&self.lookup.choices).get(arguments) {
             return Ok(instance.clone());
         }
@@ -112,12 +143,10 @@ impl Kernel {
         let original = self.module.instance(ir);
         let Some(key) = &self.lookup.key else { return original };
         let mut renamed = lock(&self.lookup.renamed);
-        if let Some((_, known)) = renamed.iter().find(|(from, _)| Arc::ptr_eq(&from.0, &original.0)) {
+        if let Some((_, known)) = renamed.iter().find(|(from, _)| Arc::ptr_eq(from.ir(), ir)) {
             return known.clone();
         }
-        let mut ir = kern_ir::Kernel::clone(ir);
-        ir.signature.key.clone_from(key);
-        let instance = Instance::new(Arc::new(ir));
+        let instance = original.renamed(key);
         renamed.push((original, instance.clone()));
         instance
     }
@@ -126,62 +155,5 @@ impl Kernel {
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_tuple("Kernel").field(&self.expression()).finish()
-    }
-}
-
-/// One concrete kernel, with the code that back ends have made for it. Clones are cheap.
-#[derive(Clone)]
-pub struct Instance(Arc<Concrete>);
-
-struct Concrete {
-    ir: Arc<kern_ir::Kernel>,
-    host: OnceLock<HostProgram>,
-    compiled: Mutex<Vec<Code>>,
-}
-
-struct Code {
-    backend: Arc<dyn Backend>,
-    compiled: Arc<dyn Compiled>,
-}
-
-impl Instance {
-    pub(crate) fn new(ir: Arc<kern_ir::Kernel>) -> Instance {
-        Instance(Arc::new(Concrete { ir, host: OnceLock::new(), compiled: Mutex::default() }))
-    }
-
-    /// Starts a launch of exactly this kernel.
-    pub fn launch<'a>(&self) -> Launch<'a> {
-        Launch::of_instance(self.clone())
-    }
-
-    /// The unoptimised IR, which also gives the hash and the shared memory.
-    pub fn ir(&self) -> &Arc<kern_ir::Kernel> {
-        &self.0.ir
-    }
-
-    pub fn signature(&self) -> &Signature {
-        &self.0.ir.signature
-    }
-
-    /// What the host does to launch it. The signature is lowered once.
-    pub fn host_program(&self) -> &HostProgram {
-        self.0.host.get_or_init(|| HostProgram::new(self.signature()))
-    }
-
-    /// This kernel as `backend` compiles it, which it does once.
-    pub fn compiled(&self, backend: &Arc<dyn Backend>) -> Result<Arc<dyn Compiled>> {
-        let mut known = lock(&self.0.compiled);
-        if let Some(code) = known.iter().find(|code| Arc::ptr_eq(&code.backend, backend)) {
-            return Ok(code.compiled.clone());
-        }
-        let compiled: Arc<dyn Compiled> = with_deep_stack(|| backend.compile(&self.0.ir))?.into();
-        known.push(Code { backend: backend.clone(), compiled: compiled.clone() });
-        Ok(compiled)
-    }
-}
-
-impl fmt::Debug for Instance {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Instance({})", self.signature())
     }
 }

@@ -1,17 +1,19 @@
 //! Launching a kernel on borrowed arrays, which are copied to the device and back if it needs that.
 #![allow(unsafe_code)]
 
+mod binding;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use kern_frontend::nearest;
-use kern_ir::{Constant, Param, ParamKind};
-use kern_runtime::host::HostProgram;
-use kern_runtime::{self as runtime, Argument, Compiled, Context, Location, Plan, Report};
+use kern_ir::Param;
+use kern_runtime::{self as runtime, Compiled, Context, Plan, Report};
 
-use crate::argument::Data;
+use self::binding::Binding;
+use crate::argument::{Data, Memory};
 use crate::array::{check_len, len_of};
-use crate::{Arg, Array, Device, DeviceArray, Error, Instance, Kernel, Monitor, Result};
+use crate::{Arg, Arrangement, Array, Device, Error, Instance, Kernel, Monitor, Result, View};
 
 /// A launch that is being put together. Arguments go by name, and `out` arrays that are left out are returned.
 ///
@@ -73,7 +75,8 @@ impl<'a> Launch<'a> {
         Launch { target, arguments: Vec::new(), device: None, print: None, monitor: None }
     }
 
-    /// Passes a scalar, or borrows an array: `&x` to read it, and `&mut y` to write it.
+    /// Passes a scalar, or borrows an array: `&x` to read it, and `&mut y` to write it. A field of a struct is
+    /// named as in `p.dt`.
     pub fn arg(mut self, name: &str, value: impl Into<Arg<'a>>) -> Launch<'a> {
         self.arguments.push((name.to_owned(), value.into(), None));
         self
@@ -87,7 +90,19 @@ impl<'a> Launch<'a> {
         self
     }
 
-    /// Chooses where it runs. The default is the device of a [`DeviceArray`] argument, and else `auto`.
+    /// Borrows an array, and passes a view of it: a slice, a transpose, a reversal or a broadcast.
+    pub fn view(self, name: &str, value: impl Into<Arg<'a>>, view: View) -> Launch<'a> {
+        self.views(value, &[(name, view)])
+    }
+
+    /// Borrows an array, and passes several views of it. Those that the kernel writes may share no item with another.
+    pub fn views(mut self, value: impl Into<Arg<'a>>, views: &[(&str, View)]) -> Launch<'a> {
+        let whole = value.into();
+        self.arguments.extend(views.iter().map(|(name, view)| (name.to_string(), whole.part(view), None)));
+        self
+    }
+
+    /// Chooses where it runs. The default is the device of a [`DeviceArray`](crate::DeviceArray) argument, and else `auto`.
     pub fn on(mut self, device: &Device) -> Launch<'a> {
         self.device = Some(device.clone());
         self
@@ -112,14 +127,16 @@ impl<'a> Launch<'a> {
         prepared.finish()
     }
 
-    /// Starts the kernel, and does not wait for a GPU. Every array must be a [`DeviceArray`].
+    /// Starts the kernel, and does not wait for a GPU. Every array must be a [`DeviceArray`](crate::DeviceArray).
     ///
     /// There, a fault is the error of [`Device::synchronize`], of a download, or of a later launch.
     pub fn queue(self) -> Result<()> {
         let prepared = self.prepare()?;
-        let is_resident = |binding: &Binding| matches!(binding.arg, Some(Arg { data: Data::Resident { .. }, .. }));
-        let mut params = prepared.instance.signature().params.iter().zip(&prepared.bindings);
-        if let Some((param, _)) = params.find(|(_, binding)| binding.array.is_some() && !is_resident(binding)) {
+        let params = &prepared.instance.signature().params;
+        if let Some((param, why)) = prepared.copies.first() {
+            return Err(Error::usage(format!("a queued launch cannot copy `{}`, but {why}", params[*param].name)));
+        }
+        if let Some((param, _)) = params.iter().zip(&prepared.bindings).find(|(_, binding)| binding.is_transient()) {
             return Err(Error::usage(format!("a queued launch needs a `DeviceArray` for `{}`", param.name)));
         }
         // SAFETY: Each array is on the device, where its download and its release wait for the work.
@@ -133,49 +150,62 @@ impl<'a> Launch<'a> {
             len.map_or(Ok(()), |len| check_len(len as usize, &arg.shape)).map_err(|error| about(name, error))?;
         }
         let resident = arguments.iter().find_map(|(_, arg, _)| match &arg.data {
-            Data::Resident { device, .. } => Some(device.clone()),
+            Data::Memory(Memory { home: Some((_, device)), .. }) => Some(device.clone()),
             _ => None,
         });
         let device = device.or(resident).map_or_else(|| Device::open(runtime::Registry::AUTO), Ok)?;
         let instance = match target {
             Target::Instance(instance) => instance,
             Target::Kernel(kernel) => {
-                kernel.select(&arguments.iter().map(|(name, arg, _)| arg.describe(name)).collect::<Vec<_>>())?
+                kernel.choose(&arguments.iter().flat_map(|(name, arg, _)| arg.offers(name)).collect::<Vec<_>>())?
             }
         };
-        let params = &instance.signature().params;
-        let mut bindings: Vec<Binding> = params.iter().map(|_| Binding::default()).collect();
+        let mut bindings: Vec<Binding> = instance.signature().params.iter().map(|_| Binding::default()).collect();
         for (name, arg, _) in arguments {
             let index = position(&instance, &name)?;
-            if bindings[index].arg.is_some() {
+            if bindings[index].is_given() {
                 return Err(Error::usage(format!("`{name}` is given twice")));
             }
             bindings[index] = Binding::new(instance.host_program(), index, arg, &device)?;
         }
-        // Bad arguments are refused before anything is compiled or copied.
+        let instance = instance.given(|param| bindings[param].is_given());
+        let Arrangement { instance, copies } =
+            instance.arrange(&bindings.iter().map(Binding::view).collect::<Vec<_>>())?;
+        let (program, params) = (instance.host_program(), &instance.signature().params);
+        for (param, _) in &copies {
+            bindings[*param].copy(&device).map_err(|error| about(&params[*param].name, error))?;
+        }
+        // Bad arguments are refused before anything is compiled or uploaded.
         let plan = plan(&instance, &bindings)?;
         let missing: Vec<_> = plan.missing().map(|param| (param, plan.shape(param).to_vec())).collect();
         let compiled = instance.compiled(device.backend())?;
         for (index, shape) in missing {
             let Param { name, element, .. } = &params[index];
-            bindings[index].own(device.zeros(element.scalar, &shape).map_err(|error| about(name, error))?);
+            let zeros = device.zeros(element.scalar, &shape).map_err(|error| about(name, error))?;
+            bindings[index] = Binding::output(zeros, &program.interface().parts[index].ty);
         }
         if device.backend().device_memory().is_some() {
-            for (binding, param) in bindings.iter_mut().zip(params) {
-                binding.upload(&device).map_err(|error| about(&param.name, error))?;
+            for (binding, param) in bindings.iter_mut().zip(params).filter(|(binding, _)| binding.is_borrowed()) {
+                binding.copy(&device).map_err(|error| about(&param.name, error))?;
             }
         }
-        Ok(Prepared { instance, compiled, device, bindings, print, monitor })
+        Ok(Prepared { instance, compiled, device, bindings, copies, print, monitor })
     }
 }
 
 /// The place of the parameter of this name.
 pub(crate) fn position(instance: &Instance, name: &str) -> Result<usize> {
     let signature = instance.signature();
-    let names = || signature.params.iter().map(|param| param.name.as_str());
-    names().position(|known| known == name).ok_or_else(|| {
-        let hint = nearest(name, names()).map_or(String::new(), |near| format!("; did you mean `{near}`?"));
-        Error::usage(format!("`{}` has no parameter `{name}`{hint}\n  kernel {signature}", signature.key))
+    let parts = signature.params.iter().zip(&instance.host_program().interface().parts);
+    let names = || parts.clone().map(|(param, part)| if part.alias_of.is_some() { "" } else { param.name.as_str() });
+    names().position(|known| known == name && !known.is_empty()).ok_or_else(|| {
+        let field = names().find(|known| known.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')));
+        let problem = match (field, nearest(name, names())) {
+            (Some(field), _) => format!("takes `{name}` by its fields, such as `{field}`"),
+            (None, Some(near)) => format!("has no parameter `{name}`; did you mean `{near}`?"),
+            (None, None) => format!("has no parameter `{name}`"),
+        };
+        Error::usage(format!("`{}` {problem}\n  kernel {signature}", signature.key))
     })
 }
 
@@ -187,80 +217,9 @@ pub(crate) fn about(name: &str, error: Error) -> Error {
     }
 }
 
-/// What one parameter gets.
-#[derive(Default)]
-struct Binding<'a> {
-    arg: Option<Arg<'a>>,
-    value: Option<Vec<Constant>>,
-    /// The address at which the kernel finds the array, where that is, and whether it may write there.
-    array: Option<(u64, Location, bool)>,
-    /// An allocated output, or the device's copy of `arg`.
-    owned: Option<DeviceArray>,
-}
-
-impl<'a> Binding<'a> {
-    fn new(program: &HostProgram, index: usize, mut arg: Arg<'a>, device: &Device) -> Result<Binding<'a>> {
-        let (param, refuse) =
-            (&program.signature().params[index], |problem: String| Err(program.refuse(index, &problem)));
-        if matches!(param.kind, ParamKind::Value { .. }) {
-            program.check_value_shape(index, &arg.shape)?;
-            let Some(scalars) = arg.constants() else { return refuse("got an array on a device".to_owned()) };
-            let to = param.element.scalar;
-            let value = scalars.into_iter().map(|from| if from.ty.widens_to(to) { from.cast(to) } else { from });
-            return Ok(Binding {
-                value: Some(crate::runtime::PlainFloats::around(|| value.collect())),
-                arg: Some(arg),
-                ..Binding::default()
-            });
-        }
-        let wanted = device.location()?;
-        let array = match &mut arg.data {
-            Data::Value(_) => return refuse("got one number, not an array".to_owned()),
-            Data::Read(bytes) => (bytes.as_ptr() as u64, wanted, false),
-            Data::Write(bytes) => (bytes.as_mut_ptr() as u64, wanted, true),
-            Data::Resident { location, device: own, .. }
-                if *location != wanted || wanted != Location::Host && !Arc::ptr_eq(own.backend(), device.backend()) =>
-            {
-                let (from, to) = (own.backend().name(), device.backend().name());
-                return refuse(format!("it is on {location} of `{from}`, and the launch is on {wanted} of `{to}`"));
-            }
-            Data::Resident { address, writable, .. } => (*address, wanted, *writable),
-        };
-        Ok(Binding { arg: Some(arg), array: Some(array), ..Binding::default() })
-    }
-
-    fn own(&mut self, mut array: DeviceArray) {
-        let (address, location) = array.place_mut();
-        self.array = Some((address, location, true));
-        self.owned = Some(array);
-    }
-
-    fn upload(&mut self, device: &Device) -> Result<()> {
-        if let (Some(arg), Some(_)) = (&self.arg, self.array)
-            && let Some(bytes) = arg.host_bytes()
-        {
-            self.own(device.upload_bytes(arg.scalar, &arg.shape, bytes)?);
-        }
-        Ok(())
-    }
-
-    fn argument(&self) -> Argument<'_> {
-        let form = match (&self.arg, &self.owned) {
-            (Some(arg), _) => Some((arg.scalar, &arg.shape[..])),
-            (None, owned) => owned.as_ref().map(|array| (array.scalar(), array.shape())),
-        };
-        match (&self.value, self.array, form) {
-            (Some(value), ..) => Argument::Value(value),
-            (None, Some((address, location, writable)), Some((scalar, shape))) => {
-                Argument::Array(runtime::Array { address, scalar, shape, writable, location })
-            }
-            _ => Argument::Absent,
-        }
-    }
-}
-
 fn plan<'a>(instance: &'a Instance, bindings: &'a [Binding]) -> Result<Plan<'a>> {
-    instance.host_program().plan(&bindings.iter().map(Binding::argument).collect::<Vec<_>>())
+    let (arguments, strides): (Vec<_>, Vec<_>) = bindings.iter().map(|it| (it.argument(), it.strides())).unzip();
+    instance.host_program().plan_views(&arguments, &strides)
 }
 
 /// A launch whose arrays are on the device. The results reach the borrowed arrays by [`Prepared::finish`].
@@ -269,6 +228,7 @@ pub struct Prepared<'a> {
     compiled: Arc<dyn Compiled>,
     device: Device,
     bindings: Vec<Binding<'a>>,
+    copies: Vec<(usize, String)>,
     print: Option<&'a (dyn Fn(&str) + Sync)>,
     monitor: Option<&'a Monitor>,
 }
@@ -295,22 +255,23 @@ impl Prepared<'_> {
         self.wait(unsafe { self.compiled.time(&self.plan()?, &self.context(), runs) })
     }
 
-    /// Describes the code that runs.
+    /// Each array that is copied since the kernel cannot use it as it lies, with the reason.
+    pub fn copies(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.copies.iter().map(|(param, why)| (&*self.instance.signature().params[*param].name, &**why))
+    }
+
+    /// Describes the code that runs. Its details name each of the [copies](Prepared::copies).
     pub fn report(&self) -> Result<Report> {
-        self.compiled.report(&self.plan()?, &self.context())
+        let mut report = self.compiled.report(&self.plan()?, &self.context())?;
+        report.details.extend(self.copies().map(|(name, why)| (format!("copy of {name}"), why.to_owned())));
+        Ok(report)
     }
 
     /// Brings the results to the host.
     pub fn finish(self) -> Result<Outputs> {
         let mut outputs = Outputs::default();
         for (binding, param) in self.bindings.into_iter().zip(&self.instance.signature().params) {
-            match (binding.arg, binding.owned) {
-                (None, Some(array)) => outputs.0.push((param.name.clone(), array.into_array()?)),
-                (Some(Arg { data: Data::Write(bytes), .. }), Some(copy)) if param.is_writable() => {
-                    copy.copy_to(bytes)?
-                }
-                _ => {}
-            }
+            outputs.0.extend(binding.finish(param.is_writable())?.map(|array| (param.name.clone(), array)));
         }
         Ok(outputs)
     }

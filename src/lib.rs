@@ -33,10 +33,12 @@ pub mod cli;
 mod compiler;
 pub mod data;
 mod device;
+mod instance;
 mod kernel;
 mod launch;
 mod module;
 mod source;
+mod view;
 
 pub use argument::Arg;
 pub use array::{Array, Element};
@@ -44,16 +46,18 @@ pub use build::{Build, Built};
 pub use compiler::{Compiler, compile, load};
 pub use device::{Device, DeviceArray};
 pub use half::{bf16, f16};
+pub use instance::{Arrangement, Instance};
 pub use kern_frontend as frontend;
 pub use kern_ir as ir;
-pub use kern_ir::Scalar;
-pub use kern_program::{HostArgument, HostParam, HostType};
+pub use kern_ir::{Float8, Scalar};
+pub use kern_program::{HostArgument, HostField, HostParam, HostType, HostValue, Offer};
 pub use kern_runtime as runtime;
 pub use kern_runtime::{Error, Fault, Monitor, Registry, Result};
-pub use kernel::{Instance, Kernel};
+pub use kernel::Kernel;
 pub use launch::{Launch, Outputs, Prepared};
 pub use module::{Listing, ListingKind, Module};
 pub use source::Bundle;
+pub use view::View;
 
 /// The manual's Rust is tested with the examples here.
 #[cfg(doctest)]

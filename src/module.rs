@@ -5,11 +5,13 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use kern_frontend::names::NameKind;
 use kern_frontend::{Diagnostic, Sources};
+use kern_ir::interface::Type;
 use kern_program::{LookupError, Program};
 
 use crate::runtime::with_deep_stack;
-use crate::{Bundle, Compiler, Error, Instance, Kernel, Result};
+use crate::{Bundle, Compiler, Error, HostValue, Instance, Kernel, Result};
 
 /// A compiled file with its imports. Clones are cheap, and share their compiled kernels.
 #[derive(Clone)]
@@ -22,7 +24,7 @@ struct Shared {
     compiler: Compiler,
     bundle: Bundle,
     diagnostics: Vec<Diagnostic>,
-    program: Mutex<Program>,
+    program: Arc<Mutex<Program>>,
     lookups: Mutex<HashMap<String, Arc<crate::kernel::Lookup>>>,
     /// By the address of their IR, which each keeps alive.
     instances: Mutex<HashMap<usize, Instance>>,
@@ -48,7 +50,7 @@ pub enum ListingKind {
 impl Module {
     pub(crate) fn new(compiler: Compiler, program: Program, bundle: Bundle) -> Module {
         let diagnostics = program.diagnostics().to_vec();
-        let (program, lookups, instances) = (Mutex::new(program), Mutex::default(), Mutex::default());
+        let (program, lookups, instances) = (Arc::new(Mutex::new(program)), Mutex::default(), Mutex::default());
         let colour = compiler.colour;
         Module { shared: Arc::new(Shared { compiler, bundle, diagnostics, program, lookups, instances }), colour }
     }
@@ -98,6 +100,26 @@ impl Module {
             doc: listing.doc.clone(),
         };
         self.program().listings().iter().map(listing).collect()
+    }
+
+    /// The value of one of the root file's constants, unless that holds a function or a kernel.
+    pub fn constant(&self, name: &str) -> Option<HostValue> {
+        self.ask(|program| Ok(program.constant(name))).ok()?
+    }
+
+    /// The names of the root file's constants.
+    pub fn constant_names(&self) -> Vec<String> {
+        self.program().root_names(NameKind::Constant)
+    }
+
+    /// The names of the root file's structs and aliases.
+    pub fn type_names(&self) -> Vec<String> {
+        self.program().root_names(NameKind::Type)
+    }
+
+    /// Finds a type such as `Body` or `Quat<f64>`, with its fields and its layout.
+    pub fn find_type(&self, text: &str) -> Result<Type> {
+        self.ask(|program| program.find_type(text))
     }
 
     /// The warnings; and the errors too, of a module from [`Compiler::check`].
@@ -182,7 +204,7 @@ impl Module {
     pub(crate) fn instance(&self, ir: &Arc<kern_ir::Kernel>) -> Instance {
         lock(&self.shared.instances)
             .entry(Arc::as_ptr(ir) as usize)
-            .or_insert_with(|| Instance::new(ir.clone()))
+            .or_insert_with(|| Instance::from_source(self.shared.program.clone(), ir.clone()))
             .clone()
     }
 }

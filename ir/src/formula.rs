@@ -46,6 +46,8 @@ pub struct Formulas {
     /// The names of the kernel's operations. They are here since users build `Kernel` and its other parts field by
     /// field.
     pub(crate) markers: crate::named::Markers,
+    /// The signature's interface, unless that is plain. It is here for the same reason.
+    pub(crate) interface: Option<std::sync::Arc<crate::interface::Interface>>,
 }
 
 impl Formulas {

@@ -152,9 +152,14 @@ impl Kernel {
         matches!(self.buffer(id).storage, Storage::Param(_)) && self.is_read_only(id)
     }
 
-    /// The SHA-256, in hex, of the printed kernel, which has no path, place or local name in it.
+    /// The SHA-256, in hex, of the printed kernel, which has no path, place or local name in it. It also covers
+    /// an interface that is not plain, with its variants.
     pub fn digest(&self) -> String {
-        Sha256::digest(self.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+        let interface = self.signature.formulas.interface.as_ref().map(|it| it.digested(&self.signature));
+        Sha256::digest(self.to_string() + &interface.unwrap_or_default())
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect()
     }
 
     /// The digest's first 8 digits.

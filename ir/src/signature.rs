@@ -12,7 +12,7 @@ pub struct Signature {
     pub doc: String,
     pub params: Vec<Param>,
     /// The declared dimensions in order of first appearance, `_` for each unnamed one. Each takes its value from the
-    /// first read-only or `mut` array in which it stands alone.
+    /// first read-only or `mut` array in which it stands alone, or else as in `2 * d` or `n + 1`.
     pub dims: Vec<String>,
     pub form: Form,
     pub requires: Option<Term>,
@@ -109,6 +109,17 @@ impl Element {
     }
 }
 
+impl ArrayMode {
+    /// What stands before the type in the source.
+    pub(crate) fn prefix(&self) -> &'static str {
+        match self {
+            ArrayMode::Read => "",
+            ArrayMode::Mut => "mut ",
+            ArrayMode::Out { .. } => "out ",
+        }
+    }
+}
+
 impl Shape {
     /// The dimensions that the kernel sees.
     pub fn terms(&self) -> &[Term] {
@@ -157,20 +168,20 @@ impl Signature {
         }
     }
 
-    fn terms_text(&self, terms: &[Term]) -> String {
+    pub(crate) fn terms_text(&self, terms: &[Term]) -> String {
         terms.iter().map(|&term| self.term_text(term)).collect::<Vec<_>>().join(", ")
     }
 
     /// A parameter's type as Kern source, such as `mut f32[m, n]`.
     pub fn type_text(&self, param: &Param) -> String {
+        if let Some(interface) = &self.formulas.interface
+            && let Some(at) = self.params.iter().position(|own| own.name == param.name)
+        {
+            return interface.type_text(self, at);
+        }
         let ParamKind::Array { mode, shape } = &param.kind else { return param.element.to_string() };
-        let mode = match mode {
-            ArrayMode::Read => "",
-            ArrayMode::Mut => "mut ",
-            ArrayMode::Out { .. } => "out ",
-        };
         let flat = if matches!(shape, Shape::AnyRank(_)) { ".." } else { "" };
-        format!("{mode}{}[{flat}{}]", param.element, self.terms_text(shape.terms()))
+        format!("{}{}[{flat}{}]", mode.prefix(), param.element, self.terms_text(shape.terms()))
     }
 
     /// The launch form as Kern source, such as `grid(rows) block(256)`.
@@ -196,7 +207,7 @@ impl fmt::Display for Element {
 }
 
 /// A value as Kern source, each float with the fewest digits that give its bits back.
-fn value_text(shape: &[u32], scalars: &[Constant]) -> String {
+pub(crate) fn value_text(shape: &[u32], scalars: &[Constant]) -> String {
     let is_odd_nan = |scalar: &Constant| {
         scalar.ty.is_float() && scalar.as_float().is_nan() && *scalar != Constant::from_float(scalar.ty, f64::NAN)
     };
@@ -216,16 +227,18 @@ fn value_text(shape: &[u32], scalars: &[Constant]) -> String {
 /// The signature as Kern source.
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}(", self.key)?;
-        for (i, param) in self.params.iter().enumerate() {
-            write!(f, "{}{}: {}", if i == 0 { "" } else { ", " }, param.name, self.type_text(param))?;
-            if let ParamKind::Value { default: Some(value) }
-            | ParamKind::Array { mode: ArrayMode::Out { fill: Some(value) }, .. } = &param.kind
-            {
-                write!(f, " = {}", value_text(&param.element.shape, value))?;
+        let flat = |param: &Param| match &param.kind {
+            ParamKind::Value { default: Some(value) }
+            | ParamKind::Array { mode: ArrayMode::Out { fill: Some(value) }, .. } => {
+                format!("{}: {} = {}", param.name, self.type_text(param), value_text(&param.element.shape, value))
             }
-        }
-        write!(f, ") {}", self.form_text())?;
+            _ => format!("{}: {}", param.name, self.type_text(param)),
+        };
+        let params = match &self.formulas.interface {
+            Some(interface) => interface.params_text(self),
+            None => self.params.iter().map(flat).collect(),
+        };
+        write!(f, "{}({}) {}", self.key, params.join(", "), self.form_text())?;
         self.requires.map_or(Ok(()), |term| write!(f, " requires({})", self.term_text(term)))
     }
 }

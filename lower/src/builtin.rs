@@ -102,10 +102,9 @@ impl Lowering<'_> {
         let Type::Array(element, Len::Known(count)) = items else { return Err(Halt::Dependent) };
         let (mut region, mut loaded) = (first.clone(), Vec::new());
         for at in 0..*count as usize {
-            let accesses = self.accesses(&region, element, loc);
             match value {
-                Some(value) => self.store_to(accesses, &value.item(at)?, element),
-                None => loaded.push(self.load_from(accesses, element)?),
+                Some(value) => self.store_at(&region, &value.item(at)?, element, loc),
+                None => loaded.push(self.load_at(&region, element, loc)?),
             }
             region.index = self.b.binary(BinaryOp::Add, region.index, stride);
         }
@@ -198,7 +197,7 @@ impl Lowering<'_> {
             Builtin::Transpose => self.transpose(view),
             Builtin::Flat { kept } => self.flatten(view, *kept, whole.span, frame)?,
             Builtin::Reshape => {
-                self.require_dense(view, whole.span, frame)?;
+                self.require_one_row(view, view.dims.len(), whole.span, frame)?;
                 self.reshape(view, &indices, array, loc)
             }
             Builtin::Unchecked => {
@@ -211,8 +210,9 @@ impl Lowering<'_> {
                 };
                 self.within_thread(items, whole.span, frame)?;
                 let first = self.run_of(view, indices[0], *count, array, loc);
-                if let Some(strides) = &view.strides {
-                    return self.move_apart(&first, strides[0], items, values.get(2), loc);
+                if view.strides.is_some() || view.region.interleaved.is_some() {
+                    let stride = self.stride(view, 0);
+                    return self.move_apart(&first, stride, items, values.get(2), loc);
                 }
                 let accesses = self.accesses(&first, element, loc);
                 let Some(value) = values.get(2) else { return self.load_from(accesses, items) };

@@ -14,6 +14,8 @@ pub enum Halt {
     Reported,
     /// It depends on a constant whose value is not known.
     Dependent,
+    /// It sees this flat parameter as one row, which the strides of this variant do not allow.
+    NeedsCopy(usize),
     /// The typed tree broke one of its own rules, as this line of the compiler noticed.
     Bug(&'static Location<'static>),
 }
@@ -36,7 +38,7 @@ impl Halt {
     pub fn diagnostics(self, name: Span, is_expected: bool) -> Vec<Diagnostic> {
         vec![match self {
             Halt::Errors(errors) => return errors,
-            Halt::Diverged => return Vec::new(),
+            Halt::Diverged | Halt::NeedsCopy(_) => return Vec::new(),
             _ if is_expected => return Vec::new(),
             Halt::Reported | Halt::Dependent => {
                 Diagnostic::new(Code::NotConstant, name, "this kernel depends on a constant whose value is not known")

@@ -10,12 +10,15 @@ mod call;
 mod control;
 mod divergence;
 mod halt;
+mod interleaved;
 mod memory;
 mod operators;
+mod params;
 mod place;
 mod races;
 mod reproducible;
 mod tiles;
+mod variants;
 mod view;
 
 use std::collections::BTreeSet;
@@ -26,9 +29,7 @@ use kern_frontend::{Code, Diagnostic, Sources};
 use kern_grammar::{FileId, Span};
 use kern_ir::tile::{Tile, TileOp};
 use kern_ir::uniformity::Uniformity;
-use kern_ir::{
-    self as ir, BufferId, Builder, Check, FaultKind, Input, Loc, Message, Op, ParamKind, Scalar, Storage, Var,
-};
+use kern_ir::{self as ir, BufferId, Builder, Check, FaultKind, Loc, Message, Op, Scalar, Storage, Var};
 use kern_typeck::eval::{self, Evaluator};
 use kern_typeck::kernel::{LaunchForm, Specialisations, TypedKernel};
 use kern_typeck::limits;
@@ -43,6 +44,7 @@ use self::halt::{Halt, Lowered};
 use self::memory::{Region, SharedLayout};
 use self::operators::Operator;
 use self::place::Place;
+pub use self::variants::{lower, lower_with_strides};
 use self::view::View;
 
 #[derive(Clone, Copy)]
@@ -150,63 +152,56 @@ impl<'r> Frame<'r> {
     }
 }
 
-/// Lowers a kernel and proves its uniformity.
-pub fn lower(instance: &TypedKernel, sources: &Sources, options: Options) -> Outcome {
-    let kernel =
-        ir::Kernel { signature: instance.signature.clone(), unchecked: instance.unchecked, ..Default::default() };
-    let mut lowering = Lowering {
-        sources,
-        closures: &instance.closures,
-        definitions: instance.definitions.as_ref(),
-        options,
-        b: Builder::new(kernel),
-        launch: instance.launch,
-        name: instance.name,
-        places: Vec::new(),
-        locs: FxHashMap::default(),
-        shared: SharedLayout::default(),
-        tables: FxHashMap::default(),
-        origins: FxHashMap::default(),
-        controls: FxHashMap::default(),
-        operators: Vec::new(),
-        updates: FxHashSet::default(),
-        uses: Vec::new(),
-        trial_steps: limits::TRIAL_STEPS,
-        in_item_function: false,
-    };
-    match lowering.body(instance) {
-        Ok(_) | Err(Halt::Diverged) => lowering.finish(),
-        Err(halt) => {
-            let is_expected = instance.tentative || options.has_errors;
-            Outcome { diagnostics: halt.diagnostics(instance.name, is_expected), ..Outcome::default() }
-        }
-    }
+/// Which of a variant's two kernels is lowered.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Body,
+    Fill,
 }
 
 impl Lowering<'_> {
-    fn body(&mut self, instance: &TypedKernel) -> Lowered {
+    fn kernel(
+        instance: &TypedKernel,
+        signature: ir::Signature,
+        purpose: Purpose,
+        sources: &Sources,
+        options: Options,
+    ) -> Lowered<Outcome> {
+        let kernel = ir::Kernel { signature, unchecked: instance.unchecked, ..Default::default() };
+        let mut lowering = Lowering {
+            sources,
+            closures: &instance.closures,
+            definitions: instance.definitions.as_ref(),
+            options,
+            b: Builder::new(kernel),
+            launch: if purpose == Purpose::Fill { LaunchForm::Flat } else { instance.launch },
+            name: instance.name,
+            places: Vec::new(),
+            locs: FxHashMap::default(),
+            shared: SharedLayout::default(),
+            tables: FxHashMap::default(),
+            origins: FxHashMap::default(),
+            controls: FxHashMap::default(),
+            operators: Vec::new(),
+            updates: FxHashSet::default(),
+            uses: Vec::new(),
+            trial_steps: limits::TRIAL_STEPS,
+            in_item_function: false,
+        };
+        match lowering.body(instance, purpose) {
+            Ok(()) | Err(Halt::Diverged) => Ok(lowering.finish()),
+            Err(halt) => Err(halt),
+        }
+    }
+
+    fn body(&mut self, instance: &TypedKernel, purpose: Purpose) -> Lowered<()> {
         let mut frame = Frame::new(&instance.typed_fn, None, 0, &Type::unit());
         self.loc(instance.name, &frame);
         if self.launch == LaunchForm::Tiles {
             self.tile_op(TileOp::Kernel(instance.hints), instance.name, &frame)?;
         }
-        for (at, (param, ty)) in instance.signature.params.iter().zip(&instance.types).enumerate() {
-            let (scalar, param_index) = (param.element.scalar, at as u32);
-            let value = match &param.kind {
-                ParamKind::Value { .. } => {
-                    self.within_thread(ty, instance.name, &frame)?;
-                    let mut inputs = (0..).map(|item| Op::Input(Input::Scalar { param: param_index, item }));
-                    place::assemble(ty, &mut || inputs.next().map(|input| self.b.define(scalar, input)))?
-                }
-                ParamKind::Array { shape, .. } => {
-                    let buffer = self.buffer(&param.name, scalar, Storage::Param(param_index));
-                    let dims = shape.terms().iter().map(|term| self.b.term(*term)).collect();
-                    Val::View(Rc::new(View::dense(self.whole(Rc::new([buffer])), dims)))
-                }
-            };
-            self.bind(LocalId(at), value, ty, false, instance.name, &mut frame)?;
-        }
-        self.run(&mut frame)
+        self.bind_params(instance, &mut frame)?;
+        if purpose == Purpose::Fill { self.fill(instance, &mut frame) } else { self.run(&mut frame).map(drop) }
     }
 
     fn finish(mut self) -> Outcome {
@@ -484,6 +479,7 @@ impl Lowering<'_> {
 
     /// The first element of these buffers.
     fn whole(&mut self, columns: Rc<[BufferId]>) -> Region {
-        Region { columns, index: self.b.constant(0i64), allowed: self.b.constant(true), checked: true }
+        let (index, allowed) = (self.b.constant(0i64), self.b.constant(true));
+        Region { columns, index, allowed, checked: true, interleaved: None }
     }
 }

@@ -12,6 +12,7 @@ use kern_typeck::tree::{Expr, Scratch};
 use kern_typeck::types::{Memory, Type};
 
 use super::divergence::Origin;
+use super::interleaved::Interleaved;
 use super::place::{assemble, scalar_count};
 use super::view::View;
 use super::{Frame, Lowered, Lowering, Val};
@@ -26,6 +27,8 @@ pub struct Region {
     pub allowed: ir::Value,
     /// Whether further indices into it are checked.
     pub checked: bool,
+    /// If it does not lie by columns.
+    pub interleaved: Option<Interleaved>,
 }
 
 /// How the scalars of a type fall into columns.
@@ -77,6 +80,9 @@ fn column_count(ty: &Type) -> usize {
 impl Region {
     /// The field of type `ty` that follows the fields `before`.
     pub fn field(&self, before: &[&Type], ty: &Type) -> Region {
+        if let Some(at) = &self.interleaved {
+            return Region { interleaved: Some(at.field(before, ty)), ..self.clone() };
+        }
         let first = before.iter().copied().map(column_count).sum();
         Region { columns: self.columns[first..][..column_count(ty)].into(), ..self.clone() }
     }
@@ -170,6 +176,9 @@ impl Lowering<'_> {
 
     /// The access of each column of a region, whose index counts values of type `unit`.
     pub(super) fn accesses(&mut self, region: &Region, unit: &Type, loc: Loc) -> Vec<Access> {
+        if let Some(at) = &region.interleaved {
+            return vec![self.interleaved_access(region, at, unit, loc)];
+        }
         let access = |(buffer, count): (&BufferId, u32)| {
             let count = self.b.constant(i64::from(count));
             let (index, align) =
@@ -181,6 +190,17 @@ impl Lowering<'_> {
 
     pub(super) fn load(&mut self, region: &Region, ty: &Type, span: Span, frame: &Frame) -> Lowered {
         let loc = self.loc(span, frame);
+        self.load_at(region, ty, loc)
+    }
+
+    pub(super) fn load_at(&mut self, region: &Region, ty: &Type, loc: Loc) -> Lowered {
+        if let Some(parts) = self.interleaved_parts(region, ty) {
+            return parts
+                .iter()
+                .map(|(region, ty)| self.load_at(region, ty, loc))
+                .collect::<Lowered<_>>()
+                .map(Val::Items);
+        }
         let accesses = self.accesses(region, ty, loc);
         self.load_from(accesses, ty)
     }
@@ -203,6 +223,13 @@ impl Lowering<'_> {
 
     pub(super) fn store(&mut self, region: &Region, value: &Val, ty: &Type, span: Span, frame: &Frame) {
         let loc = self.loc(span, frame);
+        self.store_at(region, value, ty, loc);
+    }
+
+    pub(super) fn store_at(&mut self, region: &Region, value: &Val, ty: &Type, loc: Loc) {
+        if let Some(parts) = self.interleaved_parts(region, ty) {
+            return self.store_parts(parts, value, loc);
+        }
         let accesses = self.accesses(region, ty, loc);
         self.store_to(accesses, value, ty);
     }

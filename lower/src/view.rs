@@ -6,10 +6,11 @@ use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
 use kern_ir::{self as ir, BinaryOp, FaultKind, Loc, Scalar};
 use kern_typeck::tree::Expr;
+use kern_typeck::types::Type;
 
 use super::memory::Region;
 use super::place::Place;
-use super::{Frame, Lowered, Lowering, Val};
+use super::{Frame, Halt, Lowered, Lowering, Val};
 
 /// A memory array: its first element and its dimensions.
 #[derive(Clone)]
@@ -18,17 +19,20 @@ pub struct View {
     pub dims: Vec<ir::Value>,
     /// How many elements lie between two neighbours along each axis. With none, it is dense and in row order.
     pub strides: Option<Vec<ir::Value>>,
+    /// If only its host gave it strides: whether each axis and the next could be one.
+    pub nested: Option<Vec<bool>>,
 }
 
 impl View {
     pub fn dense(region: Region, dims: Vec<ir::Value>) -> View {
-        View { region, dims, strides: None }
+        View { region, dims, strides: None, nested: None }
     }
 
     /// What is left of it at one index of an axis.
     fn without(&self, axis: usize, region: Region) -> View {
         let rest = |all: &Vec<_>| [&all[..axis], &all[axis + 1..]].concat();
-        View { region, dims: rest(&self.dims), strides: self.strides.as_ref().map(rest) }
+        let nested = self.nested.as_ref().map(|nested| nested[1..].to_vec());
+        View { region, dims: rest(&self.dims), strides: self.strides.as_ref().map(rest), nested }
     }
 
     /// The element, if it has no axes left.
@@ -79,15 +83,25 @@ impl Lowering<'_> {
     }
 
     /// The same view with its strides spelt out, so that they may change.
-    fn strided(&mut self, view: &View) -> View {
-        View { strides: Some((0..view.dims.len()).map(|axis| self.stride(view, axis)).collect()), ..view.clone() }
+    pub(super) fn strided(&mut self, view: &View) -> View {
+        let strides = Some((0..view.dims.len()).map(|axis| self.stride(view, axis)).collect());
+        View { strides, nested: None, ..view.clone() }
+    }
+
+    /// The same view without its host's strides, if they no longer say anything.
+    fn simplest(&self, view: View) -> View {
+        let (Some(nested), Some(strides)) = (&view.nested, &view.strides) else { return view };
+        let is_dense = nested.iter().rev().skip(1).all(|nested| *nested)
+            && strides.last().is_none_or(|last| self.b.as_constant(*last) == Some(1i64.into()));
+        if is_dense { View::dense(view.region, view.dims) } else { view }
     }
 
     /// The view at one index of an axis.
     pub(super) fn fix(&mut self, view: &View, axis: usize, index: ir::Value, array: &Expr, loc: Loc) -> View {
         let view = if axis == 0 { view } else { &self.strided(view) };
         let stride = self.stride(view, axis);
-        view.without(axis, self.step(&view.region, index, [view.dims[axis], stride], array, loc))
+        let region = self.step(&view.region, index, [view.dims[axis], stride], array, loc);
+        self.simplest(view.without(axis, region))
     }
 
     pub(super) fn transpose(&mut self, view: &View) -> View {
@@ -100,21 +114,30 @@ impl Lowering<'_> {
     pub(super) fn flatten(&mut self, view: &View, kept: usize, span: Span, frame: &Frame) -> Lowered<View> {
         let joined = view.dims.len() - kept;
         if kept == 0 || joined > 1 {
-            self.require_dense(view, span, frame)?;
+            self.require_one_row(view, joined, span, frame)?;
         }
         let dims = [&[self.product(&view.dims[..joined])], &view.dims[joined..]].concat();
-        let strides =
-            view.strides.clone().map(|own| if joined == 0 { [vec![self.b.constant(0i64)], own].concat() } else { own });
-        Ok(View { region: view.region.clone(), dims, strides })
+        let zero = view.strides.as_ref().map(|_| self.b.constant(0i64));
+        let strides = view.strides.as_ref().map(|own| zero.iter().chain(own).skip(joined).copied().collect());
+        let nested = view.nested.as_ref().map(|own| [true].iter().chain(own).skip(joined).copied().collect());
+        Ok(View { region: view.region.clone(), dims, strides, nested })
     }
 
-    pub(super) fn require_dense(&mut self, view: &View, span: Span, frame: &Frame) -> Lowered<()> {
-        if view.strides.is_none() {
-            return Ok(());
+    /// Requires that the first `axes` axes could be one.
+    pub(super) fn require_one_row(&mut self, view: &View, axes: usize, span: Span, frame: &Frame) -> Lowered<()> {
+        match &view.nested {
+            _ if view.strides.is_none() => return Ok(()),
+            Some(nested) if nested[..axes.saturating_sub(1)].iter().all(|nested| *nested) => return Ok(()),
+            Some(_) => {
+                let storage = &self.b.kernel.buffer(view.region.columns[0]).storage;
+                let &ir::Storage::Param(param) = storage else { return Err(Halt::bug()) };
+                return Err(Halt::NeedsCopy(param as usize));
+            }
+            None => {}
         }
         let error = Diagnostic::new(Code::Mismatch, self.user_span(span, frame), "this view cannot be seen as one row")
             .here("its elements have gaps between them, or are in another order")
-            .help("`flat`, `reshape` and `..n` take no view made by `transpose`, or by a range that is not the last index");
+            .help("`flat`, `reshape` and `..n` take no `#[strided]` array, and no view made by `transpose` or by a range that is not the last index");
         Err(error.into())
     }
 
@@ -129,6 +152,10 @@ impl Lowering<'_> {
         frame: &Frame,
     ) -> Region {
         let (len, one, loc) = (self.b.constant(len), self.b.constant(1i64), self.loc(span, frame));
+        if let (Some(at), Type::Array(item, _)) = (&region.interleaved, &array.ty) {
+            let (zero, interleaved) = (self.b.constant(0i64), Some(at.item(self.b.cast(index, Scalar::I64), item)));
+            return Region { interleaved, ..self.step(region, index, [len, zero], array, loc) };
+        }
         let first = Region { index: self.b.binary(BinaryOp::Mul, region.index, len), ..region.clone() };
         self.step(&first, index, [len, one], array, loc)
     }
@@ -190,14 +217,12 @@ impl Lowering<'_> {
         );
         let fits = self.all_of(conditions);
         let passed = self.check(fits, FaultKind::Shape, &text, &[&[own], shown].concat(), loc);
-        View {
-            region: Region {
-                allowed: self.b.binary(BinaryOp::And, view.region.allowed, passed),
-                ..view.region.clone()
-            },
-            dims,
-            strides: None,
-        }
+        let allowed = self.b.binary(BinaryOp::And, view.region.allowed, passed);
+        let dense = View::dense(Region { allowed, ..view.region.clone() }, dims);
+        let Some(&[.., step]) = view.strides.as_deref() else { return dense };
+        let strides = self.strided(&dense).strides.into_iter().flatten();
+        let strides = Some(strides.map(|stride| self.b.binary(BinaryOp::Mul, stride, step)).collect());
+        View { strides, nested: Some(vec![true; shown.len()]), ..dense }
     }
 
     /// The first of `count` neighbouring elements, with one check.

@@ -21,8 +21,8 @@ mod probes;
 mod prover;
 
 use kern_ir::{
-    Access, BinaryOp, Block, BufferId, Builder, Check, FaultKind, Form, Input, Kernel, Label, Loc, Op, ParamKind,
-    Scalar, SiteId, Stmt, Storage, Symbol, Term, Value, Var,
+    Access, BinaryOp, Block, BufferId, Builder, Check, FaultKind, Form, Input, Kernel, Label, Loc, Op, Scalar, SiteId,
+    Stmt, Storage, Symbol, Term, Value, Var,
 };
 use rustc_hash::FxHashMap;
 
@@ -130,10 +130,7 @@ fn with_givens(mut kernel: Kernel, extents: &[Term]) -> (Kernel, usize, Vec<Valu
     let (mut b, mut givens) = (Builder::new(kernel), Vec::new());
     let mut ordered = |b: &mut Builder, op, low: Value, high: Value| givens.push(b.binary(op, low, high));
     let zero = b.constant(0i64);
-    let shapes = signature
-        .params
-        .iter()
-        .filter_map(|param| if let ParamKind::Array { shape, .. } = &param.kind { Some(shape.terms()) } else { None });
+    let shapes = signature.shapes().map(|(_, shape)| shape);
     for (op, term) in
         shapes.flatten().map(|dim| (BinaryOp::Le, dim)).chain(extents.iter().map(|extent| (BinaryOp::Lt, extent)))
     {

@@ -7,13 +7,14 @@ mod listing;
 
 use std::sync::Arc;
 
-use kern_frontend::names::Names;
+use kern_frontend::names::{NameKind, Names};
 use kern_frontend::{Diagnostic, Label, Modules, Sources};
 use kern_grammar::Span;
+use kern_ir::interface::Stride;
 use kern_ir::{Group, Kernel};
 use kern_typeck::Checker;
 pub use kern_typeck::Options;
-pub use kern_typeck::host::{Candidates, HostArgument, HostParam, HostType, LookupError};
+pub use kern_typeck::host::{Candidates, HostArgument, HostField, HostParam, HostType, HostValue, LookupError, Offer};
 use kern_typeck::index::Index;
 pub use kern_typeck::kernel::key_error;
 use kern_typeck::kernel::{CheckedKernel, KernelValue, Unproved};
@@ -24,6 +25,8 @@ use rustc_hash::FxHashMap;
 pub struct Program {
     checker: Box<Checker>,
     lowered: FxHashMap<Shared<CheckedKernel>, Lowered>,
+    /// Each kernel that was handed out, by its key and doc comment too.
+    keyed: FxHashMap<(Shared<CheckedKernel>, String, String), Arc<Kernel>>,
     diagnostics: Vec<Diagnostic>,
     listings: Vec<Listing>,
     uniformity: Vec<(Span, Group)>,
@@ -35,9 +38,9 @@ type Lowered = (Option<Arc<Kernel>>, Vec<Diagnostic>);
 impl Program {
     /// Checks every module. The diagnostics include those of `modules`.
     pub fn check(modules: Modules, options: Options) -> Program {
-        let (lowered, diagnostics, listings, uniformity) = Default::default();
+        let (lowered, keyed, diagnostics, listings, uniformity) = Default::default();
         let checker = Box::new(Checker::new(modules, options));
-        let mut program = Program { checker, lowered, diagnostics, listings, uniformity };
+        let mut program = Program { checker, lowered, keyed, diagnostics, listings, uniformity };
         program.checker.check_all();
         program.prove();
         program.listings = program.list();
@@ -81,14 +84,32 @@ impl Program {
         self.checker.find(text)
     }
 
+    /// The candidates that have this const generic, with it set to the value of an expression.
+    pub fn set_constant(&mut self, from: &Candidates, name: &str, text: &str) -> Result<Candidates, LookupError> {
+        self.checker.set_constant(from, name, text)
+    }
+
+    /// The names of the root file's constants, or of its types.
+    pub fn root_names(&self, kind: NameKind) -> Vec<String> {
+        self.checker.root_names(kind)
+    }
+
+    /// The value of one of the root file's constants, if it is data.
+    pub fn constant(&mut self, name: &str) -> Option<HostValue> {
+        self.checker.root_constant(name)
+    }
+
+    /// Looks up a type such as `Body` or `Quat<f64>`.
+    pub fn find_type(&mut self, text: &str) -> Result<kern_ir::interface::Type, LookupError> {
+        self.checker.find_type(text)
+    }
+
     /// The one kernel that these arguments choose, with its generics inferred. When there is one concrete candidate,
     /// it is returned as it is, and the launch finds any mismatch.
-    pub fn select(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Arc<Kernel>, LookupError> {
+    pub fn select(&mut self, from: &Candidates, arguments: &[Offer]) -> Result<Arc<Kernel>, LookupError> {
         self.checker.renew_budget();
-        if let [only] = from.values.as_slice()
-            && only.is_concrete()
-        {
-            return self.kernel(only);
+        if from.is_decided() {
+            return self.kernel(&from.values[0]);
         }
         let chosen = self.checker.choose(from, arguments).map_err(LookupError::Refused)?;
         let kernels = chosen.iter().map(|value| self.kernel(value)).collect::<Result<Vec<_>, _>>()?;
@@ -116,6 +137,19 @@ impl Program {
         concrete.iter().map(|value| Ok((self.kernel(value)?, value.name().1))).collect()
     }
 
+    /// The variant of `dense` in which these flat arrays have such strides. The error is one that must be dense.
+    ///
+    /// `dense` is a kernel that this program gave, or one of the variants in its interface.
+    pub fn with_strides(&self, dense: &Arc<Kernel>, arrays: &[(usize, Vec<Stride>)]) -> Result<Kernel, usize> {
+        let has_it = |first: &Arc<Kernel>| {
+            [first].into_iter().chain(&first.signature.interface().variants).any(|own| Arc::ptr_eq(own, dense))
+        };
+        let first = self.keyed.iter().find(|(_, first)| has_it(first)).and_then(|(key, _)| key.0.typed.as_ref());
+        let mut all = first.into_iter().flat_map(|first| [first].into_iter().chain(&first.others));
+        let typed = all.find(|typed| typed.signature.absent() == dense.signature.absent()).ok_or(arrays[0].0)?;
+        kern_lower::lower_with_strides(typed, self.sources(), arrays)
+    }
+
     /// Lowers the kernels that the checker has met, for the errors that only their IR shows.
     fn prove(&mut self) {
         for Unproved { kernel, binding } in self.checker.take_unproved() {
@@ -141,11 +175,13 @@ impl Program {
         let checked = self.checker.checked(value);
         let mut kernel = self.lower(&checked).0.clone()?;
         let (key, doc) = (value.key(checked.key.as_ref()), self.checker.doc(value));
-        if key != kernel.signature.key || doc != kernel.signature.doc {
-            let signature = &mut Arc::make_mut(&mut kernel).signature;
-            (signature.key, signature.doc) = (key, doc.to_owned());
-        }
-        Some(kernel)
+        let keyed = self.keyed.entry((checked, key.clone(), doc.to_owned())).or_insert_with(|| {
+            if key != kernel.signature.key || doc != kernel.signature.doc {
+                Arc::make_mut(&mut kernel).rename(&key, doc);
+            }
+            kernel
+        });
+        Some(keyed.clone())
     }
 
     /// The same, or else its errors.

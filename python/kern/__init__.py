@@ -14,7 +14,7 @@ from . import _native
 from ._errors import CompileError, CompileWarning, Fault, KernError, LaunchError, Unavailable
 from ._expressions import Expression
 from ._kernel import Factory, Kernel
-from ._module import Backend, Module, backends, build, compile, load
+from ._module import Backend, Module, Type, backends, build, compile, load
 from ._native import synchronize
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "Kernel",
     "LaunchError",
     "Module",
+    "Type",
     "Unavailable",
     "backends",
     "build",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from . import _native
 from ._errors import LaunchError
-from ._frameworks import scalar_name
+from ._types import scalar_name
 
 #: A list that holds itself must not recurse for good.
 DEEPEST = 64

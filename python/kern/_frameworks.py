@@ -2,31 +2,21 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ._errors import LaunchError
+from ._structs import Layout, Record, assign_fields, numpy_dtype, record_of
+from ._types import DTYPES, scalar_name
 
 Array = Any
 Shape = tuple[int, ...]
-#: An address, the bytes of a scalar, the shape, and the strides in bytes unless they are row-major.
-Layout = tuple[int, int, list[int], list[int] | None]
 
-DTYPES = {"bool": "bool", "bf16": "bfloat16"}
-DTYPES |= {f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
-DTYPES |= {f"f{bits}": f"float{bits}" for bits in (16, 32, 64)}
-SCALARS = {dtype: scalar for scalar, dtype in DTYPES.items()}
 DLPACK_GPUS = (2, 13)
 #: DLPack's name for the default stream, whose handle 0 it forbids.
 DEFAULT_STREAM = 1
-
-
-def scalar_name(dtype: object) -> str | None:
-    """Kern's name for any framework's data type."""
-    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
-    return SCALARS.get(str(name))
 
 
 def dlpack(array: Array, **stream: int) -> object:
@@ -40,12 +30,14 @@ class Described(NamedTuple):
     """An array that DLPack cannot show."""
 
     address: int
-    scalar: str
+    element: str | Record
     shape: Shape
-    #: In bytes, or `None` if a kernel can use its memory as it is. Otherwise it is copied in and back.
-    strides: Shape | None
+    #: In bytes. There are none if it is in row order.
+    strides: Shape
     writable: bool
     device: int | None = None
+    #: Why its memory does not hold its values as they are. It is then copied in and back.
+    foreign: str | None = None
 
 
 class Adapter:
@@ -78,6 +70,10 @@ class Adapter:
         """Keeps an array's memory from reuse until `stream`, the launch option, has done its work, if it can."""
         return False
 
+    def has_records(self, device: int | None) -> bool:
+        """Whether `empty` also takes a struct's `Layout`."""
+        return False
+
     def empty(self, shape: Shape, scalar: str, given: Sequence[Array], device: int | None) -> Array:
         """An output for a call that was `given` these arrays of its own."""
         like = given[0]
@@ -103,29 +99,37 @@ class NumPy(Adapter):
     def export(self, array: Array, stream: int | None) -> object:
         if type(array) is not self.numpy.ndarray and self.numpy.ma.is_masked(array):
             raise TypeError("it has masked elements, which a kernel would take for data; pass its `filled(...)`")
-        try:
-            return dlpack(array)
-        except BufferError:
-            if array.dtype.name not in SCALARS:
-                raise TypeError(f"Kern has no type for `{array.dtype}`") from None
-        # It is `bf16`, of a foreign byte order, a field of a record, or before NumPy 2.1 read-only.
-        strides = None if array.flags.c_contiguous and array.dtype.isnative else array.strides
-        return Described(array.ctypes.data, SCALARS[array.dtype.name], array.shape, strides, array.flags.writeable)
+        dtype = array.dtype
+        if not dtype.names:
+            with suppress(BufferError):
+                return dlpack(array)
+        # It is of `ml_dtypes`, of records, of a foreign byte order, a field of a record, or before NumPy 2.1 read-only.
+        element = record_of(dtype) if dtype.names else scalar_name(dtype)
+        if element is None:
+            raise TypeError(f"Kern has no type for `{dtype}`")
+        strides = () if array.flags.c_contiguous else array.strides
+        is_native = element.is_native if isinstance(element, Record) else dtype.isnative
+        foreign = None if is_native else "its byte order is not this machine's"
+        return Described(array.ctypes.data, element, array.shape, strides, array.flags.writeable, None, foreign)
 
-    def empty(self, shape: Shape, scalar: str, given: Sequence[Array], device: int | None) -> Array:
-        return self.numpy.empty(shape, numpy_dtype(scalar))
+    def has_records(self, device: int | None) -> bool:
+        return True
+
+    def empty(self, shape: Shape, scalar: Layout, given: Sequence[Array], device: int | None) -> Array:
+        # A kernel never writes a struct's padding.
+        return (self.numpy.empty if isinstance(scalar, str) else self.numpy.zeros)(shape, numpy_dtype(scalar))
 
     def contiguous(self, array: Array) -> Array:
         return array.astype(array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="), order="C")
 
+    def relaid(self, array: Array, layout: Layout) -> Array:
+        """A dense copy of an array of records, whose fields lie as a struct's."""
+        copy = self.numpy.zeros(array.shape, numpy_dtype(layout))
+        assign_fields(copy, array)
+        return copy
 
-def numpy_dtype(scalar: str) -> object:
-    if scalar != "bf16":
-        return DTYPES[scalar]
-    try:
-        return import_module("ml_dtypes").bfloat16
-    except ImportError:
-        raise LaunchError("NumPy has no `bf16` of its own; get one with `pip install ml_dtypes`") from None
+    def assign(self, array: Array, values: Array) -> None:
+        assign_fields(array, values)
 
 
 class Torch(Adapter):
@@ -147,10 +151,14 @@ class Torch(Adapter):
             raise TypeError(f"Kern has no type for `{array.dtype}`")
         if array.numel() and not self.has_memory(array):
             raise TypeError(f"this `{type(array).__name__}` has no memory of its own; pass the tensor with its values")
-        if not array.is_neg():
+        is_lazy = array.is_neg() or array.is_conj()
+        # Before 2.9, PyTorch has no DLPack type for its 8-bit floats.
+        if not is_lazy and not scalar.startswith("f8"):
             return self.torch.to_dlpack(array)
         strides = tuple(stride * array.element_size() for stride in array.stride())
-        return Described(array.data_ptr(), scalar, tuple(array.shape), strides, True, array.device.index)
+        strides, foreign = () if array.is_contiguous() else strides, "it is negated or conjugated lazily"
+        address, device = array.data_ptr(), array.device.index
+        return Described(address, scalar, tuple(array.shape), strides, True, device, foreign if is_lazy else None)
 
     def has_memory(self, array: Array) -> bool:
         """A wrapper such as a `DTensor` has none, nor has a tensor that is being traced or whose storage was freed."""
@@ -222,7 +230,7 @@ class Jax(Adapter):
         return super().export(array.block_until_ready(), stream)
 
     def empty(self, shape: Shape, scalar: str, given: Sequence[Array], device: int | None) -> Array:
-        if scalar in ("i64", "u64", "f64") and not import_module("jax").config.jax_enable_x64:
+        if scalar in ("i64", "u64", "f64", "c128") and not import_module("jax").config.jax_enable_x64:
             raise LaunchError(f"JAX makes arrays of `{scalar}` only with its option `jax_enable_x64`")
         # As with JAX's own results, it is committed to its device only if an argument is.
         (home,) = given[0].devices()
@@ -283,31 +291,3 @@ def option_number(name: str, value: Any) -> object:
             return current_place()[0]
     attributes = {"stream": ("cuda_stream", "ptr"), "device": ("index", "local_hardware_id", "id")}.get(name, ())
     return next((getattr(value, attribute) for attribute in attributes if hasattr(value, attribute)), None)
-
-
-def overlap(first: Layout, second: Layout) -> bool:
-    """Whether two arrays share a byte. NumPy works it out from their layouts, and reads no element."""
-    numpy = import_module("numpy")
-
-    def phantom(address: int, size: int, shape: list[int], strides: list[int] | None) -> Array:
-        steps = tuple(strides) if strides else None
-        interface = {"data": (address, True), "typestr": f"|V{size}", "shape": tuple(shape), "strides": steps}
-        return numpy.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
-
-    if 0 in first[2] or 0 in second[2]:
-        return False
-    try:
-        return bool(numpy.shares_memory(phantom(*first), phantom(*second), max_work=100_000))
-    except RuntimeError:
-        return True
-
-
-def repeats(layout: Layout) -> bool:
-    """Whether two indices of an array may name one element, as after a broadcast."""
-    _, size, shape, strides = layout
-    reach = size - 1
-    for stride, length in sorted((abs(stride), length) for stride, length in zip(strides or (), shape) if length > 1):
-        if stride <= reach:
-            return True
-        reach += stride * (length - 1)
-    return False

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
     from ._module import Module
 
+#: The const generics that are set by name, each with its value as source.
+Constants = tuple[tuple[str, str], ...]
+
 
 class Parameter(NamedTuple):
     """What is known of a parameter before the arguments are."""
@@ -33,6 +36,7 @@ class Parameter(NamedTuple):
     scalar: str | None
     #: 0 for a scalar, and 1 for a `vec3`.
     element_rank: int
+    #: Whether it may be left out.
     has_default: bool
 
 
@@ -44,18 +48,19 @@ class Kernel(_native.Kernel):
     """A kernel, a generic one, or several overloads. Call it to launch it.
 
     Positional arguments skip the `out` parameters, which are returned: alone, or several as a tuple. The arrays'
-    device picks the back end, and `backend`, `device`, `stream`, `workers` and `schedule` are launch options.
+    device picks the back end, and `backend`, `device`, `stream`, `workers` and `schedule` are launch options. A const
+    generic may be named as an argument is.
     """
 
     __module__ = "kern"
     #: Indexing gives an instance, so Python must not take a kernel for a sequence.
     __iter__ = None
 
-    def __new__(cls, module: Module, expression: str, key: str | None = None) -> Self:
-        return super().__new__(cls, module._native, expression, key)
+    def __new__(cls, module: Module, expression: str, key: str | None = None, constants: Constants = ()) -> Self:
+        return super().__new__(cls, module._native, expression, key, constants)
 
-    def __init__(self, module: Module, expression: str, key: str | None = None) -> None:
-        self._module, self._expression, self._key = module, expression, key
+    def __init__(self, module: Module, expression: str, key: str | None = None, constants: Constants = ()) -> None:
+        self._module, self._expression, self._key, self._constants = module, expression, key, constants
         self.__name__ = key or leading_name(expression)
         self._concrete = self._instances()
         self._indexed: dict[object, Kernel] = {}
@@ -79,7 +84,21 @@ class Kernel(_native.Kernel):
 
     def named(self, key: str) -> Kernel:
         """The same kernel under another key, as `#[name]` would give it."""
-        return Kernel(self._module, self._expression, key)
+        return Kernel(self._module, self._expression, key, self._constants)
+
+    def _with_constants(self, named: list[tuple[str, object]]) -> Kernel:
+        """The kernel for a call that names these const generics. `None` leaves one as it is."""
+        # Only these go by their values, since `1`, `1.0` and `True` are one key to Python, as are `0.0` and `-0.0`.
+        key = tuple((name, type(it), it if type(it) in (bool, int) else self._text(name, it)) for name, it in named)
+        if key not in self._indexed:
+            constants = self._constants + tuple((name, self._text(name, it)) for name, it in named if it is not None)
+            self._indexed.setdefault(key, Kernel(self._module, self._expression, self._key, constants))
+        return self._indexed[key]
+
+    def _text(self, name: str, value: object) -> str:
+        if value is None:
+            return ""
+        return argument_texts(self._expression, (), {name: value}, typed=False)[0].removeprefix(f"{name} = ")
 
     def torch_op(self, backward: Kernel | None = None) -> Callable[..., Any]:
         """This kernel as a `torch.library` operator, which works under `torch.compile`.
@@ -114,10 +133,11 @@ class Kernel(_native.Kernel):
             # Python lets no parameter without a default follow one that has it.
             optional = param.is_out or param.has_default or any(earlier.default is None for earlier in listed)
             listed.append(Python(param.keyword, kind, default=None if optional else Python.empty))
+        listed += [Python(name, Python.KEYWORD_ONLY, default=None) for name in self._constant_names() if not keyword.iskeyword(name)]
         return Signature([*listed, options])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Kernel, (self._module, self._expression, self._key)
+        return Kernel, (self._module, self._expression, self._key, *[self._constants] * bool(self._constants))
 
     def __repr__(self) -> str:
         return f"<kern.Kernel {self._concrete[0][2] if len(self._concrete) == 1 else self._expression}>"

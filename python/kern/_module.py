@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._errors import CompileWarning, KernError, LaunchError
+from ._expressions import instance_text
 from ._kernel import Factory, Kernel, describe, kern_name
+from ._structs import numpy_dtype
 
 StrPath = str | os.PathLike[str]
 #: The root file's path and text, the import paths, and the path and text of each imported file.
@@ -19,7 +21,10 @@ Sources = tuple[str, str, tuple[str, ...], tuple[tuple[str, str], ...]]
 
 
 class Module:
-    """A compiled file with its imports. Its kernels and factories are attributes; `m["k::<f16>"]` is any expression."""
+    """A compiled file with its imports. Its kernels, factories, constants and types are attributes.
+
+    `m["k::<f16>"]` is any expression for a kernel.
+    """
 
     __module__ = "kern"
     __iter__ = None
@@ -48,12 +53,16 @@ class Module:
         except KernError as error:
             if is_factory:
                 raise
+            if (constant := self._native.constant(name)) is not None:
+                return constant
+            if name in self._native.names()[1]:
+                return Type(self, name)
             raise AttributeError(str(error), name=attribute, obj=self) from None
         setattr(self, attribute, found)
         return found
 
     def __dir__(self) -> list[str]:
-        return sorted({name for name, *_ in self._listings})
+        return sorted({name for name, *_ in self._listings}.union(*self._native.names()))
 
     def _describe(self, name: str) -> str:
         return describe([(signature, doc) for listed, signature, doc, _ in self._listings if listed == name])
@@ -66,7 +75,31 @@ class Module:
         return rebuild, (self._sources(),)
 
     def __repr__(self) -> str:
-        return f"<kern.Module {self._sources()[0]}: {', '.join(dir(self))}>"
+        return f"<kern.Module {self._sources()[0]}: {', '.join(sorted({name for name, *_ in self._listings}))}>"
+
+
+class Type:
+    """A struct or an alias of a module. A generic one takes its arguments in brackets: `m.Pair["f32"]`."""
+
+    __module__ = "kern"
+    __iter__ = None
+
+    def __init__(self, module: Module, text: str) -> None:
+        self._module, self._text = module, text
+
+    @property
+    def dtype(self) -> Any:
+        """NumPy's data type for arrays of it, which a kernel uses in place."""
+        layout = self._module._native.layout(self._text)
+        if layout is None:
+            raise LaunchError(f"`{self._text}` holds memory arrays, so there are no arrays of it")
+        return numpy_dtype(layout)
+
+    def __getitem__(self, arguments: object) -> Type:
+        return Type(self._module, instance_text(self._text, arguments).replace("::<", "<", 1))
+
+    def __repr__(self) -> str:
+        return f"<kern.Type {self._text}>"
 
 
 @lru_cache(maxsize=128)

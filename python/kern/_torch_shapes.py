@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from ._frameworks import DTYPES, scalar_name
 from ._kernel import Kernel, Parameter
+from ._types import DTYPES, scalar_name
 
 #: An `int`, or one of PyTorch's symbolic ones.
 Size = Any
@@ -15,18 +15,22 @@ Size = Any
 
 def fake_outputs(kernel: Kernel, inputs: list[Parameter], arguments: Sequence[Any]) -> Any:
     given = {param.name: value for param, value in zip(inputs, arguments) if value is not None}
-    sizes = {name: list(value.shape) if isinstance(value, torch.Tensor) else value for name, value in given.items()}
+    sizes = {name: sizes_of(value) if isinstance(value, torch.Tensor) else value for name, value in given.items()}
     shapes = kernel._output_shapes([(name, *typed(value)) for name, value in given.items()], sizes)
     like = next(value for value in given.values() if isinstance(value, torch.Tensor))
     results = [like.new_empty(shape, dtype=getattr(torch, DTYPES[scalar])) for scalar, shape in shapes]
     return results[0] if len(results) == 1 else tuple(results) or None
 
 
+def sizes_of(tensor: torch.Tensor) -> list[Size]:
+    """To a launch, the two parts of a complex number are one more axis."""
+    return [*tensor.shape, *[2] * tensor.is_complex()]
+
+
 def typed(value: Any) -> tuple[list[int], str]:
     """The shape and type by which an argument chooses an instance. A symbolic size counts as its example."""
     if isinstance(value, torch.Tensor):
-        sizes: list[Size] = list(value.shape)
-        examples = [size if isinstance(size, int) else size.node.hint or 0 for size in sizes]
+        examples = [size if isinstance(size, int) else size.node.hint or 0 for size in sizes_of(value)]
         return examples, scalar_name(value.dtype) or ""
     if isinstance(value, (list, tuple)):
         shape, scalar = typed(value[0]) if value else ([], "int")

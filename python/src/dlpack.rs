@@ -5,19 +5,21 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
-use kern::Scalar;
 use kern::runtime::Location;
+use kern::{Float8, Scalar};
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use pyo3::{ffi, intern};
 
 use crate::Few;
+use crate::elements::Holds;
 
 const CPU: i32 = 1;
 const CUDA: i32 = 2;
 const CUDA_HOST: i32 = 3;
 const CUDA_MANAGED: i32 = 13;
+const COMPLEX: u8 = 5;
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
 
@@ -61,9 +63,12 @@ pub struct Exchange {
 pub struct View {
     pub address: u64,
     pub scalar: Scalar,
+    pub holds: Holds,
     pub shape: Few<u64>,
-    /// In bytes, unless its memory holds its values as they are, contiguous and row-major.
-    pub strides: Option<Vec<i64>>,
+    /// In bytes. There are none if it is in row order.
+    pub strides: Vec<i64>,
+    /// Why its memory does not hold its values as they are.
+    pub foreign: Option<String>,
     pub writable: bool,
     pub location: Location,
     /// The array, or the capsule that keeps it alive.
@@ -72,6 +77,11 @@ pub struct View {
 
 fn unusable<T>(problem: String) -> PyResult<T> {
     Err(PyBufferError::new_err(problem))
+}
+
+/// PyTorch's C functions leave a lazy conjugation out.
+fn is_conjugated(tensor: &Bound<PyAny>) -> bool {
+    tensor.call_method0(intern!(tensor.py(), "is_conj")).and_then(|flag| flag.is_truthy()).unwrap_or(true)
 }
 
 impl Exchange {
@@ -89,6 +99,9 @@ impl Exchange {
         // SAFETY: The GIL is held. On success the tensor is filled in, and its memory is the array's.
         unsafe {
             match self.borrow.map(|borrow| borrow(array.as_ptr(), tensor.as_mut_ptr())) {
+                Some(0) if tensor.assume_init_ref().code == COMPLEX && is_conjugated(array) => {
+                    unusable("it is conjugated lazily".to_owned())
+                }
                 Some(0) => View::of(tensor.assume_init_ref(), true, array.clone().unbind()),
                 _ => Err(PyErr::fetch(array.py())),
             }
@@ -110,6 +123,9 @@ impl Exchange {
             else {
                 return None;
             };
+            if code == COMPLEX && is_conjugated(array) {
+                return None;
+            }
             describe(
                 (rank as u64) << 48 | u64::from(code) << 40 | u64::from(bits) << 32 | u64::from(device_id as u32),
             )?;
@@ -133,9 +149,19 @@ impl Exchange {
 }
 
 impl View {
-    /// Whether a kernel can use it where it is. A file that is mapped into memory may leave an array misaligned.
-    pub fn is_usable(&self) -> bool {
-        self.strides.is_none() && (self.address.is_multiple_of(self.scalar.bytes().into()) || self.shape.contains(&0))
+    /// Whether a dense kernel can use it where it is. A file that is mapped into memory may leave it misaligned.
+    pub fn is_dense(&self) -> bool {
+        let is_aligned = self.address.is_multiple_of(self.scalar.bytes().into()) || self.shape.contains(&0);
+        self.strides.is_empty() && self.foreign.is_none() && is_aligned
+    }
+
+    /// Sees each element as `count` scalars along one more axis.
+    pub fn split_elements(mut self, count: u64) -> View {
+        self.shape.push(count);
+        if !self.strides.is_empty() {
+            self.strides.push(self.scalar.bytes().into());
+        }
+        self
     }
 
     /// The capsule is not consumed, so its own destructor ends the loan.
@@ -172,33 +198,40 @@ impl View {
             CUDA | CUDA_MANAGED => Location::Device(tensor.device_id as u32),
             other => return unusable(format!("it is on neither the CPU nor a CUDA device (DLPack's type {other})")),
         };
-        let kind: &[Scalar] = match tensor.code {
-            0 => &[I8, I16, I32, I64],
-            1 => &[U8, U16, U32, U64],
-            2 => &[F16, F32, F64],
-            4 => &[BF16],
-            6 => &[Bool],
-            _ => &[],
+        let (kind, holds): (&[Scalar], _) = match tensor.code {
+            0 => (&[I8, I16, I32, I64], Holds::Scalars),
+            1 => (&[U8, U16, U32, U64], Holds::Scalars),
+            2 => (&[F16, F32, F64], Holds::Scalars),
+            4 => (&[BF16], Holds::Scalars),
+            COMPLEX => (&[F16, F32, F64], Holds::Complex),
+            6 => (&[Bool], Holds::Scalars),
+            10 => (&[U8], Holds::Float8(Float8::E4M3)),
+            12 => (&[U8], Holds::Float8(Float8::E5M2)),
+            _ => (&[], Holds::Scalars),
         };
-        let Some(&scalar) = kind.iter().find(|scalar| scalar.bits() == u32::from(tensor.bits) && tensor.lanes == 1)
-        else {
-            let kind = if tensor.code == 5 { "complex numbers" } else { "elements" };
-            return unusable(format!("Kern has no type for its {}-bit {kind}", tensor.bits));
+        let count = if tensor.code == COMPLEX { 2 } else { 1 };
+        let is_own = |scalar: &&Scalar| scalar.bits() * count == u32::from(tensor.bits) && tensor.lanes == 1;
+        let Some(&scalar) = kind.iter().find(is_own) else {
+            return unusable(format!("Kern has no type for its {}-bit elements", tensor.bits));
         };
         let rank = usize::try_from(tensor.rank).unwrap_or(0);
         // SAFETY: Each is null, or has an item for each axis.
         let axes = |items: *const i64| (!items.is_null()).then(|| unsafe { std::slice::from_raw_parts(items, rank) });
         let shape = axes(tensor.shape).unwrap_or_default();
-        let in_bytes = |strides: &[i64]| strides.iter().map(|step| step.wrapping_mul(scalar.bytes().into())).collect();
-        Ok(View {
+        let size = i64::from(scalar.bytes() * count);
+        let in_bytes = |strides: &[i64]| strides.iter().map(|step| step.saturating_mul(size)).collect();
+        let view = View {
             address: (tensor.data as u64).wrapping_add(tensor.byte_offset),
             scalar,
+            holds,
             shape: shape.iter().map(|&len| len as u64).collect(),
-            strides: axes(tensor.strides).filter(|strides| !is_row_major(shape, strides)).map(in_bytes),
+            strides: axes(tensor.strides).filter(|it| !is_row_major(shape, it)).map(in_bytes).unwrap_or_default(),
+            foreign: None,
             writable,
             location,
             _owner: owner,
-        })
+        };
+        Ok(if count > 1 { view.split_elements(count.into()) } else { view })
     }
 }
 

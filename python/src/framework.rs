@@ -2,13 +2,13 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use kern::Scalar;
 use kern::runtime::Location;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyTuple, PyType};
 
 use crate::dlpack::{Exchange, View};
+use crate::elements::{Holds, Record};
 use crate::errors::refuse;
 
 pub struct Framework {
@@ -110,9 +110,13 @@ pub fn is_as_shown(tensor: &Bound<PyAny>, address: u64) -> bool {
 
 /// The view of a `Described`.
 fn described(fields: &Bound<PyAny>, array: &Bound<PyAny>) -> PyResult<View> {
-    let (address, scalar, shape, strides, writable, device): (_, String, Vec<u64>, _, _, Option<u32>) =
+    let (address, element, shape, strides, writable, device, foreign): (_, Bound<PyAny>, Vec<u64>, _, _, _, _) =
         fields.extract()?;
-    let Some(scalar) = Scalar::from_name(&scalar) else { return refuse(format!("Kern has no type `{scalar}`")) };
-    let location = device.map_or(Location::Host, Location::Device);
-    Ok(View { address, scalar, shape: shape.into(), strides, writable, location, _owner: array.clone().unbind() })
+    let (scalar, holds, count) = match element.extract::<String>() {
+        Ok(name) => Holds::named(&name).map_or_else(|| refuse(format!("Kern has no type `{name}`")), Ok)?,
+        Err(_) => element.extract::<Record>()?.into_holds(),
+    };
+    let (location, _owner) = (Option::map_or(device, Location::Host, Location::Device), array.clone().unbind());
+    let view = View { address, scalar, holds, shape: shape.into(), strides, foreign, writable, location, _owner };
+    Ok(count.into_iter().fold(view, View::split_elements))
 }

@@ -1,11 +1,13 @@
 //! The base class of `kern.Kernel`. Calling one runs no Python code of ours.
 
 use kern::runtime::Registry;
-use kern::{HostArgument, HostParam, HostType, Instance, Scalar};
+use kern::{HostArgument, HostField, HostParam, HostType, Instance, Offer, Scalar};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 
 use crate::call::Call;
+use crate::elements::Holds;
 use crate::errors::raise;
 use crate::launch::returned;
 use crate::module::Module;
@@ -19,12 +21,30 @@ pub struct Kernel {
     pub only: Option<Instance>,
     /// Python's name for each parameter of each overload.
     pub keywords: Vec<Vec<String>>,
+    /// The const generics that a call may name. A launch option of the same name hides one.
+    pub constants: Vec<String>,
     recents: Recents,
 }
 
 impl Kernel {
     pub fn registry(&self) -> &Registry {
         self.kernel.module().compiler().registry()
+    }
+
+    /// If a call names const generics: the kernel with those set, and the other keywords.
+    fn with_constants<'py>(
+        this: &Bound<'py, Kernel>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Option<(Bound<'py, PyAny>, Bound<'py, PyDict>)>> {
+        let (py, names) = (this.py(), &this.get().constants);
+        let Some(kwargs) = kwargs.filter(|all| names.iter().any(|name| all.contains(name).unwrap_or(false))) else {
+            return Ok(None);
+        };
+        let rest = kwargs.copy()?;
+        let named = names.iter().filter_map(|name| Some((name, kwargs.get_item(name).ok()??)));
+        let named: Vec<_> = named.collect();
+        named.iter().try_for_each(|(name, _)| rest.del_item(name))?;
+        Ok(Some((this.call_method1(intern!(py, "_with_constants"), (named,))?, rest)))
     }
 }
 
@@ -42,44 +62,64 @@ fn keyword_of(py: Python, param: &HostParam, params: &[HostParam]) -> PyResult<S
 #[pymethods]
 impl Kernel {
     #[new]
-    fn new(py: Python, module: &Module, expression: &str, key: Option<&str>) -> PyResult<Kernel> {
+    #[pyo3(signature = (module, expression, key, constants = Vec::new()))]
+    fn new(
+        py: Python,
+        module: &Module,
+        expression: &str,
+        key: Option<&str>,
+        constants: Vec<(String, String)>,
+    ) -> PyResult<Kernel> {
         let find = || {
             let found = module.0.kernel(expression)?;
-            let kernel = key.map_or(Ok(found.clone()), |key| found.named(key))?;
-            let only = (kernel.parameters().len() == 1).then(|| kernel.instances().ok()?.pop()).flatten();
+            let named = key.map_or(Ok(found.clone()), |key| found.named(key))?;
+            let kernel = constants.iter().try_fold(named, |kernel, (name, value)| kernel.with_constant(name, value))?;
+            let only = kernel.only_instance();
             Ok((kernel, only))
         };
         let (kernel, only) = detach(py, find).map_err(raise)?;
         let names = |params: &Vec<HostParam>| params.iter().map(|param| keyword_of(py, param, params)).collect();
         let keywords = kernel.parameters().iter().map(names).collect::<PyResult<_>>()?;
-        Ok(Kernel { kernel, only, keywords, recents: Recents::default() })
+        let options = kernel.module().compiler().registry().reserved_names();
+        let constants = kernel.constants().filter(|name| options.iter().all(|(option, _)| option != name));
+        let mut constants: Vec<_> = constants.map(str::to_owned).collect();
+        constants.sort();
+        constants.dedup();
+        Ok(Kernel { kernel, only, keywords, constants, recents: Recents::default() })
     }
 
     #[pyo3(signature = (*args, **kwargs))]
     fn __call__<'py>(
-        &self,
+        this: &Bound<'py, Self>,
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        if let Some(result) = self.recents.launch(args, kwargs)? {
+        let kernel = this.get();
+        if let Some(result) = kernel.recents.launch(args, kwargs)? {
             return Ok(result);
         }
-        let call = Call::read(self, args, kwargs)?;
-        let (repeat, outputs) = call.launch(args.py(), self.registry(), self.recents.wants(&call))?;
-        repeat.and_then(|repeat| self.recents.keep(args, kwargs, &call, &outputs, repeat));
+        if let Some((instance, rest)) = Kernel::with_constants(this, kwargs)? {
+            return instance.call(args, Some(&rest));
+        }
+        let call = Call::read(kernel, args, kwargs)?;
+        let (repeat, outputs) = call.launch(args.py(), kernel.registry(), kernel.recents.wants(&call))?;
+        repeat.and_then(|repeat| kernel.recents.keep(args, kwargs, &call, &outputs, repeat));
         returned(args.py(), outputs)
     }
 
     /// Describes the code that the same call would run, and does not run it.
     #[pyo3(signature = (*args, **kwargs))]
     fn explain<'py>(
-        &self,
+        this: &Bound<'py, Self>,
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyDict>> {
-        let call = Call::read(self, args, kwargs)?;
-        let (report, ir, facts) =
-            (call.report(args.py(), self.registry())?, call.instance.ir(), PyDict::new(args.py()));
+        if let Some((instance, rest)) = Kernel::with_constants(this, kwargs)? {
+            return Ok(instance.call_method("explain", args, Some(&rest))?.cast_into()?);
+        }
+        let call = Call::read(this.get(), args, kwargs)?;
+        let (instance, report, copies) = call.report(args.py(), this.get().registry())?;
+        let (ir, facts) = (instance.ir(), PyDict::new(args.py()));
         let line = |site: kern::ir::SiteId| ir.sites.get(site.index()).map(|site| ir.user_place(site.loc).line);
         facts.set_item("entry", report.entry)?;
         facts.set_item("why_not_faster", report.why_not_faster)?;
@@ -88,19 +128,34 @@ impl Kernel {
         facts.set_item("shared_bytes", report.shared_bytes)?;
         facts.set_item("occupancy", report.occupancy)?;
         facts.set_item("checks", report.checks.into_iter().map(|(site, why)| (line(site), why)).collect::<Vec<_>>())?;
+        facts.set_item("copies", copies.into_py_dict(args.py())?)?;
         report.details.into_iter().try_for_each(|(name, value)| facts.set_item(name, value))?;
         Ok(facts)
     }
 
-    /// For each overload, the fields of a `kern._kernel.Parameter` for each parameter.
-    fn _parameters<'py>(&self, py: Python<'py>) -> PyResult<Vec<Vec<Bound<'py, PyTuple>>>> {
-        let fields = |(param, keyword): (&HostParam, &String)| {
-            let HostParam { name, is_array, is_mut, is_out, scalar, element_rank, has_default } = param;
-            (name, keyword, is_array, is_mut, is_out, scalar.map(Scalar::name), element_rank, has_default)
-                .into_pyobject(py)
+    /// For each overload, the items of a `kern._kernel.Parameter` for each parameter, or for each field of those.
+    #[pyo3(signature = (by_fields = false))]
+    fn _parameters<'py>(&self, py: Python<'py>, by_fields: bool) -> PyResult<Vec<Vec<Bound<'py, PyTuple>>>> {
+        let overload = |at: usize| {
+            let (params, keywords) = (&self.kernel.parameters()[at], &self.keywords[at]);
+            let mut fields: Vec<_> = self.kernel.fields()[at].iter().collect();
+            fields.dedup_by(|next, first| !by_fields && next.owner == first.owner);
+            let items = |&HostField { ref param, owner, is_optional, float8, .. }: &HostField| {
+                let param = if by_fields { param } else { &params[owner] };
+                let HostParam { name, is_array, is_mut, is_out, scalar, element_rank, has_default } = param;
+                let keyword = if *name == params[owner].name { &keywords[owner] } else { name };
+                let scalar = scalar.map(Scalar::name).or(float8.map(|format| format.name()));
+                (name, keyword, is_array, is_mut, is_out, scalar, element_rank, *has_default || is_optional)
+                    .into_pyobject(py)
+            };
+            fields.into_iter().map(items).collect()
         };
-        let overloads = self.kernel.parameters().iter().zip(&self.keywords);
-        overloads.map(|(params, keywords)| params.iter().zip(keywords).map(fields).collect()).collect()
+        (0..self.keywords.len()).map(overload).collect()
+    }
+
+    /// The const generics that a call may name.
+    fn _constant_names(&self) -> Vec<String> {
+        self.constants.clone()
     }
 
     /// The key, hash, signature and doc comment of each instance. There are none while it is generic.
@@ -122,9 +177,14 @@ impl Kernel {
     ) -> PyResult<Vec<(&'static str, Vec<Bound<'py, PyAny>>)>> {
         let describe = |(name, shape, ty): (String, Vec<u64>, String)| {
             let literal = if ty == "int" { HostType::IntLiteral } else { HostType::FloatLiteral };
-            HostArgument { name, ty: Scalar::from_name(&ty).map_or(literal, HostType::Exact), shape }
+            let (ty, float8) =
+                Holds::named(&ty).map_or((literal, None), |(own, holds, _)| (HostType::Exact(own), holds.float8()));
+            Offer::new(HostArgument { name, ty, shape }, float8)
         };
-        let arguments: Vec<_> = arguments.into_iter().map(describe).collect();
-        crate::shapes::outputs(detach(py, || self.kernel.select(&arguments)).map_err(raise)?.host_program(), given)
+        let offers: Vec<_> = arguments.into_iter().map(describe).collect();
+        let instance = detach(py, || self.kernel.choose(&offers)).map_err(raise)?;
+        let is_given =
+            |param: usize| offers.iter().any(|offer| offer.argument.name == instance.signature().params[param].name);
+        crate::shapes::outputs(instance.given(is_given).host_program(), given)
     }
 }

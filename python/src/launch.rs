@@ -1,19 +1,23 @@
-//! Running a call: its plan, its outputs, copies of arrays that are not contiguous, and the launch itself.
+//! Running a call: its plan, its outputs, and the launch itself.
 #![allow(unsafe_code)]
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use kern::Instance;
+use kern::ir::interface::Type;
 use kern::ir::{Constant, Param, ParamKind};
 use kern::runtime::{
-    Argument, Array, Backend, Compiled, Context, LaunchOption, Location, PlainFloats, Plan, Registry, Repeat, Report,
+    Argument, Backend, Compiled, Context, LaunchOption, Location, PlainFloats, Plan, Registry, Repeat, Report,
 };
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
 
 use crate::Few;
 use crate::call::{Call, Given, Options, not_an_array};
+use crate::copies::Copy;
 use crate::dlpack::View;
+use crate::elements::{layout, number_name};
 use crate::errors::{about, raise, refuse};
 use crate::framework::{Framework, helpers};
 use crate::numbers::Numbers;
@@ -59,13 +63,6 @@ pub fn returned<'py>(py: Python<'py>, mut outputs: Few<Bound<'py, PyAny>>) -> Py
     }
 }
 
-/// A contiguous stand-in for an argument.
-struct Copy<'py> {
-    param: usize,
-    object: Bound<'py, PyAny>,
-    view: View,
-}
-
 impl<'py> Call<'py> {
     /// Gives a way to repeat the call, if one is wanted and the back end has it, and the `out` arrays.
     pub fn launch(
@@ -74,6 +71,8 @@ impl<'py> Call<'py> {
         registry: &Registry,
         wants_repeat: bool,
     ) -> PyResult<(Option<Repeat>, Few<Bound<'py, PyAny>>)> {
+        let arranged = self.arrange(py)?;
+        let wants_repeat = wants_repeat && arranged.1.is_empty();
         let run = |compiled: &dyn Compiled, plan: &Plan, context: &Context| {
             // SAFETY: The plan is this kernel's and is complete. The views keep its arrays alive until the launch
             // returns, and after that a framework frees them only in the order of the stream that it is on.
@@ -82,26 +81,35 @@ impl<'py> Call<'py> {
             if matches!(plan.location(), Some(Location::Device(_))) { launch(None) } else { interruptible(launch) }?;
             if wants_repeat { compiled.repeat(plan, context) } else { Ok(None) }
         };
-        self.run(py, registry, true, run)
+        self.run(py, registry, true, arranged, run)
     }
 
-    pub fn report(&self, py: Python<'py>, registry: &Registry) -> PyResult<Report> {
-        Ok(self.run(py, registry, false, |compiled, plan, context| compiled.report(plan, context))?.0)
+    /// With the name of each array that is copied, and the reason.
+    pub fn report(&self, py: Python<'py>, registry: &Registry) -> PyResult<(Instance, Report, Vec<(&str, String)>)> {
+        let (instance, copies) = self.arrange(py)?;
+        let reasons = copies.iter().map(|copy| (&*self.param(copy.param).name, copy.reason.clone())).collect();
+        let report = |compiled: &dyn Compiled, plan: &Plan, context: &Context| compiled.report(plan, context);
+        Ok((instance.clone(), self.run(py, registry, false, (instance, copies), report)?.0, reasons))
     }
 
-    fn arrays(&self) -> impl Iterator<Item = (usize, &Bound<'py, PyAny>, &'static Framework, &View)> {
+    pub fn arrays(&self) -> impl Iterator<Item = (usize, &Bound<'py, PyAny>, &'static Framework, &View)> {
         self.arguments.iter().enumerate().filter_map(|(param, given)| {
             let Given { object, array, .. } = given.as_ref()?;
             array.as_ref().map(|(framework, view)| (param, object, *framework, view))
         })
     }
 
-    fn written(&self) -> impl Iterator<Item = (usize, &Bound<'py, PyAny>, &'static Framework, &View)> {
+    pub fn written(&self) -> impl Iterator<Item = (usize, &Bound<'py, PyAny>, &'static Framework, &View)> {
         self.arrays().filter(|(param, ..)| self.param(*param).is_writable())
     }
 
-    fn param(&self, index: usize) -> &Param {
+    pub fn param(&self, index: usize) -> &Param {
         &self.instance.signature().params[index]
+    }
+
+    /// Whether the call returns this flat parameter.
+    pub fn is_output(&self, param: usize) -> bool {
+        self.param(param).is_out() && self.instance.host_program().is_passed(param)
     }
 
     /// Gives what `work` gave, and every `out` array.
@@ -110,17 +118,18 @@ impl<'py> Call<'py> {
         py: Python<'py>,
         registry: &Registry,
         writes: bool,
+        (instance, copies): (Instance, Vec<Copy<'py>>),
         work: impl FnOnce(&dyn Compiled, &Plan, &Context) -> kern::Result<T> + Send,
     ) -> PyResult<(T, Few<Bound<'py, PyAny>>)> {
         let signature = self.instance.signature();
         let values = PlainFloats::around(|| self.values())?;
-        let (mut unread, copies) = (&values[..], self.copies(py)?);
+        let (mut unread, mut strides) = (&values[..], Few::from_elem(&[][..], signature.params.len()));
         let arguments =
             self.arguments.iter().enumerate().map(|(param, given)| match (given, &self.param(param).kind) {
                 (Some(Given { array: Some((_, original)), .. }), ParamKind::Array { .. }) => {
                     let view = copies.iter().find(|copy| copy.param == param).map_or(original, |copy| &copy.view);
-                    let View { address, scalar, ref shape, location, .. } = *view;
-                    Argument::Array(Array { address, scalar, shape, writable: original.writable, location })
+                    strides[param] = &view.strides;
+                    Argument::Array(kern::runtime::Array { writable: original.writable, ..view.array() })
                 }
                 (Some(_), _) => {
                     let count = self.param(param).element.count() as usize;
@@ -128,7 +137,8 @@ impl<'py> Call<'py> {
                 }
                 (None, _) => Argument::Absent,
             });
-        let mut plan = self.instance.host_program().plan(&arguments.collect::<Few<_>>()).map_err(raise)?;
+        let arguments: Few<_> = arguments.collect();
+        let mut plan = instance.host_program().plan_views(&arguments, &strides).map_err(raise)?;
         let backend = self.backend(registry, plan.location())?;
 
         let (device, stream) = match plan.location() {
@@ -137,7 +147,7 @@ impl<'py> Call<'py> {
             _ => self.current_place(py, backend.as_ref()).map(|(device, stream)| (Some(device), Some(stream)))?,
         };
         let (mut outputs, mut made) = (Few::new(), Vec::new());
-        for param in (0..signature.params.len()).filter(|&param| self.param(param).is_out()) {
+        for param in (0..signature.params.len()).filter(|&param| self.is_output(param)) {
             if let Some(given) = &self.arguments[param] {
                 outputs.push(given.object.clone());
                 continue;
@@ -167,7 +177,7 @@ impl<'py> Call<'py> {
             self.written().try_for_each(|(_, array, framework, _)| framework.count_write(array))?;
             crossing.iter().try_for_each(|crossing| crossing.before_launch(py))?;
         }
-        let (instance, printer) = (&self.instance, Printer::default());
+        let printer = Printer::default();
         let context = Context { options: &options, print: &|line| printer.print(line), monitor: None };
         let result = detach(py, || work(&*instance.compiled(backend)?, &plan, &context));
         printer.finish()?;
@@ -216,7 +226,11 @@ impl<'py> Call<'py> {
                     let wrong = |got| raise(program.refuse(index, &format!("got {got}")));
                     let numbers = Numbers::of(object).map_err(wrong)?;
                     program.check_value_shape(index, &numbers.shape).map_err(raise)?;
-                    numbers.convert(param.element.scalar, &mut scalars).map_err(wrong)?;
+                    match program.interface().parts[index].ty.float8() {
+                        Some(format) => numbers.convert_to_float8(format, &mut scalars),
+                        None => numbers.convert(param.element.scalar, &mut scalars),
+                    }
+                    .map_err(wrong)?;
                 }
                 _ => {}
             }
@@ -262,62 +276,23 @@ impl<'py> Call<'py> {
             }
             None => (helpers(py)?.call_method1("default_adapter", (device,))?, Few::new()),
         };
-        let request = (PyTuple::new(py, shape)?, param.element.scalar.name(), PyTuple::new(py, like)?, device);
+        let element = &plan.program().interface().parts[index].ty;
+        let has_records = || adapter.call_method1(intern!(py, "has_records"), (device,))?.is_truthy();
+        let (kind, fewer) = match (number_name(element), element.leaf()) {
+            (None | Some((_, 0)), record @ Type::Struct(_)) if has_records()? => (layout(py, record)?, 1),
+            (Some((name, fewer)), _) => (PyString::new(py, name).into_any(), fewer),
+            (None, record) => {
+                let name = &param.name;
+                return refuse(format!("only NumPy can hold `{name}`, since the numbers of `{record}` differ in type"));
+            }
+        };
+        let request = (PyTuple::new(py, &shape[..shape.len() - fewer])?, kind, PyTuple::new(py, like)?, device);
         let output = adapter.call_method1(intern!(py, "empty"), request)?;
-        let view = |framework: &'static Framework| framework.view(&output, self.stream).map(|view| (framework, view));
-        match Framework::of(&output)?.map(view).transpose().map_err(|error| about(py, &param.name, error))? {
-            Some((framework, view))
-                if view.scalar == param.element.scalar && *view.shape == *shape && view.strides.is_none() =>
-            {
+        match self.dense_view(&output, element).map_err(|error| about(py, &param.name, error))? {
+            Some((framework, view)) if view.scalar == param.element.scalar && *view.shape == *shape => {
                 Ok((output, framework, view))
             }
-            _ => refuse(format!("this framework could not make `{}`, of `{}`", param.name, param.element.scalar)),
+            _ => refuse(format!("this framework could not make `{}`, of `{}`", param.name, element.leaf())),
         }
-    }
-
-    fn copies(&self, py: Python<'py>) -> PyResult<Vec<Copy<'py>>> {
-        let mut copies = Vec::new();
-        for (param, array, framework, view) in self.arrays().filter(|(.., view)| !view.is_usable()) {
-            self.refuse_overlap(py, param, view)?;
-            let name = &self.param(param).name;
-            let copy = || {
-                let object = framework.adapter.bind(py).call_method1(intern!(py, "contiguous"), (array,))?;
-                let view = Framework::of(&object)?.map(|framework| framework.view(&object, self.stream)).transpose()?;
-                Ok(view.filter(View::is_usable).map(|view| Copy { param, object, view }))
-            };
-            match copy().map_err(|error| about(py, name, error))? {
-                Some(copy) => copies.push(copy),
-                None => return refuse(format!("`{name}` is not contiguous, and its framework made no copy that is")),
-            }
-        }
-        Ok(copies)
-    }
-
-    /// A plan sees only the copy of an array that is not contiguous, so the original is judged here.
-    fn refuse_overlap(&self, py: Python, index: usize, view: &View) -> PyResult<()> {
-        let layout = |view: &View| (view.address, view.scalar.bytes(), view.shape.to_vec(), view.strides.clone());
-        let param = self.param(index);
-        if param.is_writable() && view.writable && helpers(py)?.call_method1("repeats", (layout(view),))?.is_truthy()? {
-            return refuse(format!("`{}` is writable, so its elements may not overlap each other", param.name));
-        }
-        let program = self.instance.host_program();
-        for rival in program.rivals(index) {
-            if let Some(Given { array: Some((_, theirs)), .. }) = &self.arguments[rival]
-                && theirs.location == view.location
-                && helpers(py)?.call_method1("overlap", (layout(view), layout(theirs)))?.is_truthy()?
-            {
-                return Err(raise(program.refuse_overlap(index, rival)));
-            }
-        }
-        Ok(())
-    }
-
-    fn copy_back(&self, py: Python<'py>, copies: &[Copy<'py>]) -> PyResult<()> {
-        for (param, array, framework, _) in self.written() {
-            if let Some(copy) = copies.iter().find(|copy| copy.param == param) {
-                framework.adapter.bind(py).call_method1(intern!(py, "assign"), (array, &copy.object))?;
-            }
-        }
-        Ok(())
     }
 }

@@ -5,7 +5,9 @@
 //! Python, behind `framework`.
 
 mod call;
+mod copies;
 mod dlpack;
+mod elements;
 mod errors;
 mod framework;
 mod kernel;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use kern::{Build, Bundle, Compiler, ListingKind};
 use pyo3::prelude::*;
 
+use crate::elements::{constant, layout};
 use crate::errors::{in_pythons_terms, raise};
 use crate::kernel::Kernel;
 use crate::process::detach;
@@ -45,6 +46,22 @@ impl Module {
 
     fn warnings(&self, py: Python) -> String {
         detach(py, || in_pythons_terms(self.0.render(self.0.diagnostics()).trim_end().to_owned()))
+    }
+
+    /// The names of its constants, and those of its types.
+    fn names(&self, py: Python) -> (Vec<String>, Vec<String>) {
+        detach(py, || (self.0.constant_names(), self.0.type_names()))
+    }
+
+    /// `None` unless it is a constant that is data.
+    fn constant<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        detach(py, || self.0.constant(name)).map(|value| constant(py, &value)).transpose()
+    }
+
+    /// The `kern._structs.Layout` of a type, unless it holds memory arrays.
+    fn layout<'py>(&self, py: Python<'py>, text: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let ty = detach(py, || self.0.find_type(text)).map_err(raise)?;
+        (!ty.has_memory()).then(|| layout(py, &ty)).transpose()
     }
 
     /// The name, signature and doc comment of each kernel and factory, and whether it is a factory.

@@ -1,7 +1,7 @@
 //! Python's numbers, and lists of them, as the values of parameters.
 
 use kern::ir::Constant;
-use kern::{HostType, Scalar};
+use kern::{Float8, HostType, Scalar};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
@@ -74,6 +74,19 @@ impl Numbers {
     /// Appends them as scalars. The error says what was given instead.
     pub fn convert(&self, ty: Scalar, scalars: &mut Few<Constant>) -> Result<(), String> {
         self.items.iter().try_for_each(|&item| item.convert(ty).map(|scalar| scalars.push(scalar)))
+    }
+
+    /// The same, as the bits of 8-bit floats.
+    pub fn convert_to_float8(&self, format: Float8, scalars: &mut Few<Constant>) -> Result<(), String> {
+        for item in &self.items {
+            match item.convert(Scalar::F64)?.as_float() {
+                value if value.is_finite() && value.abs() > format.max() => {
+                    return Err(format!("{value:?}, which does not fit"));
+                }
+                value => scalars.push(Constant::from_bits(Scalar::U8, format.encode(value).into())),
+            }
+        }
+        Ok(())
     }
 }
 

@@ -88,6 +88,7 @@ impl Outline {
         let exchange = match self.first_array {
             Some(first) if first.kind == kind => first.exchange,
             _ if let Some(number) = Number::plain(object) => return self.values.push(number.bits()),
+            _ if object.is_none() => return self.values.push(0),
             _ => Framework::of_type(object.get_type()).ok()??.direct()?,
         };
         let (address, device) = exchange.glance(object, |word| self.form.push(word))?;

@@ -26,8 +26,8 @@ struct Recent {
     /// While these live, no other string has their addresses.
     _keywords: Vec<Py<PyAny>>,
     words: Words<MOST>,
-    /// The parameter of each argument; and of a number, the first one and the type that it takes.
-    params: Vec<(usize, Option<(Number, Scalar)>)>,
+    /// The parameter of each argument but `None`; and of a number, the first one and the type that it takes.
+    params: Vec<(Option<usize>, Option<(Number, Scalar)>)>,
     /// The place among the arguments of each array that it writes.
     written: Vec<(usize, &'static Framework)>,
     outputs: Vec<Output>,
@@ -57,6 +57,7 @@ impl Recent {
         }
         *words = self.words;
         for (&(param, number), &value) in self.params.iter().zip(&*outline.values) {
+            let Some(param) = param else { continue };
             words[param] =
                 match number.map(|(first, scalar)| PlainFloats::around(|| first.with_bits(value).convert(scalar))) {
                     None => value,
@@ -157,18 +158,19 @@ impl Recents {
                 outline.add(array).map(|()| Output::Made { param, make, form: outline.form.to_vec() })
             })
         };
-        let written = |(place, &param): (usize, &usize)| {
+        let written = |(place, param): (usize, &Option<usize>)| {
+            let param = (*param)?;
             let (framework, _) = call.arguments[param].as_ref()?.array.as_ref()?;
             declared[param].is_writable().then_some((place, *framework))
         };
         let recent = Recent {
             form: outline.form.to_vec(),
-            _keywords: call.arguments.iter().filter_map(keyword).collect(),
+            _keywords: kwargs.into_iter().flatten().map(|(keyword, _)| keyword.unbind()).collect(),
             words: Words::of(repeat.words())?,
-            params: call.places.iter().map(|&param| (param, number(param))).collect(),
+            params: call.places.iter().map(|&param| (param, param.and_then(number))).collect(),
             written: call.places.iter().enumerate().filter_map(written).collect(),
             outputs: (0..declared.len())
-                .filter(|&param| declared[param].is_out())
+                .filter(|&param| call.is_output(param))
                 .zip(outputs)
                 .map(output)
                 .collect::<Option<_>>()?,

@@ -4,11 +4,12 @@
 //! `kern._torch_shapes` does the arithmetic of the rest.
 
 use kern::ir::{Node, ParamKind, Symbol, Term};
-use kern::runtime::host::{Axis, HostProgram, OutputShape};
+use kern::runtime::host::{Axis, HostProgram, OutputShape, Solve};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt};
 
+use crate::elements::number_name;
 use crate::errors::{raise, refuse};
 
 type Size<'py> = Bound<'py, PyAny>;
@@ -29,21 +30,32 @@ pub fn outputs<'py>(
     let (function, signature) = (program.shape_function(), program.signature());
     let symbolic = given.py().import("kern._torch_shapes")?;
     let mut tracer = Tracer { program, given, symbolic, dims: vec![None; signature.dims.len()] };
-    for &(param, outer) in &function.ranks {
-        let declared = &signature.params[param];
-        let (wanted, got) = (outer + declared.element.shape.len(), tracer.shape(param)?.len());
-        if got != wanted {
-            return refuse(format!("`{}` must have rank {wanted}, but has {got}", declared.name));
+    for &(param, outer, may_be_higher) in &function.ranks {
+        let (wanted, got) = (outer + program.element(param).shape.len(), tracer.shape(param)?.len());
+        if got < wanted || got > wanted && !may_be_higher {
+            return refuse(format!("`{}` must have rank {wanted}, but has {got}", signature.params[param].name));
         }
     }
     for &(axis, length) in &function.constants {
         tracer.symbolic.call_method1("specialise", (tracer.length(axis)?, length))?;
     }
-    for &(dim, axis) in &function.dims {
-        tracer.dims[dim] = Some(tracer.length(axis)?);
+    for &(dim, axis, solve) in &function.dims {
+        let length = tracer.length(axis)?;
+        tracer.dims[dim] = Some(match solve {
+            Solve::Divide(by) => length.floor_div(by)?,
+            Solve::Subtract(by) => length.sub(by)?,
+            _ => length,
+        });
     }
-    let describe =
-        |output: &OutputShape| Ok((signature.params[output.param].element.scalar.name(), tracer.output(output)?));
+    let describe = |output: &OutputShape| {
+        let (name, element) = (&signature.params[output.param].name, &program.interface().parts[output.param].ty);
+        let Some((number, fewer)) = number_name(element) else {
+            return refuse(format!("no tensor can hold `{name}`, since the numbers of `{element}` differ in type"));
+        };
+        let mut shape = tracer.output(output)?;
+        shape.truncate(shape.len() - fewer);
+        Ok((number, shape))
+    };
     function.outputs.iter().map(describe).collect()
 }
 
@@ -61,19 +73,16 @@ impl<'py> Tracer<'_, 'py> {
         self.argument(param)?.ok_or_else(|| raise(self.program.refuse_absent(param)))?.extract()
     }
 
-    /// The part of an array's shape that is not its element's.
-    fn outer(&self, param: usize) -> PyResult<Vec<Size<'py>>> {
-        let mut shape = self.shape(param)?;
-        shape.truncate(shape.len().saturating_sub(self.program.signature().params[param].element.shape.len()));
-        Ok(shape)
+    /// The sizes that one of the kernel's axes stands for.
+    fn sizes(&self, axis: Axis) -> PyResult<Vec<Size<'py>>> {
+        let mut shape = self.shape(axis.param)?;
+        Ok(shape.drain(axis.among(shape.len() - self.program.element(axis.param).shape.len())).collect())
     }
 
-    fn length(&self, Axis { param, index, .. }: Axis) -> PyResult<Size<'py>> {
-        let mut outer = self.outer(param)?;
-        match index {
-            Some(index) => Ok(outer.swap_remove(index)),
-            None => outer.iter().try_fold(self.integer(1)?, |product, size| product.mul(size)),
-        }
+    fn length(&self, axis: Axis) -> PyResult<Size<'py>> {
+        let mut sizes = self.sizes(axis)?.into_iter();
+        let first = sizes.next().map_or_else(|| self.integer(1), Ok)?;
+        sizes.try_fold(first, |product, size| product.mul(size))
     }
 
     fn output(&self, output: &OutputShape) -> PyResult<Vec<Size<'py>>> {
@@ -84,11 +93,11 @@ impl<'py> Tracer<'_, 'py> {
             }
             size.into_bound_py_any(self.given.py())
         };
-        let mut shape = match output.like {
-            Some(input) => self.outer(input)?,
-            None => output.lengths.iter().map(length).collect::<PyResult<_>>()?,
-        };
-        for &len in &self.program.signature().params[output.param].element.shape {
+        let mut shape = output.like.map_or(Ok(Vec::new()), |axis| self.sizes(axis))?;
+        shape.extend(
+            output.lengths.iter().skip(output.like.is_some().into()).map(length).collect::<PyResult<Vec<_>>>()?,
+        );
+        for &len in &self.program.element(output.param).shape {
             shape.push(self.integer(len.into())?);
         }
         Ok(shape)

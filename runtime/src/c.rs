@@ -1,18 +1,23 @@
 //! The C that the exporting back ends share. All of it is ASCII, and compiles as C11 and as C++.
 //!
 //! A back end's source file is [`support`] or [`module_support`], and then for each kernel its [`fault_function`] and
-//! its [`Launcher`].
+//! its [`launchers`]. A lone [`Launcher`] serves a kernel that has no optional parameter, `#[strided]` or computed fill.
 
 mod launcher;
 mod messages;
 mod module;
+mod prototype;
+mod structs;
 mod terms;
 mod text;
+mod variants;
 
 pub use launcher::Launcher;
 pub use messages::{fault_function, print_function};
 pub use module::{module_support, shared_function};
+pub use structs::Structs;
 pub use text::{comment, identifier, scalar_type, string};
+pub use variants::{Launchers, launchers};
 
 /// The start of a source file: standard headers, the helpers of `support.h`, and `PREFIX_BACKEND_last_error`.
 ///

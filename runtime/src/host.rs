@@ -16,20 +16,32 @@
 
 mod check;
 mod lower;
+mod overlap;
 mod print;
 mod shapes;
 mod slots;
+mod strides;
 
-use kern_ir::{ArrayMode, Constant, Formulas, Param, ParamKind, Signature, Term};
+use std::sync::Arc;
+
+use kern_ir::interface::Interface;
+use kern_ir::{ArrayMode, Constant, Element, Formulas, Param, ParamKind, Signature, Term};
 
 pub(crate) use check::{AddressCheck, AddressRule, Subject, TermCheck, TermRule};
-pub use shapes::{Axis, OutputShape, ShapeFunction};
+pub use overlap::Footprint;
+pub(crate) use overlap::MOST_STEPS;
+pub use shapes::{Axis, OutputShape, ShapeFunction, Solve};
 pub use slots::{Field, Role, Slot, Slots};
+pub use strides::View;
+pub(crate) use strides::kinds;
 
 /// All that the host does to launch one kernel.
 #[derive(Clone, Debug)]
 pub struct HostProgram {
     signature: Signature,
+    interface: Arc<Interface>,
+    /// That of each parameter, as a host passes it.
+    elements: Vec<Element>,
     slots: Slots,
     pub(crate) arrays: Vec<HostArray>,
     pub(crate) steps: Vec<Step>,
@@ -44,6 +56,8 @@ pub(crate) struct HostArray {
     /// The bytes of one scalar.
     pub align: u64,
     pub is_writable: bool,
+    /// Whether the host gives it memory of its own: it is no alias, and is not left out.
+    pub is_passed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -52,10 +66,15 @@ pub(crate) enum Step {
     Take {
         param: usize,
     },
+    /// Gives the dimensions of an array's layout their values, and moves its address to its lowest element.
+    Strides {
+        array: usize,
+    },
     /// Gives a dimension its value. C's arrays have no shapes, so its caller passes that.
     Dim {
         dim: usize,
         from: Axis,
+        solve: Solve,
     },
     /// Computes the signature's terms from the slots.
     Evaluate,
@@ -63,6 +82,11 @@ pub(crate) enum Step {
     /// Requires this shape of an array that came with one, and gives it to any other, along with its size.
     Shape(ShapeRule),
     RequireAddress(AddressCheck),
+    /// Gives an array the address and the size of the one that it is an alias of.
+    Alias {
+        array: usize,
+        of: usize,
+    },
     /// Sets the extents and their product, which must not overflow.
     Extents(Vec<Term>),
     Fill {
@@ -77,7 +101,7 @@ pub(crate) struct ShapeRule {
     pub array: usize,
     /// Without those of the element.
     pub lengths: Vec<Term>,
-    /// For `T[..n]`, the parameters that share the shape. The first of them that is given sets it.
+    /// For `T[..n, ..]`, the parameters that share its leading axes. The first of them that is given sets it.
     pub peers: Option<Vec<usize>>,
 }
 
@@ -100,6 +124,22 @@ impl<'a> Guard<'a> {
 impl HostProgram {
     pub fn signature(&self) -> &Signature {
         &self.signature
+    }
+
+    /// The parameters as they were declared.
+    pub fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    /// What a host passes for one element of a parameter.
+    pub fn element(&self, param: usize) -> &Element {
+        &self.elements[param]
+    }
+
+    /// Whether the host has anything to pass for a parameter.
+    pub fn is_passed(&self, param: usize) -> bool {
+        let part = &self.interface.parts[param];
+        part.alias_of.is_none() && !part.is_absent
     }
 
     pub fn slots(&self) -> &Slots {

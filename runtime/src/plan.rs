@@ -15,7 +15,7 @@ pub(crate) use fill::pattern;
 use interpret::Interpreter;
 
 use crate::Result;
-use crate::host::{Guard, HostProgram, Slot};
+use crate::host::{Footprint, Guard, HostProgram, Slot};
 
 /// Where an array's memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,6 +83,8 @@ struct State<'a> {
     terms: Vec<Option<i128>>,
     /// One for each parameter.
     taken: Vec<Taken<'a>>,
+    /// Each array that has strides, with the bytes that it has.
+    footprints: Vec<(usize, Footprint)>,
     location: Option<Location>,
 }
 
@@ -112,7 +114,12 @@ impl State<'_> {
 impl HostProgram {
     /// Checks one argument for each parameter, binds the dimensions, and computes the launch's extents.
     pub fn plan<'a>(&'a self, arguments: &[Argument<'a>]) -> Result<Plan<'a>> {
-        Plan::of(self.signature(), Lowered::Before(self), arguments)
+        self.plan_views(arguments, &[])
+    }
+
+    /// The same for a variant with strides. They are in bytes, and count only for the arrays that have a layout in it.
+    pub fn plan_views<'a>(&'a self, arguments: &[Argument<'a>], strides: &[&[i64]]) -> Result<Plan<'a>> {
+        Plan::of(self.signature(), Lowered::Before(self), arguments, strides)
     }
 }
 
@@ -135,14 +142,46 @@ impl Terms {
 impl<'a> Plan<'a> {
     /// As [`HostProgram::plan`], but it lowers the signature each time.
     pub fn new(signature: &'a Signature, arguments: &[Argument<'a>]) -> Result<Plan<'a>> {
-        Plan::of(signature, Lowered::Now(Arc::new(HostProgram::new(signature))), arguments)
+        Plan::of(signature, Lowered::Now(Arc::new(HostProgram::new(signature))), arguments, &[])
     }
 
-    fn of(signature: &'a Signature, program: Lowered<'a>, arguments: &[Argument<'a>]) -> Result<Plan<'a>> {
+    fn of(
+        signature: &'a Signature,
+        program: Lowered<'a>,
+        arguments: &[Argument<'a>],
+        strides: &[&[i64]],
+    ) -> Result<Plan<'a>> {
         let (words, taken) = (program.slots().zeros(), Vec::with_capacity(arguments.len()));
-        let mut state = State { words, terms: Vec::new(), taken, location: None };
-        Interpreter { program: &program, signature, state: &mut state }.run(arguments)?;
+        let mut state = State { words, terms: Vec::new(), taken, footprints: Vec::new(), location: None };
+        Interpreter { program: &program, signature, state: &mut state }.run(arguments, strides)?;
         Ok(Plan { signature, program, state })
+    }
+
+    /// The plan of the kernel that makes this one's computed fills.
+    pub(crate) fn for_fill(&self, program: &'a HostProgram) -> Result<Plan<'a>> {
+        let (signature, mut state) = (program.signature(), self.state.clone());
+        Interpreter { program, signature, state: &mut state }.take_over()?;
+        Ok(Plan { signature, program: Lowered::Before(program), state })
+    }
+
+    pub(crate) fn footprints(&self) -> &[(usize, Footprint)] {
+        &self.state.footprints
+    }
+
+    /// The lengths by which the kernel indexes an array, each with its stride in bytes; and the byte of its first element.
+    pub fn axes(&self, param: usize) -> (Vec<(u64, i64)>, u64) {
+        let part = &self.program.interface().parts[param];
+        let part = &self.program.interface().parts[part.alias_of.unwrap_or(param)];
+        let (value, unit) =
+            (|term: &Term| self.state.terms[term.index()].unwrap_or(0) as i64, part.ty.widest().bytes());
+        let mut axes: Vec<_> = part.lengths.iter().map(|len| (value(len) as u64, 0)).collect();
+        let mut dense = part.ty.bytes() as i64;
+        for (axis, (len, stride)) in axes.iter_mut().enumerate().rev() {
+            *stride = part.layout.as_ref().map_or(dense, |own| value(&own.strides[axis]).wrapping_mul(unit.into()));
+            dense = dense.wrapping_mul(*len as i64);
+        }
+        let start = part.layout.as_ref().and_then(|layout| layout.start).map_or(0, |dim| self.dims()[dim] as u64);
+        (axes, start * u64::from(unit))
     }
 
     /// Gives a [missing](Plan::missing) `out` parameter its array, which has the plan's [shape](Plan::shape) for it.
@@ -207,7 +246,7 @@ impl<'a> Plan<'a> {
         self.state.taken[param].scalars
     }
 
-    /// The address of an array; 0 for a value. That of an array without elements may be anything.
+    /// The address of an array's lowest element; 0 for a value. That of an array without elements may be anything.
     pub fn address(&self, param: usize) -> u64 {
         self.program.array_of(param).map_or(0, |array| self.word(self.program.arrays[array].address))
     }
@@ -217,7 +256,7 @@ impl<'a> Plan<'a> {
         &self.state.taken[param].shape
     }
 
-    /// The size of an array; 0 for a value.
+    /// The size of an array, with the gaps that its strides leave; 0 for a value.
     pub fn bytes(&self, param: usize) -> u64 {
         self.program.array_of(param).map_or(0, |array| self.word(self.program.arrays[array].bytes))
     }

@@ -3,7 +3,7 @@
 
 use kern_ir::{Formulas, Node, Symbol};
 
-use crate::host::{AddressCheck, HostArray, Step};
+use crate::host::{AddressCheck, Footprint, HostArray, Step};
 use crate::{Context, Plan, Result};
 
 /// A back end's part of a [`Repeat`]: the entry, grid and dimensions of one plan.
@@ -25,12 +25,14 @@ pub struct Repeat {
     arrays: Vec<HostArray>,
     /// The size of each of those.
     bytes: Vec<u64>,
+    footprints: Vec<(usize, Footprint)>,
     checks: Vec<AddressCheck>,
     requeue: Box<dyn Requeue>,
 }
 
 impl Repeat {
-    /// `formulas` are those of the entry that the plan takes. There is no repeat of a launch with a value array.
+    /// `formulas` are those of the entry that the plan takes. There is no repeat of a launch with a value array, an
+    /// alias or a negative stride, whose words are not what the caller has.
     pub fn new(plan: &Plan, formulas: &Formulas, requeue: Box<dyn Requeue>) -> Option<Repeat> {
         let program = plan.program();
         let (mut words, mut fixed, mut checks) = (Vec::new(), Vec::new(), Vec::new());
@@ -48,15 +50,25 @@ impl Repeat {
         for step in &program.steps {
             match *step {
                 Step::RequireAddress(check) => checks.push(check),
-                // These read types and shapes, which the caller keeps, and terms, whose symbols are fixed above.
-                Step::Take { .. } | Step::Dim { .. } | Step::Shape(_) => {}
+                Step::Alias { .. } => return None,
+                Step::Strides { .. } if plan.footprints().iter().any(|(_, own)| own.start() > 0) => return None,
+                // These read types, shapes and strides, which the caller keeps, and terms, whose symbols are fixed above.
+                Step::Take { .. } | Step::Strides { .. } | Step::Dim { .. } | Step::Shape(_) => {}
                 Step::Evaluate | Step::Require(_) | Step::Extents(_) => {}
                 // These are the back end's part.
                 Step::Fill { .. } | Step::Launch => {}
             }
         }
         let bytes = program.arrays.iter().map(|array| plan.word(array.bytes)).collect();
-        Some(Repeat { words, fixed, arrays: program.arrays.clone(), bytes, checks, requeue })
+        Some(Repeat {
+            words,
+            fixed,
+            arrays: program.arrays.clone(),
+            bytes,
+            footprints: plan.footprints().to_vec(),
+            checks,
+            requeue,
+        })
     }
 
     /// Those of the first launch.
@@ -71,12 +83,15 @@ impl Repeat {
             && words.iter().zip(&self.words).zip(&self.fixed).all(|((new, old), fixed)| (new ^ old) & fixed == 0)
     }
 
-    /// Whether a launch with these words, and arrays of the first one's types and shapes, would get the same plan.
+    /// Whether a launch with these words, and arrays of the first one's types, shapes and strides, would get the same plan.
     #[inline]
     pub fn admits(&self, words: &[u64]) -> bool {
         let span = |array: usize| (words[self.arrays[array].param], self.bytes[array]);
         self.resembles(words)
-            && self.checks.iter().all(|check| check.offender(&self.arrays, check.array, span).is_none())
+            && self
+                .checks
+                .iter()
+                .all(|check| check.offender(&self.arrays, check.array, span, &self.footprints).is_none())
     }
 
     /// # Safety

@@ -1,16 +1,14 @@
 //! From the words of `run` and `bench` to a kernel with its arrays.
 
-use kern_ir::{Node, Param, ParamKind, Shape};
-use kern_runtime::host::HostProgram;
-use kern_runtime::shape_text;
+use std::borrow::Cow;
+
+use kern_ir::interface::Type;
 
 use super::options::Run;
-use super::terminal;
+use super::{terminal, typing};
 use crate::data::{DataFile, ReadOptions, Value};
-use crate::launch::{about, position};
 use crate::{
-    Array, Compiler, Device, Error, HostType, Instance, Kernel, Launch, ListingKind, Module, Outputs, Prepared,
-    Registry, Result,
+    Array, Compiler, Device, Error, Instance, Kernel, Launch, ListingKind, Module, Outputs, Prepared, Registry, Result,
 };
 
 /// A command line, parsed and with its files read.
@@ -18,8 +16,16 @@ pub struct Request {
     pub module: Module,
     /// The kernel's name or expression.
     pub expression: String,
-    pub values: Vec<(String, Value)>,
+    pub values: Vec<Assignment>,
     pub destinations: Vec<(String, DataFile)>,
+}
+
+/// One `NAME=VALUE`. For a const generic the text counts, which is an expression and may be no value.
+#[derive(Clone)]
+pub struct Assignment {
+    name: String,
+    text: String,
+    value: Result<Value>,
 }
 
 /// A concrete kernel with its arguments.
@@ -43,9 +49,9 @@ impl Request {
         };
         let destinations = options.outputs.iter().map(|word| destination(word)).collect::<Result<Vec<_>>>()?;
         DataFile::check_destinations(&destinations.iter().map(|(name, file)| (&**name, file)).collect::<Vec<_>>())?;
-        let mut values: Vec<(String, Value)> = Vec::new();
+        let mut values: Vec<Assignment> = Vec::new();
         for (name, text) in pairs.into_iter().filter_map(|word| assignment(word)) {
-            if values.iter().any(|(known, _)| known == name) {
+            if values.iter().any(|known| known.name == name) {
                 return Err(Error::usage(format!("`{name}` is given twice")));
             }
             if compiler.registry().reserved_names().iter().any(|(reserved, _)| reserved == name) {
@@ -53,7 +59,7 @@ impl Request {
             }
             let read = ReadOptions { name, seed: options.seed, decimal: options.decimal, note: &terminal::note };
             let value = terminal::with_progress(&format!("reading `{name}`"), |_| Value::parse(text, &read));
-            values.push((name.to_owned(), value.map_err(|error| about(name, error))?));
+            values.push(Assignment { name: name.to_owned(), text: text.to_owned(), value });
         }
         Ok(Request { module, expression, values, destinations })
     }
@@ -61,7 +67,8 @@ impl Request {
 
 /// Splits `NAME=VALUE`. A kernel expression may hold a `=` too, but not after a plain name.
 fn assignment(word: &str) -> Option<(&str, &str)> {
-    word.split_once('=').filter(|(name, _)| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_'))
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    word.split_once('=').filter(|(path, _)| path.split('.').all(is_name))
 }
 
 /// Tells a kernel from a value that lost its `NAME=`.
@@ -116,25 +123,19 @@ pub fn device(compiler: &Compiler, backend: &str, options: &[(&str, u64)]) -> Re
 
 impl Call {
     /// Picks the instance that the values suit, and gives each its parameter's type.
-    pub fn new(kernel: &Kernel, values: Vec<(String, Value)>) -> Result<Call> {
-        let instance = super::select::select(kernel, &values)?;
-        let signature = instance.signature();
-        let params = values.iter().map(|(name, _)| position(&instance, name)).collect::<Result<Vec<_>>>()?;
-        let program = instance.host_program();
-        let absent = (0..signature.params.len()).filter(|param| program.is_required(*param) && !params.contains(param));
-        let absent: Vec<_> = absent.map(|param| format!("`{}`", signature.params[param].name)).collect();
-        if !absent.is_empty() {
-            let (key, names) = (&signature.key, absent.join(", "));
-            return Err(Error::usage(format!("`{key}` needs {names}, as `NAME=VALUE`\n  kernel {signature}")));
+    pub fn new(kernel: &Kernel, assignments: Vec<Assignment>) -> Result<Call> {
+        let (mut kernel, mut values) = (kernel.clone(), Vec::new());
+        for Assignment { name, text, value } in assignments {
+            if kernel.constants().any(|constant| constant == name) {
+                let is_bare_list = value.is_ok() && text.contains(',') && !text.starts_with('[');
+                kernel = kernel.with_constant(&name, &if is_bare_list { format!("[{text}]") } else { text })?;
+                continue;
+            }
+            values.push((name, value));
         }
-        let given: Vec<_> = params.iter().zip(&values).map(|(&i, (_, value))| (&signature.params[i], value)).collect();
-        let of_rank_zero: Vec<_> = given.iter().map(|(param, _)| takes_rank_zero(param, &given)).collect();
-        let mut arguments = Vec::new();
-        for (((name, value), param), rank_zero) in values.into_iter().zip(params).zip(of_rank_zero) {
-            let array =
-                terminal::with_progress(&format!("making `{name}`"), |_| typed(program, param, value, rank_zero))?;
-            arguments.push((name, array));
-        }
+        let values = typing::by_fields(&kernel, values)?;
+        let instance = super::select::select(&kernel, &values)?;
+        let arguments = typing::arguments(&instance, values)?;
         Ok(Call { instance, arguments })
     }
 
@@ -163,71 +164,38 @@ impl Call {
 pub fn check_destinations(prepared: &Prepared, destinations: &[(String, DataFile)]) -> Result<()> {
     let (plan, signature) = (prepared.plan()?, prepared.instance().signature());
     for (name, file) in destinations {
-        let index = position(prepared.instance(), name)?;
-        let param = &signature.params[index];
-        if !param.is_writable() {
-            let ty = signature.type_text(param);
-            return Err(Error::usage(format!("`-o` takes a `mut` or `out` array, and `{name}` is `{ty}`")));
+        let (index, column) = typing::place(prepared.instance(), name)?;
+        let (param, mut shape) = (&signature.params[index], plan.shape(index).to_vec());
+        if !param.is_writable() || !plan.program().is_passed(index) {
+            let ty =
+                if param.is_writable() { "not given".to_owned() } else { format!("`{}`", signature.type_text(param)) };
+            return Err(Error::usage(format!("`-o` takes a `mut` or `out` array, and `{name}` is {ty}")));
         }
+        let element: &Type = column.as_ref().map_or(&plan.program().interface().parts[index].ty, |column| {
+            shape.truncate(shape.len() - plan.program().element(index).shape.len());
+            shape.extend(column.ty.shape().into_iter().map(u64::from));
+            &column.ty
+        });
         let refuse = |why| Error::usage(format!("cannot write `{name}` to `{}`: {why}", file.path.display()));
-        file.format.check(param.element.scalar, plan.shape(index)).map_err(refuse)?;
+        file.format.check_elements(element, &shape).map_err(refuse)?;
     }
     Ok(())
 }
 
+/// The results with each array of structs taken apart, under names such as `bodies.id`.
+pub fn by_fields(results: &Outputs) -> Result<Vec<(String, Cow<'_, Array>)>> {
+    let mut all = Vec::new();
+    for (name, array) in &results.0 {
+        all.extend(array.record().is_none().then(|| (name.clone(), Cow::Borrowed(array))));
+        all.extend(array.fields()?.into_iter().map(|(field, array)| (format!("{name}.{field}"), Cow::Owned(array))));
+    }
+    Ok(all)
+}
+
 pub fn save(results: &Outputs, destinations: &[(String, DataFile)]) -> Result<()> {
-    let arrays: Vec<_> =
-        destinations.iter().filter_map(|(name, file)| Some((&**name, file, results.get(name)?))).collect();
+    let names_field = destinations.iter().any(|(name, _)| results.get(name).is_none());
+    let fields = if names_field { by_fields(results)? } else { Vec::new() };
+    let find = |name: &str| results.get(name).or_else(|| Some(&fields.iter().find(|(own, _)| own == name)?.1));
+    let arrays: Vec<_> = destinations.iter().filter_map(|(name, file)| Some((&**name, file, find(name)?))).collect();
     if arrays.is_empty() { Ok(()) } else { terminal::with_progress("writing", |_| crate::data::save(&arrays)) }
-}
-
-/// Arrays of one `..n` share a shape. A file's rank of 0 is kept, if each of the others can be one number too.
-fn takes_rank_zero(param: &Param, given: &[(&Param, &Value)]) -> bool {
-    let term = |param: &Param| match param.kind {
-        ParamKind::Array { shape: Shape::AnyRank(term), .. } => Some(term),
-        _ => None,
-    };
-    let peers = || given.iter().filter(|(other, _)| term(param).is_some() && term(other) == term(param));
-    peers().any(|(_, value)| value.has_rank_zero()) && peers().all(|(_, value)| value.shapes().contains(&Vec::new()))
-}
-
-/// The value in the parameter's type, and in the one of its shapes that suits the parameter best.
-fn typed(program: &HostProgram, index: usize, value: Value, rank_zero: bool) -> Result<Array> {
-    let signature = program.signature();
-    let param = &signature.params[index];
-    let (name, wanted) = (&param.name, param.element.scalar);
-    let scalar = match (value.host_type(), &param.kind, value.mismatch(wanted)) {
-        (_, _, None) => wanted,
-        (HostType::Exact(own), ParamKind::Value { .. }, _) if own.widens_to(wanted) => own,
-        (_, _, Some(problem)) => return Err(program.refuse(index, &problem)),
-    };
-    // Each dimension is its constant, or `None` if the value may choose.
-    let constant = |&term| match signature.formulas.node(term) {
-        Node::Const(len) => Some(len.bits),
-        _ => None,
-    };
-    let inner = param.element.shape.iter().map(|&len| Some(u64::from(len)));
-    let pattern: Vec<_> = match &param.kind {
-        ParamKind::Value { .. } => inner.collect(),
-        ParamKind::Array { shape, .. } => shape.terms().iter().map(constant).chain(inner).collect(),
-    };
-    let shapes = value.shapes();
-    let any_rank = matches!(param.kind, ParamKind::Array { shape: Shape::AnyRank(_), .. });
-    let has_rank = |shape: &&Vec<u64>| shape.len() == pattern.len() || (any_rank && shape.len() > pattern.len());
-    let fits = |shape: &&Vec<u64>| {
-        any_rank || shape.iter().zip(&pattern).all(|(&len, wanted)| wanted.is_none_or(|wanted| wanted == len))
-    };
-    let empty: Vec<_> = pattern.iter().map(|len| len.unwrap_or(0)).collect();
-    let shape = match shapes.iter().filter(has_rank).find(fits).or(shapes.iter().find(has_rank)) {
-        _ if rank_zero => &Vec::new(),
-        _ if value.is_empty_list() && empty.contains(&0) => &empty,
-        Some(shape) => shape,
-        None if pattern.len() == 1 && value.may_have_decimal_commas() => {
-            let shape = shape_text(&shapes[0]);
-            let advice = "if its commas are decimal marks, pass `--decimal comma`";
-            return Err(program.refuse(index, &format!("got a table of the shape {shape}; {advice}")));
-        }
-        None => &shapes[0],
-    };
-    value.into_array(scalar, shape, &terminal::warning).map_err(|error| about(name, error))
 }

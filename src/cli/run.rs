@@ -36,17 +36,20 @@ pub fn run(compiler: &Compiler, options: &Run, launch_options: &[(&str, u64)]) -
         prepared.finish()
     });
     terminal::output_result(print_error.into_inner().map_or(Ok(()), Err))?;
-    let results = match allocated {
+    let mut results = match allocated {
         Err(Error::Cancelled) => return Ok(READER_IS_GONE),
         allocated => call.into_results(allocated?),
     };
 
     arguments::save(&results, &destinations)?;
-    let shown = results.0.iter().filter(|(name, _)| destinations.iter().all(|(saved, _)| saved != name));
+    let is_saved = |name: &str| destinations.iter().any(|(saved, _)| saved == name);
+    results.0.retain(|(name, _)| !is_saved(name));
+    let fields = arguments::by_fields(&results)?;
+    let shown = fields.iter().filter(|(name, _)| !is_saved(name)).map(|(name, array)| (&**name, &**array));
     terminal::print(|out| if options.json { print_json(out, shown) } else { print_text(out, shown) }).map(|()| 0)
 }
 
-fn print_json<'a>(out: &mut impl Write, arrays: impl Iterator<Item = &'a (String, Array)>) -> io::Result<()> {
+fn print_json<'a>(out: &mut impl Write, arrays: impl Iterator<Item = (&'a str, &'a Array)>) -> io::Result<()> {
     write!(out, "{{")?;
     for (i, (name, array)) in arrays.enumerate() {
         write!(out, "{}\"{name}\":", if i == 0 { "" } else { "," })?;
@@ -55,11 +58,11 @@ fn print_json<'a>(out: &mut impl Write, arrays: impl Iterator<Item = &'a (String
     writeln!(out, "}}")
 }
 
-fn print_text<'a>(out: &mut impl Write, arrays: impl Iterator<Item = &'a (String, Array)>) -> io::Result<()> {
+fn print_text<'a>(out: &mut impl Write, arrays: impl Iterator<Item = (&'a str, &'a Array)>) -> io::Result<()> {
     for (name, array) in arrays {
         let text = array.to_string();
         let space = if text.contains('\n') { '\n' } else { ' ' };
-        writeln!(out, "{name}: {}{} ={space}{text}", array.scalar(), shape_text(array.shape()))?;
+        writeln!(out, "{name}: {}{} ={space}{text}", array.type_name(), shape_text(array.shape()))?;
     }
     Ok(())
 }

@@ -170,15 +170,18 @@ fn headline(error: &Error) -> String {
 
 /// The first place where two variants' results differ by more than another order of their sums would explain.
 fn difference(got: &Outputs, wanted: &Outputs, tolerance: Option<f64>) -> Option<String> {
-    if got.0.len() != wanted.0.len() {
+    let (Ok(got), Ok(wanted)) = (arguments::by_fields(got), arguments::by_fields(wanted)) else {
+        return Some("there is not enough memory to compare its results".to_owned());
+    };
+    if got.len() != wanted.len() {
         return Some("it writes other arrays".to_owned());
     }
-    got.0.iter().zip(&wanted.0).find_map(|((name, got), (_, wanted))| {
+    got.iter().zip(&wanted).find_map(|((name, got), (_, wanted))| {
         if got.shape() != wanted.shape() {
             return Some(format!("`{name}` has the shape {:?}, and not {:?}", got.shape(), wanted.shape()));
         }
         let index = first_mismatch(got, wanted, tolerance)?;
-        let (got, wanted) = (number_text(got.get(index)), number_text(wanted.get(index)));
+        let (got, wanted) = (number_text(got.number(index)), number_text(wanted.number(index)));
         Some(format!("element {index} of `{name}` is {got}, and not {wanted}"))
     })
 }
@@ -187,11 +190,12 @@ fn first_mismatch(got: &Array, wanted: &Array, tolerance: Option<f64>) -> Option
     if got == wanted {
         return None;
     }
-    let mut pairs = got.scalars().zip(wanted.scalars());
-    if !got.scalar().is_float() && !wanted.scalar().is_float() {
+    let mut pairs = got.numbers().zip(wanted.numbers());
+    if [got, wanted].iter().all(|array| !array.scalar().is_float() && array.float8().is_none()) {
         return pairs.position(|(a, b)| a.as_int() != b.as_int());
     }
     let usual = |array: &Array| match array.scalar() {
+        _ if array.float8().is_some() => 0.25,
         Scalar::BF16 => 3e-2,
         Scalar::F16 => 5e-3,
         Scalar::F32 => 1e-4,
@@ -200,7 +204,7 @@ fn first_mismatch(got: &Array, wanted: &Array, tolerance: Option<f64>) -> Option
     let tolerance = tolerance.unwrap_or(usual(got).max(usual(wanted)));
     // A sum that cancels is judged by the size of its neighbours. The median ignores a few huge markers among them.
     let mut sizes: Vec<_> =
-        wanted.scalars().step_by(wanted.len() / 1021 + 1).map(|item| item.as_float().abs()).collect();
+        wanted.numbers().step_by(wanted.len() / 1021 + 1).map(|item| item.as_float().abs()).collect();
     sizes.retain(|size| size.is_finite());
     sizes.sort_by(f64::total_cmp);
     let typical = sizes.get(sizes.len().saturating_sub(1) / 2).copied().unwrap_or(0.0);

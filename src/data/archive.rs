@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 
 use kern_frontend::nearest;
-use kern_ir::Scalar;
+use kern_ir::interface::Type;
+use kern_ir::{Float8, Scalar};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -20,6 +21,9 @@ const DTYPES: [Dtype; 13] = {
     use Dtype::*;
     [BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64]
 };
+
+/// In the order of [`Float8::ALL`].
+const FLOAT8_DTYPES: [Dtype; 2] = [Dtype::F8_E4M3, Dtype::F8_E5M2];
 
 /// The tensor that was asked for; else the only one, or the one with the parameter's name.
 fn choose(names: &[String], asked: Option<&str>, parameter: &str) -> io::Result<usize> {
@@ -146,14 +150,15 @@ pub(super) fn read_safetensors(mut from: impl Read + Seek, asked: Option<&str>, 
     let names = metadata.offset_keys();
     let name = &names[choose(&names, asked, parameter)?];
     let info = metadata.info(name).ok_or_else(|| invalid("its header is damaged"))?;
-    let Some(scalar) = DTYPES.iter().position(|&dtype| dtype == info.dtype).map(|index| Scalar::ALL[index]) else {
+    let types = Scalar::ALL.map(Type::Scalar).into_iter().chain(Float8::ALL.map(Type::Float8));
+    let Some((ty, _)) = types.zip(DTYPES.iter().chain(&FLOAT8_DTYPES)).find(|(_, dtype)| **dtype == info.dtype) else {
         return Err(invalid(format!("`{name}` has the type {}, which Kern does not have", info.dtype)));
     };
     if info.shape.len() > super::literal::MAX_RANK {
         return Err(invalid(format!("`{name}` is past the limit of {} dimensions", super::literal::MAX_RANK)));
     }
     let shape: Vec<_> = info.shape.iter().map(|&len| len as u64).collect();
-    let mut array = Array::zeros(scalar, &shape).map_err(as_io)?;
+    let mut array = Array::zeros(ty.widest(), &shape).map_err(as_io)?.holding(&ty);
     from.seek(SeekFrom::Start(start + info.data_offsets.0 as u64))?;
     from.read_exact(array.bytes_mut()).map(|()| array)
 }
@@ -179,7 +184,8 @@ pub(super) fn write_safetensors(
         if name == "__metadata__" {
             return Err(invalid("no tensor may be named `__metadata__`"));
         }
-        let (dtype, shape) = (DTYPES[array.scalar() as usize], array.shape().iter().map(|&len| len as usize).collect());
+        let dtype = array.float8().map_or(DTYPES[array.scalar() as usize], |format| FLOAT8_DTYPES[format as usize]);
+        let shape = array.shape().iter().map(|&len| len as usize).collect();
         tensors.push((
             name.to_owned(),
             TensorInfo { dtype, shape, data_offsets: (0, array.bytes().len()) },

@@ -59,12 +59,17 @@ pub(crate) fn write_json(to: &mut impl Write, array: &Array) -> io::Result<()> {
         }
         to.write_all(b"]")
     }
-    nested(to, array.shape(), &mut array.scalars())
+    nested(to, array.shape(), &mut array.numbers())
 }
 
 /// Nested lists in aligned columns, shortened as NumPy does.
 impl fmt::Display for Array {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.record().is_some() {
+            let fields = self.fields().map_err(|_| fmt::Error)?;
+            return f
+                .write_str(&fields.iter().map(|(name, it)| format!("{name}: {it}")).collect::<Vec<_>>().join("\n"));
+        }
         if self.is_empty() {
             return f.write_str("[]");
         }
@@ -78,7 +83,7 @@ impl fmt::Display for Array {
             places =
                 places.iter().flat_map(|place| axis.iter().flatten().map(move |index| place * len + index)).collect();
         }
-        let texts: Vec<_> = places.iter().map(|&place| number_text(self.get(place as usize))).collect();
+        let texts: Vec<_> = places.iter().map(|&place| number_text(self.number(place as usize))).collect();
         let widest = texts.iter().map(String::len).max().unwrap_or(0);
         let is_one_line = axes.len() == 1 && texts.iter().map(|text| text.len() + 2).sum::<usize>() <= LINE_WIDTH;
         write_nested(f, &axes, 0, if is_one_line { 0 } else { widest }, &mut texts.iter())

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use kern_ir::Scalar;
+use kern_ir::interface::Type;
 use kern_runtime::shape_text;
 
 use super::value::Contents;
@@ -84,6 +85,15 @@ impl Format {
             None if error.kind() == io::ErrorKind::UnexpectedEof => super::invalid("it is cut short"),
             None => error,
         })
+    }
+
+    /// As [`Format::check`], for elements that may be structs or 8-bit floats.
+    pub(crate) fn check_elements(self, element: &Type, shape: &[u64]) -> Result<(), String> {
+        match element.columns().first().filter(|_| element.record().is_some()) {
+            Some(_) if matches!(self, Format::Npy | Format::Npz) => Ok(()),
+            Some(first) => Err(format!("it holds structs; use `.npy`, or name one field, such as `{}`", first.path)),
+            None => self.check(element.float8().map_or(element.widest(), |_| Scalar::F32), shape),
+        }
     }
 
     /// Refuses an array that this format cannot hold.
@@ -167,7 +177,10 @@ pub fn save(arrays: &[(&str, &DataFile, &Array)]) -> Result<()> {
         let entries: Vec<_> = together().map(|&(name, file, array)| (file.entry(name), array)).collect();
         let updates = together().any(|(_, file, _)| file.tensor.is_some());
         staged.add(&file.path, |to| {
-            file.format.check(array.scalar(), array.shape()).map_err(super::invalid)?;
+            for (_, array) in &entries {
+                let element = array.holds.clone().unwrap_or(Type::Scalar(array.scalar()));
+                file.format.check_elements(&element, array.shape()).map_err(super::invalid)?;
+            }
             match file.format {
                 Format::Npy => npy::write(to, array),
                 Format::Npz => archive::write_npz(to, &entries, earlier(&file.path, updates)?),

@@ -245,7 +245,7 @@ pub(super) fn write(to: &mut impl Write, array: &Array, separator: u8) -> io::Re
         // A file of no bytes is what a failed export leaves, so it is not read as an array.
         return to.write_all(b"\n");
     }
-    for (index, scalar) in array.scalars().enumerate() {
+    for (index, scalar) in array.numbers().enumerate() {
         to.write_all(number_text(scalar).as_bytes())?;
         to.write_all(&[if (index + 1) % columns == 0 { b'\n' } else { separator }])?;
     }

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use kern_frontend::nearest;
-use kern_ir::Scalar;
+use kern_ir::interface::Type;
+use kern_ir::{Float8, Scalar};
 
 use super::generator::{Generator, mix, parse_shape};
 use super::literal::{Literals, excerpt};
@@ -33,7 +34,8 @@ impl Default for ReadOptions<'_> {
 /// A number, a list, a generator or a file's contents, with an optional type before it: `bf16:random:8x8`.
 #[derive(Clone, Debug)]
 pub struct Value {
-    prefix: Option<Scalar>,
+    /// A scalar or an 8-bit float.
+    prefix: Option<Type>,
     /// The text after the prefix, for messages.
     text: String,
     contents: Contents,
@@ -52,17 +54,18 @@ pub(super) enum Contents {
 impl Value {
     /// Parses the text, and reads the file that it names, if it names one.
     pub fn parse(text: &str, options: &ReadOptions) -> Result<Value> {
-        let prefixed = text.split_once(':').and_then(|(name, rest)| Some((Some(Scalar::from_name(name)?), rest)));
+        let named = |name| Scalar::from_name(name).map(Type::Scalar).or(Float8::from_name(name).map(Type::Float8));
+        let prefixed = text.split_once(':').and_then(|(name, rest)| Some((Some(named(name)?), rest)));
         let (mut prefix, text) = prefixed.unwrap_or((None, text));
         let (head, tail) = text.split_once(':').unwrap_or((text, ""));
-        let seed = options.name.bytes().fold(options.seed, |seed, byte| mix(seed) ^ u64::from(byte));
+        let seed = seed_for(options.name, options.seed);
         let contents = if let Some(file) = DataFile::parse(text) {
             file.read(options)?
         } else if let Some(generator) = Generator::named(head, seed) {
             Contents::Generated(generator, parse_shape(tail)?)
         } else {
             let (literals, suffix) = Literals::parse(text).map_err(|error| better_error(text, head, error))?;
-            prefix = prefix.or(suffix);
+            prefix = prefix.or(suffix.map(Type::Scalar));
             Contents::Text(literals)
         };
         Ok(Value { prefix, text: text.to_owned(), contents })
@@ -80,13 +83,40 @@ impl Value {
 
     /// Its type, as far as it has one.
     pub fn host_type(&self) -> HostType {
-        match (self.prefix, &self.contents) {
-            (Some(ty), _) => HostType::Exact(ty),
+        match (&self.prefix, &self.contents) {
+            (Some(ty), _) => HostType::Exact(ty.widest()),
             (None, Contents::Text(literals) | Contents::Table(literals, _)) => literals.host_type(),
             (None, Contents::Generated(..)) => HostType::Generated,
             (None, Contents::Binary(array)) => HostType::Exact(array.scalar()),
             (None, Contents::Picture(_)) => HostType::Exact(Scalar::U8),
         }
+    }
+
+    /// The format of its numbers, if they are 8-bit floats. Its [type](Value::host_type) is then `u8`.
+    pub fn float8(&self) -> Option<Float8> {
+        match (&self.prefix, &self.contents) {
+            (None, Contents::Binary(array)) => array.float8(),
+            (prefix, _) => prefix.as_ref()?.float8(),
+        }
+    }
+
+    /// If it is a file of structs or of complex numbers, each field under a name such as `q.x`. A prefix is for all.
+    pub fn fields(&self) -> Result<Vec<(String, Value)>> {
+        let Contents::Binary(array) = &self.contents else { return Ok(Vec::new()) };
+        let value =
+            |array| Value { prefix: self.prefix.clone(), text: self.text.clone(), contents: Contents::Binary(array) };
+        Ok(array.fields()?.into_iter().map(|(name, array)| (name, value(array))).collect())
+    }
+
+    /// If it is a generator, that of one field of such structs, which has these further axes.
+    pub(crate) fn generated_field(&self, name: &str, inner: &[u32]) -> Option<Value> {
+        let Contents::Generated(generator, outer) = &self.contents else { return None };
+        let generator = match *generator {
+            Generator::Random { seed } => Generator::Random { seed: seed_for(name, seed) },
+            other => other,
+        };
+        let shape = outer.iter().copied().chain(inner.iter().map(|&len| len.into())).collect();
+        Some(Value { contents: Contents::Generated(generator, shape), ..self.clone() })
     }
 
     /// The shapes that it can take without loss, the most natural first.
@@ -131,13 +161,38 @@ impl Value {
 
     /// The error if a parameter of the type `wanted` cannot take this value, with the prefix that would convert it.
     pub fn mismatch(&self, wanted: Scalar) -> Option<String> {
+        self.mismatch_with(&Type::Scalar(wanted))
+    }
+
+    /// The same, for a scalar or an 8-bit float.
+    pub(crate) fn mismatch_with(&self, wanted: &Type) -> Option<String> {
         let HostType::Exact(own) = self.host_type() else { return None };
+        let own = self.float8().map_or(Type::Scalar(own), Type::Float8);
         let is_deep_picture = matches!(&self.contents, Contents::Picture(picture) if picture.is_deep());
         match &self.contents {
-            _ if own == wanted || (is_deep_picture && self.prefix.is_none() && wanted == Scalar::U16) => None,
+            _ if own == *wanted => None,
+            _ if is_deep_picture && self.prefix.is_none() && *wanted == Type::Scalar(Scalar::U16) => None,
             Contents::Text(_) | Contents::Table(..) if self.prefix.is_none() => Some(format!("got `{own}`")),
             _ => Some(format!("got `{own}`; write `{wanted}:{}` to convert it", excerpt(&self.text))),
         }
+    }
+
+    /// As [`Value::into_array`], for 8-bit floats. A literal must fit, and a file's numbers saturate.
+    pub fn into_float8(self, format: Float8, shape: &[u64], warn: &dyn Fn(&str)) -> Result<Array> {
+        let (is_text, text) = (matches!(self.contents, Contents::Text(_)), self.text.clone());
+        let wide = match self.contents {
+            Contents::Binary(array) if array.float8() == Some(format) => return array.reshape(shape),
+            _ => self.into_array(Scalar::F64, shape, warn)?,
+        };
+        let mut lost = wide.scalars().map(|it| it.as_float()).filter(|it| it.is_finite() && it.abs() > format.max());
+        match lost.next() {
+            Some(first) if is_text => return Err(Error::usage(format!("{first:?} does not fit `{format}`"))),
+            Some(_) => {
+                warn(&format!("{} of the values in `{text}` changed on the way to `{format}`", 1 + lost.count()))
+            }
+            None => {}
+        }
+        wide.to_float8(format)
     }
 
     /// The array of this type, in one of its [shapes](Value::shapes). `warn` is told if values may have been lost.
@@ -156,6 +211,10 @@ impl Value {
                 return generator.to_array(ty, shape);
             }
             Contents::Generated(generator, own) => generator.to_array(ty, &own)?,
+            Contents::Binary(array) if array.record().is_some() => {
+                return Err(Error::usage(format!("`{}` holds structs, and not numbers", self.text)));
+            }
+            Contents::Binary(array) if array.float8().is_some() => array.cast(Scalar::F32)?,
             Contents::Binary(array) => array,
             Contents::Picture(picture) => {
                 let (array, exact) = picture.into_array(shape, ty == Scalar::U16)?;
@@ -183,6 +242,10 @@ impl Value {
     }
 }
 
+fn seed_for(name: &str, seed: u64) -> u64 {
+    name.bytes().fold(seed, |seed, byte| mix(seed) ^ u64::from(byte))
+}
+
 /// Text that is no list was often meant as something else.
 fn better_error(text: &str, head: &str, error: Error) -> Error {
     let formats = "`.npy`, `.npz`, `.safetensors`, `.csv`, `.tsv`, `.txt` and `.png`";
@@ -194,7 +257,8 @@ fn better_error(text: &str, head: &str, error: Error) -> Error {
     if head.len() == text.len() || !is_word(head) {
         return error;
     }
-    let known = || Generator::NAMES.into_iter().chain(Scalar::ALL.map(Scalar::name));
+    let known =
+        || Generator::NAMES.into_iter().chain(Scalar::ALL.map(Scalar::name)).chain(Float8::ALL.map(Float8::name));
     let hint = match nearest(head, known()) {
         Some(near) => format!("did you mean `{near}:`?"),
         None => format!("those are {}", known().collect::<Vec<_>>().join(", ")),

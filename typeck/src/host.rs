@@ -1,7 +1,8 @@
 //! What the host says when it asks for a kernel, and what it hears back.
 
 use kern_frontend::Diagnostic;
-use kern_ir::Scalar;
+use kern_grammar::ast;
+use kern_ir::{Float8, Scalar};
 
 use crate::kernel::KernelValue;
 
@@ -12,6 +13,7 @@ pub struct Candidates {
     pub text: String,
     pub values: Vec<KernelValue>,
     pub(crate) parameters: Vec<Vec<HostParam>>,
+    pub(crate) fields: Vec<Vec<HostField>>,
 }
 
 /// A parameter of a candidate, as far as it is known before the arguments are.
@@ -24,8 +26,43 @@ pub struct HostParam {
     pub has_default: bool,
     /// How deep its value arrays nest: 0 for a scalar, 1 for a `vec3`.
     pub element_rank: usize,
-    /// `None` while it is generic.
+    /// `None` while it is generic, and for a struct or an 8-bit float.
     pub scalar: Option<Scalar>,
+}
+
+/// What takes one argument: a parameter that is no struct, or a field of one that is, under a name such as `p.dt`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HostField {
+    pub param: HostParam,
+    /// The place of its parameter.
+    pub owner: usize,
+    pub is_optional: bool,
+    pub float8: Option<Float8>,
+    /// For an array of structs, each field of numbers, as an array of its own.
+    pub columns: Vec<HostField>,
+}
+
+/// An argument whose numbers may be 8-bit floats. Its type is then `u8`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Offer {
+    pub argument: HostArgument,
+    pub float8: Option<Float8>,
+}
+
+/// The value of a constant.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum HostValue {
+    Bool(bool),
+    Int(i128),
+    Float(f64),
+    Str(String),
+    Array(Vec<HostValue>),
+    Tuple(Vec<HostValue>),
+    /// With its name.
+    Struct(String, Vec<(String, HostValue)>),
 }
 
 /// What the host knows of one argument of a launch.
@@ -57,7 +94,31 @@ pub enum LookupError {
     Invalid(Vec<Diagnostic>),
 }
 
+impl Offer {
+    pub fn new(argument: HostArgument, float8: Option<Float8>) -> Offer {
+        Offer { argument, float8 }
+    }
+}
+
 impl Candidates {
+    /// The fields of each candidate.
+    pub fn fields(&self) -> &[Vec<HostField>] {
+        &self.fields
+    }
+
+    /// The const generics that a launch may name. A parameter of the same name hides one.
+    pub fn constants(&self) -> impl Iterator<Item = &str> {
+        let generics = self.values.iter().flat_map(|value| value.def.generics());
+        let constants = generics.filter(|generic| matches!(generic.kind, ast::GenericKind::Const(_)));
+        let is_free = |name: &&str| self.parameters.iter().flatten().all(|param| param.name != *name);
+        constants.map(|generic| &*generic.name.text).filter(is_free)
+    }
+
+    /// Whether it is one kernel, whose generics are all set.
+    pub fn is_decided(&self) -> bool {
+        matches!(&self.values[..], [only] if only.is_concrete())
+    }
+
     /// The parameters of each candidate.
     pub fn parameters(&self) -> &[Vec<HostParam>] {
         &self.parameters

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::check::{Def, Finding};
 use crate::reproducible::Definitions;
-use crate::tree::{Closure, TypedFn};
+use crate::tree::{Closure, Expr, TypedFn};
 use crate::types::{GenericArg, Type};
 use crate::value::Shared;
 
@@ -58,6 +58,12 @@ pub struct TypedKernel {
     pub signature: Signature,
     /// The types of the parameters.
     pub types: Vec<Type>,
+    /// The start of its body, which gives the dimensions their values.
+    pub prologue: Vec<Expr>,
+    /// The fill of each flat array that has one: an element, or one number for all of an element's.
+    pub fills: Vec<(usize, Expr)>,
+    /// The same kernel for each way of leaving optional parameters out.
+    pub others: Vec<TypedKernel>,
     pub launch: LaunchForm,
     pub hints: Hints,
     pub unchecked: bool,

@@ -30,6 +30,10 @@ pub const FORMULA_TERMS: usize = 4096;
 pub const SHARED_BYTES: u64 = 1 << 24;
 /// Threads in one block.
 pub const BLOCK_THREADS: i128 = 1024;
+/// Optional parameters of one kernel, each of which doubles its instances.
+pub const OPTIONAL_PARAMETERS: usize = 8;
+/// Fields in one parameter of a kernel, with those of nested structs.
+pub const PARAMETER_FIELDS: u64 = 1024;
 /// Dimensions of a memory array.
 pub const RANK: usize = 6;
 /// The items of one tile.

@@ -1,6 +1,7 @@
 //! Types, and the implicit conversions between them.
 
 mod bound;
+mod boundary;
 mod display;
 
 use std::hash::{Hash, Hasher};
@@ -155,6 +156,11 @@ impl Struct {
     /// The fields that a literal gives.
     pub fn declared_fields(&self) -> &[Field] {
         &self.fields[..self.constructor.as_ref().map_or(self.fields.len(), |it| it.typed_fn.params.len())]
+    }
+
+    /// The declaration of a field.
+    pub fn syntax(&self, field: usize) -> Option<&ast::Field> {
+        if let ast::ItemKind::Struct { fields, .. } = &self.def.as_ref()?.item.kind { fields.get(field) } else { None }
     }
 
     fn identity(&self) -> (Span, &[GenericArg]) {

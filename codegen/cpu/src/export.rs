@@ -1,6 +1,7 @@
 //! An export: an object file and the C that launches its entries, and on request both as one C file of wide code.
 
 use cranelift_object::{ObjectBuilder, ObjectModule};
+use kern_ir::Kernel;
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::c::{self, Launcher};
 use kern_runtime::json::json;
@@ -115,9 +116,24 @@ fn preamble(export: &Export, baseline: &Baseline, tier: &Output) -> String {
 }
 
 impl Exporter<'_> {
-    fn kernel(&mut self, exported @ ExportedKernel { kernel, base }: &ExportedKernel) -> Result<KernelSymbols> {
-        let (signature, symbol) = (&kernel.signature, format!("{base}_cpu_launch"));
-        let mut launcher = Launcher::new(signature, &symbol, "int workers").weak(exported.is_hashed());
+    fn kernel(&mut self, exported: &ExportedKernel) -> Result<KernelSymbols> {
+        let (base, mut tiers) = (&exported.base, Vec::new());
+        let symbol = format!("{base}_cpu_launch");
+        let launchers = c::launchers(self.export, exported, &symbol, "int workers", |launcher, kernel, suffix| {
+            self.finish(launcher, kernel, &format!("{base}_cpu{suffix}")).map(|own| tiers.push(own))
+        })?;
+        self.source.extend(["\n", &launchers.definitions]);
+        let manifest = json!({ "processor": self.baseline.name, "entries": tiers[0] });
+        Ok(KernelSymbols {
+            declarations: launchers.declaration,
+            symbols: vec![("cpu_launch".to_owned(), symbol)],
+            manifest,
+        })
+    }
+
+    /// Ends the launcher of one variant, and gives the names of its entries.
+    fn finish(&mut self, launcher: &mut Launcher, kernel: &Kernel, base: &str) -> Result<Vec<&'static str>> {
+        let signature = &kernel.signature;
         launcher.push("if (workers < 0) return kern_fail(2, \"`workers` is negative: %d\", workers);");
         let Baseline { name, code, .. } = self.baseline;
         let needed = if matches!(self.tier, Output::Wide(_)) { name } else { code };
@@ -140,16 +156,12 @@ impl Exporter<'_> {
             let row = last.fold("1".to_owned(), |row, axis| format!("{row} * extents[{axis}]"));
             launcher.push(&format!("return kern_run(&{described}, words, count, {row}, workers);"));
         });
-        let tiers: Vec<_> = entries.iter().map(|(entry, _)| entry.tier.name()).collect();
-        let declarations = launcher.declaration();
-        self.source.extend(["\n", &launcher.finish()]);
-        let manifest = json!({ "processor": name, "entries": tiers });
-        Ok(KernelSymbols { declarations, symbols: vec![("cpu_launch".to_owned(), symbol)], manifest })
+        Ok(entries.iter().map(|(entry, _)| entry.tier.name()).collect())
     }
 
     /// Compiles an entry, and gives the name of the `kern_entry` that describes it.
     fn entry(&mut self, base: &str, entry: &Entry) -> Result<(String, Layout)> {
-        let name = format!("{}__{base}_cpu_{}", self.owner, entry.tier.name());
+        let name = format!("{}__{base}_{}", self.owner, entry.tier.name());
         let (layout, linkage, stack_bytes) = match self.tier {
             Output::Object(ref mut module) => {
                 let defined = cranelift::define(&mut **module, &format!("{name}_code"), entry.kernel.clone())?;

@@ -30,21 +30,29 @@ pub fn package(export: &Export) -> Result<Package> {
     let module = export.module_symbol();
     let namespace = format!("{module}_cuda_entries");
     let (mut entries, mut kernels, mut launchers) = (Vec::new(), Vec::new(), String::new());
-    for exported @ ExportedKernel { kernel, base } in &export.kernels {
-        emit::check_limits(kernel)?;
-        let own = entries_of(exported, &reproducible::exported(export, exported), entries.len());
-        let launcher = launcher(kernel, base, &own, &namespace).weak(exported.is_hashed());
-        let general = &own[own.len() - 1];
+    for exported @ ExportedKernel { base, .. } in &export.kernels {
+        let (symbol, mut first) = (format!("{base}_cuda_launch"), None);
+        let own = c::launchers(export, exported, &symbol, "void* stream", |launcher, kernel, suffix| {
+            emit::check_limits(kernel)?;
+            let own = entries_of(
+                &reproducible::exported(export, kernel),
+                &format!("{base}_cuda_kernel{suffix}"),
+                exported.is_hashed(),
+                entries.len(),
+            );
+            finish(launcher, kernel, &own, &namespace);
+            launchers += &format!("\n{}", messages(kernel, &own));
+            entries.extend(own);
+            first.get_or_insert(entries.len() - 1);
+            Ok(())
+        })?;
+        let general = &entries[first.unwrap_or(0)];
         kernels.push(KernelSymbols {
-            declarations: launcher.declaration(),
-            symbols: vec![
-                ("cuda_launch".to_owned(), format!("{base}_cuda_launch")),
-                ("cuda_kernel".to_owned(), general.symbol.clone()),
-            ],
+            declarations: own.declaration,
+            symbols: vec![("cuda_launch".to_owned(), symbol), ("cuda_kernel".to_owned(), general.symbol.clone())],
             manifest: manifest(general),
         });
-        launchers += &format!("\n{}\n{}", messages(kernel, &own), launcher.finish());
-        entries.extend(own);
+        launchers += &format!("\n{}", own.definitions);
     }
 
     let functions = entries.iter().map(|exported| &*exported.function.text).collect::<Vec<_>>().join("\n");
@@ -96,11 +104,7 @@ fn shared_kib(arch: &str) -> u32 {
 }
 
 /// The entries that some launch could take, and last the general one.
-fn entries_of(
-    exported @ ExportedKernel { base, .. }: &ExportedKernel,
-    kernel: &Kernel,
-    first_tag: usize,
-) -> Vec<Exported> {
+fn entries_of(kernel: &Kernel, general: &str, is_weak: bool, first_tag: usize) -> Vec<Exported> {
     let settings = Settings::from_environment();
     let mut entries: Vec<Exported> = Vec::new();
     for &tier in Tier::order(emit::TARGET, settings) {
@@ -108,12 +112,12 @@ fn entries_of(
             continue;
         }
         let symbol = match tier {
-            Tier::General => format!("{base}_cuda_kernel"),
-            _ => format!("{base}_cuda_kernel_{}", tier.name()),
+            Tier::General => general.to_owned(),
+            _ => format!("{general}_{}", tier.name()),
         };
         let gpu = GpuEntry::new(kernel, tier, settings);
         let mut function = emit::function(&gpu.entry.kernel, &symbol);
-        if exported.is_hashed() {
+        if is_weak {
             // nvcc gives each entry a symbol on the host too.
             function.text.insert_str(0, &format!("#ifndef __CUDACC_RTC__\n#pragma weak {symbol}\n#endif\n"));
         }
@@ -133,9 +137,7 @@ fn messages(kernel: &Kernel, entries: &[Exported]) -> String {
     text
 }
 
-fn launcher<'a>(kernel: &'a Kernel, base: &str, entries: &[Exported], namespace: &str) -> c::Launcher<'a> {
-    let signature = &kernel.signature;
-    let mut launcher = c::Launcher::new(signature, &format!("{base}_cuda_launch"), "void* stream");
+fn finish(launcher: &mut c::Launcher, kernel: &Kernel, entries: &[Exported], namespace: &str) {
     launcher.push("KERN_TRY(kern_take_fault((cudaStream_t)stream));");
     launcher.fill_with(|fill| {
         format!("KERN_TRY(kern_fill_with({fill}, kern_set_on_device, kern_copy_on_device, stream));")
@@ -143,7 +145,6 @@ fn launcher<'a>(kernel: &'a Kernel, base: &str, entries: &[Exported], namespace:
     let guarded = entries.iter().map(|exported| (exported.gpu.guard(), exported));
     launcher.launch(guarded, |launcher, exported| queue(launcher, exported, namespace));
     launcher.push(&format!("return kern_fail(2, {});", c::string(too_large(kernel))));
-    launcher
 }
 
 fn queue(launcher: &mut c::Launcher, Exported { gpu, symbol, function, tag }: &Exported, namespace: &str) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kern_ir::{Kernel, MathFn};
-use kern_runtime::{Export, ExportedKernel};
+use kern_runtime::Export;
 
 /// The architecture whose approximate instructions are known to give those bits.
 pub const HOPPER: u32 = 90;
@@ -23,7 +23,7 @@ fn is_for_hopper(export: &Export) -> bool {
     !export.archs.is_empty() && export.archs.iter().all(is_hopper)
 }
 
-pub fn exported(export: &Export, ExportedKernel { kernel, .. }: &ExportedKernel) -> Arc<Kernel> {
+pub fn exported(export: &Export, kernel: &Arc<Kernel>) -> Arc<Kernel> {
     with_instructions(kernel, || is_for_hopper(export))
 }
 

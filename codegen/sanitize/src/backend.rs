@@ -1,7 +1,7 @@
 //! The back end `sanitize`, and the one place where a launch's addresses become slices.
 #![allow(unsafe_code)]
 
-use std::borrow::Cow;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use kern_ir::Kernel;
@@ -56,17 +56,11 @@ impl Compiled for Interpreted {
             // SAFETY: The caller promises that the plan's arrays are valid host memory that nothing else uses.
             unsafe { fill.write_on_host() };
         }
-        let bytes = |(param, writable)| {
-            let (address, len) = (plan.address(param), plan.bytes(param) as usize);
-            match (len, writable) {
-                (0, _) => Bytes::ReadOnly(Cow::Borrowed(&[])),
-                // SAFETY: As above; and the plan has seen that a writable array overlaps no other.
-                (_, true) => Bytes::Writable(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, len) }),
-                // SAFETY: As above; and nothing writes a read-only array during the launch.
-                (_, false) => Bytes::ReadOnly(unsafe { std::slice::from_raw_parts(address as *const u8, len) }.into()),
-            }
-        };
-        let arrays = self.kernel.signature.params.iter().map(|param| param.is_writable()).enumerate().map(bytes);
+        let arrays = (0..self.kernel.signature.params.len()).map(|param| match plan.bytes(param) as usize {
+            0 => Bytes::default(),
+            // SAFETY: As above; and only the elements of writable arrays are ever set.
+            len => unsafe { std::slice::from_raw_parts(plan.address(param) as *const Cell<u8>, len) }.into(),
+        });
         let _plain = kern_runtime::PlainFloats::enter();
         let launch = Execution { kernel: &self.kernel, code: &self.code, plan, context };
         schedule::run(launch, arrays.collect(), blocks, context.option(SCHEDULE.name).unwrap_or(0))

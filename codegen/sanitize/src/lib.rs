@@ -12,6 +12,7 @@ mod machine;
 mod memory;
 mod product;
 mod report;
+mod scalars;
 mod schedule;
 mod taint;
 mod watch;

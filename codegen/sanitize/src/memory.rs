@@ -1,20 +1,20 @@
 //! The arrays of a launch and of a block, each beside its shadow.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use kern_ir::{ArrayMode, AtomicOp, BufferId, Constant, Kernel, ParamKind, Scalar, Storage, arith};
+use kern_runtime::Plan;
 use rustc_hash::FxHashSet;
 
 use crate::code::{Bytecode, Slot};
+use crate::scalars::Scalars;
 use crate::watch::{Actor, Record, Shadow, Space};
 
-pub enum Bytes<'a> {
-    ReadOnly(Cow<'a, [u8]>),
-    Writable(&'a mut [u8]),
-    Shared(Vec<u8>),
-}
+/// They are cells since the elements of one array may lie in the gaps of another.
+pub type Bytes<'a> = Cow<'a, [Cell<u8>]>;
 
-/// Memory that no other region overlaps.
+/// Memory in which no other region has a scalar where it has one.
 pub struct Allocation<'a> {
     bytes: Bytes<'a>,
     /// `None` if nothing can write it.
@@ -61,9 +61,10 @@ pub struct Memory<'a> {
 impl<'a> Memory<'a> {
     /// `arrays` has an entry for each parameter.
     pub fn new(kernel: &Kernel, code: &Bytecode, arrays: Vec<Bytes<'a>>) -> Memory<'a> {
-        let params = kernel.signature.params.iter().zip(arrays).map(|(param, bytes)| {
+        let interface = kernel.signature.interface();
+        let params = kernel.signature.params.iter().zip(&interface.parts).zip(arrays).map(|((param, part), bytes)| {
             let has_no_fill = matches!(param.kind, ParamKind::Array { mode: ArrayMode::Out { fill: None }, .. });
-            Allocation::new(bytes, param.is_writable().then_some(Space::Global), has_no_fill)
+            Allocation::new(bytes, param.is_writable().then_some(Space::Global), has_no_fill && part.fill.is_none())
         });
         let (mut globals, mut shared_sizes) = (params.collect::<Vec<_>>(), vec![0]);
         let scratch = kernel.buffers.iter().filter(|it| matches!(it.storage, Storage::Shared { scratch: true, .. }));
@@ -74,12 +75,12 @@ impl<'a> Memory<'a> {
             let view = |home, len: usize| View { home, scalar, len: len as u64, start: 0, grain: size.ilog2() };
             match &buffer.storage {
                 &Storage::Param(param) => {
-                    view(Home::Global(param as usize), globals[param as usize].bytes().len() / size)
+                    view(Home::Global(param as usize), globals[param as usize].bytes.len() / size)
                 }
                 &Storage::Local { len } => view(Home::Frame(first_slot.unwrap_or(0)), len as usize),
                 Storage::Table(items) => {
-                    let bytes = items.iter().flat_map(|item| item.bits.to_le_bytes().into_iter().take(size)).collect();
-                    globals.push(Allocation::new(Bytes::ReadOnly(bytes), None, false));
+                    let bytes = items.iter().flat_map(|item| item.bits.to_le_bytes().into_iter().take(size));
+                    globals.push(Allocation::new(bytes.map(Cell::new).collect(), None, false));
                     view(Home::Global(globals.len() - 1), items.len())
                 }
                 Storage::Shared { offset, shape, scratch } => {
@@ -100,17 +101,17 @@ impl<'a> Memory<'a> {
     pub fn shared(&self) -> Vec<Allocation<'a>> {
         let region = |(i, &size)| {
             let space = if Home::Shared(i) == SCRATCH { Space::Scratch } else { Space::Shared };
-            Allocation::new(Bytes::Shared(vec![0; size]), Some(space), true)
+            Allocation::new(vec![Cell::new(0); size].into(), Some(space), true)
         };
         self.shared_sizes.iter().enumerate().map(region).collect()
     }
 
     /// The first parameter with scalars that nothing has written: its number, the first such scalar, and their count.
-    pub fn left_unwritten(&self, kernel: &Kernel) -> Option<(usize, usize, usize)> {
-        kernel.signature.params.iter().zip(&self.globals).enumerate().find_map(|(i, (param, region))| {
+    pub fn left_unwritten(&self, plan: &Plan) -> Option<(usize, usize, usize)> {
+        plan.signature().params.iter().zip(&self.globals).enumerate().find_map(|(i, (param, region))| {
             let shadow = region.shadow.as_ref().filter(|_| region.starts_unwritten)?;
             let size = param.element.scalar.bytes() as usize;
-            let cells = 0..region.bytes().len() / size;
+            let cells = Scalars::of(plan, i).into_indices();
             let mut unwritten = cells.filter(|&cell| !shadow.is_written(cell) || region.blank.contains(&(cell * size)));
             Some((i, unwritten.next()?, 1 + unwritten.count()))
         })
@@ -138,6 +139,11 @@ impl View {
     }
 }
 
+#[inline(always)]
+fn first<const N: usize>(bytes: &[Cell<u8>]) -> [u8; N] {
+    bytes.first_chunk().map_or([0; N], |cells| cells.each_ref().map(Cell::get))
+}
+
 /// Each access is to a scalar within the view, and fails with an earlier one that it races with.
 impl<'a> Allocation<'a> {
     fn new(bytes: Bytes<'a>, space: Option<Space>, starts_unwritten: bool) -> Allocation<'a> {
@@ -146,41 +152,29 @@ impl<'a> Allocation<'a> {
 
     /// Forgets the past, for a new block.
     pub fn clear(&mut self) {
-        if !self.bytes().is_empty() {
+        if !self.bytes.is_empty() {
             self.shadow.iter_mut().for_each(Shadow::clear);
             self.blank.clear();
         }
     }
 
     #[inline(always)]
-    fn bytes(&self) -> &[u8] {
-        match &self.bytes {
-            Bytes::ReadOnly(bytes) => bytes,
-            Bytes::Writable(bytes) => bytes,
-            Bytes::Shared(bytes) => bytes,
-        }
-    }
-
-    #[inline(always)]
     fn get(&self, view: &View, index: usize) -> u64 {
-        let bytes = &self.bytes()[view.byte(index)..];
+        let bytes = &self.bytes[view.byte(index)..];
         match view.scalar.bytes() {
-            1 if view.scalar == Scalar::Bool => (bytes[0] != 0).into(),
-            1 => bytes[0].into(),
-            2 => bytes.first_chunk().map_or(0, |bytes| u16::from_le_bytes(*bytes).into()),
-            4 => bytes.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes).into()),
-            _ => bytes.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes)),
+            1 if view.scalar == Scalar::Bool => (bytes[0].get() != 0).into(),
+            1 => bytes[0].get().into(),
+            2 => u16::from_le_bytes(first(bytes)).into(),
+            4 => u32::from_le_bytes(first(bytes)).into(),
+            _ => u64::from_le_bytes(first(bytes)),
         }
     }
 
     fn set(&mut self, view: &View, index: usize, bits: u64) {
-        let bytes = match &mut self.bytes {
-            Bytes::ReadOnly(_) => return,
-            Bytes::Writable(bytes) => &mut **bytes,
-            Bytes::Shared(bytes) => bytes,
-        };
-        let size = view.scalar.bytes() as usize;
-        bytes[view.byte(index)..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+        if self.shadow.is_some() {
+            let cells = &self.bytes[view.byte(index)..][..view.scalar.bytes() as usize];
+            cells.iter().zip(bits.to_le_bytes()).for_each(|(cell, byte)| cell.set(byte));
+        }
     }
 
     /// `buffer_of` names the buffer that an access was made through: what another left in scratch is not this one's.

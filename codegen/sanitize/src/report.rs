@@ -1,11 +1,12 @@
 //! Why a launch stopped, in the user's terms.
 
-use kern_ir::{AtomicOp, FaultKind, Form, Loc, ParamKind, SiteId, Storage};
+use kern_ir::{AtomicOp, FaultKind, Form, Loc, SiteId, Storage};
 use kern_runtime::{Error, Fault, Problem, Thread};
 
 use crate::block::coordinates;
 use crate::code::{Address, Touch, TouchKind};
 use crate::machine::Execution;
+use crate::scalars::{Scalars, indices};
 use crate::watch::{Moment, Record};
 
 const SCRATCH_HELP: &str =
@@ -77,11 +78,14 @@ pub fn error(launch: Execution, stop: Stop) -> Error {
     fault.into()
 }
 
-/// `name[i, j]` for the scalar `index` of an array of this shape.
-fn element_text(name: &str, shape: &[u64], index: u64) -> String {
-    let along = |axis: usize| index / shape[axis + 1..].iter().product::<u64>().max(1) % shape[axis].max(1);
-    let indices: Vec<_> = (0..shape.len()).map(|axis| along(axis).to_string()).collect();
-    format!("`{name}[{}]`", if shape.is_empty() { "0".to_owned() } else { indices.join(", ") })
+/// `name[i, j]`, or with fields `name[i].field[j]`.
+fn element_text(name: &str, outer: &[u64], fields: &str, inner: &[u64]) -> String {
+    let list = |indices: &[u64]| indices.iter().map(u64::to_string).collect::<Vec<_>>().join(", ");
+    match inner {
+        _ if fields.is_empty() => format!("`{name}[{}]`", list(&[outer, inner].concat())),
+        [] => format!("`{name}[{}]{fields}`", list(outer)),
+        _ => format!("`{name}[{}]{fields}[{}]`", list(outer), list(inner)),
+    }
 }
 
 impl Touch {
@@ -120,21 +124,22 @@ impl Execution<'_> {
     fn element(&self, access: Access) -> String {
         let buffer = self.kernel.buffer(self.touch(access.record).buffer);
         let shape = match &buffer.storage {
-            &Storage::Param(param) => self.param_shape(param as usize),
+            &Storage::Param(param) => return self.param_element(param as usize, access.index as usize),
             Storage::Shared { shape, .. } => shape.iter().map(|&len| len.into()).collect(),
             Storage::Local { .. } | Storage::Table(_) => vec![u64::MAX],
         };
-        element_text(&buffer.name, &shape, access.index as u64)
+        element_text(&buffer.name, &indices(&shape, access.index as u64), "", &[])
     }
 
-    /// The shape as the kernel indexes it, which for an array of any rank is flat.
-    fn param_shape(&self, param: usize) -> Vec<u64> {
-        let (declared, host) = (&self.kernel.signature.params[param], self.plan.shape(param));
-        let (outer, inner) = host.split_at(host.len().saturating_sub(declared.element.shape.len()));
-        match &declared.kind {
-            ParamKind::Array { shape, .. } if shape.terms().len() == 1 => [&[outer.iter().product()], inner].concat(),
-            _ => host.to_vec(),
-        }
+    /// The array that the source has for a flat parameter.
+    fn param_name(&self, param: usize) -> &str {
+        &self.kernel.signature.params[self.plan.program().interface().parts[param].alias_of.unwrap_or(param)].name
+    }
+
+    fn param_element(&self, param: usize, index: usize) -> String {
+        let (scalars, name) = (Scalars::of(self.plan, param), self.param_name(param));
+        let text = |(outer, fields, inner): (Vec<_>, _, _)| element_text(name, &outer, fields, inner);
+        scalars.name(index).map_or_else(|| format!("a gap in `{name}`"), text)
     }
 
     fn mark(&self, fault: Fault, record: Record) -> Fault {
@@ -216,9 +221,9 @@ impl Execution<'_> {
     }
 
     fn left_unwritten(&self, param: usize, first: usize, count: usize) -> Fault {
-        let (name, shape) = (&self.kernel.signature.params[param].name, self.param_shape(param));
-        let message = format!("{} is never written", element_text(name, &shape, first as u64));
-        let label = format!("leaves {count} of the {} scalars of `{name}` unwritten", shape.iter().product::<u64>());
+        let (name, all) = (self.param_name(param), Scalars::of(self.plan, param).count());
+        let message = format!("{} is never written", self.param_element(param, first));
+        let label = format!("leaves {count} of the {all} scalars of `{name}` unwritten");
         Fault::new(self.kernel, Problem::Unwritten, message)
             .at(self.kernel, Loc(0), label)
             .note("help: see that the launch covers all of it, or give the `out` array a fill (`= 0`)")

@@ -26,7 +26,7 @@ pub fn run<'a>(launch: Execution<'a>, arrays: Vec<Bytes<'a>>, blocks: u32, seed:
         // Whatever else went wrong later may only follow from the unspecified value.
         (_, Some(read)) => Err(Box::new(Stop::UnwrittenRead(read))),
         (Err(stop), None) => Err(stop),
-        (Ok(()), None) => match machine.memory.left_unwritten(launch.kernel) {
+        (Ok(()), None) => match machine.memory.left_unwritten(launch.plan) {
             Some((param, first, count)) => Err(Box::new(Stop::LeftUnwritten { param, first, count })),
             None => Ok(()),
         },

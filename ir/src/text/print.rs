@@ -124,15 +124,14 @@ fn message(message: &Message) -> impl Display {
 }
 
 /// The signature with `?1` for the unnamed dimension 1, since `_` does not say which it is.
-fn with_numbered_dims(signature: &Signature) -> Signature {
+fn with_numbered_dims(signature: Signature) -> Signature {
     let name = |(dim, name): (usize, &String)| if name == "_" { format!("?{dim}") } else { name.clone() };
-    Signature { dims: signature.dims.iter().enumerate().map(name).collect(), ..signature.clone() }
+    Signature { dims: signature.dims.iter().enumerate().map(name).collect(), ..signature }
 }
 
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let numbered = f.alternate().then(|| with_numbered_dims(&self.signature));
-        let signature = numbered.as_ref().unwrap_or(&self.signature);
+        let signature = if f.alternate() { with_numbered_dims(self.signature.flat()) } else { self.signature.flat() };
         writeln!(f, "{}kernel {signature}", if self.unchecked { "unchecked " } else { "" })?;
         if f.alternate() && signature.dims.len() > 1 {
             writeln!(f, "  dims {}", list(&signature.dims))?;

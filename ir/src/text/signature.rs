@@ -18,7 +18,16 @@ pub fn read(line: &mut Scanner, dims: &[String]) -> Parsed<Signature> {
 
 /// A dimension's name, or `?1` for the unnamed dimension 1.
 pub fn dim_name(line: &mut Scanner) -> Parsed<String> {
-    if line.eat("?") { Ok(format!("?{}", line.word("a number")?)) } else { line.word("a name").map(str::to_owned) }
+    if line.eat("?") { Ok(format!("?{}", line.word("a number")?)) } else { dotted(line, "a name") }
+}
+
+/// A name, which for a part of a struct or of a layout has dots in it.
+fn dotted(line: &mut Scanner, what: &str) -> Parsed<String> {
+    let mut name = line.word(what)?.to_owned();
+    while line.eat(".") {
+        name.extend([".", line.word("a field")?]);
+    }
+    Ok(name)
 }
 
 struct Reader<'p> {
@@ -54,7 +63,7 @@ impl<'p> Reader<'p> {
     }
 
     fn param(&mut self, line: &mut Scanner) -> Parsed<Param> {
-        let name = line.word("a parameter")?.to_owned();
+        let name = dotted(line, "a parameter")?;
         line.expect(":")?;
         let mode = line.word_as(|word| match word {
             "mut" => Some(ArrayMode::Mut),

@@ -15,11 +15,7 @@ pub const LIMIT: i128 = (1 << 31) - (1 << 24);
 /// What each integer parameter and each dimension is to a launch.
 pub fn roles(kernel: &Kernel, definitions: &[Option<&Op>], extents: &[Term]) -> Vec<(Symbol, Scalar, Role)> {
     let signature = &kernel.signature;
-    let shapes = signature
-        .params
-        .iter()
-        .filter_map(|param| if let ParamKind::Array { shape, .. } = &param.kind { Some(shape.terms()) } else { None });
-    let shapes: Vec<_> = shapes.chain([extents]).collect();
+    let shapes: Vec<_> = signature.shapes().map(|(_, shape)| shape).chain([extents]).collect();
     let offsets = offset_params(kernel, definitions);
     let role = |number: usize, symbol: Symbol, ty: Scalar| {
         let stands_in = |shape: &&&[Term]| shape.iter().any(|term| is_length_of(&signature.formulas, *term, symbol));
@@ -193,12 +189,11 @@ impl Clauses<'_> {
                 self.at_most(extent, LIMIT);
             }
         }
-        for param in self.signature.params.clone() {
-            let ParamKind::Array { shape, .. } = &param.kind else { continue };
-            let elements =
-                shape.terms().iter().copied().reduce(|product, dim| self.binary(BinaryOp::Mul, product, dim));
+        let shapes: Vec<_> = self.signature.shapes().map(|(param, shape)| (param, shape.to_vec())).collect();
+        for (param, shape) in shapes {
+            let elements = shape.into_iter().reduce(|product, dim| self.binary(BinaryOp::Mul, product, dim));
             if let Some(elements) = elements {
-                self.at_most(elements, LIMIT / i128::from(param.element.count().max(1)));
+                self.at_most(elements, LIMIT / i128::from(self.signature.params[param].element.count().max(1)));
             }
         }
     }

@@ -2,18 +2,21 @@
 
 use std::rc::Rc;
 
+use kern_ir::interface::Layout;
 use kern_ir::{Formulas, Node, Signature, Symbol, Term};
 
-use super::text::parameter_name;
-use super::{scalar_type, string, terms};
-use crate::host::{AddressCheck, AddressRule, Field, Guard, HostProgram, Role, ShapeRule, Step, TermCheck, TermRule};
+use super::prototype::{Prototype, stride};
+use super::{Structs, string, terms};
+use crate::host::{
+    AddressCheck, AddressRule, Field, Guard, HostArray, HostProgram, Role, ShapeRule, Step, TermCheck, TermRule,
+};
 use crate::plan::{parts_of, pattern, symbols_of};
 
 /// Writes one launcher. After [`Launcher::new`] the code so far has made every check, and these are in scope:
 ///
 /// | name | type | what |
 /// |---|---|---|
-/// | `p0`, `p1`, ... | as in the header | the parameters; a value array is a pointer |
+/// | `p0`, `p1`, ... | as in the header | the flat parameters; a value array is a pointer |
 /// | `d0`, `d1`, ... | `int64_t` | the dimensions |
 /// | the launch option | as given | under its own name |
 /// | `bytes0`, ... | `int64_t` | the size of each array parameter |
@@ -25,7 +28,9 @@ pub struct Launcher<'a> {
     signature: &'a Signature,
     program: Rc<HostProgram>,
     symbol: String,
-    option: String,
+    prototype: Prototype,
+    /// The launcher of the kernel that makes the computed fills.
+    fill: Option<String>,
     is_weak: bool,
     code: String,
     /// The terms that are in scope.
@@ -51,17 +56,23 @@ fn is_indirect(field: &Field) -> bool {
 impl<'a> Launcher<'a> {
     /// `option` declares the last parameter, as in `int workers`.
     pub fn new(signature: &'a Signature, symbol: &str, option: &str) -> Launcher<'a> {
+        Launcher::of(signature, symbol, None, option, None)
+    }
+
+    pub(super) fn of(
+        signature: &'a Signature,
+        symbol: &str,
+        structs: Option<&Structs>,
+        option: &str,
+        fill: Option<&str>,
+    ) -> Launcher<'a> {
         let program = Rc::new(HostProgram::new(signature));
-        let mut launcher = Launcher {
-            signature,
-            program: program.clone(),
-            symbol: symbol.to_owned(),
-            option: option.to_owned(),
-            is_weak: false,
-            code: String::new(),
-            defined: Vec::new(),
-        };
-        launcher.code = format!("{} {{\n", launcher.prototype(program.slots().arguments().map(variable)));
+        let prototype = Prototype::new(&program, structs, option);
+        let (code, unpacking) = (format!("{} {{\n", prototype.head(symbol)), prototype.unpacking(&program));
+        let (symbol, fill, defined) = (symbol.to_owned(), fill.map(str::to_owned), Vec::new());
+        let mut launcher =
+            Launcher { signature, program: program.clone(), symbol, prototype, fill, is_weak: false, code, defined };
+        launcher.push(&unpacking);
         program.steps.iter().for_each(|step| launcher.step(step));
         launcher
     }
@@ -74,18 +85,7 @@ impl<'a> Launcher<'a> {
 
     /// The line for the header.
     pub fn declaration(&self) -> String {
-        let mut names: Vec<String> = Vec::new();
-        for field in self.program.slots().arguments() {
-            let mut name = match (field.role, field.name(self.signature)) {
-                (Role::Dim(dim), "_") => parameter_name(&format!("dim{dim}")),
-                (_, name) => parameter_name(name),
-            };
-            while names.contains(&name) || self.option.ends_with(&format!(" {name}")) {
-                name.push('2');
-            }
-            names.push(name);
-        }
-        format!("{};\n", self.prototype(names))
+        self.prototype.declaration(&self.symbol)
     }
 
     /// Appends lines to the body, each with one more level of indentation.
@@ -126,6 +126,11 @@ impl<'a> Launcher<'a> {
     pub fn fill_with(&mut self, call: impl Fn(&str) -> String) {
         for (param, element) in self.fills() {
             self.push(&call(&format!("p{param}, bytes{param}, {}, {}", string(&element), element.len())));
+        }
+        if let Some(fill) = &self.fill {
+            self.push(&format!("const int filled = {};\nif (filled != 0) return filled;", self.prototype.call(fill)));
+        } else if self.program.interface().fill.is_some() {
+            self.push("return kern_fail(4, \"this back end's export cannot compute a fill\");");
         }
     }
 
@@ -171,7 +176,11 @@ impl<'a> Launcher<'a> {
 
     /// The whole definition.
     pub fn finish(self) -> String {
-        format!("KERN_API {}{}}}\n", if self.is_weak { "KERN_WEAK " } else { "" }, self.code)
+        format!("KERN_API {}{}", if self.is_weak { "KERN_WEAK " } else { "" }, self.into_function())
+    }
+
+    pub(super) fn into_function(self) -> String {
+        self.code + "}\n"
     }
 
     fn block(&mut self, head: &str, write: impl FnOnce(&mut Self)) {
@@ -182,16 +191,6 @@ impl<'a> Launcher<'a> {
         self.push(&format!("{head}{{\n{inner}}}"));
     }
 
-    fn prototype(&self, names: impl IntoIterator<Item = String>) -> String {
-        let declare = |(field, name): (&Field, String)| match scalar_type(field.element.scalar) {
-            scalar if field.is_writable => format!("{scalar}* {name}, "),
-            scalar if field.is_address() || is_indirect(field) => format!("const {scalar}* {name}, "),
-            scalar => format!("{scalar} {name}, "),
-        };
-        let list: String = self.program.slots().arguments().zip(names).map(declare).collect();
-        format!("int {}({list}{})", self.symbol, self.option)
-    }
-
     fn step(&mut self, step: &Step) {
         match *step {
             Step::Take { param } => self.take(param),
@@ -200,8 +199,12 @@ impl<'a> Launcher<'a> {
                 let message = format!("the dimension `{name}` of `{key}` is negative: ");
                 self.refuse(&format!("d{dim} < 0"), &message, &[("", format!("d{dim}"))]);
             }
-            // Each term is defined where it is first used.
-            Step::Evaluate => {}
+            // Each term is defined where it is first used, and strides are read once the shape is known.
+            Step::Evaluate | Step::Strides { .. } => {}
+            Step::Alias { array, of } => {
+                let [own, of] = [array, of].map(|array| self.program.arrays[array].param);
+                self.push(&format!("char* p{own} = (char*)p{of};\nint64_t bytes{own} = bytes{of};\n(void)bytes{own};"));
+            }
             Step::Require(check) => self.require(check),
             Step::Shape(ref rule) => self.size(rule),
             Step::RequireAddress(check) => self.require_address(check),
@@ -218,10 +221,16 @@ impl<'a> Launcher<'a> {
 
     /// The prototype has checked the types.
     fn take(&mut self, param: usize) {
-        let element = &self.signature.params[param].element;
+        let (element, interface) = (&self.signature.params[param].element, self.program.interface());
+        let part = &interface.parts[param];
+        let is_argument =
+            !part.is_optional && interface.params.iter().any(|it| it.parts.start == param && it.ty.record().is_none());
         match self.program.array_of(param) {
-            Some(_) => {}
-            None if element.shape.is_empty() || element.count() == 0 => self.push(&format!("(void)p{param};")),
+            Some(_) if self.program.is_passed(param) || part.alias_of.is_some() => {}
+            Some(_) => self.push(&format!("int64_t bytes{param} = 0;\n(void)bytes{param};")),
+            None if element.shape.is_empty() || element.count() == 0 || !is_argument => {
+                self.push(&format!("(void)p{param};"))
+            }
             None => self.refuse(&format!("!p{param}"), &self.program.null_refusal(param), &[]),
         }
     }
@@ -244,13 +253,44 @@ impl<'a> Launcher<'a> {
     }
 
     fn size(&mut self, ShapeRule { array, lengths, .. }: &ShapeRule) {
-        let (param, element) = (self.program.arrays[*array].param, &self.program.param_of(*array).element);
-        let element_bytes = u64::from(element.count()) * u64::from(element.scalar.bytes());
-        let mut lengths = self.lengths(lengths);
-        lengths.push(element_bytes.to_string());
+        let (program, param) = (self.program.clone(), self.program.arrays[*array].param);
+        let (part, mut lengths) = (&program.interface().parts[param], self.lengths(lengths));
+        lengths.push(part.ty.bytes().to_string());
         self.push(&format!("const int64_t lengths{param}[] = {{{}}};", lengths.join(", ")));
         self.push(&format!("int64_t bytes{param} = kern_product(lengths{param}, {});", lengths.len()));
         self.refuse(&format!("bytes{param} < 0"), &self.program.size_refusal(param, None), &[]);
+        part.layout.iter().for_each(|layout| self.strides(*array, layout));
+    }
+
+    fn strides(&mut self, array: usize, layout: &Layout) {
+        let (program, rank) = (self.program.clone(), layout.kinds.len());
+        let HostArray { param: i, align, is_writable, .. } = program.arrays[array];
+        let strides: Vec<_> = (0..rank).map(|axis| stride(i, axis)).collect();
+        self.push(&format!(
+            "const int64_t strides{i}[] = {{{}}};\nkern_view view{i};\nbytes{i} = kern_view_of(&view{i}, {rank}, lengths{i}, strides{i});",
+            strides.join(", ")
+        ));
+        self.refuse(&format!("bytes{i} > 0 && !p{i}"), &program.null_refusal(i), &[]);
+        self.refuse(
+            &format!("bytes{i} < 0 || (kern_term)(uintptr_t)p{i} < view{i}.start"),
+            &program.span_refusal(i),
+            &[],
+        );
+        if is_writable {
+            self.refuse(&format!("kern_repeats(&view{i})"), &program.repeat_refusal(i), &[]);
+        }
+        self.push(&format!("p{i} = (char*)((uintptr_t)p{i} - (uintptr_t)view{i}.start);"));
+        let mut dims = vec![(layout.span, format!("bytes{i} / {align}"))];
+        dims.extend(layout.start.map(|dim| (dim, format!("(int64_t)view{i}.start / {align}"))));
+        for (axis, (pair, stride)) in layout.stride_dims.iter().zip(&strides).enumerate() {
+            for (dim, (test, sign)) in pair.iter().zip([(">", ""), ("<", "-")]) {
+                let (counts, count) = (format!("bytes{i} > 0 && lengths{i}[{axis}] > 1"), program.element(i).count());
+                dims.extend(
+                    dim.map(|dim| (dim, format!("{counts} && {stride} {test} 0 ? {sign}{stride} * {count} : 0"))),
+                );
+            }
+        }
+        dims.iter().for_each(|(dim, value)| self.push(&format!("int64_t d{dim} = {value};")));
     }
 
     fn require_address(&mut self, check: AddressCheck) {
@@ -263,7 +303,17 @@ impl<'a> Launcher<'a> {
             AddressRule::Disjoint => {
                 for other in check.rivals(&program.arrays, check.array) {
                     let j = program.arrays[other].param;
-                    refuse(format!("kern_overlap(p{i}, bytes{i}, p{j}, bytes{j})"), other);
+                    let view = |param: usize| {
+                        program.interface().parts[param].layout.as_ref().map(|_| format!("&view{param}"))
+                    };
+                    let test = match [view(i), view(j)] {
+                        [None, None] => format!("kern_overlap(p{i}, bytes{i}, p{j}, bytes{j})"),
+                        views => {
+                            let [a, b] = views.map(|view| view.unwrap_or("NULL".to_owned()));
+                            format!("kern_meets(p{i}, bytes{i}, {a}, p{j}, bytes{j}, {b})")
+                        }
+                    };
+                    refuse(test, other);
                 }
             }
         }

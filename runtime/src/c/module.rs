@@ -3,8 +3,9 @@
 //! A hashed kernel's symbols are weak, so the linker keeps one module's, all from the same module. Its failures are
 //! noted in that module, and the others ask for them through a function that is kept along with the launcher.
 
-use super::helpers;
+use super::{Structs, helpers};
 use crate::Export;
+use crate::host::MOST_STEPS;
 
 /// As [`support`](super::support), for a back end whose hashed launchers are [weak](super::Launcher::weak).
 pub fn module_support(export: &Export, backend: &str) -> String {
@@ -18,13 +19,20 @@ pub fn module_support(export: &Export, backend: &str) -> String {
         true => String::new(),
         false => format!("#define KERN_FAILURES {}kern_failures\n", export.symbol_prefix()),
     };
+    let interfaces: Vec<_> = export.kernels.iter().map(|exported| exported.kernel.signature.interface()).collect();
+    let strided = interfaces.iter().flat_map(|interface| &interface.parts).filter(|part| part.takes_strides());
+    let views = strided.map(|part| part.lengths.len()).max().map_or(String::new(), |rank| {
+        let code = include_str!("views.h").replace('\r', "");
+        format!("\n#define KERN_MOST_AXES {rank}\n#define KERN_MOST_STEPS {MOST_STEPS}\n\n{code}")
+    });
     format!(
-        "{counter}{}\n{shared}KERN_API const char* {}_{backend}_last_error(void) {{
+        "{counter}{}{}{views}\n{shared}KERN_API const char* {}_{backend}_last_error(void) {{
     kern_failure last = kern_own_failure();
 {asked}    return last.text;
 }}
 ",
         helpers(),
+        Structs::of(export).declarations(),
         export.module_symbol(),
     )
 }

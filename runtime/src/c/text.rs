@@ -82,13 +82,26 @@ const TAKEN: &str = "alignas alignof and and_eq asm auto bitand bitor bool break
     stdin stdout struct sun switch template this thread_local throw true try typedef typeid typename typeof \
     typeof_unqual union unix unsigned using vector virtual void volatile while xor xor_eq";
 
-/// The user's name for a header's parameter, unless it could be a keyword, a type or a macro there.
+/// Whether a name could be a keyword, a type or a macro of the system's in a header.
+pub(super) fn is_taken(name: &str) -> bool {
+    name.starts_with('_')
+        || name.ends_with("_t")
+        || name.contains("__")
+        || ["sa_", "si_", "st_", "cuda"].iter().any(|prefix| name.starts_with(prefix))
+        || TAKEN.split_whitespace().any(|taken| taken == name)
+}
+
+/// The name, with as many `2`s after it as make it free.
+pub(super) fn unique(mut name: String, is_used: impl Fn(&str) -> bool) -> String {
+    while is_used(&name) {
+        name.push('2');
+    }
+    name
+}
+
+/// The user's name for a parameter or a field in a header, unless it could mean something else there.
 pub(super) fn parameter_name(name: &str) -> String {
-    let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase())
-        && !name.ends_with("_t")
-        && !name.contains("__")
-        && !["sa_", "si_", "st_", "cuda"].iter().any(|prefix| name.starts_with(prefix))
-        && !TAKEN.split_whitespace().any(|taken| taken == name);
+    let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase()) && !is_taken(name);
     if is_plain {
         return name.to_owned();
     }

@@ -1,9 +1,11 @@
 //! What a launch requires, and how it words each refusal. The interpreter and C add the values that they know.
 
+use std::borrow::Cow;
+
 use kern_ir::{Param, ParamKind, Term};
 
-use super::{HostArray, HostProgram};
-use crate::{Error, Result, shape_text};
+use super::{Footprint, HostArray, HostProgram};
+use crate::{Array, Error, Result, shape_text};
 
 /// A requirement on the value of a term.
 #[derive(Clone, Copy, Debug)]
@@ -84,19 +86,29 @@ impl AddressCheck {
     /// Those of the first `among` arrays that this one may not overlap: the others, where either is written.
     pub fn rivals(self, arrays: &[HostArray], among: usize) -> impl Iterator<Item = usize> {
         let is_writable = arrays[self.array].is_writable;
-        (0..among).filter(move |&other| other != self.array && (is_writable || arrays[other].is_writable))
+        let others = (0..among).filter(move |&other| other != self.array && arrays[other].is_passed);
+        others.filter(move |&other| is_writable || arrays[other].is_writable)
     }
 
     /// If it fails, the array that is in the way, or else its own. `span` gives an array's address and size.
+    /// `footprints` has that of each array with strides.
     #[inline]
-    pub fn offender(self, arrays: &[HostArray], among: usize, span: impl Fn(usize) -> (u64, u64)) -> Option<usize> {
+    pub fn offender(
+        self,
+        arrays: &[HostArray],
+        among: usize,
+        span: impl Fn(usize) -> (u64, u64),
+        footprints: &[(usize, Footprint)],
+    ) -> Option<usize> {
         let (address, bytes @ 1..) = span(self.array) else { return None };
         match self.rule {
             AddressRule::NonNull => (address == 0).then_some(self.array),
             AddressRule::Aligned => (address & (arrays[self.array].align - 1) != 0).then_some(self.array),
             AddressRule::Disjoint => self.rivals(arrays, among).find(|&other| {
                 let (start, size) = span(other);
-                size > 0 && if start <= address { address - start < size } else { start - address < bytes }
+                size > 0
+                    && (if start <= address { address - start < size } else { start - address < bytes })
+                    && interlock([(self.array, address, bytes), (other, start, size)], footprints)
             }),
         }
     }
@@ -109,6 +121,17 @@ impl AddressCheck {
             AddressRule::Disjoint => overlap_refusal(program.param_of(self.array), program.param_of(offender)),
         }
     }
+}
+
+/// Whether two arrays whose spans overlap, each with its address and size, also share a byte.
+#[cold]
+fn interlock(pair: [(usize, u64, u64); 2], footprints: &[(usize, Footprint)]) -> bool {
+    let footprint = |(array, _, bytes): (usize, u64, u64)| {
+        let own = footprints.iter().find(|(own, _)| *own == array).map(|(_, footprint)| Cow::Borrowed(footprint));
+        own.or_else(|| Footprint::new(bytes, &[], &[]).map(Cow::Owned))
+    };
+    let distance = i128::from(pair[1].1) - i128::from(pair[0].1);
+    footprint(pair[0]).zip(footprint(pair[1])).is_none_or(|(first, second)| first.meets(&second, distance))
 }
 
 fn overlap_refusal(array: &Param, rival: &Param) -> String {
@@ -126,8 +149,8 @@ impl HostProgram {
 
     /// Whether a launch must be given this parameter, since it has no default and is no output.
     pub fn is_required(&self, param: usize) -> bool {
-        let param = &self.signature.params[param];
-        !param.is_out() && !matches!(param.kind, ParamKind::Value { default: Some(_) })
+        let own = &self.signature.params[param];
+        self.is_passed(param) && !own.is_out() && !matches!(own.kind, ParamKind::Value { default: Some(_) })
     }
 
     /// Refuses a launch without a [required](HostProgram::is_required) argument.
@@ -145,14 +168,35 @@ impl HostProgram {
         }
     }
 
-    /// The parameters that an array may not overlap. It serves one of which a plan sees only a copy.
-    pub fn rivals(&self, param: usize) -> impl Iterator<Item = usize> {
+    /// Refuses an array unless it has its parameter's type and rank.
+    pub(crate) fn check_type(&self, param: usize, array: Array) -> Result<()> {
+        let (element, part) = (&self.elements[param], &self.interface.parts[param]);
+        let refuse = |problem: &str| Err(self.refuse(param, problem));
+        if array.scalar != element.scalar {
+            return refuse(&format!("got an array of `{}`", array.scalar));
+        }
+        if self.signature.params[param].is_writable() && !array.writable {
+            return refuse("got a read-only array");
+        }
+        let (inner, got) = (&element.shape, array.shape.len());
+        let rank = inner.len() + part.lengths.len() - usize::from(part.has_leading_axes);
+        if got < rank || (got > rank && !part.has_leading_axes) {
+            return refuse(&format!("got the shape {}, of rank {got} and not {rank}", shape_text(array.shape)));
+        }
+        if !array.shape[got - inner.len()..].iter().copied().eq(inner.iter().map(|&len| u64::from(len))) {
+            return refuse(&format!("got the shape {}, which does not end in {inner:?}", shape_text(array.shape)));
+        }
+        Ok(())
+    }
+
+    /// The parameters that an array may not overlap.
+    pub(crate) fn rivals(&self, param: usize) -> impl Iterator<Item = usize> {
         let rivals = self.disjoint(param).into_iter().flat_map(|check| check.rivals(&self.arrays, self.arrays.len()));
         rivals.map(|other| self.arrays[other].param)
     }
 
     /// Refuses an array that overlaps one of its [rivals](HostProgram::rivals).
-    pub fn refuse_overlap(&self, param: usize, rival: usize) -> Error {
+    pub(crate) fn refuse_overlap(&self, param: usize, rival: usize) -> Error {
         let [own, rival] = [param, rival].map(|param| &self.signature.params[param]);
         Error::Usage(overlap_refusal(own, rival))
     }
@@ -164,6 +208,14 @@ impl HostProgram {
     pub(crate) fn refusal(&self, param: usize, problem: &str) -> String {
         let param = &self.signature.params[param];
         format!("`{}` must be `{}`, but {problem}", param.name, self.signature.type_text(param))
+    }
+
+    pub(crate) fn repeat_refusal(&self, param: usize) -> String {
+        format!("`{}` is writable, so its elements may not overlap each other", self.signature.params[param].name)
+    }
+
+    pub(crate) fn span_refusal(&self, param: usize) -> String {
+        self.refusal(param, "its strides lead outside all memory")
     }
 
     pub(crate) fn null_refusal(&self, param: usize) -> String {

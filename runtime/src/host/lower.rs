@@ -1,97 +1,115 @@
 //! From a signature to its steps. Their order is the order in which a launch's mistakes are found.
 
-use kern_ir::{Node, ParamKind, Shape, Signature, Symbol, Term};
+use kern_ir::interface::Part;
+use kern_ir::{Node, ParamKind, Signature, Symbol, Term};
 
 use super::{
-    AddressCheck, AddressRule, Axis, HostArray, HostProgram, ShapeRule, Slots, Step, Subject, TermCheck, fill_of,
+    AddressCheck, AddressRule, HostArray, HostProgram, ShapeRule, Slots, Solve, Step, Subject, TermCheck, fill_of,
 };
 
 impl HostProgram {
     pub fn new(signature: &Signature) -> HostProgram {
-        let slots = Slots::new(signature);
-        let (mut arrays, mut shapes) = (Vec::new(), Vec::new());
+        let (slots, interface) = (Slots::new(signature), signature.interface());
+        let elements = interface.parts.iter().map(|part| part.ty.element()).collect();
+        let (arrays, steps) = Default::default();
+        let mut program = HostProgram { signature: signature.clone(), interface, elements, slots, arrays, steps };
         for (param, declared) in signature.params.iter().enumerate() {
-            let ParamKind::Array { shape, .. } = &declared.kind else { continue };
-            let (address, bytes) = (slots.param(param), slots.bytes(param));
-            let (align, is_writable) = (declared.element.scalar.bytes().into(), declared.is_writable());
-            arrays.push(HostArray { param, address, bytes, align, is_writable });
-            shapes.push(shape);
+            if let ParamKind::Array { .. } = declared.kind {
+                let (address, bytes) = (program.slots.param(param), program.slots.bytes(param));
+                let (align, is_writable) = (declared.element.scalar.bytes().into(), declared.is_writable());
+                let is_passed = program.is_passed(param);
+                program.arrays.push(HostArray { param, address, bytes, align, is_writable, is_passed });
+            }
         }
-        let steps = Lowering { signature, arrays: &arrays, shapes, steps: Vec::new() }.run();
-        HostProgram { signature: signature.clone(), slots, arrays, steps }
+        program.steps = Lowering { program: &program, signature, steps: Vec::new() }.run();
+        program
     }
 }
 
 struct Lowering<'a> {
+    /// As yet without steps.
+    program: &'a HostProgram,
     signature: &'a Signature,
-    arrays: &'a [HostArray],
-    /// That of each array.
-    shapes: Vec<&'a Shape>,
     steps: Vec<Step>,
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     fn run(mut self) -> Vec<Step> {
-        let (signature, arrays) = (self.signature, self.arrays);
-        let declared = |array: usize| &signature.params[arrays[array].param];
-        let (outputs, inputs): (Vec<_>, Vec<_>) = (0..arrays.len()).partition(|&array| declared(array).is_out());
+        let (program, signature) = (self.program, self.signature);
+        let passed: Vec<_> = (0..program.arrays.len()).filter(|&array| program.arrays[array].is_passed).collect();
+        let (outputs, inputs): (Vec<_>, Vec<_>) = passed.iter().partition(|&&array| program.param_of(array).is_out());
 
         self.steps.extend((0..signature.params.len()).map(|param| Step::Take { param }));
         self.dims(&inputs);
+        let strided: Vec<_> = passed.iter().filter(|&&array| self.part(array).layout.is_some()).collect();
+        self.steps.extend(strided.into_iter().map(|&array| Step::Strides { array }));
         self.steps.push(Step::Evaluate);
         inputs.iter().for_each(|&array| self.shape(array, &inputs, &outputs));
         if let Some(term) = signature.requires {
             self.steps.push(Step::Require(TermCheck { term, subject: Subject::Requires }));
         }
         outputs.iter().for_each(|&array| self.shape(array, &inputs, &outputs));
-        for (array, HostArray { align, .. }) in arrays.iter().enumerate() {
+        for &array in &passed {
             self.require_address(array, AddressRule::NonNull);
-            if *align > 1 {
+            if program.arrays[array].align > 1 {
                 self.require_address(array, AddressRule::Aligned);
             }
         }
         let extents = signature.form.extents();
         extents.iter().for_each(|&extent| self.length(extent, Subject::Extent));
         self.steps.push(Step::Extents(extents.to_vec()));
-        (0..arrays.len()).for_each(|array| self.require_address(array, AddressRule::Disjoint));
+        passed.iter().for_each(|&array| self.require_address(array, AddressRule::Disjoint));
+        for array in 0..program.arrays.len() {
+            let of = self.part(array).alias_of.and_then(|param| program.array_of(param));
+            self.steps.extend(of.map(|of| Step::Alias { array, of }));
+        }
 
-        let filled = outputs.into_iter().filter(|&array| fill_of(declared(array)).is_some());
+        let filled = outputs.into_iter().filter(|&array| fill_of(program.param_of(array)).is_some());
         self.steps.extend(filled.map(|array| Step::Fill { array }));
         self.steps.push(Step::Launch);
         self.steps
     }
 
-    /// Each dimension comes from the first input in which it stands alone.
+    fn part(&self, array: usize) -> &'a Part {
+        &self.program.interface.parts[self.program.arrays[array].param]
+    }
+
+    /// Each dimension comes from the first input in which it stands alone, or else as in `2 * d` or `n + 1`. One of a
+    /// struct comes from that struct.
     fn dims(&mut self, inputs: &[usize]) {
-        let mut sources = vec![None; self.signature.dims.len()];
-        for &array in inputs {
-            let (param, shape) = (self.arrays[array].param, self.shapes[array]);
-            for (axis, &term) in shape.terms().iter().enumerate() {
-                if let Node::Symbol(Symbol::Dim(dim)) = self.signature.formulas.node(term) {
-                    sources[dim as usize].get_or_insert(Axis::of(param, shape, axis));
+        let (program, mut sources) = (self.program, vec![None; self.signature.dims.len()]);
+        let may_declare = |param: usize, dim: usize| {
+            let mut owners = program.interface.params.iter().filter(|declared| declared.dims.contains(&dim));
+            owners.all(|owner| owner.parts.contains(&param))
+        };
+        for is_alone in [true, false] {
+            for &array in inputs {
+                let param = program.arrays[array].param;
+                for (index, &term) in self.part(array).lengths.iter().enumerate() {
+                    let Some((dim, solve)) = Solve::of(&self.signature.formulas, term) else { continue };
+                    if is_alone == (solve == Solve::Same) && may_declare(param, dim) {
+                        sources[dim].get_or_insert(Step::Dim { dim, from: program.axis(param, index), solve });
+                    }
                 }
             }
         }
-        self.steps
-            .extend(sources.into_iter().enumerate().filter_map(|(dim, from)| Some(Step::Dim { dim, from: from? })));
+        self.steps.extend(sources.into_iter().flatten());
     }
 
     fn shape(&mut self, array: usize, inputs: &[usize], outputs: &[usize]) {
-        let shape = self.shapes[array];
-        shape.terms().iter().for_each(|&term| self.length(term, Subject::Dimension { array }));
-        let peers = match *shape {
-            Shape::Dims(_) => None,
-            Shape::AnyRank(term) => {
-                let shares = |other: &&usize| matches!(*self.shapes[**other], Shape::AnyRank(own) if own == term);
-                let param = |other: &usize| self.arrays[*other].param;
-                // An input is always given, so nothing after it matters.
-                Some(match inputs.iter().find(shares) {
-                    Some(input) => vec![param(input)],
-                    None => outputs.iter().filter(shares).map(param).collect(),
-                })
+        let Part { lengths, has_leading_axes, .. } = self.part(array);
+        lengths.iter().for_each(|&term| self.length(term, Subject::Dimension { array }));
+        let peers = has_leading_axes.then(|| {
+            let shares =
+                |other: &&usize| self.part(**other).has_leading_axes && self.part(**other).lengths[0] == lengths[0];
+            let param = |other: &usize| self.program.arrays[*other].param;
+            // An input is always given, so nothing after it matters.
+            match inputs.iter().find(shares) {
+                Some(input) => vec![param(input)],
+                None => outputs.iter().filter(shares).map(param).collect(),
             }
-        };
-        self.steps.push(Step::Shape(ShapeRule { array, lengths: shape.terms().to_vec(), peers }));
+        });
+        self.steps.push(Step::Shape(ShapeRule { array, lengths: lengths.clone(), peers }));
     }
 
     /// Requires that a term is a length, unless it surely is.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use kern_ir::Term;
 
-use super::{AddressRule, HostProgram, ShapeRule, Step, Subject};
+use super::{AddressRule, HostProgram, ShapeRule, Solve, Step, Subject};
 
 impl fmt::Display for HostProgram {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -26,10 +26,17 @@ impl HostProgram {
         let array = |array: usize| &self.param_of(array).name;
         let terms = |terms: &[Term]| list(terms.iter().map(|&term| signature.term_text(term)));
         Some(match step {
-            &Step::Take { param } => format!("take {}", name(param)),
-            Step::Dim { dim, from } => {
-                let axis = from.index.map_or("..".to_owned(), |index| index.to_string());
-                format!("{} = dim {}, {axis}", signature.dims[*dim], name(from.param))
+            &Step::Take { param } => self.is_passed(param).then(|| format!("take {}", name(param)))?,
+            Step::Strides { array: own } => format!("strides {}", array(*own)),
+            Step::Alias { array: own, of } => format!("{} = alias {}", array(*own), array(*of)),
+            Step::Dim { dim, from, solve } => {
+                let axis = if from.is_leading { "..".to_owned() } else { from.index.to_string() };
+                let solved = match solve {
+                    Solve::Same => String::new(),
+                    Solve::Divide(by) => format!(" / {by}"),
+                    Solve::Subtract(by) => format!(" - {by}"),
+                };
+                format!("{} = dim {}, {axis}{solved}", signature.dims[*dim], name(from.param))
             }
             Step::Evaluate => "evaluate".to_owned(),
             Step::Require(check) => match check.subject {

@@ -2,10 +2,13 @@
 
 use std::borrow::Cow;
 
-use kern_ir::{Node, ParamKind, Shape, Signature, Symbol, Term};
+use kern_ir::interface::Stride;
+use kern_ir::{Node, ParamKind, Signature, Symbol, Term};
 
-use super::{Argument, Array, Location, State, Taken, shape_text, symbols_of};
-use crate::host::{AddressCheck, Axis, HostProgram, ShapeRule, Slot, Step, TermCheck, TermRule};
+use super::{Argument, Location, State, Taken, shape_text, symbols_of};
+use crate::host::{
+    AddressCheck, Axis, Footprint, HostProgram, ShapeRule, Slot, Solve, Step, TermCheck, TermRule, kinds,
+};
 use crate::{Error, Result};
 
 pub(super) struct Interpreter<'p, 'a> {
@@ -26,7 +29,7 @@ fn product(lengths: impl IntoIterator<Item = u64>) -> Option<u64> {
 }
 
 impl<'a> Interpreter<'_, 'a> {
-    pub fn run(&mut self, arguments: &[Argument<'a>]) -> Result<()> {
+    pub fn run(&mut self, arguments: &[Argument<'a>], strides: &[&[i64]]) -> Result<()> {
         if arguments.len() != self.signature.params.len() {
             let (key, wanted, given) = (&self.signature.key, self.signature.params.len(), arguments.len());
             return Err(Error::usage(format!("`{key}` takes {wanted} arguments, but got {given}")));
@@ -34,7 +37,9 @@ impl<'a> Interpreter<'_, 'a> {
         for step in &self.program.steps {
             match *step {
                 Step::Take { param } => self.take(param, arguments[param])?,
-                Step::Dim { dim, from } => self.set(self.program.slots().dim(dim), self.length_of(from)),
+                Step::Strides { array } => self.strides(array, arguments, strides)?,
+                Step::Dim { dim, from, solve } => self.dim(dim, from, solve)?,
+                Step::Alias { array, of } => self.alias(array, of),
                 Step::Evaluate => self.state.terms = self.state.evaluate(self.program, &self.signature.formulas),
                 Step::Require(check) => self.require(check)?,
                 Step::Shape(ref rule) => self.shape(rule)?,
@@ -55,10 +60,20 @@ impl<'a> Interpreter<'_, 'a> {
             Step::RequireAddress(check) if check.array == array => {
                 self.require_address(check, self.program.arrays.len())
             }
+            Step::Alias { array: alias, of } if of == array => {
+                self.alias(alias, of);
+                Ok(())
+            }
             _ => Ok(()),
         });
         self.state.taken[param].is_missing = checked.is_err();
         checked
+    }
+
+    /// For a state that another program with the same slots, and with the first of its terms, has made.
+    pub fn take_over(&mut self) -> Result<()> {
+        self.state.terms = self.state.evaluate(self.program, &self.signature.formulas);
+        self.extents(self.signature.form.extents())
     }
 
     fn set(&mut self, slot: Slot, word: u64) {
@@ -70,6 +85,8 @@ impl<'a> Interpreter<'_, 'a> {
         let refuse = |problem: &str| Err(program.refuse(param, problem));
         let mut taken = Taken::default();
         match (&declared.kind, argument) {
+            (_, Argument::Absent) if !program.is_passed(param) => {}
+            _ if !program.is_passed(param) => return refuse("this variant of the kernel takes nothing for it"),
             (_, Argument::Absent) if program.is_required(param) => return Err(program.refuse_absent(param)),
             (ParamKind::Value { default }, Argument::Absent) => taken.scalars = default.as_deref().unwrap_or_default(),
             (ParamKind::Array { .. }, Argument::Absent) => taken.is_missing = true,
@@ -84,8 +101,8 @@ impl<'a> Interpreter<'_, 'a> {
                 }
                 taken.scalars = scalars;
             }
-            (ParamKind::Array { shape, .. }, Argument::Array(array)) => {
-                self.check_type(param, shape, array)?;
+            (ParamKind::Array { .. }, Argument::Array(array)) => {
+                program.check_type(param, array)?;
                 self.set_size(param, array.shape)?;
                 self.set_place(param, array.address, array.location)?;
                 taken.shape = Cow::Borrowed(array.shape);
@@ -97,24 +114,57 @@ impl<'a> Interpreter<'_, 'a> {
         Ok(())
     }
 
-    fn check_type(&self, param: usize, shape: &Shape, array: Array) -> Result<()> {
-        let (declared, refuse) =
-            (&self.signature.params[param], |problem: &str| Err(self.program.refuse(param, problem)));
-        if array.scalar != declared.element.scalar {
-            return refuse(&format!("got an array of `{}`", array.scalar));
+    fn strides(&mut self, array: usize, arguments: &[Argument], strides: &[&[i64]]) -> Result<()> {
+        let (program, param) = (self.program, self.program.arrays[array].param);
+        let (Some(layout), Argument::Array(given), Some(strides)) =
+            (&program.interface().parts[param].layout, arguments[param], strides.get(param))
+        else {
+            return Err(program.refuse(param, "it came without strides"));
+        };
+        let axes = program.axes(param, given, strides).map_err(|problem| program.refuse(param, problem))?;
+        let mut pairs = layout.kinds.iter().zip(kinds(&axes, program.element(param).count())).zip(&axes);
+        let takes = |((&wanted, kind), &(len, stride)): ((&Stride, Stride), &(u64, i64))| {
+            wanted == kind || wanted == Stride::Any || wanted == Stride::Forward && (len <= 1 || stride >= 0)
+        };
+        if !pairs.all(takes) {
+            return Err(program.refuse(param, "its strides are not those of this variant"));
         }
-        if declared.is_writable() && !array.writable {
-            return refuse("got a read-only array");
+        let unit = u64::from(given.scalar.bytes());
+        let footprint = Footprint::new(unit, given.shape, strides);
+        let low = footprint.as_ref().and_then(|own| given.address.checked_sub(own.start()));
+        let (footprint, low) = footprint.zip(low).ok_or_else(|| Error::Usage(program.span_refusal(param)))?;
+        if program.arrays[array].is_writable && footprint.repeats() {
+            return Err(Error::Usage(program.repeat_refusal(param)));
         }
-        let (inner, got) = (&declared.element.shape, array.shape.len());
-        let rank = inner.len() + if let Shape::Dims(dims) = shape { dims.len() } else { 0 };
-        if got < rank || (got > rank && matches!(shape, Shape::Dims(_))) {
-            return refuse(&format!("got the shape {}, of rank {got} and not {rank}", shape_text(array.shape)));
+        let slots = program.slots();
+        for (dims, &(len, stride)) in layout.stride_dims.iter().zip(&axes) {
+            let dim = dims[usize::from(stride < 0)].filter(|_| len > 1);
+            dim.into_iter().for_each(|dim| self.set(slots.dim(dim), stride.unsigned_abs()));
         }
-        if !array.shape[got - inner.len()..].iter().copied().eq(inner.iter().map(|&len| u64::from(len))) {
-            return refuse(&format!("got the shape {}, which does not end in {inner:?}", shape_text(array.shape)));
-        }
+        layout.start.into_iter().for_each(|dim| self.set(slots.dim(dim), footprint.start() / unit));
+        self.set(slots.dim(layout.span), footprint.bytes() / unit);
+        self.set(slots.bytes(param), footprint.bytes());
+        self.set(slots.param(param), low);
+        self.state.footprints.push((array, footprint));
         Ok(())
+    }
+
+    fn dim(&mut self, dim: usize, from: Axis, solve: Solve) -> Result<()> {
+        let length = self.length_of(from);
+        let Some(value) = solve.apply(length as i64) else {
+            let term = self.signature.term_text(self.program.interface().parts[from.param].lengths[from.index]);
+            let (shape, name) = (shape_text(&self.state.taken[from.param].shape), &self.signature.dims[dim]);
+            let problem = format!("got the shape {shape}, and `{term}` is {length} for no length `{name}`");
+            return Err(self.program.refuse(from.param, &problem));
+        };
+        self.set(self.program.slots().dim(dim), value as u64);
+        Ok(())
+    }
+
+    fn alias(&mut self, array: usize, of: usize) {
+        let (own, of) = (self.program.arrays[array], self.program.arrays[of]);
+        self.set(own.address, self.state.words[of.address.index()]);
+        self.set(own.bytes, self.state.words[of.bytes.index()]);
     }
 
     fn set_size(&mut self, param: usize, shape: &[u64]) -> Result<()> {
@@ -138,12 +188,17 @@ impl<'a> Interpreter<'_, 'a> {
     /// The part of an array's shape that is not its element's.
     fn outer(&self, param: usize) -> &[u64] {
         let shape = &self.state.taken[param].shape;
-        &shape[..shape.len() - self.signature.params[param].element.shape.len()]
+        &shape[..shape.len() - self.program.element(param).shape.len()]
     }
 
-    fn length_of(&self, Axis { param, index }: Axis) -> u64 {
-        let outer = self.outer(param);
-        index.map_or_else(|| outer.iter().product(), |index| outer[index])
+    /// The lengths that one of the kernel's axes stands for.
+    fn lengths_of(&self, axis: Axis) -> &[u64] {
+        let outer = self.outer(axis.param);
+        &outer[axis.among(outer.len())]
+    }
+
+    fn length_of(&self, axis: Axis) -> u64 {
+        self.lengths_of(axis).iter().product()
     }
 
     /// The value of a term that is known to have one.
@@ -160,23 +215,22 @@ impl<'a> Interpreter<'_, 'a> {
     fn shape(&mut self, ShapeRule { array, lengths, peers }: &ShapeRule) -> Result<()> {
         let param = self.program.arrays[*array].param;
         let like = peers.iter().flatten().copied().find(|&peer| !self.state.taken[peer].is_missing);
+        let leading = |param: usize| self.lengths_of(self.program.axis(param, 0));
         if self.state.taken[param].is_missing {
-            let mut shape = match like {
-                Some(peer) => self.outer(peer).to_vec(),
-                None => lengths.iter().map(|&term| self.value(term) as u64).collect(),
-            };
-            shape.extend(self.signature.params[param].element.shape.iter().map(|&len| u64::from(len)));
+            let mut shape = like.map_or(Vec::new(), |peer| leading(peer).to_vec());
+            shape.extend(lengths.iter().skip(like.is_some().into()).map(|&term| self.value(term) as u64));
+            shape.extend(self.program.element(param).shape.iter().map(|&len| u64::from(len)));
             self.set_size(param, &shape)?;
             self.state.taken[param].shape = Cow::Owned(shape);
             return Ok(());
         }
         let shape_of = |param: usize| shape_text(&self.state.taken[param].shape);
         let wrong = |why: String| Err(self.program.refuse(param, &format!("got the shape {}{why}", shape_of(param))));
-        if let Some(peer) = like.filter(|&peer| self.outer(peer) != self.outer(param)) {
+        if let Some(peer) = like.filter(|&peer| leading(peer) != leading(param)) {
             return wrong(format!(", where `{}` has {}", self.signature.params[peer].name, shape_of(peer)));
         }
         for (index, &term) in lengths.iter().enumerate() {
-            if self.length_of(Axis { param, index: peers.is_none().then_some(index) }) != self.value(term) as u64 {
+            if self.length_of(self.program.axis(param, index)) != self.value(term) as u64 {
                 return wrong(self.origin(term));
             }
         }
@@ -184,13 +238,13 @@ impl<'a> Interpreter<'_, 'a> {
     }
 
     fn require_address(&self, check: AddressCheck, among: usize) -> Result<()> {
-        let (arrays, State { words, taken, .. }) = (&self.program.arrays, &*self.state);
+        let (arrays, State { words, taken, footprints, .. }) = (&self.program.arrays, &*self.state);
         let span = |array: usize| match &arrays[array] {
             array if taken[array.param].is_missing => (0, 0),
             array => (words[array.address.index()], words[array.bytes.index()]),
         };
         check
-            .offender(arrays, among, span)
+            .offender(arrays, among, span, footprints)
             .map_or(Ok(()), |other| Err(Error::Usage(check.refusal(self.program, other))))
     }
 
@@ -207,7 +261,7 @@ impl<'a> Interpreter<'_, 'a> {
     fn origin(&self, term: Term) -> String {
         let node = self.signature.formulas.node(term);
         let source = self.program.steps.iter().find_map(|step| match *step {
-            Step::Dim { dim, from } if node == Node::Symbol(Symbol::Dim(dim as u32)) => Some(from.param),
+            Step::Dim { dim, from, .. } if node == Node::Symbol(Symbol::Dim(dim as u32)) => Some(from.param),
             _ => None,
         });
         let from = match (node, source) {

@@ -1,8 +1,11 @@
 //! Declared items, as the checker knows them.
 
+pub mod attributes;
+pub mod boundary;
 pub mod constant;
 pub mod definition;
 pub mod factory;
+pub mod fields;
 pub mod formula;
 pub mod header;
 pub mod host;

@@ -70,6 +70,12 @@ fn without_fallbacks(mut defs: Vec<Shared<Def>>) -> Vec<Shared<Def>> {
     defs
 }
 
+pub fn absent_dimension(span: Span, name: &str) -> Diagnostic {
+    Diagnostic::new(Code::Absent, span, format!("`{name}` is used, but a launch may leave out each array that has it"))
+        .here("absent here")
+        .help("put the use under `if given(..)` of such an array, or take the dimension from one that is always given")
+}
+
 pub fn absent(span: Span, name: &str) -> Diagnostic {
     Diagnostic::new(Code::Absent, span, format!("`{name}` is used, but the call leaves it out"))
         .here("absent here")
@@ -199,6 +205,9 @@ impl Body<'_> {
         match &binding.meaning {
             Meaning::Local(local) => self.local(*local, name.span),
             Meaning::Const(value) => Expr { span: name.span, ..Expr::clone(value) },
+            Meaning::Absent if binding.role == NameKind::Dimension => {
+                self.fail(absent_dimension(name.span, &name.text))
+            }
             Meaning::Absent => self.fail(absent(name.span, &name.text)),
             Meaning::Item(_) | Meaning::Unreachable => self.fail(
                 Diagnostic::new(

@@ -1,6 +1,6 @@
 //! The C name of each thing in a kernel. Each kind has its own prefix, so none can meet another.
 
-use kern_ir::{BufferId, Kernel, Label, Param, Signature, Storage, Value, Var};
+use kern_ir::{BufferId, Kernel, Label, Signature, Storage, Value, Var};
 use kern_runtime::host::{Field, Role};
 
 use super::text::mangle;
@@ -17,20 +17,25 @@ pub fn label(label: Label) -> String {
     format!("after{}", label.0)
 }
 
-pub fn param(param: &Param) -> String {
-    mangle("p", &param.name)
+pub fn param(signature: &Signature, param: usize) -> String {
+    numbered_if_dotted("p", param, &signature.params[param].name)
+}
+
+/// `p.dt` would else meet `p_dt`.
+fn numbered_if_dotted(prefix: &str, number: usize, name: &str) -> String {
+    if name.contains('.') { mangle(&format!("{prefix}{number}"), name) } else { mangle(prefix, name) }
 }
 
 pub fn dim(signature: &Signature, dim: usize) -> String {
     match signature.dims[dim].as_str() {
         "_" => format!("d{dim}"),
-        name => mangle("d", name),
+        name => numbered_if_dotted("d", dim, name),
     }
 }
 
 pub fn field(signature: &Signature, field: &Field) -> String {
     match field.role {
-        Role::Value(index) | Role::Address(index) => param(&signature.params[index]),
+        Role::Value(index) | Role::Address(index) => param(signature, index),
         Role::Dim(index) => dim(signature, index),
         _ => format!("s{}", field.slot.index()),
     }
@@ -38,7 +43,7 @@ pub fn field(signature: &Signature, field: &Field) -> String {
 
 pub fn buffer(kernel: &Kernel, id: BufferId) -> String {
     match kernel.buffer(id).storage {
-        Storage::Param(index) => param(&kernel.signature.params[index as usize]),
+        Storage::Param(index) => param(&kernel.signature, index as usize),
         _ => mangle(&format!("b{}", id.0), &kernel.buffer(id).name),
     }
 }

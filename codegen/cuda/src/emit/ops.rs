@@ -41,9 +41,9 @@ impl Emitter<'_> {
         let axis = |name: &str, axis: u32| Expr::tight(U32, format!("{name}.{}", ["x", "y", "z"][axis as usize]));
         match input {
             Input::Scalar { param, item } => {
-                let param = &signature.params[param as usize];
+                let (name, param) = (names::param(signature, param as usize), &signature.params[param as usize]);
                 let item = if param.element.shape.is_empty() { String::new() } else { format!(".at[{item}]") };
-                Expr::tight(stored(param.element.scalar), names::param(param) + &item).to(ty)
+                Expr::tight(stored(param.element.scalar), name + &item).to(ty)
             }
             Input::Dim(dim) => Expr::tight(I64, names::dim(signature, dim as usize)).to(ty),
             Input::ThreadIdx(index) if signature.form.block()[index as usize] == 1 => Expr::int(ty, 0),

@@ -325,8 +325,9 @@ impl Body<'_> {
                     "a function".to_owned()
                 };
                 let position = positions(signature, summaries).map_or(0, |positions| positions[argument]);
-                let declared =
-                    def.function().map_or("_".into(), |function| self.spelt(function.params[position].ty.span));
+                let mut declared = def.function().into_iter().flat_map(|function| &function.params);
+                let declared = declared.find(|own| own.name.text == params[position].name.text);
+                let declared = declared.map_or_else(|| wanted.to_string(), |own| self.spelt(own.ty.span));
                 let wanted = if wanted.parts().unknown { declared } else { wanted.to_string() };
                 let message =
                     format!("`{callee}` takes `{wanted}` for `{}`, but is given {found}", params[position].name.text);

@@ -190,7 +190,7 @@ impl Body<'_> {
 }
 
 /// Whether a generic occurs in the pattern of a parameter.
-fn mentions(pattern: &Type, generic: usize) -> bool {
+pub fn mentions(pattern: &Type, generic: usize) -> bool {
     let len = crate::types::Len::Param(generic);
     match pattern {
         Type::Array(item, count) => *count == len || mentions(item, generic),

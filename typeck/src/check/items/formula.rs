@@ -2,8 +2,10 @@
 
 use kern_frontend::{Code, Diagnostic};
 use kern_ir::{BinaryOp, Constant, Formulas, Node, Scalar, Symbol, Term, UnaryOp};
+use rustc_hash::FxHashMap;
 
 use crate::check::Body;
+use crate::check::names::absent_dimension;
 use crate::limits;
 use crate::tree::{Builtin, Expr, ExprKind, LocalId, Operation};
 use crate::value::Value;
@@ -12,10 +14,31 @@ use crate::value::Value;
 #[derive(Default)]
 pub struct Terms {
     pub formulas: Formulas,
-    /// The declared dimensions, in the signature's order.
-    pub dims: Vec<LocalId>,
-    /// The terms of each array parameter so far.
-    pub shapes: Vec<Vec<Term>>,
+    /// The parameters and dimensions in scope: those of the kernel, or of one of its structs.
+    pub locals: FxHashMap<LocalId, Operand>,
+    /// The dimensions of each flat array so far.
+    pub lengths: FxHashMap<usize, Vec<Term>>,
+}
+
+/// What a name in a signature is to the launcher.
+#[derive(Clone)]
+pub enum Operand {
+    Symbol(Symbol),
+    /// A flat parameter that is a memory array.
+    Array(usize),
+    Fields(Vec<Operand>),
+    /// A dimension that only arrays which are left out declare.
+    Absent,
+}
+
+impl Terms {
+    fn operand(&self, expr: &Expr) -> Option<&Operand> {
+        match &expr.kind {
+            ExprKind::Local(local) => self.locals.get(local),
+            ExprKind::Field(base, at) if let Operand::Fields(fields) = self.operand(base)? => fields.get(*at),
+            _ => None,
+        }
+    }
 }
 
 enum NoTerm {
@@ -59,13 +82,17 @@ impl Body<'_> {
             operands.map(|operand| self.term(operand, terms)).collect::<Option<Vec<_>>>().ok_or(NoTerm::InOperand)
         };
         let node = match &expr.kind {
-            ExprKind::Local(local) => Node::Symbol(match terms.dims.iter().position(|dim| dim == local) {
-                Some(dim) => Symbol::Dim(dim as u32),
-                None => Symbol::Param(local.0 as u32),
-            }),
+            ExprKind::Local(_) | ExprKind::Field(..) => match terms.operand(expr) {
+                Some(Operand::Symbol(symbol)) => Node::Symbol(*symbol),
+                Some(Operand::Absent) => {
+                    self.report(absent_dimension(expr.span, self.text(expr.span)));
+                    return Err(NoTerm::InOperand);
+                }
+                _ => return Err(NoTerm::Here),
+            },
             ExprKind::Builtin(Builtin::Dim(axis), view) => {
-                let ExprKind::Local(param) = view[0].kind else { return Err(NoTerm::Here) };
-                return terms.shapes.get(param.0).and_then(|shape| shape.get(*axis)).copied().ok_or(NoTerm::Here);
+                let Some(Operand::Array(param)) = terms.operand(&view[0]) else { return Err(NoTerm::Here) };
+                return terms.lengths.get(param).and_then(|shape| shape.get(*axis)).copied().ok_or(NoTerm::Here);
             }
             ExprKind::Block(exprs) if exprs.len() == 1 => return self.term(&exprs[0], terms).ok_or(NoTerm::InOperand),
             ExprKind::If(parts) if ty == Scalar::Bool => {

@@ -12,6 +12,7 @@ use crate::types::{Bound, GenericArg, Type};
 use crate::value::{Shared, Value};
 
 /// An item's header as calls are matched against it: its generics stand in it as [`Type::Param`] and its kin.
+#[derive(Clone)]
 pub struct Signature {
     pub def: Shared<Def>,
     pub generics: Vec<GenericKind>,
@@ -27,6 +28,7 @@ pub enum GenericKind {
     Error,
 }
 
+#[derive(Clone)]
 pub struct ParamPattern {
     pub name: ast::Name,
     pub ty: Type,

@@ -4,42 +4,20 @@ use std::sync::Arc;
 
 use kern_frontend::{Diagnostic, Modules, nearest};
 use kern_grammar::{Span, ast};
-use kern_ir::Scalar;
+use kern_ir::{Constant, Scalar};
 
-use super::header::{ParamPattern, Signature};
+use super::fields::{Field, element_of, host_param, lengths, offered_type};
+use super::header::{GenericKind, ParamPattern, Signature};
+use crate::check::call::generics::Explicit;
 use crate::check::call::infer::Literals;
 use crate::check::call::overload::{Argument, ArgumentKind, Mismatch, best};
+use crate::check::call::passing::mentions;
 use crate::check::wording::quoted;
 use crate::check::{Body, Checker, Def};
-use crate::host::{Candidates, HostArgument, HostParam, HostType, LookupError};
+use crate::host::{Candidates, HostField, HostParam, HostType, LookupError, Offer};
 use crate::kernel::{KernelValue, key_error};
-use crate::types::{GenericArg, Len, Memory, Type, commas};
+use crate::types::{GenericArg, Type, commas};
 use crate::value::{Shared, Value};
-
-/// The type that a host's argument has for one parameter. Its shape is split between the array and its elements.
-fn host_type(argument: &HostArgument, param: &ParamPattern) -> Type {
-    let element = param.ty.memory().map_or(&param.ty, |memory| &memory.element);
-    let leaf = match (argument.ty, element.leaf()) {
-        (HostType::Exact(scalar), _) => scalar.into(),
-        (HostType::Generated, &Type::BOOL) => Type::BOOL,
-        (HostType::FloatLiteral, _) => Type::Float,
-        _ => Type::Int,
-    };
-    let len = |len: &u64| Len::Known(*len as i64);
-    let inner = if param.ty.memory().is_some() { element_rank(element) } else { argument.shape.len() };
-    let (outer, inner) = argument.shape.split_at(argument.shape.len().saturating_sub(inner));
-    let element = inner.iter().rev().fold(leaf, |item, count| Type::array(item, len(count)));
-    if param.ty.memory().is_none() {
-        return element;
-    }
-    // One number serves for an array of one.
-    let dims = if outer.is_empty() { vec![Len::Known(1)] } else { outer.iter().map(len).collect() };
-    Type::Memory(Arc::new(Memory { element, dims, writable: true, shared: Some(false) }))
-}
-
-fn element_rank(ty: &Type) -> usize {
-    if let Type::Array(item, _) = ty { 1 + element_rank(item) } else { 0 }
-}
 
 impl Checker {
     /// The root file's kernels, generic ones too.
@@ -85,9 +63,31 @@ impl Checker {
         self.renew_budget();
         let text = text.trim();
         let values = if key_error(text).is_none() { self.find_named(text)? } else { self.find_expression(text)? };
+        Ok(self.candidates(text, values))
+    }
+
+    fn candidates(&mut self, text: &str, values: Vec<KernelValue>) -> Candidates {
         let mut body = self.body_in(Modules::ROOT);
-        let parameters = values.iter().map(|value| body.host_parameters(value)).collect();
-        Ok(Candidates { text: text.to_owned(), values, parameters })
+        let (parameters, fields) = values.iter().map(|value| body.host_parameters(value)).unzip();
+        Candidates { text: text.to_owned(), values, parameters, fields }
+    }
+
+    /// The candidates that have this const generic, with it set to the value of an expression.
+    pub fn set_constant(&mut self, from: &Candidates, name: &str, text: &str) -> Result<Candidates, LookupError> {
+        self.renew_budget();
+        let refuse = |problem: &str| LookupError::Refused(format!("`{name}` cannot be `{text}`: {problem}"));
+        let syntax = self.modules.parse_expression(text).map_err(|errors| refuse(&errors[0].message))?;
+        self.names.add_expression(&self.modules, &syntax);
+        let mut body = self.body_in(Modules::ROOT);
+        let name = ast::Name { text: name.into(), span: syntax.span };
+        let explicit = [Explicit::Named(name, body.expr(&syntax, &Type::OPEN))];
+        let outcomes: Vec<_> = from.values.iter().filter_map(|value| body.with_generics(value, &explicit)).collect();
+        body.publish();
+        let errors = self.take_diagnostics().into_iter().filter(Diagnostic::is_error);
+        let mut problems: Vec<_> = errors.map(|error| error.message).collect();
+        let values: Vec<_> = outcomes.iter().flatten().cloned().collect();
+        problems.extend(outcomes.into_iter().filter_map(Result::err).filter(|_| values.is_empty()));
+        problems.first().map_or_else(|| Ok(self.candidates(&from.text, values)), |problem| Err(refuse(problem)))
     }
 
     fn find_named(&mut self, name: &str) -> Result<Vec<KernelValue>, LookupError> {
@@ -130,7 +130,7 @@ impl Checker {
     }
 
     /// The best of the candidates for these arguments, with their generics inferred. The error is a whole message.
-    pub fn choose(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Vec<KernelValue>, String> {
+    pub fn choose(&mut self, from: &Candidates, arguments: &[Offer]) -> Result<Vec<KernelValue>, String> {
         self.body_in(Modules::ROOT).choose(from, arguments)
     }
 }
@@ -154,57 +154,82 @@ impl Body<'_> {
         }
     }
 
-    fn host_parameters(&mut self, value: &KernelValue) -> Vec<HostParam> {
-        let Some(signature) = self.signature(&value.def, value.def.span()) else { return Vec::new() };
-        let parameter = |param: &ParamPattern| {
-            let ty = self.substitute(&param.ty, &value.arguments, param.name.span);
-            let element = ty.memory().map_or(&ty, |memory| &memory.element);
-            HostParam {
-                name: param.name.text.to_string(),
-                is_array: ty.memory().is_some(),
-                is_out: param.is_out,
-                is_mut: !param.is_out && ty.memory().is_some_and(|memory| memory.writable),
-                has_default: param.has_default && !param.is_out,
-                element_rank: element_rank(element),
-                scalar: element.leaf().scalar(),
+    fn with_generics(&mut self, value: &KernelValue, explicit: &[Explicit]) -> Option<Result<KernelValue, String>> {
+        let signature = self.signature(&value.def, value.def.span())?;
+        Some(match self.spelt_generics(&signature, explicit, value.def.span()) {
+            Ok(spelt) if spelt.iter().zip(&value.arguments).any(|(new, old)| new.is_some() && old.is_some()) => {
+                Err("it is given twice".to_owned())
             }
-        };
-        signature.params.iter().map(parameter).collect()
+            Ok(spelt) => {
+                let arguments = spelt.into_iter().zip(&value.arguments).map(|(new, old)| new.or(old.clone()));
+                Ok(KernelValue { arguments: arguments.collect(), ..value.clone() })
+            }
+            Err(error) => Err(error.message),
+        })
     }
 
-    fn host_arguments(signature: &Signature, arguments: &[HostArgument]) -> Vec<Argument> {
-        let summary = |argument: &HostArgument| {
-            let param = signature.params.iter().find(|param| *param.name.text == argument.name);
-            let name = ast::Name { text: argument.name.as_str().into(), span: Span::default() };
+    fn host_parameters(&mut self, value: &KernelValue) -> (Vec<HostParam>, Vec<HostField>) {
+        let Some(signature) = self.signature(&value.def, value.def.span()) else { return Default::default() };
+        let params = self.known_params(&signature, value);
+        let parameters = params.iter().map(host_param).collect();
+        let known = Signature { params, ..Signature::clone(&signature) };
+        (parameters, self.fields(&known, value).iter().map(Field::for_host).collect())
+    }
+
+    /// The signature whose parameters are the fields, and the arguments as it takes them.
+    fn by_fields(&mut self, value: &KernelValue, offers: &[Offer]) -> Option<(Arc<Signature>, Vec<Offer>)> {
+        let signature = self.signature(&value.def, value.def.span())?;
+        let fields = self.fields(&signature, value);
+        let spread = |offer: &Offer| {
+            let whole = fields.iter().find(|it| !it.columns.is_empty() && *it.pattern.name.text == offer.argument.name);
+            whole.map_or_else(|| vec![offer.clone()], |field| field.column_offers(offer))
+        };
+        // A host may pass structs without saying what is in them, which the launch then checks.
+        let params = |field: &Field| match &field.columns[..] {
+            [] => vec![field.pattern.clone()],
+            columns => columns.iter().map(|column| ParamPattern { has_default: true, ..column.clone() }).collect(),
+        };
+        let params = fields.iter().flat_map(params).collect();
+        Some((Arc::new(Signature { params, ..Signature::clone(&signature) }), offers.iter().flat_map(spread).collect()))
+    }
+
+    fn host_arguments(signature: &Signature, offers: &[Offer]) -> Vec<Argument> {
+        let summary = |offer: &Offer| {
+            let param = signature.params.iter().find(|param| *param.name.text == offer.argument.name);
+            let name = ast::Name { text: offer.argument.name.as_str().into(), span: Span::default() };
             Argument {
                 span: name.span,
                 name: Some(name),
-                kind: ArgumentKind::Value(param.map_or(Type::OPEN, |param| host_type(argument, param))),
+                kind: ArgumentKind::Value(param.map_or(Type::OPEN, |param| offered_type(offer, param))),
             }
         };
-        arguments.iter().map(summary).collect()
+        offers.iter().map(summary).collect()
     }
 
     /// Why an array does not fit its parameter, if its rank is the reason.
-    fn wrong_rank(&self, signature: &Signature, argument: &HostArgument) -> Option<String> {
-        let at =
-            signature.params.iter().position(|param| *param.name.text == argument.name && param.any_rank.is_none())?;
-        let memory = signature.params[at].ty.memory()?;
-        let (wanted, given) = (memory.dims.len() + element_rank(&memory.element), argument.shape.len());
-        let declared = self.spelt(signature.def.function()?.params[at].ty.span);
+    fn wrong_rank(&self, signature: &Signature, Offer { argument, .. }: &Offer) -> Option<String> {
         let (name, shape) = (&argument.name, commas(&argument.shape));
-        (given.max(1) != wanted).then(|| {
+        let param = signature.params.iter().find(|param| *param.name.text == *name && param.any_rank.is_none())?;
+        let memory = param.ty.memory()?;
+        let (wanted, given) = (memory.dims.len() + lengths(&memory.element).len(), argument.shape.len());
+        let declared = signature.def.function()?.params.iter().find(|own| own.name.text == param.name.text);
+        let declared = declared.map_or_else(|| param.ty.to_string(), |own| self.spelt(own.ty.span));
+        (given.max(wanted.min(1)) != wanted).then(|| {
             format!("`{name}` must be `{declared}`, but got the shape ({shape}), of rank {given} and not {wanted}")
         })
     }
 
-    fn choose(&mut self, from: &Candidates, arguments: &[HostArgument]) -> Result<Vec<KernelValue>, String> {
+    fn choose(&mut self, from: &Candidates, offers: &[Offer]) -> Result<Vec<KernelValue>, String> {
         let (mut fits, mut values, mut reasons) = (Vec::new(), Vec::new(), Vec::new());
         for value in &from.values {
-            let Some(signature) = self.signature(&value.def, value.def.span()) else { continue };
-            let summaries = Self::host_arguments(&signature, arguments);
+            let Some((signature, arguments)) = self.by_fields(value, offers) else { continue };
+            let summaries = Self::host_arguments(&signature, &arguments);
             let mut outcome = self.fit(&signature, value.arguments.clone(), &summaries, &Type::OPEN, Literals::Default);
             if let Ok(fit) = &mut outcome {
+                self.checker.fill_defaults(&value.def, &mut fit.solution);
+                for (generic, found) in fit.solution.iter_mut().enumerate().filter(|(_, found)| found.is_none()) {
+                    *found = unused_generic(&signature, generic);
+                }
                 self.checker.fill_defaults(&value.def, &mut fit.solution);
             }
             let reason = match outcome {
@@ -222,7 +247,7 @@ impl Body<'_> {
                     reason
                 }
                 Err(mismatch) => {
-                    let advice = host_advice(&mismatch, arguments);
+                    let advice = host_advice(&mismatch, &arguments);
                     let error = self.explain(mismatch, &signature, &summaries, Span::default());
                     [error.message]
                         .into_iter()
@@ -244,18 +269,28 @@ impl Body<'_> {
     }
 }
 
+/// Any value serves for a generic that no argument decides, if only optional parameters have it.
+fn unused_generic(signature: &Signature, generic: usize) -> Option<GenericArg> {
+    let mut users = signature.params.iter().filter(|param| mentions(&param.ty, generic)).peekable();
+    match &signature.generics[generic] {
+        _ if users.peek().is_none() || !users.all(|param| param.optional) => None,
+        GenericKind::Type(bound, _) => Some(GenericArg::Type(bound.default_for(&Type::Float))),
+        GenericKind::Const(Type::Scalar(ty)) => Some(GenericArg::Const(Constant::from_int(*ty, 1).into())),
+        _ => None,
+    }
+}
+
 /// Which argument a mismatch is about, and the type to convert it to.
-fn host_advice(mismatch: &Mismatch, arguments: &[HostArgument]) -> Option<String> {
+fn host_advice(mismatch: &Mismatch, offers: &[Offer]) -> Option<String> {
     match mismatch {
         Mismatch::Type { argument, wanted, .. } => {
-            let (argument, scalar) =
-                (&arguments[*argument], wanted.memory().map_or(wanted, |memory| &memory.element).leaf().scalar()?);
+            let (argument, scalar) = (&offers[*argument].argument, element_of(wanted).leaf().scalar()?);
             let differs = matches!(argument.ty, HostType::Exact(given) if given != scalar) && scalar != Scalar::Bool;
             differs.then(|| {
                 format!("convert `{}` to `{scalar}` (on the command line, with the prefix `{scalar}:`)", argument.name)
             })
         }
-        Mismatch::Bound { argument, .. } => Some(format!("it is the type of `{}`", arguments[(*argument)?].name)),
+        Mismatch::Bound { argument, .. } => Some(format!("it is the type of `{}`", offers[(*argument)?].argument.name)),
         _ => None,
     }
 }

@@ -3,12 +3,13 @@
 use kern_frontend::names::NameKind;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
-use kern_ir::{self as ir, ArrayMode, Constant, Element, Form, ParamKind, Scalar, Shape};
+use kern_ir::{self as ir, Constant, Form, Node, Scalar, Symbol};
 
-use super::formula::Terms;
-use super::header::{GenericKind, Signature, any_rank};
+use super::formula::{Operand, Terms};
+use super::header::{GenericKind, ParamPattern, Signature};
 use super::instance::Slot;
 use super::params::Header;
+use crate::check::scope::{Binding, Meaning};
 use crate::check::{Body, Checker, Def, Finding};
 use crate::kernel::{CheckedKernel, KernelValue, LaunchForm, TypedKernel, Unproved, key_error};
 use crate::limits;
@@ -16,15 +17,16 @@ use crate::tree::{Builtin, Expr, Pattern};
 use crate::types::{Bound, GenericArg, Type};
 use crate::value::{Shared, Value};
 
-/// The scalar and shape of a type that the host can pass.
-fn element(ty: &Type) -> Option<Element> {
-    let mut shape = Vec::new();
-    let mut rest = ty;
-    while let Type::Array(item, len) = rest {
-        shape.push(len.known()? as u32);
-        rest = item;
+/// Which parameters are given, for each combination of the optional ones. In the first, all are.
+fn combinations(def: &Def) -> Vec<Vec<Slot>> {
+    let params = def.function().map_or(&[][..], |function| &function.params);
+    let mut all = vec![vec![Slot::Given(None); params.len()]];
+    for at in (0..params.len()).filter(|at| params[*at].optional).take(limits::OPTIONAL_PARAMETERS) {
+        let count = all.len();
+        all.extend_from_within(..);
+        all[count..].iter_mut().for_each(|slots| slots[at] = Slot::Absent);
     }
-    Some(Element { scalar: rest.scalar()?, shape })
+    all
 }
 
 impl Checker {
@@ -49,13 +51,26 @@ impl Checker {
         if let Some(checked) = self.kernels.get(&applied) {
             return checked.clone();
         }
-        let mut body = self.body_of(def, arguments);
-        let (key, mut typed, findings) = (body.key_attribute(def), body.typed_kernel(def), body.take_findings());
-        drop(body);
-        if let Some(typed) = &mut typed {
-            typed.closures = self.specialise_closures(&typed.typed_fn, typed.launch);
-            typed.definitions = self.definitions();
+        let (mut key, mut findings, mut variants) = (None, Vec::new(), Vec::new());
+        for slots in combinations(def) {
+            let mut body = self.body_of(def, arguments);
+            key = body.key_attribute(def);
+            let mut typed = body.typed_kernel(def, &slots);
+            findings.extend(body.take_findings());
+            drop(body);
+            if let Some(typed) = &mut typed {
+                typed.closures = self.specialise_closures(&typed.typed_fn, typed.launch);
+                typed.definitions = self.definitions();
+            }
+            variants.push(typed);
+            if findings.iter().any(|finding| finding.diagnostic.is_error()) {
+                break;
+            }
         }
+        let typed = variants.into_iter().collect::<Option<Vec<_>>>().map(|mut others| {
+            let first = others.remove(0);
+            TypedKernel { others, ..first }
+        });
         let checked = Shared::new(CheckedKernel { typed, key, findings });
         self.kernels.insert(applied, checked.clone());
         checked
@@ -83,7 +98,8 @@ impl Checker {
         }
         let mut body = self.body_of(&signature.def, generics);
         body.key_attribute(&signature.def.item);
-        body.typed_kernel(&signature.def);
+        let slot = |param: &ParamPattern| if param.optional { Slot::Unknown } else { Slot::Given(None) };
+        body.typed_kernel(&signature.def, &signature.params.iter().map(slot).collect::<Vec<_>>());
         let mut findings = body.take_findings();
         drop(body);
         if judged && !is_real {
@@ -213,12 +229,21 @@ impl Body<'_> {
         Expr::known(Value::Kernel(Shared::new(kernel)), Type::Kernel, expr.span)
     }
 
-    fn typed_kernel(&mut self, def: &Def) -> Option<TypedKernel> {
+    fn typed_kernel(&mut self, def: &Def, slots: &[Slot]) -> Option<TypedKernel> {
         let function = def.function()?;
         let launch = function.launch.as_ref()?;
-        let mut header = self.declare_params(function.into(), &vec![Slot::Given(None); function.params.len()]);
+        if let Some(extra) = function.params.iter().filter(|param| param.optional).nth(limits::OPTIONAL_PARAMETERS) {
+            let limit = limits::OPTIONAL_PARAMETERS;
+            self.error(Code::Limit, extra.span, format!("this kernel passes the limit of {limit} optional parameters"));
+        }
+        self.tentative |= slots.contains(&Slot::Unknown);
+        let mut header = self.declare_params(function.into(), slots);
         self.mark_sole_lengths(function);
-        let signature = self.kernel_signature(function, launch, &mut header);
+        for dim in &header.dims[header.given_dims..] {
+            let name = self.locals[dim.0].name.clone();
+            self.bind(&name, Binding::new(name.span, NameKind::Dimension, Meaning::Absent));
+        }
+        let signature = self.kernel_signature(function, launch, slots, &mut header);
         let hints = self.tile_hints(&def.item);
         if let Some(result) = &function.result {
             self.report(
@@ -232,8 +257,16 @@ impl Body<'_> {
             ast::Form::Error => Some(0),
         };
         self.result = Some(Type::unit());
-        header.prologue.push(self.expect_block(&function.body, &Type::unit()));
-        let signature = ir::Signature { key: def.name().to_owned(), doc: def.item.doc.clone(), ..signature? };
+        let prologue = header.prologue.clone();
+        // A combination that `requires` rules out may use what it lacks.
+        let never_runs = |(signature, _): &(ir::Signature, _)| {
+            signature.requires.is_some_and(|term| signature.formulas.node(term) == Node::Const(Constant::FALSE))
+        };
+        if !(slots.contains(&Slot::Absent) && signature.as_ref().is_some_and(never_runs)) {
+            header.prologue.push(self.expect_block(&function.body, &Type::unit()));
+        }
+        let (signature, fills) = signature?;
+        let signature = ir::Signature { key: def.name().to_owned(), doc: def.item.doc.clone(), ..signature };
         let types = header.params.iter().map(|param| self.locals[param.local.0].ty.clone()).collect();
         let typed_fn = self.typed_fn(header.params, Expr::block(header.prologue, function.body.span), 0);
         let unchecked = def.item.attribute("unchecked").is_some();
@@ -241,6 +274,9 @@ impl Body<'_> {
             typed_fn,
             signature,
             types,
+            prologue,
+            fills,
+            others: Vec::new(),
             launch: self.launch,
             hints,
             unchecked,
@@ -255,18 +291,23 @@ impl Body<'_> {
         &mut self,
         function: &ast::Function,
         launch: &ast::Launch,
+        slots: &[Slot],
         header: &mut Header,
-    ) -> Option<ir::Signature> {
-        let mut terms = Terms { dims: header.dims.clone(), ..Terms::default() };
+    ) -> Option<(ir::Signature, Vec<(usize, Expr)>)> {
+        let (mut terms, mut locals) = (Terms::default(), header.dims.clone());
         // A dimension may be named before the array that declares it.
         let first_mention = |name: &ast::Name| {
             let mut mentions = function.params.iter().flat_map(|param| self.mentions(name, param.ty.span));
             mentions.next().unwrap_or(name.span)
         };
-        terms.dims.sort_by_cached_key(|dim| first_mention(&self.locals[dim.0].name));
-        let dims: Vec<_> = terms.dims.iter().map(|dim| self.locals[dim.0].name.clone()).collect();
+        locals.sort_by_cached_key(|dim| first_mention(&self.locals[dim.0].name));
+        let dims: Vec<_> = locals.iter().map(|dim| self.locals[dim.0].name.clone()).collect();
+        for (at, local) in (0..).zip(&locals) {
+            let is_absent = header.dims[header.given_dims..].contains(local);
+            terms.locals.insert(*local, if is_absent { Operand::Absent } else { Operand::Symbol(Symbol::Dim(at)) });
+        }
         // The launch has solved for these already.
-        for (at, local) in terms.dims.iter().enumerate().filter(|(_, dim)| header.solved.contains(dim)) {
+        for (at, local) in locals.iter().enumerate().filter(|(_, dim)| header.solved.contains(dim)) {
             let value = Expr::builtin(Builtin::Input(ir::Input::Dim(at as u32)), Vec::new(), Type::I64, dims[at].span);
             header.prologue.push(Expr::bind(Pattern::Local { local: *local, mutable: false }, value));
         }
@@ -274,12 +315,8 @@ impl Body<'_> {
         function.params.iter().map(|param| &param.name).chain(&dims).for_each(|name| self.reject_reserved(name));
         let block = self.block_shape(&launch.form);
         self.tentative |= self.launch == LaunchForm::Unknown;
-        let params: Vec<_> = function
-            .params
-            .iter()
-            .enumerate()
-            .map(|(at, param)| self.kernel_param(at, param, header, &mut terms))
-            .collect();
+        let names = dims.iter().map(|dim| dim.text.to_string()).collect();
+        let boundary = self.boundary(&function.params, slots, &header.shapes, names, &mut terms);
         let extents = match &launch.form {
             ast::Form::Threads(extents) | ast::Form::Tiles(extents) | ast::Form::Blocks { grid: extents, .. } => {
                 self.extents(extents, launch.span)
@@ -300,14 +337,11 @@ impl Body<'_> {
             }
             _ => Form::Flat(extents),
         };
-        Some(ir::Signature {
-            params: params.into_iter().collect::<Option<_>>()?,
-            dims: dims.iter().map(|dim| dim.text.to_string()).collect(),
-            form,
-            requires: requires.map_or(Some(None), |term| term.map(Some))?,
-            formulas: terms.formulas,
-            ..ir::Signature::default()
-        })
+        let (boundary, requires) = (boundary?, requires.map_or(Some(None), |term| term.map(Some))?);
+        let (params, dims, formulas) = (boundary.params, boundary.dims, terms.formulas);
+        let mut signature = ir::Signature { params, dims, form, requires, formulas, ..ir::Signature::default() };
+        signature.set_interface(boundary.interface);
+        Some((signature, boundary.fills))
     }
 
     fn extents(&mut self, extents: &[ast::Expr], span: Span) -> Vec<Expr> {
@@ -370,58 +404,5 @@ impl Body<'_> {
                 .here("a kernel's parameter or dimension cannot take this name")
                 .help("rename it; locals and a function's parameters may keep it"),
         );
-    }
-
-    fn kernel_param(&mut self, at: usize, param: &ast::Param, header: &Header, terms: &mut Terms) -> Option<ir::Param> {
-        let ty = self.locals[at].ty.clone();
-        let shape: Vec<_> = header.shapes[at].iter().map(|dim| self.term(dim, terms)).collect();
-        terms.shapes.push(shape.iter().flatten().copied().collect());
-        let value_type = ty.memory().map_or(&ty, |memory| &memory.element);
-        let is_out = matches!(param.mode, ast::Mode::Out(_));
-        let is_stand_in = value_type.leaf().is_stand_in();
-        let problem = if param.is_const || param.optional {
-            Some(("a kernel's parameter cannot be `const` or `?`", "use a const generic, a factory or a default"))
-        } else if ty.parts().tile {
-            Some(("a tile lives only inside a block", "pass a memory array, and read it with `tile::load`"))
-        } else if ty.memory().is_none() && param.mode != ast::Mode::Plain && !ty.suppresses_errors() {
-            Some((
-                "only a memory array can be `mut` or `out` in a kernel",
-                "for one result, use an array of one: `out f32[1]`",
-            ))
-        } else if ty.memory().is_some() && !is_out && param.default.is_some() {
-            Some(("of the arrays, only an `out` one can have a fill", "remove the `= ..`, or make the array `out`"))
-        } else if value_type.leaf().scalar().is_none() && !value_type.leaf().suppresses_errors() && !is_stand_in {
-            Some((
-                "a kernel takes scalars, value arrays, and memory arrays of them",
-                "pass each field as a parameter of its own, or capture the value with a factory",
-            ))
-        } else {
-            None
-        };
-        if let Some((message, help)) = problem {
-            self.report(Diagnostic::new(Code::BadSignature, param.span, message).help(help));
-            return None;
-        }
-        let value = param.default.as_ref().map(|value| self.fill(value, value_type, is_out));
-        let (element, value) = (element(value_type)?, value.map_or(Some(None), |value| value.map(Some))?);
-        let shape: Vec<_> = shape.into_iter().collect::<Option<_>>()?;
-        let shape = if any_rank(param) == Some(0) { Shape::AnyRank(shape[0]) } else { Shape::Dims(shape) };
-        let kind = match param.mode {
-            _ if ty.memory().is_none() => ParamKind::Value { default: value },
-            ast::Mode::Plain => ParamKind::Array { mode: ArrayMode::Read, shape },
-            ast::Mode::Mut(_) => ParamKind::Array { mode: ArrayMode::Mut, shape },
-            ast::Mode::Out(_) => ParamKind::Array { mode: ArrayMode::Out { fill: value }, shape },
-        };
-        Some(ir::Param { name: param.name.text.to_string(), element, kind })
-    }
-
-    /// The scalars of a default, or of a fill, where one number may stand for all of an element's.
-    fn fill(&mut self, value: &ast::Expr, ty: &Type, is_fill: bool) -> Option<Vec<Constant>> {
-        let value = self.expr(value, ty);
-        let repeats = is_fill && !matches!(value.ty, Type::Array(..));
-        let value = self.coerce(value, if repeats { ty.leaf() } else { ty });
-        let value = self.require_constant(&value, if is_fill { "an output's fill" } else { "a kernel's default" });
-        let copies = if repeats { element(ty)?.count() as usize } else { 1 };
-        (!value.is_unknown()).then(|| value.scalars().repeat(copies))
     }
 }

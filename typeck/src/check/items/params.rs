@@ -37,6 +37,8 @@ pub struct Header {
     pub dims: Vec<LocalId>,
     /// Those among them that stand alone in no array, as `d` in `T[2 * d]`.
     pub solved: Vec<LocalId>,
+    /// How many of them the arrays that are given declare. Those come first.
+    pub given_dims: usize,
     /// The dimensions of each memory array.
     pub shapes: Vec<Vec<Expr>>,
     /// Gives the declared dimensions their values.
@@ -55,6 +57,7 @@ impl Body<'_> {
             params: Vec::new(),
             dims: Vec::new(),
             solved: Vec::new(),
+            given_dims: 0,
             shapes: vec![Vec::new(); params.len()],
             prologue: Vec::new(),
         };
@@ -131,6 +134,7 @@ impl Body<'_> {
             param.dims().into_iter().flatten().enumerate().map(move |(axis, dim)| (at, axis, dim))
         };
         for arrays in [present, absent] {
+            header.given_dims = header.dims.len();
             let axes: Vec<_> = arrays.into_iter().flat_map(axes).collect();
             let len = |at: usize, axis: usize, span: Span| {
                 let array = Expr::new(ExprKind::Local(LocalId(at)), Type::OPEN, span);
