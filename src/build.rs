@@ -120,6 +120,12 @@ impl Build {
         let backends = self.backends()?;
         let (kernels, mut warnings) = symbols::choose(&self.module, &self.kernels, &self.naming)?;
         let export = Export { kernels, ..self.export.clone() };
+        let host = export.kernels.iter().map(|exported| &exported.kernel.signature).find(|it| it.is_host());
+        if let Some((host, backend)) = host.zip(backends.iter().find(|it| it.exports() && !it.exports_host_functions()))
+        {
+            let (key, name) = (&host.key, backend.name());
+            return Err(Error::usage(format!("the back end `{name}` cannot export host functions, such as `{key}`")));
+        }
         let package = |backend: &Arc<dyn Backend>| Ok((backend.name().to_owned(), backend.export(&export)?));
         let packages: Vec<(String, Package)> = backends.iter().map(package).collect::<Result<_>>()?;
 
@@ -132,7 +138,9 @@ impl Build {
         let mut files = vec![text("h", header::text(&export, &packages))];
         files.extend(packages.iter().flat_map(|(_, package)| package.files.iter().cloned()));
         if export.wants(IR) {
-            files.push(text(IR, export.kernels.iter().map(|exported| format!("{}\n", exported.kernel)).collect()));
+            let functions = c::HostFunctions::new(&export, IR);
+            let kernels = export.kernels.iter().chain(functions.callees());
+            files.push(text(IR, kernels.map(|exported| format!("{}\n", exported.kernel)).collect()));
         }
         files.push(text("json", manifest::text(&export, &packages, &files)));
 

@@ -9,6 +9,7 @@ mod options;
 mod run;
 mod select;
 mod terminal;
+mod test;
 mod tune;
 mod typing;
 
@@ -53,6 +54,7 @@ fn dispatch(compiler: Compiler, words: Vec<OsString>) -> Result<u8> {
         Command::Fmt(options) => return check::format(&options),
         Command::Run(options) => return run::run(&compiler, &options, &launch_options),
         Command::Bench(options) => return bench::bench(&compiler, &options, &launch_options),
+        Command::Test(options) => return test::test(&compiler, &options, &launch_options),
         Command::Build(options) => build::build(&compiler, &options),
         Command::List { file, json } => info::list(&terminal::load(&compiler, &file)?, json),
         Command::Backends { json } => info::backends(compiler.registry(), json),

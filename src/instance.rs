@@ -8,7 +8,7 @@ use kern_ir::Signature;
 use kern_ir::interface::Stride;
 use kern_program::Program;
 use kern_runtime::host::{HostProgram, View};
-use kern_runtime::{Backend, Compiled, compile_with_fills, with_deep_stack};
+use kern_runtime::{Backend, Compiled, compile, with_deep_stack};
 
 use crate::module::lock;
 use crate::{Launch, Result};
@@ -92,7 +92,7 @@ impl Instance {
         if let Some(code) = known.iter().find(|code| Arc::ptr_eq(&code.backend, backend)) {
             return Ok(code.compiled.clone());
         }
-        let compiled: Arc<dyn Compiled> = with_deep_stack(|| compile_with_fills(&**backend, &self.0.ir))?.into();
+        let compiled: Arc<dyn Compiled> = with_deep_stack(|| compile(backend, &self.0.ir))?.into();
         known.push(Code { backend: backend.clone(), compiled: compiled.clone() });
         Ok(compiled)
     }

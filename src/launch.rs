@@ -205,7 +205,7 @@ pub(crate) fn position(instance: &Instance, name: &str) -> Result<usize> {
             (None, Some(near)) => format!("has no parameter `{name}`; did you mean `{near}`?"),
             (None, None) => format!("has no parameter `{name}`"),
         };
-        Error::usage(format!("`{}` {problem}\n  kernel {signature}", signature.key))
+        Error::usage(format!("`{}` {problem}\n  {} {signature}", signature.key, signature.keyword()))
     })
 }
 

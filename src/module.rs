@@ -122,6 +122,11 @@ impl Module {
         self.ask(|program| program.find_type(text))
     }
 
+    /// The root file's tests in order, each with its name. A test passes if its launch does.
+    pub fn tests(&self) -> Result<Vec<(String, Instance)>> {
+        Ok(self.ask(Program::tests)?.into_iter().map(|(name, ir)| (name, self.instance(&ir))).collect())
+    }
+
     /// The warnings; and the errors too, of a module from [`Compiler::check`].
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.shared.diagnostics

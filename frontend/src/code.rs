@@ -85,6 +85,10 @@ codes! {
     BadTile = "E1001" "Invalid tile",
     ItemClosure = "E1002" "Not allowed in a closure on items",
 
+    NeedsHost = "E1101" "Only a host function can do this",
+    NeedsKernel = "E1102" "Only a kernel can do this",
+    BadTest = "E1103" "Invalid test",
+
     UnrepeatableFunction = "E1301" "Function that is not reproducible",
     UnrepeatableAtomic = "E1302" "Atomic that is not reproducible",
 

@@ -106,8 +106,15 @@ impl Function {
 #[derive(Clone, Debug)]
 pub enum Form {
     Threads(Vec<Expr>),
-    Blocks { grid: Vec<Expr>, block: Vec<Expr> },
+    Blocks {
+        grid: Vec<Expr>,
+        block: Vec<Expr>,
+    },
     Tiles(Vec<Expr>),
+    /// That of a `host fn`.
+    Host,
+    /// That of a `#[test] fn`, which is a kernel of one thread.
+    Single,
     Error,
 }
 
@@ -426,6 +433,14 @@ impl Item {
     /// A declared or a bound kernel.
     pub fn is_kernel(&self) -> bool {
         matches!(self.kind, ItemKind::Binding { .. }) || self.function().is_some_and(|it| it.launch.is_some())
+    }
+
+    pub fn is_host_function(&self) -> bool {
+        matches!(self.function(), Some(Function { launch: Some(Launch { form: Form::Host, .. }), .. }))
+    }
+
+    pub fn is_test(&self) -> bool {
+        self.function().is_some() && self.attribute("test").is_some()
     }
 
     pub fn is_factory(&self) -> bool {

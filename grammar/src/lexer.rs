@@ -96,6 +96,7 @@ impl Scanner<'_> {
             Kind::Gt if rest.starts_with('>') => return Kind::BeginsShr,
             Kind::Gt if rest.starts_with('=') && !rest.starts_with("==") => return Kind::BeginsGe,
             Kind::Name if rest.starts_with(char::is_alphanumeric) => return self.non_ascii_name(),
+            Kind::Name if slice == "test" && self.is_in_attribute() => {}
             Kind::Name if RESERVED_WORDS.contains(&slice) && self.bad_names.insert(slice) => {
                 let message = format!("`{slice}` is reserved for a later version of Kern");
                 self.report(SyntaxError::syntax(self.span(), message).help(reserved_word_help(slice)));
@@ -124,6 +125,10 @@ impl Scanner<'_> {
             _ => {}
         }
         kind
+    }
+
+    fn is_in_attribute(&self) -> bool {
+        matches!(self.lexed.tokens[..], [.., Token { kind: Kind::Hash, .. }, Token { kind: Kind::OpenBracket, .. }])
     }
 
     fn non_ascii_name(&mut self) -> Kind {

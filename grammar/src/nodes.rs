@@ -182,6 +182,10 @@ impl Parser<'_> {
             StmtKind::Item(item) => {
                 if let Some(item) = Arc::get_mut(item) {
                     (item.doc, item.attributes, item.span) = (self.doc(span.start, start), found, span);
+                    if let (true, ItemKind::Function(function)) = (item.is_test(), &mut item.kind) {
+                        let span = function.name.span;
+                        function.launch.get_or_insert(Launch { form: Form::Single, requires: None, span });
+                    }
                 }
             }
             StmtKind::Shared { attributes, .. } => *attributes = found,

@@ -6,12 +6,12 @@ use crate::Span;
 use crate::lexer::{block_comment, number, string};
 
 pub const KEYWORDS: &[&str] = &[
-    "as", "break", "const", "continue", "else", "false", "fn", "for", "if", "in", "kernel", "let", "loop", "mut",
-    "pub", "return", "shared", "struct", "true", "type", "use", "while",
+    "as", "break", "const", "continue", "else", "false", "fn", "for", "host", "if", "in", "kernel", "let", "loop",
+    "mut", "pub", "return", "shared", "struct", "true", "type", "use", "while",
 ];
 
 /// Words that are kept for later versions of the language.
-pub const RESERVED_WORDS: &[&str] = &["enum", "host", "impl", "match", "test", "trait", "unsafe"];
+pub const RESERVED_WORDS: &[&str] = &["enum", "impl", "match", "test", "trait", "unsafe"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Token {
@@ -56,6 +56,8 @@ pub enum Kind {
     Fn,
     #[token("for")]
     For,
+    #[token("host")]
+    Host,
     #[token("if")]
     If,
     #[token("in")]
@@ -262,7 +264,7 @@ impl Kind {
     pub(crate) fn begins(self) -> Begins {
         use Kind::*;
         match self {
-            Hash | Pub | Broken => Begins::Prefix,
+            Hash | Pub | Host | Broken => Begins::Prefix,
             Use => Begins::Import,
             Const | Type | Struct => Begins::Definition,
             Fn | Kernel => Begins::Function,

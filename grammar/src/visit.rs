@@ -115,7 +115,7 @@ impl<'a> Children<'a> {
                     match form {
                         Form::Threads(extents) | Form::Tiles(extents) => self.exprs(extents),
                         Form::Blocks { grid, block } => self.exprs(grid.iter().chain(block)),
-                        Form::Error => {}
+                        Form::Host | Form::Single | Form::Error => {}
                     }
                     self.exprs(requires);
                 }

@@ -48,6 +48,8 @@ pub struct Formulas {
     pub(crate) markers: crate::named::Markers,
     /// The signature's interface, unless that is plain. It is here for the same reason.
     pub(crate) interface: Option<std::sync::Arc<crate::interface::Interface>>,
+    /// So are a host function's commands. A kernel has no table of them.
+    pub(crate) commands: Option<crate::host::Commands>,
 }
 
 impl Formulas {

@@ -135,7 +135,7 @@ impl Kernel {
             Storage::Shared { offset, shape, .. } => offset + shape.iter().product::<u32>() * buffer.scalar.bytes(),
             Storage::Param(_) | Storage::Local { .. } | Storage::Table(_) => 0,
         };
-        self.buffers.iter().map(end).max().unwrap_or(0)
+        self.buffers.iter().filter(|_| !self.signature.is_host()).map(end).max().unwrap_or(0)
     }
 
     /// Whether no thread can write this buffer during a launch.

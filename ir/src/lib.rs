@@ -7,6 +7,7 @@ pub mod arith;
 mod builder;
 mod float8;
 mod formula;
+pub mod host;
 pub mod interface;
 mod kernel;
 mod message;

@@ -238,7 +238,10 @@ impl fmt::Display for Signature {
             Some(interface) => interface.params_text(self),
             None => self.params.iter().map(flat).collect(),
         };
-        write!(f, "{}({}) {}", self.key, params.join(", "), self.form_text())?;
+        write!(f, "{}({})", self.key, params.join(", "))?;
+        if !self.is_host() {
+            write!(f, " {}", self.form_text())?;
+        }
         self.requires.map_or(Ok(()), |term| write!(f, " requires({})", self.term_text(term)))
     }
 }

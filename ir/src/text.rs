@@ -7,6 +7,7 @@ mod print;
 mod scanner;
 mod signature;
 
+pub(crate) use print::list;
 pub use scanner::ParseError;
 
 use crate::{AtomicOp, BinaryOp, FaultKind, Scalar, ShuffleMode, UnaryOp};

@@ -160,6 +160,7 @@ impl<'k> Verifier<'k, '_> {
             require(access.buffer.index() < self.kernel.buffers.len(), "no such buffer")?;
             require(access.align.is_power_of_two(), "an alignment is a power of two")?;
         }
+        self.kernel.signature.is_host().then(|| self.kernel.broken_host_rule(stmt)).flatten().map_or(Ok(()), Err)?;
         let is_well_typed = match stmt {
             Stmt::Let(value, op) => self.op(*value, op)?,
             Stmt::Set(var, value) => self.var(*var)? == self.kernel.type_of(*value),

@@ -26,7 +26,13 @@ impl Lowering<'_> {
         frame: &mut Frame,
     ) -> Lowered {
         let (span, ty) = (whole.span, &whole.ty);
+        if matches!(builtin, Builtin::Atomic(_) | Builtin::Fence) {
+            self.require_thread(span, frame)?;
+        }
         let value = match builtin {
+            Builtin::Launch(_) | Builtin::Allocate { .. } | Builtin::Copy | Builtin::Passed(_) => {
+                return self.on_host(builtin, arguments, whole, frame);
+            }
             Builtin::Input(Input::ThreadIdx(axis)) if self.b.kernel.signature.form.block()[*axis as usize] == 1 => {
                 self.b.constant(0i64)
             }

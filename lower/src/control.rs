@@ -45,7 +45,7 @@ impl Lowering<'_> {
     }
 
     /// Where the ways to one point leave their value.
-    fn meeting_place(&mut self, ty: &Type, span: Span, frame: &Frame) -> Lowered<Place> {
+    pub(super) fn meeting_place(&mut self, ty: &Type, span: Span, frame: &Frame) -> Lowered<Place> {
         if ty.parts().compile_time {
             return Err(self.only_at_compile_time(ty, span, frame));
         }
@@ -130,7 +130,7 @@ impl Lowering<'_> {
         if let Some(known) = self.b.as_constant(holds).filter(|_| condition.constant || ty.parts().compile_time) {
             return self.expr(if known.as_bool() { then } else { otherwise }, frame);
         }
-        let result = self.meeting_place(ty, span, frame)?;
+        let result = self.variable(ty, span, frame)?;
         let mut arm = |this: &mut Self, arm: &Expr| {
             this.nested(span, frame, |this, frame| {
                 let value = this.expr(arm, frame)?;

@@ -16,6 +16,8 @@ pub enum Halt {
     Dependent,
     /// It sees this flat parameter as one row, which the strides of this variant do not allow.
     NeedsCopy(usize),
+    /// The array variable of this number is given a view with strides.
+    NeedsStrides(usize),
     /// The typed tree broke one of its own rules, as this line of the compiler noticed.
     Bug(&'static Location<'static>),
 }
@@ -44,6 +46,7 @@ impl Halt {
                 Diagnostic::new(Code::NotConstant, name, "this kernel depends on a constant whose value is not known")
                     .help("a `const` or a factory's own code cannot use the shape of a block")
             }
+            Halt::NeedsStrides(_) => return Halt::bug().diagnostics(name, false),
             Halt::Bug(at) => Diagnostic::new(Code::Internal, name, "the compiler failed on this kernel").help(format!(
                 "this is a fault in Kern ({}:{}), not in the program",
                 at.file(),

@@ -26,6 +26,10 @@ impl Interleaved {
         Interleaved { unit, offset: 0, indices: Vec::new() }
     }
 
+    pub fn unit(&self) -> u64 {
+        self.unit
+    }
+
     /// The field of type `ty` that follows the fields `before`.
     pub fn field(&self, before: &[&Type], ty: &Type) -> Interleaved {
         let fields = before.iter().chain([&ty]).map(|ty| (String::new(), layout(ty))).collect();

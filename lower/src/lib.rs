@@ -10,6 +10,7 @@ mod call;
 mod control;
 mod divergence;
 mod halt;
+mod host;
 mod interleaved;
 mod memory;
 mod operators;
@@ -119,6 +120,7 @@ struct Lowering<'c> {
     trial_steps: u64,
     /// Whether this code runs for each item of a tile.
     in_item_function: bool,
+    host: host::Host,
 }
 
 impl Val {
@@ -164,6 +166,7 @@ impl Lowering<'_> {
         instance: &TypedKernel,
         signature: ir::Signature,
         purpose: Purpose,
+        caller: host::Caller,
         sources: &Sources,
         options: Options,
     ) -> Lowered<Outcome> {
@@ -187,6 +190,7 @@ impl Lowering<'_> {
             uses: Vec::new(),
             trial_steps: limits::TRIAL_STEPS,
             in_item_function: false,
+            host: caller.into(),
         };
         match lowering.body(instance, purpose) {
             Ok(()) | Err(Halt::Diverged) => Ok(lowering.finish()),
@@ -201,6 +205,7 @@ impl Lowering<'_> {
             self.tile_op(TileOp::Kernel(instance.hints), instance.name, &frame)?;
         }
         self.bind_params(instance, &mut frame)?;
+        self.bind_functions()?;
         if purpose == Purpose::Fill { self.fill(instance, &mut frame) } else { self.run(&mut frame).map(drop) }
     }
 
@@ -209,6 +214,9 @@ impl Lowering<'_> {
         self.mark_reproducible();
         let mut kernel = self.take_kernel();
         debug_assert_eq!(kernel.verify(), Ok(()), "{kernel}");
+        if self.launch == LaunchForm::Host {
+            return Outcome { kernel: Some(kernel), ..Outcome::default() };
+        }
         let errors = self.unrepeatable_atomics(&kernel);
         if !errors.is_empty() {
             return Outcome { diagnostics: errors, ..Outcome::default() };

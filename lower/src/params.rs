@@ -31,7 +31,8 @@ pub fn fill_signature(variant: &Signature) -> Option<Signature> {
         let one = formulas.constant(1i64);
         counts.push(part.lengths.iter().fold(one, |count, len| formulas.binary(BinaryOp::Mul, count, *len)));
     }
-    signature.form = Form::Flat(vec![counts.into_iter().reduce(|a, b| formulas.binary(BinaryOp::Max, a, b))?]);
+    let count = counts.into_iter().reduce(|a, b| formulas.binary(BinaryOp::Max, a, b))?;
+    signature.make_kernel(Form::Flat(vec![count]));
     for param in &mut signature.params {
         if let ParamKind::Array { mode: mode @ ArrayMode::Out { .. }, .. } = &mut param.kind {
             *mode = ArrayMode::Mut;
@@ -85,7 +86,7 @@ impl Lowering<'_> {
         self.b.define(Scalar::I64, Op::Input(Input::Dim(dim as u32)))
     }
 
-    fn array(&mut self, param: usize, interface: &Interface) -> View {
+    pub(super) fn array(&mut self, param: usize, interface: &Interface) -> View {
         let (part, name) = (&interface.parts[param], self.b.kernel.signature.params[param].name.clone());
         let buffer = |at: usize| {
             self.buffer(&name, self.b.kernel.signature.params[at].element.scalar, Storage::Param(at as u32))
@@ -131,7 +132,7 @@ impl Lowering<'_> {
     }
 
     /// An element of a view, which has more than `count`, by its place in row order.
-    fn nth(&mut self, view: &View, mut count: ir::Value) -> Region {
+    pub(super) fn nth(&mut self, view: &View, mut count: ir::Value) -> Region {
         let Some(strides) = &view.strides else { return Region { index: count, ..view.region.clone() } };
         let (mut region, one) = (view.region.clone(), self.b.constant(1i64));
         for (axis, (len, stride)) in view.dims.iter().zip(strides).enumerate().rev() {

@@ -9,6 +9,7 @@ use kern_typeck::tree::{Expr, ExprKind, LocalId, Pattern};
 use kern_typeck::types::{Len, Type};
 use kern_typeck::value::Value;
 
+use super::host::Variable;
 use super::memory::Region;
 use super::view::View;
 use super::{Frame, Halt, Lowered, Lowering, Val};
@@ -23,6 +24,8 @@ pub enum Place {
     Tile(Tile),
     /// The fields of a value that holds a tile.
     Fields(Rc<[Place]>),
+    /// In a host function, one that holds arrays.
+    Variable(Rc<Variable>),
 }
 
 /// The types of the items or fields of a value.
@@ -76,7 +79,10 @@ impl Lowering<'_> {
         let is_indexed = frame.typed_fn.indexed.contains(&local);
         let is_fixed =
             !mutable && (!is_indexed || matches!(value, Val::Static(_))) || ty.parts().compile_time || ty.is_view();
-        let place = if is_fixed {
+        let place = if mutable && ty.is_view() {
+            let place = self.variable(ty, span, frame)?;
+            self.write(&place, &value, ty, span, frame).map(|()| place)?
+        } else if is_fixed {
             Place::Value(value)
         } else {
             self.within_thread(ty, span, frame)?;
@@ -114,10 +120,15 @@ impl Lowering<'_> {
                     Place::Region(region) => Place::Region(region.field(before, &expr.ty)),
                     Place::Fields(fields) => fields[*at].clone(),
                     Place::Tile(_) => return Err(Halt::bug()),
+                    Place::Variable(variable) => variable.field(*at)?,
                 })
             }
             ExprKind::Index(pair) => {
-                let (base, index) = (self.place(&pair[0], frame)?, self.expr(&pair[1], frame)?);
+                let base = match self.place(&pair[0], frame)? {
+                    base @ Place::Variable(_) => Place::Value(self.read(&base, &pair[0].ty, expr.span, frame)?),
+                    base => base,
+                };
+                let index = self.expr(&pair[1], frame)?;
                 if let Place::Value(Val::View(view)) = &base {
                     let (indices, loc) = (self.scalars(&index), self.loc(expr.span, frame));
                     let fix = |view: View, index| self.fix(&view, 0, index, &pair[0], loc);
@@ -152,6 +163,7 @@ impl Lowering<'_> {
                 return Ok(Place::Vars(vars[at * scalar_count(item)..][..scalar_count(item)].into()));
             }
             (Place::Region(region), _) => region,
+            (Place::Variable(_), _) => return Err(Halt::bug()),
             _ if item.parts().compile_time => return Err(self.only_at_compile_time(item, span, frame)),
             (Place::Value(Val::Static(table)), None) => self.table(table, array),
             // Only a constant index that is out of bounds gets here with variables, and it faults.
@@ -168,6 +180,7 @@ impl Lowering<'_> {
     pub(super) fn read(&mut self, place: &Place, ty: &Type, span: Span, frame: &Frame) -> Lowered {
         match place {
             Place::Value(value) => Ok(value.clone()),
+            Place::Variable(variable) => self.read_variable(variable, ty, span, frame),
             Place::Vars(vars) => {
                 let mut vars = vars.iter();
                 assemble(ty, &mut || Some(self.b.get(*vars.next()?)))
@@ -205,6 +218,7 @@ impl Lowering<'_> {
                     self.write(field, &value.item(at)?, ty, span, frame)?;
                 }
             }
+            Place::Variable(variable) => self.write_variable(variable, value, ty, span, frame)?,
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use kern_ir::{Kernel, Signature};
 use kern_typeck::kernel::TypedKernel;
 
 use super::halt::{Halt, Lowered};
+use super::host::Caller;
 use super::params::fill_signature;
 use super::{Lowering, Options, Outcome, Purpose};
 
@@ -16,7 +17,7 @@ pub fn lower(instance: &TypedKernel, sources: &Sources, options: Options) -> Out
     let (mut all, mut kernels) = (Outcome::default(), Vec::new());
     for typed in [instance].into_iter().chain(&instance.others) {
         for signature in exported(&typed.signature) {
-            let outcome = variant(typed, signature, sources, options).unwrap_or_else(|halt| {
+            let outcome = variant(typed, signature, Caller::default(), sources, options).unwrap_or_else(|halt| {
                 let diagnostics = halt.diagnostics(typed.name, typed.tentative || options.has_errors);
                 Outcome { diagnostics, ..Outcome::default() }
             });
@@ -38,7 +39,7 @@ pub fn lower_with_strides(
     arrays: &[(usize, Vec<Stride>)],
 ) -> Result<Kernel, usize> {
     let options = Options { has_errors: false, index: false };
-    match variant(instance, instance.signature.with_strides(arrays), sources, options) {
+    match variant(instance, instance.signature.with_strides(arrays), Caller::default(), sources, options) {
         Ok(Outcome { kernel: Some(kernel), .. }) => Ok(kernel),
         Err(Halt::NeedsCopy(param)) => Err(param),
         // Its strides took it past a limit.
@@ -57,11 +58,23 @@ fn exported(dense: &Signature) -> Vec<Signature> {
     [Some(dense.clone()), with(Stride::rows), with(|rank| vec![Stride::Any; rank])].into_iter().flatten().collect()
 }
 
-fn variant(typed: &TypedKernel, signature: Signature, sources: &Sources, options: Options) -> Lowered<Outcome> {
+pub fn variant(
+    typed: &TypedKernel,
+    signature: Signature,
+    mut caller: Caller,
+    sources: &Sources,
+    options: Options,
+) -> Lowered<Outcome> {
     let fill = fill_signature(&signature);
-    let mut outcome = Lowering::kernel(typed, signature, Purpose::Body, sources, options)?;
+    let mut outcome = loop {
+        match Lowering::kernel(typed, signature.clone(), Purpose::Body, caller.clone(), sources, options) {
+            Err(Halt::NeedsStrides(variable)) if caller.strided.insert(variable) => {}
+            outcome => break outcome?,
+        }
+    };
     if let (Some(kernel), Some(signature)) = (&mut outcome.kernel, fill) {
-        let fill = Lowering::kernel(typed, signature, Purpose::Fill, sources, options)?.kernel.ok_or(Halt::bug())?;
+        let fill =
+            Lowering::kernel(typed, signature, Purpose::Fill, caller, sources, options)?.kernel.ok_or(Halt::bug())?;
         kernel.signature.edit_interface(|interface| interface.fill = Some(Arc::new(fill)));
     }
     Ok(outcome)

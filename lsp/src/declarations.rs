@@ -77,6 +77,9 @@ impl<'a> Declaration<'a> {
         let generics: Vec<_> = function.generics.iter().map(|generic| self.generic(generic)).collect();
         let generics = if generics.is_empty() { String::new() } else { format!("<{}>", generics.join(", ")) };
         let (keyword, rest) = match (&function.launch, &function.result) {
+            (Some(ast::Launch { form: ast::Form::Single, .. }), _) => ("fn", ")".into()),
+            (Some(ast::Launch { form: ast::Form::Host, requires: None, .. }), _) => ("host fn", ")".into()),
+            (Some(launch), _) if self.item.is_host_function() => ("host fn", format!(") {}", self.source(launch.span))),
             (Some(launch), _) => ("kernel", format!(") {}", self.source(launch.span))),
             (_, Some(result)) => ("fn", format!(") -> {}", self.source(result.span))),
             _ => ("fn", ")".into()),

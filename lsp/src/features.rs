@@ -9,6 +9,7 @@ mod imports;
 pub mod navigation;
 pub mod outline;
 pub mod rename;
+pub mod tests;
 
 use lsp_types::{MarkupContent, MarkupKind};
 

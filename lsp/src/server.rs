@@ -11,7 +11,7 @@ use lsp_types::*;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::features::{completion, diagnostics, formatting, hints, hover, navigation, outline, rename};
+use crate::features::{completion, diagnostics, formatting, hints, hover, navigation, outline, rename, tests};
 use crate::lines::Encoding;
 use crate::spellings::Spellings;
 use crate::transport::Inbox;
@@ -104,6 +104,7 @@ fn answer(workspace: &Workspace, method: &str, params: Value) -> Result<Value, R
         }
         requests::Rename::METHOD => json!(rename::rename(workspace, parameters(params)?).map_err(refused)?),
         requests::CodeActionRequest::METHOD => json!(diagnostics::quick_fixes(workspace, parameters(params)?)),
+        requests::CodeLensRequest::METHOD => json!(tests::code_lenses(workspace, parameters(params)?)),
         requests::Formatting::METHOD => json!(formatting::format(workspace, parameters(params)?)),
         requests::DocumentSymbolRequest::METHOD => json!(outline::document_symbols(workspace, parameters(params)?)),
         requests::WorkspaceSymbolRequest::METHOD => json!(outline::workspace_symbols(workspace, parameters(params)?)),
@@ -126,6 +127,7 @@ fn capabilities(encoding: Encoding) -> Value {
         "documentHighlightProvider": true,
         "renameProvider": { "prepareProvider": true },
         "codeActionProvider": { "codeActionKinds": [CodeActionKind::QUICKFIX] },
+        "codeLensProvider": {},
         "documentFormattingProvider": true,
         "documentSymbolProvider": true,
         "workspaceSymbolProvider": true,

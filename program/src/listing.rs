@@ -7,7 +7,7 @@ use kern_grammar::Span;
 use kern_ir::Kernel;
 use rustc_hash::FxHashMap;
 
-use crate::Program;
+use crate::{LookupError, Program};
 
 /// One of the root file's kernels, generic kernels or factories.
 pub struct Listing {
@@ -27,11 +27,17 @@ pub enum ListingKind {
 }
 
 impl Program {
+    /// The root file's tests in order, each with its name.
+    pub fn tests(&mut self) -> Result<Vec<(String, Arc<Kernel>)>, LookupError> {
+        self.checker.root_tests().iter().map(|test| Ok((test.name().0.to_owned(), self.kernel(test)?))).collect()
+    }
+
     /// Lists the root file's kernels and factories, and warns of different kernels that were given one name.
     pub(crate) fn list(&mut self) -> Vec<Listing> {
         let (mut concrete, mut generic) = (Vec::new(), Vec::new());
         for value in self.checker.root_kernels() {
             match self.checker.default_instance(&value) {
+                _ if self.checker.static_param(&value.def).is_some() => {}
                 Some(instance) => concrete.push(instance),
                 None => generic.push(value),
             }

@@ -64,7 +64,7 @@ class Kernel(_native.Kernel):
         self.__name__ = key or leading_name(expression)
         self._concrete = self._instances()
         self._indexed: dict[object, Kernel] = {}
-        described = [(f"kernel {signature}", doc) for _, _, signature, doc in self._concrete]
+        described = [(f"{keyword} {signature}", doc) for _, _, signature, doc, keyword in self._concrete]
         self.__doc__ = describe(described) if described else module._describe(leading_name(expression))
 
     # Not a `cached_property`: before Python 3.12 that holds a lock, which a forked child may inherit held.

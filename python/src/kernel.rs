@@ -159,10 +159,10 @@ impl Kernel {
     }
 
     /// The key, hash, signature and doc comment of each instance. There are none while it is generic.
-    fn _instances(&self, py: Python) -> Vec<(String, String, String, String)> {
+    fn _instances(&self, py: Python) -> Vec<(String, String, String, String, &'static str)> {
         let describe = |instance: &Instance| {
             let signature = instance.signature();
-            (signature.key.clone(), instance.ir().hash(), signature.to_string(), signature.doc.clone())
+            (signature.key.clone(), instance.ir().hash(), signature.to_string(), signature.doc.clone(), signature.keyword())
         };
         detach(py, || self.kernel.instances().unwrap_or_default().iter().map(describe).collect())
     }

@@ -78,7 +78,8 @@ impl<'py> Call<'py> {
             // returns, and after that a framework frees them only in the order of the stream that it is on.
             let launch =
                 |monitor: Option<&kern::Monitor>| unsafe { compiled.launch(plan, &Context { monitor, ..*context }) };
-            if matches!(plan.location(), Some(Location::Device(_))) { launch(None) } else { interruptible(launch) }?;
+            let only_queues = matches!(plan.location(), Some(Location::Device(_))) && !plan.signature().is_host();
+            if only_queues { launch(None) } else { interruptible(launch) }?;
             if wants_repeat { compiled.repeat(plan, context) } else { Ok(None) }
         };
         self.run(py, registry, true, arranged, run)

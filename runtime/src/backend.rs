@@ -8,7 +8,10 @@ use std::time::{Duration, Instant};
 
 use kern_ir::{Kernel, SiteId};
 
-use crate::{Context, Error, Export, Package, Plan, Repeat, Result};
+use crate::{Context, Error, Export, Fill, Package, Plan, Repeat, Result};
+
+/// How much of a fill or a copy goes through the host at a time.
+const PIECE_BYTES: usize = 1 << 20;
 
 /// A way to run kernels.
 pub trait Backend: Send + Sync {
@@ -36,11 +39,22 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// Prepares a kernel. Work that depends on a launch, such as one entry's machine code, may wait for that launch.
+    /// Whether it finds reads of unwritten memory. A host function then keeps track for [`Compiled::launch_tracked`].
+    fn tracks_writes(&self) -> bool {
+        false
+    }
+
+    /// Prepares a kernel, and never a host function. Work that depends on a launch, such as one entry's machine code,
+    /// may wait for that launch.
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>>;
 
     /// Whether it has an [`export`](Backend::export). A build that names no back end uses all that do.
     fn exports(&self) -> bool {
+        false
+    }
+
+    /// Whether its export takes host functions too. See [`c::HostFunctions`](crate::c::HostFunctions).
+    fn exports_host_functions(&self) -> bool {
         false
     }
 
@@ -92,6 +106,17 @@ pub trait Compiled: Send + Sync {
     /// back end's memory, are as large as they say, and stay valid until the work ends; nothing else writes them
     /// meanwhile, or reads the writable ones.
     unsafe fn launch(&self, plan: &Plan, context: &Context) -> Result<()>;
+
+    /// A launch whose arrays may be partly unwritten. For each parameter, `unwritten` says which bytes are, or is empty
+    /// if none is. The launch clears those that it writes.
+    ///
+    /// # Safety
+    /// As for [`Compiled::launch`].
+    unsafe fn launch_tracked(&self, plan: &Plan, context: &Context, unwritten: &mut [Vec<bool>]) -> Result<()> {
+        unwritten.iter_mut().for_each(|bytes| bytes.fill(false));
+        // SAFETY: The caller's promise.
+        unsafe { self.launch(plan, context) }
+    }
 
     /// Launches `runs` times, waits, and gives the time that each took on the device.
     ///
@@ -150,6 +175,61 @@ pub trait DeviceMemory: Send + Sync {
     fn order_streams(&self, device: u32, first: u64, _then: u64) -> Result<()> {
         let options = [(LaunchOption::DEVICE, device.into()), (LaunchOption::STREAM, first)];
         self.synchronize(&Context { options: &options, ..Context::default() })
+    }
+
+    // The rest serve host functions. Their defaults wait, and move data through the host.
+
+    /// As [`DeviceMemory::allocate`], for the work that is queued from here on.
+    fn allocate_in_order(&self, bytes: usize, context: &Context) -> Result<u64> {
+        self.allocate(bytes, context)
+    }
+
+    /// Frees an allocation after the work queued so far.
+    ///
+    /// # Safety
+    /// `address` came from [`DeviceMemory::allocate_in_order`] with these options, and is not used again.
+    unsafe fn free_in_order(&self, address: u64, context: &Context) {
+        // SAFETY: The caller's promise.
+        self.device(context).into_iter().for_each(|device| unsafe { self.free(address, device) });
+    }
+
+    /// Makes a fill, after the work queued so far.
+    ///
+    /// # Safety
+    /// The device has these writable bytes.
+    unsafe fn fill(&self, fill: &Fill, context: &Context) -> Result<()> {
+        let (element, bytes) = (fill.pattern(), fill.bytes as usize);
+        let piece = element.repeat(bytes.min(PIECE_BYTES).div_ceil(element.len()));
+        // SAFETY: Each piece lies in the array.
+        let upload =
+            |at| unsafe { self.upload(&piece[..piece.len().min(bytes - at)], fill.address + at as u64, context) };
+        (0..bytes).step_by(piece.len()).try_for_each(upload)
+    }
+
+    /// Copies within the device, after the work queued so far.
+    ///
+    /// # Safety
+    /// The device has so many bytes at each address, those at `to` are writable, and the two do not overlap.
+    unsafe fn copy(&self, to: u64, from: u64, bytes: usize, context: &Context) -> Result<()> {
+        let mut room = vec![0; bytes.min(PIECE_BYTES)];
+        (0..bytes).step_by(PIECE_BYTES).try_for_each(|at| {
+            let piece = &mut room[..PIECE_BYTES.min(bytes - at)];
+            // SAFETY: Each piece lies in both arrays.
+            unsafe {
+                self.download(from + at as u64, piece, context)
+                    .and_then(|()| self.upload(piece, to + at as u64, context))
+            }
+        })
+    }
+
+    /// [Synchronises](DeviceMemory::synchronize), since a host function is about to read an element.
+    fn wait(&self, context: &Context) -> Result<()> {
+        self.synchronize(context)
+    }
+
+    /// Whether a launch keeps the [current calls](crate::Calls::current), and explains its fault by them.
+    fn names_calls(&self) -> bool {
+        false
     }
 }
 

@@ -3,6 +3,7 @@
 //! A back end's source file is [`support`] or [`module_support`], and then for each kernel its [`fault_function`] and
 //! its [`launchers`]. A lone [`Launcher`] serves a kernel that has no optional parameter, `#[strided]` or computed fill.
 
+mod function;
 mod launcher;
 mod messages;
 mod module;
@@ -12,6 +13,7 @@ mod terms;
 mod text;
 mod variants;
 
+pub use function::HostFunctions;
 pub use launcher::Launcher;
 pub use messages::{fault_function, print_function};
 pub use module::{module_support, shared_function};

@@ -15,9 +15,11 @@ struct Filled {
     kernel: Box<dyn Compiled>,
 }
 
-/// As [`Backend::compile`], but a launch also makes the fills that the kernel's interface leaves to a kernel.
-pub fn compile_with_fills(backend: &dyn Backend, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
-    let compiled = backend.compile(kernel)?;
+/// As [`Backend::compile`], but it takes a host function too, and a launch also makes the fills that the interface
+/// leaves to a kernel.
+pub fn compile(backend: &Arc<dyn Backend>, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
+    let compiled =
+        if kernel.signature.is_host() { crate::function::compile(backend, kernel) } else { backend.compile(kernel)? };
     let Some(fill) = &kernel.signature.interface().fill else { return Ok(compiled) };
     Ok(Box::new(Filled { program: HostProgram::new(&fill.signature), fill: backend.compile(fill)?, kernel: compiled }))
 }

@@ -13,6 +13,7 @@ use kern_ir::{Constant, Formulas, Node, Scalar, Signature, Symbol, Term};
 pub use fill::Fill;
 pub(crate) use fill::pattern;
 use interpret::Interpreter;
+pub(crate) use interpret::product;
 
 use crate::Result;
 use crate::host::{Footprint, Guard, HostProgram, Slot};

@@ -18,8 +18,8 @@ pub(super) fn text(export: &Export, packages: &[(String, Package)]) -> String {
     let mut body = c::Structs::of(export).definitions();
     for (index, exported) in export.kernels.iter().enumerate() {
         let signature = &exported.kernel.signature;
-        body +=
-            &c::comment(format!("{}\n\nkernel {signature}", signature.doc.trim_end()).trim_start_matches('\n'), true);
+        let described = format!("{}\n\n{} {signature}", signature.doc.trim_end(), signature.keyword());
+        body += &c::comment(described.trim_start_matches('\n'), true);
         let parts = packages.iter().filter_map(|(_, package)| package.kernels.get(index));
         body.extend(parts.map(|part| part.declarations.as_str()).chain(["\n"]));
     }

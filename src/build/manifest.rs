@@ -45,6 +45,7 @@ fn kernel(
         "parameters": interface.params.iter().map(|param| parameter(signature, param, structs)).collect::<Vec<_>>(),
         "dimensions": signature.dims[..interface.own_dims],
         "launch": match &signature.form {
+            _ if signature.is_host() => json!({ "form": "host" }),
             Form::Flat(extents) => json!({ "form": "threads", "threads": terms(signature, extents) }),
             Form::Blocks { grid, block } => json!({ "form": "grid", "grid": terms(signature, grid), "block": block }),
         },

@@ -85,7 +85,7 @@ pub fn format(options: &Format) -> Result<u8> {
 }
 
 /// Visits every file, whatever became of those before, and gives the worst exit code. `visit` says if a file fails.
-fn each_file(paths: &[PathBuf], mut visit: impl FnMut(&Path) -> Result<bool>) -> u8 {
+pub fn each_file(paths: &[PathBuf], mut visit: impl FnMut(&Path) -> Result<bool>) -> u8 {
     let report = |error: Error| {
         terminal::error(&error);
         error.exit_code()

@@ -42,6 +42,8 @@ pub enum Command {
     /// Time a kernel, or rank the variants of 'make_matmul({64,128}, {8,16})'
     #[command(after_help = VALUES.replace("kern run", "kern bench"))]
     Bench(Bench),
+    /// Run the `#[test]` functions of files and folders
+    Test(Test),
     /// Show a file's kernels with their keys and hashes
     List {
         /// A .kern file
@@ -140,6 +142,21 @@ pub struct Bench {
 }
 
 #[derive(Args)]
+pub struct Test {
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Run only the tests that have this in their names
+    #[arg(long, value_name = "PART_OF_NAME")]
+    pub filter: Option<String>,
+    /// The filter is a whole name
+    #[arg(long, requires = "filter")]
+    pub exact: bool,
+    /// A back end to run on [default: all that are available]
+    #[arg(long = "backend", value_name = "BACKEND", value_delimiter = ',')]
+    pub backends: Vec<String>,
+}
+
+#[derive(Args)]
 pub struct Build {
     /// A .kern file
     pub file: PathBuf,
@@ -198,7 +215,7 @@ pub fn grammar(registry: &Registry) -> clap::Command {
         command
     };
     Cli::command().mut_subcommands(|command| match command.get_name() {
-        "run" | "bench" => with_options(command),
+        "run" | "bench" | "test" => with_options(command),
         _ => command,
     })
 }

@@ -75,7 +75,10 @@ pub fn arguments(instance: &Instance, values: Vec<(String, Value)>) -> Result<Ve
     let absent: Vec<_> = (0..signature.params.len()).flat_map(|param| absent(program, param, &placed)).collect();
     if !absent.is_empty() {
         let (key, names) = (&signature.key, absent.join("`, `"));
-        return Err(Error::usage(format!("`{key}` needs `{names}`, as `NAME=VALUE`\n  kernel {signature}")));
+        return Err(Error::usage(format!(
+            "`{key}` needs `{names}`, as `NAME=VALUE`\n  {} {signature}",
+            signature.keyword()
+        )));
     }
     let of_rank_zero: Vec<_> = placed.iter().map(|own| takes_rank_zero(program, own, &placed)).collect();
     let (mut arguments, mut columns) = (Vec::new(), vec![Vec::new(); signature.params.len()]);

@@ -1,13 +1,13 @@
 //! The examples of `examples/coop` and the benchmarks' kernels, on several blocks, against plain loops.
 
-use kern::{Array, Device, Kernel, Outputs, Result};
+use kern::{Device, Kernel, Outputs, Result};
 
 use crate::case::{DEVICES, noise};
 
 /// Runs one example on a device, and checks its results if it does not fault.
 pub type Example = fn(&Device) -> Result<()>;
 
-pub const EXAMPLES: [Example; 6] = [softmax, rms_norm, scan, histogram, compact, radix_sort];
+pub const EXAMPLES: [Example; 3] = [softmax, rms_norm, histogram];
 
 fn kernel(path: &str, name: &str) -> Kernel {
     let module = kern::load(format!("{}/{path}.kern", env!("CARGO_MANIFEST_DIR")));
@@ -53,44 +53,12 @@ fn rms_norm(device: &Device) -> Result<()> {
     Ok(())
 }
 
-fn scan(device: &Device) -> Result<()> {
-    let x: Vec<i32> = keys(13_001).into_iter().map(u32::cast_signed).collect();
-    let outputs = example("scan", "scan").launch().on(device).arg("x", &x).run()?;
-    let mut expected = x.clone();
-    (1..x.len()).for_each(|i| expected[i] = expected[i - 1].wrapping_add(x[i]));
-    assert_eq!(outputs["y"].as_slice::<i32>()?, expected);
-    Ok(())
-}
-
 fn histogram(device: &Device) -> Result<()> {
     let x: Vec<u8> = keys(20_003).into_iter().map(|key| key as u8).collect();
     let outputs = example("histogram", "histogram").launch().on(device).arg("x", &x).run()?;
     let mut expected = [0u32; 256];
     x.iter().for_each(|&item| expected[usize::from(item)] += 1);
     assert_eq!(outputs["counts"].as_slice::<u32>()?, expected);
-    Ok(())
-}
-
-fn compact(device: &Device) -> Result<()> {
-    let mut x = floats(7001);
-    let outputs = example("compact", "positive").launch().on(device).arg("x", &x).run()?;
-    x.retain(|&item| item > 0.0);
-    assert_eq!(outputs["count"].as_slice::<i32>()?, [x.len() as i32]);
-    assert_eq!(outputs["kept"].as_slice::<f32>()?[..x.len()], x);
-    Ok(())
-}
-
-fn radix_sort(device: &Device) -> Result<()> {
-    let mut expected = keys(2500);
-    let mut keys = Array::new(&expected, &[2500])?;
-    let counted = example("radix_sort", "count_digits").launch().on(device).arg("keys", &keys).run()?;
-    let move_keys = example("radix_sort", "move_keys");
-    for byte in 0..4i64 {
-        let launch = move_keys.launch().on(device).arg("counts", &counted["counts"]).arg("byte", byte);
-        keys = launch.arg("keys", &keys).run()?["moved"].clone();
-    }
-    expected.sort();
-    assert_eq!(keys.as_slice::<u32>()?, expected);
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use kern::frontend::{Files, Imported, Modules};
 use kern_grammar::FileId;
 use kern_grammar::ast::{Item, ItemKind};
 
-const PUBLIC: [&str; 5] = ["coop", "fast", "linalg", "random", "tile"];
+const PUBLIC: [&str; 7] = ["coop", "device", "fast", "linalg", "random", "testing", "tile"];
 
 struct NoFiles;
 

@@ -407,3 +407,13 @@ async def test_semantic_tokens(editor):
         "property",
     ]
     assert not {"grid", "block", "out"} & set(kinds)
+
+
+async def test_each_test_has_an_offer_to_run_it(editor):
+    source = "#[test]\nfn sums() { assert(1 + 1 == 2); }\nhost fn other() {}\n#[test]\nhost fn whole() { other(); }\n"
+    assert await editor.open("main.kern", source) == []
+    uri = editor.uri("main.kern")
+    lenses = await editor.client.text_document_code_lens_async(lsp.CodeLensParams(lsp.TextDocumentIdentifier(uri)))
+    offers = [(editor.covered(uri, lens.range), lens.command.command, *lens.command.arguments) for lens in lenses]
+    assert offers == [(name, "kern.runTest", uri, name) for name in ("sums", "whole")]
+    assert "host fn other()" in await editor.hover("main.kern", "{ ‸other")

@@ -21,7 +21,7 @@ macro_rules! folders {
     )*};
 }
 
-folders!(coop generics language names programs sanitize tiles uniformity);
+folders!(coop generics host language names programs sanitize tiles uniformity);
 
 #[test]
 fn examples() {

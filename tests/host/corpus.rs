@@ -58,6 +58,10 @@ pub fn kernels(file: &Path) -> Vec<Arc<ir::Kernel>> {
         ListingKind::Kernel(instance) => Some(instance.ir().clone()),
         ListingKind::Generic | ListingKind::Factory => None,
     }));
+    // No back end sees a host function, but only what it calls.
+    let called = kernels.iter().flat_map(|kernel| kernel.callees()).map(|callee| callee.kernel.clone());
+    kernels.extend(called.collect::<Vec<_>>());
+    kernels.retain(|kernel| !kernel.signature.is_host());
     let distinct: BTreeMap<_, _> = kernels.into_iter().map(|kernel| (kernel.digest(), kernel)).collect();
     distinct.into_values().collect()
 }

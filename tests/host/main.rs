@@ -9,6 +9,7 @@ mod corpus;
 mod docs;
 mod entries;
 mod formulas;
+mod functions;
 mod hash;
 mod ir;
 mod launch;

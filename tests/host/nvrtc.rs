@@ -69,6 +69,7 @@ macro_rules! folders {
 folders! {
     coop "tests/conformance/coop",
     generics "tests/conformance/generics",
+    host "tests/conformance/host",
     language "tests/conformance/language",
     names "tests/conformance/names",
     programs "tests/conformance/programs",

@@ -38,6 +38,7 @@ use self::findings::Findings;
 pub use self::items::Def;
 use self::items::factory::{Factory, Mode};
 pub use self::items::header::Signature;
+use self::items::host_function::{Host, Launches};
 use self::items::instance::{Instance, InstanceKey, Obligation};
 use self::lints::Usage;
 use self::scope::{Local, OpenClosure, Scope};
@@ -70,6 +71,7 @@ pub struct Checker {
     instances: FxHashMap<(InstanceKey, Option<LaunchForm>, bool), Option<Arc<Instance>>>,
     kernels: FxHashMap<(Applied, bool), Shared<CheckedKernel>>,
     unproved: Vec<Unproved>,
+    launches: Launches,
     /// Whether some closure needs a block but was written outside any kernel.
     has_provisional_closures: bool,
     running_factories: Vec<InstanceKey>,
@@ -100,6 +102,7 @@ pub struct Body<'c> {
     /// Whether some constants are unknown, as they are where a generic item is defined.
     tentative: bool,
     factory: Factory,
+    host: Host,
     /// What `return` takes. A closure may not know yet.
     result: Option<Type>,
     loops: Vec<LoopState>,
@@ -141,6 +144,7 @@ impl Checker {
             instances: FxHashMap::default(),
             kernels: FxHashMap::default(),
             unproved: Vec::new(),
+            launches: Launches::default(),
             has_provisional_closures: false,
             running_factories: Vec::new(),
             depth: 0,
@@ -177,6 +181,7 @@ impl Checker {
             tid_rank: None,
             tentative: false,
             factory: Factory::default(),
+            host: Host::default(),
             result: None,
             loops: Vec::new(),
             closures: Vec::new(),
@@ -226,13 +231,17 @@ impl Body<'_> {
     /// Whether this may ask for another body to be checked and kept; if not, it says so.
     fn may_descend(&mut self, span: Span) -> bool {
         let made = self.checker.instances.len() + self.checker.types.len();
+        self.may_instantiate(made, span) && self.may_nest(span)
+    }
+
+    fn may_instantiate(&mut self, made: usize, span: Span) -> bool {
         if !self.checker.budget.admits_instances(made) {
             let message =
                 format!("the program passes the limit of {} instances of functions and types", limits::INSTANCES);
             self.error(Code::Limit, span, message);
             return false;
         }
-        self.may_nest(span)
+        true
     }
 
     /// Whether calls may go one deeper; if not, it says so.

@@ -22,7 +22,7 @@ impl Expr {
     }
 
     /// Whether it may write memory, print or wait for other threads, in a callee too.
-    fn reaches_outside(&self) -> bool {
+    pub fn reaches_outside(&self) -> bool {
         let is_in_memory = |place: &Expr| place.bases().any(|base| base.ty.memory().is_some());
         self.any(&|expr| match &expr.kind {
             ExprKind::Assign { target, .. } => is_in_memory(target),
@@ -36,6 +36,7 @@ impl Expr {
                 use Builtin::*;
                 matches!(builtin, Write | Atomic(_) | Fence | Sync { .. } | Shuffle(..) | Ballot(_) | Print(_))
                     || matches!(builtin, Tile(TileBuiltin::Store { .. } | TileBuiltin::ForEach))
+                    || matches!(builtin, Launch(_) | Copy)
             }
             _ => false,
         })

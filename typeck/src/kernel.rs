@@ -1,8 +1,11 @@
 //! Kernels as the checker hands them on.
 
+use std::sync::OnceLock;
+
 use kern_frontend::Diagnostic;
 use kern_grammar::{Span, ast};
 use kern_ir::Signature;
+use kern_ir::host::Callee;
 use kern_ir::tile::Hints;
 use rustc_hash::FxHashMap;
 
@@ -32,13 +35,14 @@ pub enum LaunchForm {
     Unknown,
     Flat,
     Blocks([u32; 3]),
+    Host,
     Tiles,
 }
 
 impl LaunchForm {
     /// Whether the source may see threads that act together.
     pub fn has_groups(self) -> bool {
-        !matches!(self, LaunchForm::Flat | LaunchForm::Tiles)
+        !matches!(self, LaunchForm::Flat | LaunchForm::Tiles | LaunchForm::Host)
     }
 }
 
@@ -49,6 +53,17 @@ pub struct CheckedKernel {
     /// The `#[name]` of its declaration.
     pub key: Option<String>,
     pub findings: Vec<Finding>,
+}
+
+/// What a call in a host function launches.
+pub struct Launch {
+    pub value: KernelValue,
+    pub checked: Shared<CheckedKernel>,
+    pub key: String,
+    /// For each argument, its place among the [parameters](TypedKernel::types); or for a function, its parameter's name.
+    pub targets: Vec<Result<usize, Span>>,
+    /// The outputs that the call allocates.
+    pub returned: Vec<usize>,
 }
 
 /// All that lowering reads.
@@ -74,6 +89,8 @@ pub struct TypedKernel {
     /// Whether it may hold unknown constants, as one in a factory does where that is defined.
     pub tentative: bool,
     pub closures: Specialisations,
+    /// Its IR, once a host function has called it with no strides and no functions.
+    pub callee: OnceLock<Callee>,
 }
 
 /// For each closure that needs a block but was written outside any kernel, what it is in this one. Its errors count

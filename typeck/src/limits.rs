@@ -2,6 +2,8 @@
 
 /// Calls within calls, counting factories, constants and types that are defined by others.
 pub const CALL_DEPTH: usize = 400;
+/// Calls of host functions within each other.
+pub const HOST_DEPTH: usize = 64;
 /// Instances of functions in one program.
 pub const INSTANCES: usize = 200_000;
 /// Operations in one compile-time evaluation.
@@ -22,6 +24,8 @@ pub const SHOWN_SCALARS: u64 = 1024;
 pub const STRING_BYTES: usize = 1 << 20;
 /// Operations in one kernel, with its calls inlined.
 pub const KERNEL_VALUES: usize = 1_000_000;
+/// Operations in all that one host function calls.
+pub const CALLEE_VALUES: usize = 4 * KERNEL_VALUES;
 /// Branches and loops within each other in one kernel, with its calls inlined.
 pub const KERNEL_NESTING: usize = 1000;
 /// Operations in one dimension, extent or `requires`.

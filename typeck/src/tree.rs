@@ -9,6 +9,7 @@ use kern_ir::{AtomicOp, Input, Message, ShuffleMode, Unroll};
 use rustc_hash::FxHashSet;
 
 use crate::check::ClosureSource;
+use crate::kernel::Launch;
 pub use crate::operation::Operation;
 use crate::types::Type;
 use crate::value::{Shared, Value};
@@ -186,6 +187,16 @@ pub enum Builtin {
     },
     Print(Message),
     Format(Message),
+    /// A host function's call of a kernel or another host function.
+    Launch(Shared<Launch>),
+    /// A new array of the expression's type. The arguments are its first element, if it is filled, and its lengths.
+    Allocate {
+        is_filled: bool,
+    },
+    /// Copies the first argument into the second, or else into a new array.
+    Copy,
+    /// The function that was passed for the host function's parameter of this name.
+    Passed(Span),
     Tile(TileBuiltin),
 }
 

@@ -65,6 +65,7 @@ impl Backend for Cpu {
     }
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
+        kern_runtime::refuse_host_function(kernel)?;
         let code = self.code.ok_or_else(|| Error::usage("`KERN_CPU` must be `cranelift`, `wide` or `avx2`"))?;
         let lazy = |&tier: &Tier| LazyEntry { tier, entry: OnceLock::new(), machines: Default::default() };
         let entries = Tier::order(Target::Cpu, self.settings).iter().map(lazy).collect();
@@ -72,6 +73,10 @@ impl Backend for Cpu {
     }
 
     fn exports(&self) -> bool {
+        true
+    }
+
+    fn exports_host_functions(&self) -> bool {
         true
     }
 

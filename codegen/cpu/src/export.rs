@@ -3,7 +3,7 @@
 use cranelift_object::{ObjectBuilder, ObjectModule};
 use kern_ir::Kernel;
 use kern_opt::{Entry, Settings, Target, Tier};
-use kern_runtime::c::{self, Launcher};
+use kern_runtime::c::{self, HostFunctions, Launcher};
 use kern_runtime::json::json;
 use kern_runtime::{Artifact, Error, Export, ExportedKernel, KernelSymbols, Package, Result, with_deep_stack};
 
@@ -14,6 +14,7 @@ use crate::{backend, c as vector_c, compile, cranelift, launch};
 
 struct Exporter<'a> {
     export: &'a Export,
+    functions: &'a HostFunctions,
     /// Starts the symbols of the entries, which no other module may share.
     owner: String,
     settings: Settings,
@@ -39,11 +40,13 @@ pub fn package(export: &Export, settings: Settings) -> Result<Package> {
             let lacks = || Error::usage("`--emit wide` needs `--cpu x86-64-v3` or `--cpu x86-64-v4`");
             tiers.push(Output::Wide(baseline.wide.ok_or_else(lacks)?));
         }
-        let owner = export.module_symbol();
+        let (owner, functions) = (export.module_symbol(), &HostFunctions::new(export, "cpu"));
         let mut package = Package { declarations: c::last_error_declaration(&owner, "cpu"), ..Package::default() };
         for tier in tiers {
-            let (source, listing) = (preamble(export, baseline, &tier), String::new());
-            let mut exporter = Exporter { export, owner: owner.clone(), settings, baseline, tier, source, listing };
+            let source = preamble(export, baseline, &tier) + &functions.support(HostFunctions::HOST_MEMORY);
+            let (owner, listing) = (owner.clone(), String::new());
+            let mut exporter = Exporter { export, functions, owner, settings, baseline, tier, source, listing };
+            functions.callees().iter().try_for_each(|callee| exporter.kernel(callee).map(drop))?;
             package.kernels = export.kernels.iter().map(|kernel| exporter.kernel(kernel)).collect::<Result<_>>()?;
             let Exporter { tier, source, listing, .. } = exporter;
             let mut add = |end: &str, bytes| package.files.push(Artifact { name: format!("{prefix}{end}"), bytes });
@@ -119,9 +122,10 @@ impl Exporter<'_> {
     fn kernel(&mut self, exported: &ExportedKernel) -> Result<KernelSymbols> {
         let (base, mut tiers) = (&exported.base, Vec::new());
         let symbol = format!("{base}_cpu_launch");
-        let launchers = c::launchers(self.export, exported, &symbol, "int workers", |launcher, kernel, suffix| {
-            self.finish(launcher, kernel, &format!("{base}_cpu{suffix}")).map(|own| tiers.push(own))
-        })?;
+        let launchers =
+            self.functions.launchers(self.export, exported, &symbol, "int workers", |launcher, kernel, suffix| {
+                self.finish(launcher, kernel, &format!("{base}_cpu{suffix}")).map(|own| tiers.push(own))
+            })?;
         self.source.extend(["\n", &launchers.definitions]);
         let manifest = json!({ "processor": self.baseline.name, "entries": tiers[0] });
         Ok(KernelSymbols {
@@ -140,6 +144,10 @@ impl Exporter<'_> {
         let message = format!("this processor is older than {needed}; build with an earlier `--cpu`");
         launcher.push(&format!("if (!kern_has_processor()) return kern_fail(4, {});", c::string(message)));
         launcher.fill_on_host();
+        if signature.is_host() {
+            self.source += &self.functions.define(launcher, kernel, base, "workers");
+            return Ok(Vec::new());
+        }
         let mut entries = Vec::new();
         for &tier in Tier::order(Target::Cpu, self.settings) {
             if entries.last().is_none_or(|(better, _): &(Entry, _)| better.guard.is_some()) {

@@ -6,7 +6,7 @@ use kern_cache::Cache;
 use kern_runtime::{Context, Error, Location, Result, with_deep_stack};
 use rustc_hash::FxHashMap;
 
-use crate::driver::{self, Attribute, Function, Gpu};
+use crate::driver::{self, Attribute, Function, Gpu, Pool};
 use crate::mailbox::Mailboxes;
 use crate::nvrtc::{Code, Nvrtc};
 
@@ -20,6 +20,8 @@ pub struct Device {
     pub gpu: Gpu,
     pub context: driver::Context,
     pub mailboxes: Mailboxes,
+    /// That of host functions' temporaries.
+    pool: OnceLock<Result<Pool>>,
     /// Since no code is unloaded, none is loaded twice.
     functions: Mutex<FxHashMap<kern_cache::Key, Function>>,
 }
@@ -79,6 +81,7 @@ impl Device {
             gpu,
             context,
             mailboxes: Mailboxes::default(),
+            pool: OnceLock::new(),
             functions: Mutex::default(),
         }))
     }
@@ -93,6 +96,11 @@ impl Device {
             (_, Some(Location::Device(number))) => Device::get(number.into()),
             (named, None) => Device::get(named.unwrap_or(0)),
         }
+    }
+
+    /// The context must be entered.
+    pub fn pool(&self) -> Result<Pool> {
+        self.pool.get_or_init(|| driver::outside_capture(|| Pool::new(self.gpu))).clone()
     }
 
     /// Loads a function, from the disk cache or else from NVRTC. The context must be entered.

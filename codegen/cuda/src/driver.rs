@@ -184,6 +184,38 @@ pub fn memory() -> Result<[usize; 2]> {
     fetch!([0; 2], |sizes| sys::cuMemGetInfo_v2(sizes.cast(), sizes.cast::<usize>().add(1)))
 }
 
+/// Memory that is taken and given back in the order of a stream's work. It is never destroyed.
+#[derive(Clone, Copy)]
+pub struct Pool(usize);
+
+impl Pool {
+    /// While its device is idle, a pool keeps at most this part of the device's memory from other libraries.
+    const KEPT_PART: u64 = 16;
+
+    pub fn new(gpu: Gpu) -> Result<Pool> {
+        // SAFETY: All zeros are valid, and are the defaults.
+        let mut properties: sys::CUmemPoolProps = unsafe { std::mem::zeroed() };
+        properties.allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+        properties.location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+        properties.location.id = gpu.0;
+        let pool = fetch!(ptr::null_mut(), |pool| sys::cuMemPoolCreate(pool, &properties))?;
+        let (threshold, kept) =
+            (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, memory()?[1] as u64 / Pool::KEPT_PART);
+        fetch!(kept, |kept| sys::cuMemPoolSetAttribute(pool, threshold, kept.cast()))?;
+        Ok(Pool(pool as usize))
+    }
+
+    /// `None` if there is not so much.
+    pub fn allocate(self, bytes: usize, stream: Stream) -> Result<Option<u64>> {
+        let mut address = 0;
+        // SAFETY: It writes one address.
+        match unsafe { sys::cuMemAllocFromPoolAsync(&mut address, bytes, self.0 as sys::CUmemoryPool, stream.0) } {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(None),
+            status => check(status).map(|()| Some(address)),
+        }
+    }
+}
+
 /// A zeroed `u64` on the device, which is never freed.
 pub struct Counter(pub u64);
 

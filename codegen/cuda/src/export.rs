@@ -2,6 +2,7 @@
 
 use kern_ir::Kernel;
 use kern_opt::{Settings, Tier};
+use kern_runtime::c::HostFunctions;
 use kern_runtime::host::Slots;
 use kern_runtime::json::{Value, json};
 use kern_runtime::{Artifact, Export, ExportedKernel, KernelSymbols, Package, Result, c};
@@ -30,9 +31,15 @@ pub fn package(export: &Export) -> Result<Package> {
     let module = export.module_symbol();
     let namespace = format!("{module}_cuda_entries");
     let (mut entries, mut kernels, mut launchers) = (Vec::new(), Vec::new(), String::new());
-    for exported @ ExportedKernel { base, .. } in &export.kernels {
-        let (symbol, mut first) = (format!("{base}_cuda_launch"), None);
-        let own = c::launchers(export, exported, &symbol, "void* stream", |launcher, kernel, suffix| {
+    let host = HostFunctions::new(export, "cuda");
+    for exported @ ExportedKernel { base, .. } in host.callees().iter().chain(&export.kernels) {
+        let (symbol, mut first, is_callee) = (format!("{base}_cuda_launch"), None, host.is_callee(exported));
+        let own = host.launchers(export, exported, &symbol, "void* stream", |launcher, kernel, suffix| {
+            fill(launcher);
+            if kernel.signature.is_host() {
+                launchers += &host.define(launcher, kernel, &format!("{base}{suffix}"), "stream");
+                return Ok(());
+            }
             emit::check_limits(kernel)?;
             let own = entries_of(
                 &reproducible::exported(export, kernel),
@@ -40,18 +47,19 @@ pub fn package(export: &Export) -> Result<Package> {
                 exported.is_hashed(),
                 entries.len(),
             );
-            finish(launcher, kernel, &own, &namespace);
+            finish(launcher, kernel, &own, &namespace, is_callee);
             launchers += &format!("\n{}", messages(kernel, &own));
             entries.extend(own);
             first.get_or_insert(entries.len() - 1);
             Ok(())
         })?;
-        let general = &entries[first.unwrap_or(0)];
-        kernels.push(KernelSymbols {
-            declarations: own.declaration,
-            symbols: vec![("cuda_launch".to_owned(), symbol), ("cuda_kernel".to_owned(), general.symbol.clone())],
-            manifest: manifest(general),
-        });
+        let symbols = vec![("cuda_launch".to_owned(), symbol)];
+        let mut described = KernelSymbols { declarations: own.declaration, symbols, manifest: Value::Null };
+        if let Some(general) = first.filter(|_| !exported.kernel.signature.is_host()).map(|first| &entries[first]) {
+            described.symbols.push(("cuda_kernel".to_owned(), general.symbol.clone()));
+            described.manifest = manifest(general);
+        }
+        kernels.extend((!is_callee).then_some(described));
         launchers += &format!("\n{}", own.definitions);
     }
 
@@ -64,7 +72,8 @@ pub fn package(export: &Export) -> Result<Package> {
     );
     let mut files = compiled(export, &source)?;
     source += &format!("#line {} \"{file}\"\n\n#ifndef __CUDACC_RTC__\n", source.lines().count() + 2);
-    source += &format!("{}{launchers}\n{}#endif\n", host_support(export, &entries), module_functions(export, &entries));
+    let support = host_support(export, &entries) + &host.support(include_str!("device.cuh"));
+    source += &format!("{support}{launchers}\n{}#endif\n", module_functions(export, &entries, &host));
     files.insert(0, Artifact { name: file, bytes: source.into_bytes() });
 
     let declarations = format!(
@@ -82,7 +91,7 @@ pub fn warnings(export: &Export) -> Vec<String> {
         archs => archs.iter().map(|arch| (&**arch, shared_kib(arch))).collect(),
     };
     let mut warnings = Vec::new();
-    for ExportedKernel { kernel, .. } in &export.kernels {
+    for ExportedKernel { kernel, .. } in HostFunctions::new(export, "cuda").callees().iter().chain(&export.kernels) {
         let (key, needed) = (&kernel.signature.key, kernel.shared_bytes());
         warnings.extend(limits.iter().filter(|(_, kib)| needed > kib << 10).map(|(gpu, kib)| {
             let most = kib << 10;
@@ -137,22 +146,27 @@ fn messages(kernel: &Kernel, entries: &[Exported]) -> String {
     text
 }
 
-fn finish(launcher: &mut c::Launcher, kernel: &Kernel, entries: &[Exported], namespace: &str) {
+fn fill(launcher: &mut c::Launcher) {
     launcher.push("KERN_TRY(kern_take_fault((cudaStream_t)stream));");
     launcher.fill_with(|fill| {
         format!("KERN_TRY(kern_fill_with({fill}, kern_set_on_device, kern_copy_on_device, stream));")
     });
+}
+
+fn finish(launcher: &mut c::Launcher, kernel: &Kernel, entries: &[Exported], namespace: &str, is_callee: bool) {
     let guarded = entries.iter().map(|exported| (exported.gpu.guard(), exported));
-    launcher.launch(guarded, |launcher, exported| queue(launcher, exported, namespace));
+    launcher.launch(guarded, |launcher, exported| queue(launcher, exported, namespace, is_callee));
     launcher.push(&format!("return kern_fail(2, {});", c::string(too_large(kernel))));
 }
 
-fn queue(launcher: &mut c::Launcher, Exported { gpu, symbol, function, tag }: &Exported, namespace: &str) {
+fn queue(launcher: &mut c::Launcher, exported: &Exported, namespace: &str, is_callee: bool) {
+    let Exported { gpu, symbol, function, tag } = exported;
     let signature = &gpu.entry.kernel.signature;
     let grid: Vec<_> =
         signature.form.extents().iter().map(|&extent| launcher.term(&signature.formulas, extent)).collect();
     let (mut arguments, mut call) = (launcher.argument_pointers(), "kern_queue(".to_owned());
     if function.can_fault {
+        let tag = if is_callee { format!("kern_tag_in_calls({tag})") } else { tag.to_string() };
         launcher.push(&format!("uint64_t faults[3];\nKERN_TRY(kern_faults({tag}, faults));"));
         arguments.push("faults".to_owned());
     }
@@ -183,7 +197,7 @@ fn host_support(export: &Export, entries: &[Exported]) -> String {
     )
 }
 
-fn module_functions(export: &Export, entries: &[Exported]) -> String {
+fn module_functions(export: &Export, entries: &[Exported], host: &HostFunctions) -> String {
     let (module, mut shared, mut asked) = (export.module_symbol(), String::new(), String::new());
     // A launcher that the linker took from another module leaves its faults there.
     for ExportedKernel { base, .. } in export.kernels.iter().filter(|exported| exported.is_hashed()) {
@@ -193,7 +207,10 @@ fn module_functions(export: &Export, entries: &[Exported]) -> String {
     }
     let case =
         |&Exported { tag, .. }| format!("    if (tag == {tag}) return kern_fault_{tag}(site, arguments, thread);\n");
-    let cases: String = entries.iter().filter(|exported| exported.function.can_fault).map(case).collect();
+    let mut cases: String = entries.iter().filter(|exported| exported.function.can_fault).map(case).collect();
+    if !host.callees().is_empty() {
+        cases += "    KERN_TRY(kern_report_call(tag, site, arguments, thread));\n";
+    }
     format!(
         "static int kern_report(uint32_t tag, uint32_t site, const uint64_t* arguments, const int64_t* thread) {{
 {cases}    (void)tag, (void)site, (void)arguments, (void)thread;

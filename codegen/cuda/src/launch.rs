@@ -2,12 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use kern_ir::Kernel;
 use kern_opt::{Entry, Settings, Tier};
-use kern_runtime::{Compiled, Context, Error, Plan, Repeat, Report, Result, with_deep_stack};
+use kern_runtime::{Calls, Compiled, Context, Error, Plan, Repeat, Report, Result, with_deep_stack};
 
 use crate::device::{self, Device};
 use crate::driver::{Attribute, Event, Function, FunctionAttribute, Stream};
@@ -19,7 +19,8 @@ use crate::{emit, mailbox, memory};
 struct Prepared {
     gpu: GpuEntry,
     emitted: OnceLock<emit::Function>,
-    tag: OnceLock<u64>,
+    /// One for each chain of calls that has launched it.
+    tags: Mutex<Vec<(Calls, u64)>>,
     /// For each device.
     loaded: OnceLock<Vec<OnceLock<Function>>>,
 }
@@ -27,7 +28,7 @@ struct Prepared {
 impl Prepared {
     fn new(kernel: &Kernel, tier: Tier, settings: Settings) -> Prepared {
         let gpu = with_deep_stack(|| GpuEntry::new(kernel, tier, settings));
-        Prepared { gpu, emitted: OnceLock::new(), tag: OnceLock::new(), loaded: OnceLock::new() }
+        Prepared { gpu, emitted: OnceLock::new(), tags: Mutex::default(), loaded: OnceLock::new() }
     }
 
     fn symbol(&self) -> String {
@@ -121,8 +122,14 @@ impl Launcher {
 
     /// What an entry's faults name it by, if it can have any.
     fn tag(&self, prepared: &Prepared) -> Option<u64> {
-        let new = || mailbox::tag(&prepared.gpu.entry.kernel, &self.kernel.signature.form);
-        prepared.emitted().can_fault.then(|| *prepared.tag.get_or_init(new))
+        prepared.emitted().can_fault.then(|| {
+            let (calls, mut tags) = (Calls::current(), prepared.tags.lock().unwrap_or_else(PoisonError::into_inner));
+            tags.iter().find(|(known, _)| *known == calls).map(|(_, tag)| *tag).unwrap_or_else(|| {
+                let tag = mailbox::tag(&prepared.gpu.entry.kernel, &self.kernel.signature.form, calls.clone());
+                tags.push((calls, tag));
+                tag
+            })
+        })
     }
 
     /// Queues the fills and the kernel.

@@ -60,11 +60,16 @@ impl Backend for Cuda {
     }
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
+        kern_runtime::refuse_host_function(kernel)?;
         let kernel = reproducible::with_instructions(kernel, || device::are_all(reproducible::HOPPER));
         Ok(Box::new(launch::Launcher::new(&kernel)?))
     }
 
     fn exports(&self) -> bool {
+        true
+    }
+
+    fn exports_host_functions(&self) -> bool {
         true
     }
 

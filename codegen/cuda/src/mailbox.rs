@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use kern_ir::{Form, Kernel, SiteId};
-use kern_runtime::{Context, Error, Fault, Result, Thread};
+use kern_runtime::{Calls, Context, Error, Fault, Result, Thread};
 
 use crate::device::Device;
 use crate::driver::{self, Counter, Mapped, Stream};
@@ -21,11 +21,12 @@ fn read(words: &[AtomicU64]) -> Vec<u64> {
     words.iter().map(|word| word.load(Relaxed)).collect()
 }
 
-/// What the tag in a report stands for: an entry without its body, and how many numbers name one of its threads.
-static TAGS: Mutex<Vec<(Kernel, usize)>> = Mutex::new(Vec::new());
+/// What the tag in a report stands for: an entry without its body, how many numbers name one of its threads, and the
+/// calls that launched it.
+static TAGS: Mutex<Vec<(Kernel, usize, Calls)>> = Mutex::new(Vec::new());
 
 /// Gives an entry its tag. A graph may fault long after its kernel was dropped, so tags are kept for good.
-pub fn tag(entry: &Kernel, original_form: &Form) -> u64 {
+pub fn tag(entry: &Kernel, original_form: &Form, calls: Calls) -> u64 {
     let Kernel { signature, sites, places, sources, .. } = entry;
     let signature = kern_ir::Signature { key: signature.key.clone(), ..Default::default() };
     let tables = Kernel {
@@ -36,7 +37,7 @@ pub fn tag(entry: &Kernel, original_form: &Form) -> u64 {
         ..Kernel::default()
     };
     let mut tags = lock(&TAGS);
-    tags.push((tables, if let Form::Flat(extents) = original_form { extents.len() } else { 6 }));
+    tags.push((tables, if let Form::Flat(extents) = original_form { extents.len() } else { 6 }, calls));
     tags.len() as u64 - 1
 }
 
@@ -95,12 +96,15 @@ impl Mailbox {
 
         let (tag, site) = ((report[0] >> 32) as usize, (report[0] as u32).wrapping_sub(1));
         let tags = lock(&TAGS);
-        let Some((kernel, coordinates)) = tags.get(tag).filter(|(kernel, _)| (site as usize) < kernel.sites.len())
+        let Some((kernel, coordinates, calls)) =
+            tags.get(tag).filter(|(kernel, ..)| (site as usize) < kernel.sites.len())
         else {
             return Err(Error::usage("something on the GPU wrote over Kern's record of faults"));
         };
         let thread: Vec<_> = report[REPORT_THREAD..][..*coordinates].iter().map(|&word| word as i64).collect();
-        Err(Fault::of_check(kernel, SiteId(site), &report[REPORT_ARGUMENTS..], Thread::new(&thread)).into())
+        Err(calls
+            .explain(Fault::of_check(kernel, SiteId(site), &report[REPORT_ARGUMENTS..], Thread::new(&thread)))
+            .into())
     }
 }
 

@@ -15,22 +15,21 @@ fn on_device<T>(context: &Context, work: impl FnOnce(&Device, Stream) -> Result<
     work(device, Stream::of(context)?)
 }
 
+fn out_of_memory(device: &Device, bytes: usize) -> Result<u64> {
+    let [wanted, free, total] = driver::memory().map(|[free, total]| [bytes, free, total].map(|n| n >> 20))?;
+    Err(Error::usage(format!(
+        "GPU {} is out of memory: an array needs {wanted} MiB, and {free} of its {total} MiB are free",
+        device.number
+    )))
+}
+
 impl DeviceMemory for Cuda {
     fn device(&self, context: &Context) -> Result<u32> {
         Device::of(context, None).map(|device| device.number)
     }
 
     fn allocate(&self, bytes: usize, context: &Context) -> Result<u64> {
-        on_device(context, |device, _| {
-            driver::allocate(bytes.max(1)).or_else(|_| {
-                let [wanted, free, total] =
-                    driver::memory().map(|[free, total]| [bytes, free, total].map(|n| n >> 20))?;
-                Err(Error::usage(format!(
-                    "GPU {} is out of memory: an array needs {wanted} MiB, and {free} of its {total} MiB are free",
-                    device.number
-                )))
-            })
-        })
+        on_device(context, |device, _| driver::allocate(bytes.max(1)).or_else(|_| out_of_memory(device, bytes)))
     }
 
     unsafe fn free(&self, address: u64, device: u32) {
@@ -68,6 +67,41 @@ impl DeviceMemory for Cuda {
     fn order_streams(&self, device: u32, first: u64, then: u64) -> Result<()> {
         let _entered = Device::get(device.into())?.context.enter()?;
         Stream::new(then)?.follow(Stream::new(first)?)
+    }
+
+    fn allocate_in_order(&self, bytes: usize, context: &Context) -> Result<u64> {
+        on_device(context, |device, stream| {
+            device.pool()?.allocate(bytes, stream)?.map_or_else(|| out_of_memory(device, bytes), Ok)
+        })
+    }
+
+    unsafe fn free_in_order(&self, address: u64, context: &Context) {
+        // SAFETY: The caller gives the allocation up. If the context is ruined, its memory is gone all the same.
+        let _ = on_device(context, |_, stream| check(unsafe { sys::cuMemFreeAsync(address, stream.0) }));
+    }
+
+    unsafe fn fill(&self, array: &Fill, context: &Context) -> Result<()> {
+        // SAFETY: The caller's promise.
+        on_device(context, |_, stream| unsafe { fill(array, stream) })
+    }
+
+    unsafe fn copy(&self, to: u64, from: u64, bytes: usize, context: &Context) -> Result<()> {
+        // SAFETY: The caller's promise.
+        on_device(context, |_, stream| check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream.0) }))
+    }
+
+    fn wait(&self, context: &Context) -> Result<()> {
+        on_device(context, |device, stream| {
+            if stream.is_capturing()? {
+                return Err(Error::usage("a host function that reads an element cannot be part of a graph"));
+            }
+            stream.synchronize()?;
+            device.earlier_fault(context, stream)
+        })
+    }
+
+    fn names_calls(&self) -> bool {
+        true
     }
 }
 

@@ -29,7 +29,10 @@ pub fn exported(export: &Export, kernel: &Arc<Kernel>) -> Arc<Kernel> {
 
 /// What keeps such an export from being compiled for another GPU.
 pub fn guard(export: &Export) -> &'static str {
-    match is_for_hopper(export) && export.kernels.iter().any(|exported| exported.kernel.is_reproducible()) {
+    let functions = kern_runtime::c::HostFunctions::new(export, "cuda");
+    match is_for_hopper(export)
+        && functions.callees().iter().chain(&export.kernels).any(|it| it.kernel.is_reproducible())
+    {
         true => {
             "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 900\n\
              #error \"these kernels are reproducible only on sm_90: build them again with another --arch, or none\"\n#endif\n\n"

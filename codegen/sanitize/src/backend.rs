@@ -33,7 +33,12 @@ impl Backend for Sanitize {
         Ok("the reference interpreter; finds races and unwritten elements".to_owned())
     }
 
+    fn tracks_writes(&self) -> bool {
+        true
+    }
+
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
+        kern_runtime::refuse_host_function(kernel)?;
         let code = compile(kernel);
         if code.touches.len() > MOST_TOUCHES {
             return Err(Error::usage(format!("the sanitizer takes kernels of at most {MOST_TOUCHES} memory accesses")));
@@ -49,12 +54,18 @@ struct Interpreted {
 
 impl Compiled for Interpreted {
     unsafe fn launch(&self, plan: &Plan, context: &Context) -> Result<()> {
+        // SAFETY: The caller's promise.
+        unsafe { self.launch_tracked(plan, context, &mut []) }
+    }
+
+    unsafe fn launch_tracked(&self, plan: &Plan, context: &Context, unwritten: &mut [Vec<bool>]) -> Result<()> {
         let blocks = u32::try_from(plan.count()).map_err(|_| {
             Error::usage(format!("the sanitizer runs at most {} blocks, or threads of a flat kernel", u32::MAX))
         })?;
         for fill in plan.fills() {
             // SAFETY: The caller promises that the plan's arrays are valid host memory that nothing else uses.
             unsafe { fill.write_on_host() };
+            unwritten.get_mut(fill.param).into_iter().for_each(|bytes| bytes.fill(false));
         }
         let arrays = (0..self.kernel.signature.params.len()).map(|param| match plan.bytes(param) as usize {
             0 => Bytes::default(),
@@ -63,7 +74,7 @@ impl Compiled for Interpreted {
         });
         let _plain = kern_runtime::PlainFloats::enter();
         let launch = Execution { kernel: &self.kernel, code: &self.code, plan, context };
-        schedule::run(launch, arrays.collect(), blocks, context.option(SCHEDULE.name).unwrap_or(0))
+        schedule::run(launch, arrays.collect(), unwritten, blocks, context.option(SCHEDULE.name).unwrap_or(0))
             .map_err(|stop| report::error(launch, *stop))
     }
 }

@@ -21,6 +21,8 @@ pub struct Allocation<'a> {
     shadow: Option<Shadow>,
     /// Whether it has no contents until the kernel writes them.
     starts_unwritten: bool,
+    /// For each byte, whether a host function had left it unwritten. It is empty if none was.
+    pub came_unwritten: Vec<bool>,
     /// The first bytes of the scalars whose last write only put back what was read while they were unwritten.
     blank: FxHashSet<usize>,
 }
@@ -106,6 +108,19 @@ impl<'a> Memory<'a> {
         self.shared_sizes.iter().enumerate().map(region).collect()
     }
 
+    /// Clears each byte that the launch has written. `unwritten` has an entry for each parameter.
+    pub fn clear_written(&self, kernel: &Kernel, unwritten: &mut [Vec<bool>]) {
+        for ((param, region), bytes) in kernel.signature.params.iter().zip(&self.globals).zip(unwritten) {
+            let (Some(shadow), size) = (&region.shadow, param.element.scalar.bytes() as usize) else { continue };
+            let is_written = |cell: usize| shadow.is_written(cell) && !region.blank.contains(&(cell * size));
+            bytes
+                .chunks_mut(size)
+                .enumerate()
+                .filter(|(cell, _)| is_written(*cell))
+                .for_each(|(_, own)| own.fill(false));
+        }
+    }
+
     /// The first parameter with scalars that nothing has written: its number, the first such scalar, and their count.
     pub fn left_unwritten(&self, plan: &Plan) -> Option<(usize, usize, usize)> {
         plan.signature().params.iter().zip(&self.globals).enumerate().find_map(|(i, (param, region))| {
@@ -147,7 +162,18 @@ fn first<const N: usize>(bytes: &[Cell<u8>]) -> [u8; N] {
 /// Each access is to a scalar within the view, and fails with an earlier one that it races with.
 impl<'a> Allocation<'a> {
     fn new(bytes: Bytes<'a>, space: Option<Space>, starts_unwritten: bool) -> Allocation<'a> {
-        Allocation { bytes, shadow: space.map(Shadow::new), starts_unwritten, blank: FxHashSet::default() }
+        Allocation {
+            bytes,
+            shadow: space.map(Shadow::new),
+            starts_unwritten,
+            came_unwritten: Vec::new(),
+            blank: FxHashSet::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn was_unwritten(&self, view: &View, index: usize) -> bool {
+        self.starts_unwritten || self.came_unwritten.get(view.byte(index)) == Some(&true)
     }
 
     /// Forgets the past, for a new block.
@@ -193,7 +219,11 @@ impl<'a> Allocation<'a> {
                 unwritten |= write.is_none_or(|write| view.home == SCRATCH && buffer_of(write) != buffer);
             }
         }
-        Ok(Found { bits: self.get(view, index), unwritten: unwritten && self.starts_unwritten, changed: false })
+        Ok(Found {
+            bits: self.get(view, index),
+            unwritten: (unwritten || self.shadow.is_none()) && self.was_unwritten(view, index),
+            changed: false,
+        })
     }
 
     /// Gives whether the scalar changed. A write of bits that are `unspecified` leaves it unwritten.
@@ -237,7 +267,7 @@ impl<'a> Allocation<'a> {
             }
         }
         self.set(view, index, new);
-        let unwritten = unwritten && self.starts_unwritten && op != AtomicOp::Store;
+        let unwritten = unwritten && self.was_unwritten(view, index) && op != AtomicOp::Store;
         Ok(Found { bits: old, unwritten, changed: new != old })
     }
 }

@@ -213,6 +213,9 @@ impl Execution<'_> {
     fn unwritten_read(&self, read: Access) -> Fault {
         let message = format!("{} is read before anything has written it", self.element(read));
         let help = match self.kernel.buffer(self.touch(read.record).buffer).storage {
+            Storage::Param(param) if !self.kernel.signature.params[param as usize].is_out() => {
+                "an array from `empty`, and a host function's `out` array, start unspecified; write it first, or use `zeros`"
+            }
             Storage::Param(_) => "an `out` array starts unspecified; give it a fill (`= 0`), or declare it `mut`",
             Storage::Shared { scratch: true, .. } => SCRATCH_HELP,
             _ => "a `shared` array starts unspecified in every block; write it, and wait at a `barrier()`, first",

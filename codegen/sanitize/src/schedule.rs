@@ -18,8 +18,15 @@ const SHORT_SLICE: usize = 24;
 /// For how much fuel, and for how many threads, a run goes on after it has read an unwritten element.
 const GRACE: u64 = 1 << 18;
 
-pub fn run<'a>(launch: Execution<'a>, arrays: Vec<Bytes<'a>>, blocks: u32, seed: u64) -> Result<(), Box<Stop>> {
-    let memory = Memory::new(launch.kernel, launch.code, arrays);
+pub fn run<'a>(
+    launch: Execution<'a>,
+    arrays: Vec<Bytes<'a>>,
+    unwritten: &mut [Vec<bool>],
+    blocks: u32,
+    seed: u64,
+) -> Result<(), Box<Stop>> {
+    let mut memory = Memory::new(launch.kernel, launch.code, arrays);
+    memory.globals.iter_mut().zip(&*unwritten).for_each(|(array, bytes)| array.came_unwritten.clone_from(bytes));
     let mut machine = Machine { launch, memory, history: History::default(), changes: 0, fuel: 0, unwritten: None };
     match (run_blocks(&mut machine, blocks, Random::new(seed)), machine.unwritten) {
         (Err(stop), _) if matches!(*stop, Stop::Race { unwritten: true, .. } | Stop::Cancelled) => Err(stop),
@@ -28,7 +35,10 @@ pub fn run<'a>(launch: Execution<'a>, arrays: Vec<Bytes<'a>>, blocks: u32, seed:
         (Err(stop), None) => Err(stop),
         (Ok(()), None) => match machine.memory.left_unwritten(launch.plan) {
             Some((param, first, count)) => Err(Box::new(Stop::LeftUnwritten { param, first, count })),
-            None => Ok(()),
+            None => {
+                machine.memory.clear_written(launch.kernel, unwritten);
+                Ok(())
+            }
         },
     }
 }

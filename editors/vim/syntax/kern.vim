@@ -3,9 +3,9 @@ if exists('b:current_syntax')
 endif
 
 syntax keyword kernControl break continue else for if in loop return while
-syntax keyword kernKeyword as const let mut pub shared struct type use
+syntax keyword kernKeyword as const host let mut pub shared struct type use
 syntax keyword kernKeyword fn kernel nextgroup=kernFunction skipwhite
-syntax keyword kernReserved enum host impl match test trait unsafe
+syntax keyword kernReserved enum impl match test trait unsafe
 syntax keyword kernBoolean true false
 syntax keyword kernType bool i8 i16 i32 i64 u8 u16 u32 u64 f8e4m3 f8e5m2 f16 bf16 f32 f64 str vec2 vec3 vec4
 syntax keyword kernType Float Signed Unsigned Int Num Scalar Float8

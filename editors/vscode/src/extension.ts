@@ -1,6 +1,6 @@
 // Starts `kern lsp`, which does all the work.
 
-import { commands, ExtensionContext, window, workspace } from "vscode";
+import { commands, ExtensionContext, ProcessExecution, Task, tasks, TaskScope, Uri, window, workspace } from "vscode";
 import { LanguageClient } from "vscode-languageclient/node";
 
 let client: LanguageClient | undefined;
@@ -35,9 +35,26 @@ async function restart(): Promise<void> {
   await start();
 }
 
+// The server offers this above each `#[test]`.
+async function runTest(address: string, name: string): Promise<void> {
+  const file = Uri.parse(address);
+  if (file.scheme !== "file") {
+    void window.showErrorMessage("Save the file first, to run its tests.");
+    return;
+  }
+  await workspace.saveAll();
+  const settings = workspace.getConfiguration("kern");
+  const include = (settings.get<string[]>("include") ?? []).map((folder) => `--include=${folder}`);
+  const args = ["test", file.fsPath, "--exact", "--filter", name, ...include];
+  const execution = new ProcessExecution(settings.get<string>("path") || "kern", args);
+  const scope = workspace.workspaceFolders?.[0] ?? TaskScope.Workspace;
+  await tasks.executeTask(new Task({ type: "process" }, scope, `test ${name}`, "kern", execution));
+}
+
 export async function activate(context: ExtensionContext): Promise<void> {
   context.subscriptions.push(
     commands.registerCommand("kern.restart", restart),
+    commands.registerCommand("kern.runTest", runTest),
     workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("kern") && restart()),
   );
   await start();

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Items with commas between them.
-fn list<T: Display>(items: impl IntoIterator<Item = T> + Clone) -> impl Display {
+pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T> + Clone) -> impl Display {
     fmt::from_fn(move |f| {
         items
             .clone()
@@ -132,12 +132,15 @@ fn with_numbered_dims(signature: Signature) -> Signature {
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let signature = if f.alternate() { with_numbered_dims(self.signature.flat()) } else { self.signature.flat() };
-        writeln!(f, "{}kernel {signature}", if self.unchecked { "unchecked " } else { "" })?;
+        writeln!(f, "{}{} {signature}", if self.unchecked { "unchecked " } else { "" }, signature.keyword())?;
         if f.alternate() && signature.dims.len() > 1 {
             writeln!(f, "  dims {}", list(&signature.dims))?;
         }
         for (i, buffer) in self.buffers.iter().enumerate() {
-            writeln!(f, "  buffer{i}: {} = {}", buffer.scalar, storage(&buffer.storage))?;
+            match self.is_array_variable(BufferId(i as u32)) {
+                true => writeln!(f, "  buffer{i}: {} = Array", buffer.scalar)?,
+                false => writeln!(f, "  buffer{i}: {} = {}", buffer.scalar, storage(&buffer.storage))?,
+            }
         }
         for (i, site) in self.sites.iter().enumerate() {
             let kind = site.fault.map_or("print", Spelt::spelling);
@@ -187,6 +190,7 @@ impl Kernel {
 
     fn write_head(&self, f: &mut Formatter, stmt: &Stmt) -> fmt::Result {
         match stmt {
+            _ if let Some((command, operands, _)) = self.command(stmt) => command.write(f, operands),
             Stmt::Let(value, op) => write!(f, "{value}: {} = ", self.type_of(*value)).and_then(|()| op.fmt(f)),
             Stmt::Set(var, value) => write!(f, "var{} = {value}", var.0),
             Stmt::Load { results, access } => write!(f, "{} = load {access}", list(results)),

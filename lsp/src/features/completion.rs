@@ -22,7 +22,7 @@ use crate::workspace::{Drafts, Workspace};
 
 const MARKER: &str = "__cursor__";
 
-const ITEM_WORDS: &[&str] = &["const", "fn", "kernel", "pub", "struct", "type", "use"];
+const ITEM_WORDS: &[&str] = &["const", "fn", "host", "kernel", "pub", "struct", "type", "use"];
 const STATEMENT_WORDS: &[&str] =
     &["let", "shared", "const", "for", "while", "loop", "else", "break", "continue", "return"];
 const VALUE_WORDS: &[&str] = &["if", "true", "false"];
@@ -36,6 +36,7 @@ const ATTRIBUTES: &[&str] = &[
     "reproducible",
     "stages",
     "strided",
+    "test",
     "unchecked",
     "unroll",
     "warps",
@@ -132,6 +133,7 @@ impl<'a> Menu<'a> {
             (Dot, _) => self.members(),
             (PathSep, _) => self.qualified(is_type),
             (OpenBracket, _) if self.behind(2) == Hash => self.words(ATTRIBUTES, keywords),
+            (Host, _) => self.words(&["fn"], keywords),
             (Let, _) => self.words(&["mut"], keywords),
             // A new name is the user's to choose.
             (Fn | Kernel | Struct | Type | Const | Shared | For, _) | (_, Some(Node::Pattern(_))) => {}

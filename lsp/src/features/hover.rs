@@ -96,6 +96,9 @@ fn summary(analysis: &Analysis, file: FileId) -> String {
 fn kernel_facts(analysis: &Analysis, name: &NameUse) -> Option<String> {
     let listing = analysis.program.listings().iter().find(|listing| Some(listing.span) == name.definition)?;
     Some(match &listing.kind {
+        ListingKind::Kernel(host) if host.signature.is_host() => {
+            format!("Key `{}`, hash `{}`.", host.signature.key, host.hash())
+        }
         ListingKind::Kernel(kernel) => {
             let (key, hash, bytes) = (&kernel.signature.key, kernel.hash(), kernel.shared_bytes());
             format!("Key `{key}`, hash `{hash}`, {bytes} bytes of shared memory.")

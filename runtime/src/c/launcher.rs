@@ -67,7 +67,16 @@ impl<'a> Launcher<'a> {
         fill: Option<&str>,
     ) -> Launcher<'a> {
         let program = Rc::new(HostProgram::new(signature));
-        let prototype = Prototype::new(&program, structs, option);
+        Launcher::with(signature, symbol, Prototype::new(&program, structs, option), program, fill)
+    }
+
+    pub(super) fn with(
+        signature: &'a Signature,
+        symbol: &str,
+        prototype: Prototype,
+        program: Rc<HostProgram>,
+        fill: Option<&str>,
+    ) -> Launcher<'a> {
         let (code, unpacking) = (format!("{} {{\n", prototype.head(symbol)), prototype.unpacking(&program));
         let (symbol, fill, defined) = (symbol.to_owned(), fill.map(str::to_owned), Vec::new());
         let mut launcher =
@@ -129,7 +138,7 @@ impl<'a> Launcher<'a> {
         }
         if let Some(fill) = &self.fill {
             self.push(&format!("const int filled = {};\nif (filled != 0) return filled;", self.prototype.call(fill)));
-        } else if self.program.interface().fill.is_some() {
+        } else if self.program.interface().fill.is_some() && !self.prototype.is_flat {
             self.push("return kern_fail(4, \"this back end's export cannot compute a fill\");");
         }
     }

@@ -1,32 +1,40 @@
 //! The text of faults and of `print`, as C writes it.
 
-use kern_ir::{Form, Kernel, Message, Piece, Scalar, Site};
+use kern_ir::{Form, Kernel, Loc, Message, Piece, Scalar, Site};
 
 use super::{scalar_type, string};
+
+const IN_THREAD: &str = "    kern_say(&text, \", in thread \");\n";
+
+/// `FILE:LINE:COLUMN`
+pub(super) fn position(kernel: &Kernel, loc: Loc) -> String {
+    let place = kernel.user_place(loc);
+    format!("{}:{}:{}", kernel.source(place).portable_path, place.line, place.column)
+}
+
+/// What stands before a fault's message.
+pub(super) fn fault_start(kernel: &Kernel, loc: Loc) -> String {
+    format!("{}: fault in `{}`: ", position(kernel, loc), kernel.signature.key)
+}
 
 /// Defines `int NAME(uint32_t site, const uint64_t* arguments, const int64_t* thread)`, which sets the last error
 /// for a failed check and returns 3. Its parameters are those of [`crate::Fault::of_check`] and [`crate::Thread::new`].
 pub fn fault_function(kernel: &Kernel, name: &str) -> String {
-    let case = |site: &Site| {
-        let place = kernel.user_place(site.loc);
-        let position = format!("{}:{}:{}", kernel.source(place).portable_path, place.line, place.column);
-        put(&format!("{position}: fault in `{}`: ", kernel.signature.key)) + &render(&site.message)
-    };
+    let case = |site: &Site| put(&fault_start(kernel, site.loc)) + &render(&site.message);
     let cases = cases(kernel, |site| site.fault.map(|_| case(site)));
     let thread = match &kernel.signature.form {
-        Form::Flat(extents) => format!("    kern_say_tuple(&text, thread, {}, false);\n", extents.len()),
-        Form::Blocks { .. } => {
-            "    kern_say_tuple(&text, thread + 3, 3, true);\n    kern_say(&text, \" of block \");\n    \
+        _ if kernel.signature.is_host() => "    (void)thread, kern_put(&text, \"\", 0);\n".to_owned(),
+        Form::Flat(extents) => format!("{IN_THREAD}    kern_say_tuple(&text, thread, {}, false);\n", extents.len()),
+        Form::Blocks { .. } => format!(
+            "{IN_THREAD}    kern_say_tuple(&text, thread + 3, 3, true);\n    kern_say(&text, \" of block \");\n    \
              kern_say_tuple(&text, thread, 3, true);\n"
-                .to_owned()
-        }
+        ),
     };
     // The text is cut short of the buffer's end, so that the thread always fits.
     format!(
         "KERN_HELPER int {name}(uint32_t site, const uint64_t* arguments, const int64_t* thread) {{
     kern_text text = {{kern_error, 0, sizeof kern_error - 160}};
 {cases}    text.size = sizeof kern_error;
-    kern_say(&text, \", in thread \");
 {thread}    return kern_failed(3);
 }}
 "

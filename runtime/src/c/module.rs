@@ -3,7 +3,7 @@
 //! A hashed kernel's symbols are weak, so the linker keeps one module's, all from the same module. Its failures are
 //! noted in that module, and the others ask for them through a function that is kept along with the launcher.
 
-use super::{Structs, helpers};
+use super::{HostFunctions, Structs, helpers};
 use crate::Export;
 use crate::host::MOST_STEPS;
 
@@ -19,8 +19,11 @@ pub fn module_support(export: &Export, backend: &str) -> String {
         true => String::new(),
         false => format!("#define KERN_FAILURES {}kern_failures\n", export.symbol_prefix()),
     };
-    let interfaces: Vec<_> = export.kernels.iter().map(|exported| exported.kernel.signature.interface()).collect();
-    let strided = interfaces.iter().flat_map(|interface| &interface.parts).filter(|part| part.takes_strides());
+    let functions = HostFunctions::new(export, backend);
+    let interfaces: Vec<_> =
+        functions.callees().iter().chain(&export.kernels).map(|it| it.kernel.signature.interface()).collect();
+    let parts = interfaces.iter().flat_map(|interface| &interface.parts);
+    let strided = parts.filter(|part| part.takes_strides() || part.layout.is_some());
     let views = strided.map(|part| part.lengths.len()).max().map_or(String::new(), |rank| {
         let code = include_str!("views.h").replace('\r', "");
         format!("\n#define KERN_MOST_AXES {rank}\n#define KERN_MOST_STEPS {MOST_STEPS}\n\n{code}")

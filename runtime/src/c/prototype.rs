@@ -13,6 +13,8 @@ pub(super) struct Prototype {
     arguments: Vec<Argument>,
     /// Such as `int workers`.
     option: String,
+    /// Whether it is a [callee's](Prototype::flat), whose caller also computes its fills.
+    pub is_flat: bool,
 }
 
 struct Argument {
@@ -61,7 +63,29 @@ impl Prototype {
             arguments.push(integer(if name == "_" { format!("dim{dim}") } else { name.clone() }, format!("d{dim}")));
         }
         arguments.extend(strides);
-        Prototype { arguments, option: option.to_owned() }
+        Prototype { arguments, option: option.to_owned(), is_flat: false }
+    }
+
+    /// What a host function passes: the flat parameters but aliases, the dimensions but those of layouts, and strides.
+    pub fn flat(program: &HostProgram, option: &str) -> Prototype {
+        let (signature, interface) = (program.signature(), program.interface());
+        let argument = |ty: String, variable: String| Argument { ty, name: variable.clone(), variable };
+        let (mut arguments, mut strides, mut dims) = (Vec::new(), Vec::new(), signature.dims.len());
+        for (at, (param, part)) in signature.params.iter().zip(&interface.parts).enumerate() {
+            let ty = match (&param.kind, scalar_type(param.element.scalar)) {
+                (ParamKind::Array { .. }, _) => "char*".to_owned(),
+                (_, scalar) if param.element.shape.is_empty() => scalar.to_owned(),
+                (_, scalar) => format!("const {scalar}*"),
+            };
+            arguments.extend(part.alias_of.is_none().then(|| argument(ty, format!("p{at}"))));
+            if let Some(layout) = &part.layout {
+                dims = dims.min(layout.span);
+                strides.extend((0..layout.kinds.len()).map(|axis| stride(at, axis)));
+            }
+        }
+        let integers = (0..dims).map(|dim| format!("d{dim}")).chain(strides);
+        arguments.extend(integers.map(|variable| argument("int64_t".to_owned(), variable)));
+        Prototype { arguments, option: option.to_owned(), is_flat: true }
     }
 
     fn with_names(&self, symbol: &str, names: impl IntoIterator<Item = String>) -> String {
@@ -97,7 +121,7 @@ impl Prototype {
     /// The statements that define the flat parameters which are no arguments, and the dimensions of structs.
     pub fn unpacking(&self, program: &HostProgram) -> String {
         let (params, interface, mut code) = (&program.signature().params, program.interface(), String::new());
-        for declared in &interface.params {
+        for declared in interface.params.iter().filter(|_| !self.is_flat) {
             let (from, first) = (variable(program, declared), declared.parts.start);
             if from == format!("p{first}") {
                 continue;

@@ -19,7 +19,7 @@ pub(super) struct Interpreter<'p, 'a> {
 }
 
 /// The product of lengths, unless that of those above zero overflows: then a stride might.
-fn product(lengths: impl IntoIterator<Item = u64>) -> Option<u64> {
+pub fn product(lengths: impl IntoIterator<Item = u64>) -> Option<u64> {
     let (mut product, mut is_empty) = (1i64, false);
     for length in lengths {
         product = product.checked_mul(i64::try_from(length.max(1)).ok()?)?;

@@ -1,11 +1,13 @@
 //! Calls: checking their arguments, and finding out what they call.
 
+mod array_builtin;
 pub mod bitcast;
 pub mod builtin;
 pub mod closure;
 pub mod generics;
 pub mod infer;
 pub mod intrinsic;
+mod launch;
 pub mod message;
 mod operator_call;
 pub mod overload;
@@ -176,6 +178,7 @@ impl Body<'_> {
     fn dispatch(&mut self, callee: Callee, call: Call) -> Expr {
         match callee {
             Callee::Value(callee) => self.invoke(callee, call.args, call.span),
+            Callee::Kernels { values, functions } => self.launch(values, functions, call),
             Callee::Intrinsic => self.intrinsic(call),
             Callee::Functions { set, builtin } => self.call_functions(&set, builtin, call),
         }
@@ -261,6 +264,7 @@ impl Body<'_> {
             Type::Function(function) => {
                 format!("this function takes {}, by position", count(function.params.len(), "argument"))
             }
+            Type::Kernel if self.is_on_host() => return self.launch_value(&callee, args, span),
             Type::Unknown(_) | Type::Never => return self.abandon(args, span),
             Type::Memory(_) | Type::Array(..) => "an array cannot be called: index it with `[..]`".to_owned(),
             other => format!("{} cannot be called", describe(other)),

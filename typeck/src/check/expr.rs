@@ -1,5 +1,6 @@
 //! Expressions: the dispatch over their kinds, and literals.
 
+pub mod array_variable;
 pub mod assign;
 pub mod control;
 pub mod convert;
@@ -117,6 +118,9 @@ impl Body<'_> {
                 !is_comparison(*op) && self.takes_any_type(right) && self.takes_any_type(left)
             }
             Syntax::Tuple(items) | Syntax::Array(items) => items.iter().all(|item| self.takes_any_type(item)),
+            Syntax::Call(callee, arguments) if let Some(verdict) = self.host_call_takes_any_type(callee, arguments) => {
+                verdict
+            }
             Syntax::Call(_, arguments) => arguments.iter().all(|argument| self.takes_any_type(&argument.value)),
             Syntax::Path(path) if path.segments.len() == 1 => match self.binding(path) {
                 Some(binding) => matches!(&binding.meaning, Meaning::Const(value) if value.ty.is_untyped()),

@@ -9,6 +9,7 @@ pub mod fields;
 pub mod formula;
 pub mod header;
 pub mod host;
+pub mod host_function;
 pub mod instance;
 pub mod kernel;
 pub mod params;

@@ -10,6 +10,7 @@ use kern_ir::{Constant, Float8, Input, Scalar};
 use super::call::overload_set::OverloadSet;
 use super::scope::{Binding, Meaning};
 use super::{Body, BuiltinFunction, Def, LaunchForm};
+use crate::kernel::KernelValue;
 use crate::tree::{Builtin, Expr, ExprKind};
 use crate::types::{Bound, Type};
 use crate::value::{Shared, Value};
@@ -57,6 +58,11 @@ pub enum Callee {
     Functions {
         set: Arc<OverloadSet>,
         builtin: Option<&'static BuiltinFunction>,
+    },
+    /// In a host function: kernels, and what the name means if none of them takes the call.
+    Kernels {
+        values: Vec<KernelValue>,
+        functions: Option<Box<Callee>>,
     },
     Value(Expr),
     Intrinsic,
@@ -226,9 +232,10 @@ impl Body<'_> {
     pub fn callee(&mut self, path: &ast::Path, home: Option<FileId>) -> Option<Callee> {
         let name = path.last();
         let holds_function = |binding: &&Binding| match &binding.meaning {
+            meaning if self.holds_kernel(meaning) => true,
             Meaning::Local(local) => matches!(self.locals[local.0].ty, Type::Function(_)),
             Meaning::Const(value) => matches!(value.ty, Type::Function(_)),
-            Meaning::Item(def) => def.is_function(),
+            Meaning::Item(def) => def.is_function() || def.is_kernel() && self.is_on_host(),
             Meaning::Absent | Meaning::Unreachable => false,
         };
         let held = self.bindings(name.span).find(holds_function);
@@ -244,6 +251,11 @@ impl Body<'_> {
         };
         let defs = &set.defs;
         let builtin = BuiltinFunction::named(&name.text).filter(|_| path.segments.len() == 1);
+        let values = self.kernels_named(path);
+        if !values.is_empty() {
+            let functions = (builtin.is_some() || !defs.is_empty()).then(|| Callee::Functions { set, builtin }.into());
+            return Some(Callee::Kernels { values, functions });
+        }
         match &set.other {
             Some(def) if NameKind::of(def) == NameKind::Constant => {
                 let value = self.path(path, &Type::OPEN);
@@ -251,10 +263,13 @@ impl Body<'_> {
                     return Some(Callee::Value(value));
                 }
             }
+            // It is a binding whose error has been reported.
+            Some(_) if self.is_on_host() && defs.is_empty() => return Some(Callee::Value(Expr::error(path.span))),
             Some(def) if defs.is_empty() && builtin.is_none() => {
-                let error = Diagnostic::new(Code::Misplaced, path.span, format!("`{}` is a kernel", name.text))
+                let what = if def.is_host_function() { "host function" } else { "kernel" };
+                let error = Diagnostic::new(Code::Misplaced, path.span, format!("`{}` is a {what}", name.text))
                     .label(def.span(), "declared here")
-                    .help("only the host launches a kernel; put the code that both need in a `fn`");
+                    .help("only the host and a `host fn` can launch it; put the code that both need in a `fn`");
                 return Some(Callee::Value(self.fail(error)));
             }
             _ => {}
@@ -317,6 +332,10 @@ impl Body<'_> {
                 let message = format!("{what} belongs to a block's threads, which a tile kernel does not see");
                 let help = "work on whole tiles, or give the kernel threads with `grid(..) block(..)`";
                 Err(self.fail(Diagnostic::new(Code::WrongForm, span, message).help(help)))
+            }
+            LaunchForm::Host => {
+                let what = if self.is_standard() { "this call" } else { what };
+                Err(self.error(Code::NeedsKernel, span, format!("{what} needs a block, and a host function has none")))
             }
             LaunchForm::Flat => {
                 let what = if self.is_standard() { "this call" } else { what };

@@ -4,6 +4,7 @@ use kern_frontend::{Code, Diagnostic};
 use kern_grammar::Span;
 use kern_ir::{AtomicOp, Input, Message};
 
+use super::array_builtin::ArrayFunction;
 use super::view_builtin::View;
 use super::{Arg, Call, State, bitcast};
 use crate::check::wording::count;
@@ -27,6 +28,7 @@ enum Kind {
     Tid,
     Len,
     View(View),
+    Array(ArrayFunction),
     Bitcast,
     Given,
     Assert,
@@ -49,6 +51,11 @@ const ANY: usize = usize::MAX;
 builtins! {
     Kind::Tid => "tid" "() -> i64" 0..=0 "The thread's index in a `threads` kernel: a tuple if it has several extents.",
     Kind::Len => "len" "(array: T[n]) -> i64" 1..=1 "The first dimension of a memory array, or the length of a value array.",
+    Kind::Array(ArrayFunction::Dim) => "dim" "(view: T[..n], const axis: i64) -> i64" 2..=2 "The length of one axis of a memory array, from 0.",
+    Kind::Array(ArrayFunction::Zeros) => "zeros" "<T>(lengths..)" 0..=ANY "In a host function, a new array of zeros.",
+    Kind::Array(ArrayFunction::Full) => "full" "<T>(value: T, lengths..)" 1..=ANY "In a host function, a new array of one value.",
+    Kind::Array(ArrayFunction::Empty) => "empty" "<T>(lengths..)" 0..=ANY "In a host function, a new array whose elements are unwritten.",
+    Kind::Array(ArrayFunction::Copy) => "copy" "(view: T[..n], into?: mut T[..n])" 1..=2 "In a host function, copies an array into another of its shape, or else gives a new one.",
     Kind::View(View::Flat) => "flat" "(view: T[..n]) -> T[n]" 1..=1 "The same elements as one row.",
     Kind::View(View::Reshape) => "reshape" "(view: T[..n], dimensions..)" 2..=ANY "The same elements in another shape. It faults unless the size is the same.",
     Kind::View(View::Transpose) => "transpose" "(view: T[..rest, m, n]) -> T[..rest, n, m]" 1..=1 "The same elements, with the last two axes swapped.",
@@ -85,7 +92,7 @@ impl BuiltinFunction {
 
     /// Whether it is about arrays, operand_mismatch those that take anything at all.
     pub fn takes_array(&self) -> bool {
-        matches!(self.kind, Kind::Len | Kind::View(_))
+        matches!(self.kind, Kind::Len | Kind::View(_) | Kind::Array(ArrayFunction::Copy | ArrayFunction::Dim))
     }
 
     /// Whether it may be called as a method of this type.
@@ -109,8 +116,9 @@ impl Body<'_> {
     }
 
     pub fn builtin(&mut self, builtin: &BuiltinFunction, call: Call) -> Expr {
-        let Call { explicit, mut args, hint, span, .. } = call;
-        let (name, (least, most)) = (builtin.name, builtin.arity);
+        let (Call { explicit, args, span, .. }, name, (least, most)) = (&call, builtin.name, builtin.arity);
+        let is_copy = builtin.kind == Kind::Array(ArrayFunction::Copy);
+        let takes_generic = builtin.signature[name.len() + "fn ".len()..].starts_with('<');
         let problem = if !(least..=most).contains(&args.len()) {
             Some(format!(
                 "`{name}` takes {}{}, not {}",
@@ -118,20 +126,30 @@ impl Body<'_> {
                 count(least, "argument"),
                 args.len()
             ))
+        } else if is_copy {
+            let names = args.iter().map(|arg| arg.name.map(|name| &*name.text));
+            (!explicit.is_empty() || !names.zip([None, Some("into")]).all(|(name, wanted)| name == wanted))
+                .then(|| "`copy` takes one array, and then another as `into = ..`".to_owned())
         } else if args.iter().any(|arg| arg.name.is_some()) {
             Some(format!("`{name}` takes its arguments by position"))
         } else {
-            (explicit.len() > usize::from(matches!(builtin.kind, Kind::View(View::Read) | Kind::Bitcast)))
-                .then(|| format!("`{name}` has too many generic arguments"))
+            (explicit.len() > usize::from(takes_generic)).then(|| format!("`{name}` has too many generic arguments"))
         };
         if let Some(problem) = problem {
             self.report(
-                Diagnostic::new(Code::Arguments, span, problem)
+                Diagnostic::new(Code::Arguments, *span, problem)
                     .help(format!("the signature is `{}`", builtin.signature)),
             );
-            return self.abandon(args, span);
+            return self.abandon(call.args, call.span);
         }
+        if matches!(builtin.kind, Kind::Tid | Kind::Atomic(_))
+            && self.require_thread(&format!("`{name}`"), *span).is_err()
+        {
+            return self.abandon(call.args, call.span);
+        }
+        let Call { explicit, mut args, hint, span, .. } = call;
         match builtin.kind {
+            Kind::Array(function) => self.array_function(function, name, explicit.first(), args, hint, span),
             Kind::Tid => self.tid(span),
             Kind::Bitcast => self.bitcast(args.remove(0), bitcast::target(&explicit, hint), span),
             Kind::Given => self.given(&args[0], span),

@@ -54,6 +54,8 @@ pub enum Question {
     IsFloat,
     IsInt,
     IsSigned,
+    /// The size of its numbers, without padding.
+    Bytes,
 }
 
 impl Intrinsic {
@@ -87,6 +89,7 @@ impl Intrinsic {
             "is_float" => Ask(Question::IsFloat),
             "is_int" => Ask(Question::IsInt),
             "is_signed" => Ask(Question::IsSigned),
+            "bytes" => Ask(Question::Bytes),
             "is_shared" => IsShared,
             "static_len" => StaticLen,
             "unchecked" => Unchecked,
@@ -253,6 +256,10 @@ impl Body<'_> {
 fn answer(question: Question, ty: &Type, span: Span) -> Expr {
     let holds = match question {
         Question::Zero => return Expr::known(Value::zero(ty), ty.clone(), span),
+        Question::Bytes => {
+            let bytes = Value::zero(ty).scalars().iter().map(|scalar| i64::from(scalar.ty.bytes())).sum::<i64>();
+            return Expr::known(if ty.parts().unknown { Value::Unknown } else { bytes.into() }, Type::I64, span);
+        }
         Question::IsFloat => ty.is_float(),
         Question::IsInt => ty.is_int(),
         Question::IsSigned => ty.scalar().is_some_and(Scalar::is_signed),

@@ -88,13 +88,13 @@ pub fn flattened(ty: &Type, kept: usize) -> Type {
 fn positions(signature: &Signature, summaries: &[Argument]) -> Result<Vec<usize>, Mismatch> {
     let params = &signature.params;
     let mut positions = Vec::with_capacity(summaries.len());
+    let mut inputs = (0..params.len()).filter(|at| !params[*at].is_out);
     for (at, summary) in summaries.iter().enumerate() {
         let position = match &summary.name {
             Some(name) => {
                 params.iter().position(|param| param.name.text == name.text).ok_or(Mismatch::UnknownName(at))?
             }
-            None if at < params.len() => at,
-            None => return Err(Mismatch::TooMany),
+            None => inputs.next().ok_or(Mismatch::TooMany)?,
         };
         if summary.name.is_some() && positions.contains(&position) {
             return Err(Mismatch::Twice(at));
@@ -287,6 +287,11 @@ impl Body<'_> {
         let lacks_group = wants_group
             && !matches!(summaries.first(), Some(Argument { kind: ArgumentKind::Value(ty), .. }) if ty.is_group());
         let error = match mismatch {
+            Mismatch::TooMany if let Some(output) = params.iter().find(|param| param.is_out) => {
+                let (inputs, name) = (params.iter().filter(|param| !param.is_out).count(), &output.name.text);
+                arguments(span, format!("`{callee}` takes at most {} by position", count(inputs, "argument")))
+                    .help(format!("an `out` array is returned, or is passed by its name: `{name} = ..`"))
+            }
             Mismatch::TooMany => {
                 let most = if params.iter().any(|param| param.may_be_left_out()) { "at most " } else { "" };
                 arguments(

@@ -31,6 +31,10 @@ impl Body<'_> {
     pub fn call_chosen(&mut self, mut fit: Candidate, mut call: Call, shape: Option<Type>) -> Expr {
         let (signature, span, errors) = (fit.signature.clone(), call.span, self.findings.errors);
         self.note(call.name.span, Some(signature.def.span()), NameKind::Function, None);
+        let takes_array = call.args.iter().any(|arg| arg.ty().is_view());
+        if takes_array && self.require_thread("a function that takes a memory array", span).is_err() {
+            return self.abandon(call.args, span);
+        }
         let Some(generics) = self.complete(&mut fit, &mut call) else { return self.abandon(call.args, span) };
         let passed = self.pass(call.args, &fit, shape.as_ref(), span);
         let declared = self.substitute(&signature.result, &fit.solution, span);
@@ -130,7 +134,7 @@ impl Body<'_> {
     }
 
     /// Checks the closures among the arguments, and settles the generics that were still open.
-    fn complete(&mut self, fit: &mut Candidate, call: &mut Call) -> Option<Vec<GenericArg>> {
+    pub fn complete(&mut self, fit: &mut Candidate, call: &mut Call) -> Option<Vec<GenericArg>> {
         let signature = fit.signature.clone();
         for (arg, &at) in call.args.iter_mut().zip(&fit.positions) {
             if matches!(arg.state, State::Function(..)) {

@@ -19,6 +19,10 @@ impl Body<'_> {
             return false;
         }
         let Some(root) = place.root() else {
+            if self.is_on_host() && memory_of(place).is_some_and(|memory| memory.writable) {
+                place.bases().for_each(|base| self.mark_views_written(base));
+                return true;
+            }
             let named =
                 place.bases().last().and_then(|base| self.bindings(base.span).next()).map(|binding| binding.span);
             let error = Diagnostic::new(Code::Immutable, place.span, format!("this cannot be {verb}"));
@@ -48,6 +52,9 @@ impl Body<'_> {
             }
             None if self.closures.last().is_some_and(|closure| root.0 < closure.first_local) => {
                 Some(error("the closure has only a copy").label(declared, "declared outside the closure"))
+            }
+            None if local.mutable && place.bases().any(|it| it.ty.is_view() && it.ty.declared_struct().is_some()) => {
+                Some(error("a struct with arrays is replaced only as a whole"))
             }
             None if local.mutable => None,
             None if let Some(at) = local.mut_position => {
@@ -100,6 +107,7 @@ impl Body<'_> {
         if let (ast::ExprKind::Tuple(_), None) = (&target.kind, op) {
             let ty = if early.is_some() { self.place_type(target) } else { self.rehearse(target, &Type::OPEN) };
             let value = early.unwrap_or_else(|| self.expr(value, &ty));
+            self.mark_views_written(&value);
             let value = self.coerce(value, &ty);
             return self.assign_parts(target, value, span);
         }
@@ -142,6 +150,10 @@ impl Body<'_> {
         }
         if target.ty.memory().is_some() {
             target.root().into_iter().for_each(|local| self.mark_touched(self.locals[local.0].name.span));
+        }
+        if target.ty.is_view() && op.is_none() && self.is_on_host() {
+            let value = value(self, &target.ty);
+            return self.reassign(target, value, span);
         }
         let mut target = self.no_view(target, "assigned");
         let value = value(self, &target.ty);

@@ -4,6 +4,7 @@ use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Scalar, Unroll};
 
+use super::array_variable::either;
 use crate::check::Body;
 use crate::check::wording::describe;
 use crate::tree::{Builtin, Expr, ExprKind, For, Pattern};
@@ -74,11 +75,13 @@ impl Body<'_> {
     fn join_arms(&mut self, condition: Expr, arms: [Expr; 2], is_constant: bool, hint: &Type, span: Span) -> Expr {
         let [a, b] = [&arms[0].ty, &arms[1].ty];
         let both_widen = !hint.suppresses_errors() && a.rank(hint).and(b.rank(hint)).is_some();
-        let ty = match a.meet(b).or_else(|| both_widen.then(|| hint.clone())) {
+        let chooses_array = self.is_on_host() && (a.is_view() || b.is_view());
+        let both = if chooses_array { either(a, b) } else { a.meet(b) };
+        let ty = match both.or_else(|| both_widen.then(|| hint.clone())) {
             // Each instance keeps one arm, so the two need not agree.
             None if is_constant => return Expr::known(Value::Unknown, Type::DEPENDENT, span),
             Some(ty) if is_constant && ty.is_view() => return Expr { ty, ..Expr::error(span) },
-            Some(ty) if ty.is_view() => {
+            Some(ty) if ty.is_view() && !chooses_array => {
                 return self.no_view(
                     Expr { span, ..arms[usize::from(a.suppresses_errors())].clone() },
                     "chosen by a run-time `if`",

@@ -6,6 +6,7 @@ use kern_frontend::names::NameKind;
 use kern_frontend::{Code, Diagnostic};
 use kern_grammar::{Span, ast};
 
+use super::array_variable::of_any_lengths;
 use super::type_expr::vector_spelling;
 use crate::check::scope::{Binding, Meaning, TypeBinding};
 use crate::check::wording::describe;
@@ -143,9 +144,11 @@ impl Body<'_> {
     }
 
     /// A writable view that gets another name may be written under that one.
-    fn mark_views_written(&mut self, value: &Expr) {
+    pub fn mark_views_written(&mut self, value: &Expr) {
         match (&value.kind, value.root()) {
             (ExprKind::Items(items), _) => items.iter().for_each(|(_, item)| self.mark_views_written(item)),
+            (ExprKind::If(parts), _) => parts[1..].iter().for_each(|arm| self.mark_views_written(arm)),
+            (ExprKind::Block(exprs), _) => exprs.last().into_iter().for_each(|last| self.mark_views_written(last)),
             (_, Some(root)) if value.ty.memory().is_some_and(|memory| memory.writable) => {
                 self.mark_touched(self.locals[root.0].name.span);
             }
@@ -159,7 +162,9 @@ impl Body<'_> {
         match pattern {
             ast::Pattern::Wildcard(_) => Pattern::Ignore,
             ast::Pattern::Name { name, mutable } => {
-                if mutable.is_some() && ty.is_view() {
+                let holds_array = mutable.is_some() && ty.is_view();
+                let ty = if holds_array { &of_any_lengths(ty) } else { ty };
+                if holds_array && !self.is_on_host() {
                     self.no_view(
                         Expr { ty: ty.clone(), ..Expr::error(name.span) },
                         "`mut`, since it cannot be reassigned",
@@ -279,17 +284,17 @@ impl Body<'_> {
                     environment: self.snapshot(item.span),
                     block: Some(block),
                 });
-                if def.is_kernel() && self.factory.mode == Mode::Function {
+                if def.is_kernel() && self.factory.mode == Mode::Function && !self.is_on_host() {
                     let error = Diagnostic::new(
                         Code::RunTimeCapture,
                         name.span,
                         "a kernel cannot be declared in code that runs at run time",
                     );
-                    self.report(
-                        error.help("move it to the top level, or into a factory: a `fn` that returns `kernel`"),
-                    );
+                    self.report(error.help(
+                        "move it to the top level, into a `host fn`, or into a factory: a `fn` that returns `kernel`",
+                    ));
                     self.skip(item.span);
-                } else if !self.is_running_factory() {
+                } else if !(self.is_running_factory() || def.is_kernel() && self.is_standard()) {
                     let findings = self.checker.define(&def);
                     findings.into_iter().for_each(|finding| self.report(finding));
                 }

@@ -84,6 +84,7 @@ impl Checker {
         body.note(span, Some(span), NameKind::of(def), None);
         let Some(signature) = body.signature(def, span) else { return body.take_findings() };
         body.check_operator(def);
+        body.check_test(def);
         let all = combinations(&choices(&signature));
         for generics in &all {
             let findings = match def.function() {
@@ -144,6 +145,11 @@ impl Body<'_> {
     pub(crate) fn check_item_attributes(&mut self, item: &ast::Item) {
         let allowed: &[&str] = match &item.kind {
             ast::ItemKind::Error(_) => return,
+            ast::ItemKind::Function(_) if item.is_host_function() => &["allow", "name", "test"],
+            ast::ItemKind::Function(ast::Function {
+                launch: Some(ast::Launch { form: ast::Form::Single, .. }),
+                ..
+            }) => &["allow", "test"],
             ast::ItemKind::Function(function) if function.is_tile_kernel() => {
                 &["allow", "name", "reproducible", "unchecked", "warps", "stages"]
             }
@@ -164,6 +170,7 @@ impl Body<'_> {
             ("operator", "a function"),
             ("reproducible", "a kernel's declaration"),
             ("strided", "a kernel's memory array"),
+            ("test", "a function or a host function"),
             ("unchecked", "a kernel's declaration"),
             ("unroll", "a loop"),
             ("stages", "a tile kernel's declaration"),
@@ -195,7 +202,7 @@ impl Body<'_> {
                     ("warps" | "stages", [] | [_, _, ..]) => {
                         error(format!("`{name}` takes one number, as in `#[{name}(4)]`"))
                     }
-                    ("operator" | "reproducible" | "strided" | "unchecked", [_, ..]) => {
+                    ("operator" | "reproducible" | "strided" | "test" | "unchecked", [_, ..]) => {
                         error(format!("`{name}` takes no arguments"))
                     }
                     _ => continue,

@@ -24,7 +24,10 @@ impl Checker {
     pub fn root_kernels(&mut self) -> Vec<KernelValue> {
         let defs = self.declared_in(Modules::ROOT);
         let mut body = self.body_in(Modules::ROOT);
-        defs.iter().filter(|def| def.is_kernel()).filter_map(|def| body.constant_or_kernel(def, def.span())).collect()
+        defs.iter()
+            .filter(|def| def.is_kernel() && !def.is_test())
+            .filter_map(|def| body.constant_or_kernel(def, def.span()))
+            .collect()
     }
 
     pub fn root_factories(&self) -> Vec<Shared<Def>> {
@@ -63,6 +66,7 @@ impl Checker {
         self.renew_budget();
         let text = text.trim();
         let values = if key_error(text).is_none() { self.find_named(text)? } else { self.find_expression(text)? };
+        let values = self.callable(text, values).map_err(LookupError::Refused)?;
         Ok(self.candidates(text, values))
     }
 

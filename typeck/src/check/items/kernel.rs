@@ -51,9 +51,22 @@ impl Checker {
         if let Some(checked) = self.kernels.get(&applied) {
             return checked.clone();
         }
+        let checked = self.check_kernel(def, arguments, &[]);
+        self.kernels.insert(applied, checked.clone());
+        checked
+    }
+
+    /// `passed` has a host function's static parameters, if it has any and is called.
+    pub(super) fn check_kernel(
+        &mut self,
+        def: &Def,
+        arguments: &[GenericArg],
+        passed: &[Slot],
+    ) -> Shared<CheckedKernel> {
         let (mut key, mut findings, mut variants) = (None, Vec::new(), Vec::new());
         for slots in combinations(def) {
             let mut body = self.body_of(def, arguments);
+            body.host.slots = passed.to_vec();
             key = body.key_attribute(def);
             let mut typed = body.typed_kernel(def, &slots);
             findings.extend(body.take_findings());
@@ -71,9 +84,7 @@ impl Checker {
             let first = others.remove(0);
             TypedKernel { others, ..first }
         });
-        let checked = Shared::new(CheckedKernel { typed, key, findings });
-        self.kernels.insert(applied, checked.clone());
-        checked
+        Shared::new(CheckedKernel { typed, key, findings })
     }
 
     /// Checks one instance of a kernel, and asks for it to be lowered.
@@ -230,7 +241,8 @@ impl Body<'_> {
     }
 
     fn typed_kernel(&mut self, def: &Def, slots: &[Slot]) -> Option<TypedKernel> {
-        let function = def.function()?;
+        let (function, slots) = self.without_static_params(def.function()?, slots);
+        let (function, slots) = (&*function, &slots[..]);
         let launch = function.launch.as_ref()?;
         if let Some(extra) = function.params.iter().filter(|param| param.optional).nth(limits::OPTIONAL_PARAMETERS) {
             let limit = limits::OPTIONAL_PARAMETERS;
@@ -246,14 +258,15 @@ impl Body<'_> {
         let signature = self.kernel_signature(function, launch, slots, &mut header);
         let hints = self.tile_hints(&def.item);
         if let Some(result) = &function.result {
+            let what = if def.is_test() { "test" } else { "host function" };
             self.report(
-                Diagnostic::new(Code::BadSignature, result.span, "a kernel returns nothing")
+                Diagnostic::new(Code::BadSignature, result.span, format!("a {what} returns nothing"))
                     .help("write its results to an `out` array"),
             );
         }
         self.tid_rank = match &launch.form {
             ast::Form::Threads(extents) => Some(extents.len()),
-            ast::Form::Blocks { .. } | ast::Form::Tiles(_) => None,
+            ast::Form::Blocks { .. } | ast::Form::Tiles(_) | ast::Form::Host | ast::Form::Single => None,
             ast::Form::Error => Some(0),
         };
         self.result = Some(Type::unit());
@@ -266,7 +279,10 @@ impl Body<'_> {
             header.prologue.push(self.expect_block(&function.body, &Type::unit()));
         }
         let (signature, fills) = signature?;
-        let signature = ir::Signature { key: def.name().to_owned(), doc: def.item.doc.clone(), ..signature };
+        let mut signature = ir::Signature { key: def.name().to_owned(), doc: def.item.doc.clone(), ..signature };
+        if self.host.is_host {
+            signature.make_host();
+        }
         let types = header.params.iter().map(|param| self.locals[param.local.0].ty.clone()).collect();
         let typed_fn = self.typed_fn(header.params, Expr::block(header.prologue, function.body.span), 0);
         let unchecked = def.item.attribute("unchecked").is_some();
@@ -284,6 +300,7 @@ impl Body<'_> {
             tentative: self.tentative,
             closures: Default::default(),
             definitions: None,
+            callee: Default::default(),
         })
     }
 
@@ -321,6 +338,7 @@ impl Body<'_> {
             ast::Form::Threads(extents) | ast::Form::Tiles(extents) | ast::Form::Blocks { grid: extents, .. } => {
                 self.extents(extents, launch.span)
             }
+            ast::Form::Host | ast::Form::Single => vec![Expr::int(1, launch.span)],
             ast::Form::Error => Vec::new(),
         };
         let extents: Vec<_> = extents.iter().map(|extent| self.term(extent, &mut terms)).collect();
@@ -357,9 +375,13 @@ impl Body<'_> {
 
     /// Works out the launch form, and gives the block's shape if there is a known one.
     fn block_shape(&mut self, form: &ast::Form) -> Option<[u32; 3]> {
-        self.launch = if matches!(form, ast::Form::Threads(_)) { LaunchForm::Flat } else { LaunchForm::Unknown };
-        if matches!(form, ast::Form::Tiles(_)) {
-            self.launch = LaunchForm::Tiles;
+        self.launch = match form {
+            ast::Form::Threads(_) | ast::Form::Single => LaunchForm::Flat,
+            ast::Form::Tiles(_) => LaunchForm::Tiles,
+            ast::Form::Host => LaunchForm::Host,
+            ast::Form::Blocks { .. } | ast::Form::Error => LaunchForm::Unknown,
+        };
+        if self.launch == LaunchForm::Tiles {
             return Some([1; 3]);
         }
         let ast::Form::Blocks { block, .. } = form else { return None };
