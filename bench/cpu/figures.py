@@ -25,7 +25,7 @@ ONE_CORE, FIRST_TIER = "Kern, one core", "Kern, one core, Cranelift"
 # What each contender runs. Of the peers, the first four use one core.
 PEERS = {
     "ISPC": REGULAR,
-    "OpenBLAS": ["matmul"],
+    "OpenBLAS": ["tile_matmul", "bf16_matmul"],
     "gcc": IRREGULAR,
     "Warp": REGULAR + IRREGULAR,
     "Numba": REGULAR,

@@ -17,6 +17,8 @@ TITLES = {
     "sum": "sum 2²⁴, by tiles of 256",
     "softmax": "softmax 4096 × 1024",
     "matmul": "matmul 512³, by `shared` tiles",
+    "tile_matmul": "matmul 512³, by `@`",
+    "bf16_matmul": "the same in exact `bf16`",
     "sparse": "CSR times a vector, 2²⁰ `f64`",
     "scatter": "2²⁰ particles to 256² cells",
     "rays": "2¹⁵ rays through 2¹² boxes",
@@ -27,6 +29,11 @@ f32 = np.float32
 Array = NDArray[Any]
 Job = tuple[Callable[[], object], Callable[[], Array]]  # Launch and wait; read the result.
 Peer = tuple[str, Callable[[str, list[Array]], Job]]  # Version; bind a workload to its arrays.
+
+
+def as_f32(array: Array) -> Array:
+    """NumPy has no `bf16`, so its bits stand for it."""
+    return (array.astype(np.uint32) << 16).view(f32) if array.dtype == np.uint16 else array
 
 
 def tree(rng: np.random.Generator) -> list[Array]:
@@ -49,6 +56,11 @@ def arrays(name: str) -> list[Array]:
             starts = np.cumsum([0, *rng.integers(0, 33, SPARSE)], dtype=np.int32)
             columns = rng.integers(0, SPARSE, starts[-1], np.int32)
             return [starts, columns, rng.random(len(columns)), rng.random(SPARSE), np.zeros(SPARSE)]
+        case "tile_matmul":
+            return arrays("matmul")
+        case "bf16_matmul":
+            a, b, c = arrays("matmul")
+            return [*((x.view(np.uint32) >> 16).astype(np.uint16) for x in (a, b)), c]
         case "scatter":
             return [rng.random((PARTICLES, 2), f32) * f32(CELLS - 1.5), np.zeros((CELLS, CELLS), f32)]
         case "rays":
@@ -107,5 +119,5 @@ def correct(name: str, got: Array) -> bool:
             enters, leaves = ends.min(0).max(2).clip(0), ends.max(0).min(2)
             return bool(np.allclose(got, np.where(enters < leaves, enters, 1000).min(1)))
         case _:
-            want = a @ rest[0]
+            want = as_f32(a) @ as_f32(rest[0])
     return bool(np.abs(got - want).max() <= 1e-4 * np.abs(want).max())

@@ -16,7 +16,7 @@ mod expand;
 mod product;
 
 pub use expand::Writer;
-pub use product::{Factors, dot};
+pub use product::{Factors, dot, widen};
 
 use crate::{Block, BufferId, Float8, Kernel, Named, Operation, Stmt, Value};
 

@@ -2,11 +2,22 @@
 
 mod neighbours;
 mod split;
+mod tiles;
 
 use kern_ir::{Constant, Form, Input, Kernel, Node, Op, Signature, Stmt, Symbol, walk_mut};
 pub use split::split_at_barriers;
+pub use tiles::Items;
 
-use crate::verified;
+use crate::{Entry, Settings, Target, Tier, verified};
+
+/// An entry for the CPU's back end. That of a tile kernel has loops of [`Items`].
+pub fn entry(kernel: &Kernel, tier: Tier, settings: Settings) -> Entry {
+    if kernel.tile_hints().is_none() || !settings.optimise {
+        return crate::entry(kernel, Target::Cpu, tier, settings);
+    }
+    let target = Target::Cpu.taking(|_, named| named.operation.name == tiles::ITEMS);
+    crate::entry(&verified(tiles::as_loops(kernel)), target, tier, settings)
+}
 
 /// Joins each thread's loads, and its stores, of neighbouring scalars.
 pub fn join_neighbours(mut kernel: Kernel) -> Kernel {

@@ -6,12 +6,13 @@ mod operations;
 mod programs;
 mod reproducible;
 mod targets;
+mod tiles;
 
 use std::sync::Arc;
 
 use kern::runtime::{Backend, Compiled, LaunchOption};
 use kern::{Array, Compiler, Device, Kernel, Outputs, Result, Scalar};
-use kern_cpu::Cpu;
+use kern_cpu::{Code, Cpu};
 use kern_opt::Settings;
 
 /// The CPU back end under another name, with other settings.
@@ -35,10 +36,24 @@ impl Backend for Variant {
     }
 }
 
-/// It also has the back ends `general`, which never takes the fast entry, and `raw`, which does not optimise.
+/// It also has the back ends `general`, which never takes the fast entry, `raw`, which does not optimise, and one for
+/// each tier of code.
 fn compiler() -> Compiler {
-    let variant = |name, optimise| Variant(name, Cpu::with_settings(Settings { optimise, general_only: true }));
-    Compiler::new().register(variant("general", true)).unwrap().register(variant("raw", false)).unwrap()
+    let general = |optimise| Cpu::with_settings(Settings { optimise, general_only: true });
+    let tiers = [("cranelift", Code::Cranelift), ("wide", Code::Wide), ("avx2", Code::Avx2)];
+    let variants = tiers.map(|(name, code)| (name, Cpu::default().with_code(code)));
+    let variants = variants.into_iter().chain([("general", general(true)), ("raw", general(false))]);
+    variants.fold(Compiler::new(), |compiler, (name, cpu)| compiler.register(Variant(name, cpu)).unwrap())
+}
+
+/// The back ends of the tiers. A C compiler is slow, so the wide ones are only there if `is_chosen`, or with `KERN_WIDE`.
+fn tiers(is_chosen: bool) -> Vec<&'static str> {
+    match Code::Wide.availability() {
+        Ok(()) if is_chosen || std::env::var_os("KERN_WIDE").is_some() => return vec!["cranelift", "wide", "avx2"],
+        Ok(()) => {}
+        Err(why) => println!("SKIPPED: the wide code: {why}"),
+    }
+    vec!["cranelift"]
 }
 
 fn kernel(source: &str) -> Kernel {

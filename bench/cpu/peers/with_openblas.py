@@ -1,7 +1,7 @@
-"""The product of matrices in the OpenBLAS that NumPy comes with. `figures.py` gives it one thread."""
+"""The product of matrices in the OpenBLAS that NumPy comes with, always in `f32`. `figures.py` gives it one thread."""
 
 import numpy as np
-from workloads import Array, Job, Peer
+from workloads import Array, Job, Peer, as_f32
 
 
 def peer() -> Peer:
@@ -10,6 +10,7 @@ def peer() -> Peer:
         raise ImportError(f"NumPy uses {blas['name']}")
 
     def bind(name: str, host: list[Array]) -> Job:
-        return lambda: np.matmul(host[0], host[1], out=host[2]), lambda: host[2]
+        a, b, c = map(as_f32, host)
+        return lambda: np.matmul(a, b, out=c), lambda: c
 
     return ".".join(blas["version"].split(".")[:3]), bind

@@ -2,7 +2,7 @@
 //!
 //! An entry is `fn(words: *const u64, frame: *mut u64, first: i64, end: i64) -> i32`. It runs the units of work
 //! `first..end`: blocks, or gangs of a flat kernel, whose every row starts a new gang. It returns 1 after a fault.
-//! All workers share the words. Each has its own frame, which starts with the record of a fault or a `print`.
+//! Each worker has its own words, and its own frame, which starts with the record of a fault or a `print`.
 
 use kern_runtime::host::Slot;
 
@@ -11,8 +11,10 @@ pub const STOP: usize = 0;
 /// The address of `fn(context, site: u64, arguments: *const u64)`, and that context.
 pub const PRINT: usize = 1;
 pub const PRINT_CONTEXT: usize = 2;
+/// The word that is not 0 if no other worker touches the arrays of this one's atomics.
+pub const ALONE: usize = 3;
 /// The host program's slots follow these.
-pub const OWN_WORDS: usize = 3;
+pub const OWN_WORDS: usize = 4;
 /// Three words.
 pub const EXTENTS: usize = word(Slot::EXTENTS);
 

@@ -115,8 +115,7 @@ pub fn guard(entry: &Entry) -> Guard<'_> {
 
 impl CpuKernel {
     fn entry<'a>(&self, lazy: &'a LazyEntry) -> &'a Entry {
-        lazy.entry
-            .get_or_init(|| with_deep_stack(|| kern_opt::entry(&self.kernel, Target::Cpu, lazy.tier, self.settings)))
+        lazy.entry.get_or_init(|| with_deep_stack(|| kern_opt::cpu::entry(&self.kernel, lazy.tier, self.settings)))
     }
 
     /// The best entry whose guard holds.

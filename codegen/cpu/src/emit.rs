@@ -7,6 +7,7 @@ mod analysis;
 mod atomics;
 mod control;
 mod entry;
+mod items;
 mod loops;
 mod memory;
 mod messages;
@@ -73,7 +74,10 @@ impl Emitter<'_> {
             Stmt::Store { values, access } => self.store(access, values),
             Stmt::If { condition, then, otherwise, .. } => self.emit_if(stmt, *condition, then, otherwise),
             Stmt::Loop { body, .. } => self.emit_loop(stmt, body),
-            Stmt::For(counted) => self.emit_for(stmt, counted),
+            Stmt::For(counted) => match (self.analysis.items(counted), self.value(counted.end).constant()) {
+                (Some(items), Some(end)) => self.emit_items(stmt, counted, items, end.bits as usize),
+                _ => self.emit_for(stmt, counted),
+            },
             Stmt::Scope { label, body } if self.analysis.is_region(*label) => self.region(stmt, *label, body),
             Stmt::Scope { label, body } => self.scope_of(stmt, Some(*label), |this, _| this.block(body)),
             Stmt::Exit { label, .. } => self.exit(self.depth_of(*label)),
@@ -122,7 +126,10 @@ impl Emitter<'_> {
     /// A value in all lanes that it was defined for.
     fn whole_value(&mut self, value: Value) -> Lanes {
         let known = self.restore_value(value).or_else(|| self.values[value.index()].clone());
-        known.unwrap_or_else(|| self.uniform(self.kernel.type_of(value), Lane::Const(0)))
+        known.map_or_else(
+            || self.uniform(self.kernel.type_of(value), Lane::Const(0)),
+            |it| it.spread_to(self.gang.width),
+        )
     }
 
     /// A value in the lanes that may be active.

@@ -4,13 +4,15 @@ use cranelift_object::{ObjectBuilder, ObjectModule};
 use kern_ir::Kernel;
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::c::{self, HostFunctions, Launcher};
+use kern_runtime::host::Slots;
 use kern_runtime::json::json;
 use kern_runtime::{Artifact, Error, Export, ExportedKernel, KernelSymbols, Package, Result, with_deep_stack};
 
 use crate::abi::{self, Layout};
+use crate::sums::Sum;
 use crate::target::{Baseline, internal};
 use crate::vir::Isa;
-use crate::{backend, c as vector_c, compile, cranelift, launch};
+use crate::{backend, c as vector_c, compile, cranelift, launch, pool, sums};
 
 struct Exporter<'a> {
     export: &'a Export,
@@ -90,6 +92,7 @@ fn preamble(export: &Export, baseline: &Baseline, tier: &Output) -> String {
         ("STOP", abi::STOP as u64),
         ("PRINT", abi::PRINT as u64),
         ("PRINT_CONTEXT", abi::PRINT_CONTEXT as u64),
+        ("ALONE", abi::ALONE as u64),
         ("RECORD_SITE", abi::RECORD_SITE as u64),
         ("RECORD_THREAD", abi::RECORD_THREAD as u64),
         ("RECORD_ARGUMENTS", abi::RECORD_ARGUMENTS as u64),
@@ -100,6 +103,9 @@ fn preamble(export: &Export, baseline: &Baseline, tier: &Output) -> String {
         ("BITES_PER_SHARE", launch::BITES_PER_SHARE),
         ("CALLERS_STACK", launch::CALLERS_STACK as u64),
         ("MOST_WORKERS", launch::MOST_WORKERS),
+        ("POOL_STACK", pool::STACK_BYTES as u64),
+        ("ITEMS_PER_THREAD", sums::ITEMS_PER_THREAD),
+        ("MOST_COPY_BYTES", sums::MOST_BYTES),
     ];
     let constants = constants.map(|(name, value)| format!("#define KERN_{name} {value}\n")).concat();
     let tests: Vec<_> = features.iter().map(|name| format!("__builtin_cpu_supports(\"{name}\")")).collect();
@@ -113,7 +119,7 @@ fn preamble(export: &Export, baseline: &Baseline, tier: &Output) -> String {
          KERN_HELPER bool kern_has_processor(void) {{\n    {test}\n}}\n",
         baseline.name,
         c::module_support(export, "cpu"),
-        include_str!("cores.h").replace('\r', ""),
+        concat!(include_str!("cores.h"), "\n", include_str!("pool.h")).replace('\r', ""),
         include_str!("launcher.h").replace('\r', ""),
     )
 }
@@ -151,7 +157,7 @@ impl Exporter<'_> {
         let mut entries = Vec::new();
         for &tier in Tier::order(Target::Cpu, self.settings) {
             if entries.last().is_none_or(|(better, _): &(Entry, _)| better.guard.is_some()) {
-                let entry = kern_opt::entry(kernel, Target::Cpu, tier, self.settings);
+                let entry = kern_opt::cpu::entry(kernel, tier, self.settings);
                 let compiled = self.entry(base, &entry)?;
                 entries.push((entry, compiled));
             }
@@ -185,9 +191,15 @@ impl Exporter<'_> {
             }
         };
         let Layout { frame_bytes, width, polls, cost, .. } = layout;
+        let added = |Sum { address, bytes, scalar }| format!("{{{address}, {bytes}, kern_add_{scalar}}}, ");
+        let added: String = sums::sums(&entry.kernel).into_iter().map(added).collect();
+        let words = abi::OWN_WORDS + Slots::new(&entry.kernel.signature).count();
+        let threads = sums::threads_per_count(&entry.kernel);
         self.source += &format!(
-            "\n{linkage} kern_code {name}_code;\n{}{}static const kern_entry {name}_entry = {{\n    \
-             {name}_code, {frame_bytes}, {stack_bytes}, {width}, {}u, {polls}, {name}_fault, {name}_print,\n}};\n",
+            "\n{linkage} kern_code {name}_code;\n{}{}static const kern_sum {name}_sums[] = {{{added}{{0, 0, NULL}}}};\n\
+             static const kern_entry {name}_entry = {{\n    \
+             {name}_code, {frame_bytes}, {stack_bytes}, {width}, {}u, {polls}, {name}_fault, {name}_print,\n    \
+             {words}, {threads}, {name}_sums,\n}};\n",
             c::fault_function(&entry.kernel, &format!("{name}_fault")),
             c::print_function(&entry.kernel, &format!("{name}_print")),
             cost.max(1),

@@ -1,5 +1,7 @@
 //! How many threads run together, and roughly what one costs.
 
+mod wander;
+
 use kern_ir::{For, Form, Group, Kernel, Node, Op, Scalar, Stmt, Value, size, walk};
 use rustc_hash::FxHashMap;
 
@@ -39,6 +41,9 @@ pub fn choose(widths: &[usize], Pressure { carried, live }: Pressure, isa: Isa) 
 /// The widths that suit the kernel's threads, widest first.
 pub fn widths(kernel: &Kernel, isa: Isa) -> Vec<usize> {
     let vector = isa.per_vector(Scalar::I32);
+    if !has_warps(kernel) && wander::prefers_scalars(kernel) {
+        return vec![short_extent(kernel).unwrap_or(1)];
+    }
     let mut widths = match (&kernel.signature.form, short_extent(kernel)) {
         (Form::Blocks { block, .. }, _) => block_widths(kernel, *block),
         (_, Some(short)) if short > 2 => vec![short << (WIDEST / short).min(vector).ilog2()],
@@ -52,13 +57,17 @@ pub fn widths(kernel: &Kernel, isa: Isa) -> Vec<usize> {
     widths
 }
 
-fn block_widths(kernel: &Kernel, block: [u32; 3]) -> Vec<usize> {
-    let (size, row) = (kernel.signature.form.block_size() as usize, block[0] as usize);
+fn has_warps(kernel: &Kernel) -> bool {
     let mut has_warps = false;
     walk(&kernel.body, &mut |stmt| {
         has_warps |= stmt.is_collective() && !matches!(stmt, Stmt::Sync { group: Group::Block, .. });
     });
-    if size <= 8 || has_warps {
+    has_warps
+}
+
+fn block_widths(kernel: &Kernel, block: [u32; 3]) -> Vec<usize> {
+    let (size, row) = (kernel.signature.form.block_size() as usize, block[0] as usize);
+    if size <= 8 || has_warps(kernel) {
         return vec![size.min(WIDEST)];
     }
     // Gangs that cover the rows evenly have neighbouring indices and no mask.

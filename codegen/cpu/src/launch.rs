@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use kern_ir::{Form, Kernel, SiteId};
@@ -13,7 +13,7 @@ use kern_runtime::{Context, Error, Fault, Plan, Result, Thread};
 use crate::abi::{self, Layout};
 use crate::machine::{Line, Machine};
 use crate::tiers::Tiers;
-use crate::{gangs, pool};
+use crate::{gangs, pool, sums};
 
 /// A launch of fewer instructions than this ends before another thread could help.
 pub const SMALL_LAUNCH: u64 = 200_000;
@@ -36,7 +36,11 @@ struct Run<'a> {
     machine: &'a Machine,
     kernel: &'a Kernel,
     context: &'a Context<'a>,
-    words: Vec<AtomicU64>,
+    /// For each worker. The number of those that have started says which are taken.
+    words: Vec<Vec<AtomicU64>>,
+    started: AtomicU64,
+    /// What the workers have added to their own copies of the [sums](crate::sums), if they have any.
+    copies: Option<Mutex<Vec<Vec<Vec<u64>>>>>,
     /// How many threads are in a row, and how many of those make one of the units that workers take.
     row: u64,
     grain: u64,
@@ -58,14 +62,46 @@ pub unsafe fn run(tiers: &Arc<Tiers>, kernel: &Kernel, plan: &Plan, context: &Co
     let widest = (layout.width << (gangs::WIDEST / layout.width).ilog2()) as u64;
     let in_units_of = |grain| plan.count() as u64 / row * row.div_ceil(grain);
     let grain = if in_units_of(widest) >= workers * BITES_PER_SHARE { widest } else { layout.width as u64 };
-    let words = [0; abi::OWN_WORDS].iter().chain(plan.words()).map(|&word| AtomicU64::new(word)).collect();
+    let words = |_| [0; abi::OWN_WORDS].iter().chain(plan.words()).map(|&word| AtomicU64::new(word)).collect();
+    let words: Vec<Vec<_>> = (0..workers).map(words).collect();
+    let copies = (workers > 1 && pays_to_copy(tiers, &words[0], plan, kernel, workers)).then(Mutex::default);
     let (units, next, failure) = (in_units_of(grain), 0.into(), OnceLock::new());
-    let launch = Run { tiers, machine, kernel, context, words, row, grain, units, workers, next, failure };
-    launch.words[abi::PRINT].store(print as extern "C" fn(&Run, u64, *const u64) as usize as u64, Relaxed);
-    launch.words[abi::PRINT_CONTEXT].store(std::ptr::from_ref(&launch) as u64, Relaxed);
+    let launch = Run {
+        tiers,
+        machine,
+        kernel,
+        context,
+        words,
+        started: 0.into(),
+        copies,
+        row,
+        grain,
+        units,
+        workers,
+        next,
+        failure,
+    };
+    for words in &launch.words {
+        words[abi::PRINT].store(print as extern "C" fn(&Run, u64, *const u64) as usize as u64, Relaxed);
+        words[abi::PRINT_CONTEXT].store(std::ptr::from_ref(&launch) as u64, Relaxed);
+        words[abi::ALONE].store(u64::from(workers == 1 || launch.copies.is_some()), Relaxed);
+    }
     let work = || if workers == 1 { launch.work() } else { pool::share(workers as usize - 1, &|| launch.work()) };
     launch.watched(|| launch.with_stack(work));
+    let copies = launch.copies.into_iter().flat_map(|all| all.into_inner().unwrap_or_else(PoisonError::into_inner));
+    for (sum, copy) in copies.flat_map(|own| tiers.sums.iter().zip(own)) {
+        let _plain = kern_runtime::PlainFloats::enter();
+        let [array, bytes] = [sum.address, sum.bytes].map(|word| launch.words[0][word].load(Relaxed));
+        // SAFETY: The first worker's words have the array itself, and all workers have ended.
+        unsafe { sum.add(array, &copy, bytes as usize) };
+    }
     launch.failure.into_inner().map_or(Ok(()), Err)
+}
+
+fn pays_to_copy(tiers: &Tiers, words: &[AtomicU64], plan: &Plan, kernel: &Kernel, workers: u64) -> bool {
+    let bytes = tiers.sums.iter().map(|sum| words[sum.bytes].load(Relaxed)).sum::<u64>().saturating_mul(workers - 1);
+    let threads = (plan.count() as u64).saturating_mul(sums::threads_per_count(kernel));
+    !tiers.sums.is_empty() && bytes <= sums::MOST_BYTES && bytes / 4 / sums::ITEMS_PER_THREAD <= threads
 }
 
 /// How many threads are in a flat kernel's row. Each block is a row of 1.
@@ -101,7 +137,7 @@ extern "C" fn print(launch: &Run, site: u64, arguments: *const u64) {
 impl Run<'_> {
     fn stop(&self, error: Error) {
         self.failure.get_or_init(|| error);
-        self.words[abi::STOP].store(1, Relaxed);
+        self.words.iter().for_each(|words| words[abi::STOP].store(1, Relaxed));
     }
 
     /// Calls `run` on a stack that has room for the code.
@@ -138,6 +174,22 @@ impl Run<'_> {
     }
 
     fn work(&self) {
+        let number = self.started.fetch_add(1, Relaxed) as usize;
+        let words = &self.words[number];
+        let Some(copies) = self.copies.as_ref().filter(|_| number > 0) else { return self.work_with(words) };
+        let copy = |sum: &sums::Sum| {
+            let mut copy = bytemuck::try_zeroed_vec::<u64>(words[sum.bytes].load(Relaxed).div_ceil(8) as usize).ok()?;
+            words[sum.address].store(copy.as_mut_ptr() as u64, Relaxed);
+            Some(copy)
+        };
+        // Without the memory, it leaves the work to the others.
+        if let Some(own) = self.tiers.sums.iter().map(copy).collect() {
+            self.work_with(words);
+            copies.lock().unwrap_or_else(PoisonError::into_inner).push(own);
+        }
+    }
+
+    fn work_with(&self, words: &[AtomicU64]) {
         let _plain = kern_runtime::PlainFloats::enter();
         let mut frame = Vec::new();
         while let Some(units) = self.take() {
@@ -151,7 +203,7 @@ impl Run<'_> {
             frame.resize(lines, Line([0; _]));
             let [first, end] = [units.start, units.end].map(|unit| self.own_unit(machine.layout, unit));
             // SAFETY: The caller of `run` vouches for the words, the units are the launch's, and the frame fits.
-            if unsafe { machine.run(&self.words, &mut frame, first..end) } {
+            if unsafe { machine.run(words, &mut frame, first..end) } {
                 self.stop(self.fault(&frame).into());
             }
             start.inspect(|start| self.tiers.spend(start.elapsed()));
@@ -176,7 +228,7 @@ impl Run<'_> {
             self.stop(Error::Cancelled);
         }
         let (left, layout) = (self.units.saturating_sub(self.next.load(Relaxed)), self.machine.layout);
-        if left == 0 || self.words[abi::STOP].load(Relaxed) != 0 {
+        if left == 0 || self.failure.get().is_some() {
             return None;
         }
         let cost = layout.cost.max(1).saturating_mul(self.grain.min(self.row).div_ceil(layout.width as u64));

@@ -1,7 +1,22 @@
-#include <pthread.h>
-
 /* An entry runs the units of work `first` to `end`, and gives 1 after a fault, whose record starts its frame. */
 typedef int32_t kern_code(uint64_t* words, uint64_t* frame, uint64_t first, uint64_t end);
+
+/* An array that an entry only adds to: the words with its address and bytes, and what adds a worker's copy to it. */
+typedef struct {
+    int address, bytes;
+    void (*add)(void* array, const void* copy, uint64_t bytes);
+} kern_sum;
+
+/* A zero leaves its item alone, which may lie between a strided array's own. */
+#define KERN_ADD(name, T) \
+    KERN_HELPER void name(void* array, const void* copy, uint64_t bytes) { \
+        for (uint64_t i = 0; i < bytes / sizeof(T); i++) \
+            if (((const T*)copy)[i] != 0) ((T*)array)[i] += ((const T*)copy)[i]; \
+    }
+KERN_ADD(kern_add_f32, float)
+KERN_ADD(kern_add_f64, double)
+KERN_ADD(kern_add_u32, uint32_t)
+KERN_ADD(kern_add_u64, uint64_t)
 
 typedef struct {
     kern_code* code;
@@ -13,21 +28,26 @@ typedef struct {
     bool polls;
     int (*fault)(uint32_t site, const uint64_t* arguments, const int64_t* thread);
     void (*print)(uint32_t site, const uint64_t* arguments);
+    /* How many words a launch has, and how many threads each of its count stands for. */
+    uint64_t words, threads;
+    /* It ends with one that has no `add`. */
+    const kern_sum* sums;
 } kern_entry;
 
 typedef struct {
     const kern_entry* entry;
-    uint64_t* words;
-    uint64_t units, workers, next;
+    /* Each worker's room has its frame, then its words, and then its copies of the sums. */
+    char* rooms;
+    uint64_t room_bytes, units, workers, started, next;
     /* The frame of the first worker that faulted. */
     uint64_t* failed;
 } kern_job;
 
-typedef struct {
-    kern_job* job;
-    uint64_t* frame;
-    pthread_t thread;
-} kern_worker;
+static uint64_t* kern_words(const kern_job* job, uint64_t worker) {
+    return (uint64_t*)(void*)(job->rooms + worker * job->room_bytes + job->entry->frame_bytes);
+}
+
+static uint64_t kern_aligned(uint64_t bytes) { return (bytes + KERN_FRAME_ALIGN - 1) / KERN_FRAME_ALIGN * KERN_FRAME_ALIGN; }
 
 static void kern_print(const kern_entry* entry, uint64_t site, const uint64_t* arguments) {
     entry->print((uint32_t)site, arguments);
@@ -48,41 +68,37 @@ static uint64_t kern_float_mode(uint64_t mode) {
 }
 
 /* Takes units in order, so that a block that waits for an earlier one waits for one that has a worker. */
-static void* kern_work(void* argument) {
-    kern_worker* worker = (kern_worker*)argument;
-    kern_job* job = worker->job;
+static void kern_work(void* argument) {
+    kern_job* job = (kern_job*)argument;
     const kern_entry* entry = job->entry;
-    uint64_t least = entry->polls ? 1 : KERN_LEAST_BITE / entry->cost, most = KERN_GREATEST_BITE / entry->cost;
+    const uint64_t number = __atomic_fetch_add(&job->started, 1, __ATOMIC_RELAXED);
+    uint64_t *words = kern_words(job, number), *frame = words - entry->frame_bytes / 8;
+    const uint64_t least = entry->polls ? 1 : KERN_LEAST_BITE / entry->cost, most = KERN_GREATEST_BITE / entry->cost;
+    const uint64_t mode = kern_float_mode(KERN_PLAIN_FLOATS);
     for (;;) {
         uint64_t first = __atomic_load_n(&job->next, __ATOMIC_RELAXED);
-        if (first >= job->units || __atomic_load_n(&job->words[KERN_STOP], __ATOMIC_RELAXED)) return NULL;
+        if (first >= job->units || __atomic_load_n(&words[KERN_STOP], __ATOMIC_RELAXED)) break;
         uint64_t bite = (job->units - first) / (job->workers * KERN_BITES_PER_SHARE);
         if (bite < least) bite = least;
         if (bite > most) bite = most;
         if (bite < 1) bite = 1;
         first = __atomic_fetch_add(&job->next, bite, __ATOMIC_RELAXED);
-        if (first >= job->units) return NULL;
-        uint64_t end = job->units - first < bite ? job->units : first + bite;
-        if (entry->code(job->words, worker->frame, first, end)) {
+        if (first >= job->units) break;
+        if (entry->code(words, frame, first, job->units - first < bite ? job->units : first + bite)) {
             uint64_t* none = NULL;
-            __atomic_compare_exchange_n(&job->failed, &none, worker->frame, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
-            __atomic_store_n(&job->words[KERN_STOP], 1, __ATOMIC_RELAXED);
+            __atomic_compare_exchange_n(&job->failed, &none, frame, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+            for (uint64_t i = 0; i < job->workers; i++) __atomic_store_n(&kern_words(job, i)[KERN_STOP], 1, __ATOMIC_RELAXED);
         }
     }
+    kern_float_mode(mode);
 }
 
-/* Starts a worker's thread, with the usual stack and what the entry needs besides. */
-static bool kern_start(kern_worker* worker) {
-    pthread_attr_t attributes;
-    size_t usual = 0;
-    if (pthread_attr_init(&attributes)) return false;
-    pthread_attr_getstacksize(&attributes, &usual);
-    /* Some systems take only whole pages, and the largest are 64 KiB. */
-    const size_t bytes = (usual + worker->job->entry->stack_bytes + 0xffff) & ~(size_t)0xffff;
-    const bool started = pthread_attr_setstacksize(&attributes, bytes) == 0 &&
-                         pthread_create(&worker->thread, &attributes, kern_work, worker) == 0;
-    pthread_attr_destroy(&attributes);
-    return started;
+/* The bytes of a worker's copies of the sums, or 0 if those would not pay. */
+static uint64_t kern_copy_bytes(const kern_entry* entry, const uint64_t* words, uint64_t count, uint64_t workers) {
+    uint64_t bytes = 0;
+    for (const kern_sum* sum = entry->sums; sum->add; sum++) bytes += kern_aligned(words[sum->bytes]);
+    if (workers == 1 || bytes > KERN_MOST_COPY_BYTES / (workers - 1)) return 0;
+    return bytes * (workers - 1) / 4 / KERN_ITEMS_PER_THREAD / entry->threads <= count ? bytes : 0;
 }
 
 /* Runs `count` threads in rows of `row`, or as many blocks, each a row of 1. */
@@ -96,30 +112,35 @@ KERN_HELPER int kern_run(const kern_entry* entry, uint64_t* words, int64_t count
     if (workers > KERN_MOST_WORKERS) workers = KERN_MOST_WORKERS;
     if (workers > units) workers = units;
 
-    size_t bytes = workers * (sizeof(kern_worker) + entry->frame_bytes) + KERN_FRAME_ALIGN;
-    kern_worker* all = (kern_worker*)calloc(1, bytes);
+    const uint64_t words_bytes = kern_aligned(8 * entry->words), copy_bytes = kern_copy_bytes(entry, words, (uint64_t)count, workers);
+    const uint64_t room_bytes = entry->frame_bytes + words_bytes + copy_bytes;
+    /* The first worker adds to the arrays themselves, so its copies are never touched. */
+    const size_t bytes = workers * room_bytes + KERN_FRAME_ALIGN;
+    char* all = (char*)calloc(1, bytes);
     if (!all) return kern_fail(2, "there is no memory for the %zu bytes that the workers need", bytes);
-    char* frames = (char*)(all + workers);
-    frames += KERN_FRAME_ALIGN - (uintptr_t)frames % KERN_FRAME_ALIGN;
-    kern_job job = {entry, words, units, workers, 0, NULL};
+    kern_job job = {entry, all + KERN_FRAME_ALIGN - (uintptr_t)all % KERN_FRAME_ALIGN, room_bytes, units, workers, 0, 0, NULL};
     words[KERN_PRINT] = (uintptr_t)kern_print;
     words[KERN_PRINT_CONTEXT] = (uintptr_t)entry;
+    words[KERN_ALONE] = workers == 1 || copy_bytes;
     for (uint64_t i = 0; i < workers; i++) {
-        all[i].job = &job;
-        all[i].frame = (uint64_t*)(void*)(frames + i * entry->frame_bytes);
+        uint64_t *own = (uint64_t*)memcpy(kern_words(&job, i), words, 8 * entry->words), copy = (uintptr_t)own + words_bytes;
+        for (const kern_sum* sum = entry->sums; i && copy_bytes && sum->add; copy += kern_aligned(words[sum++->bytes]))
+            own[sum->address] = copy;
     }
 
-    /* The caller is the first worker, unless its stack may be too small. */
-    const uint64_t here = entry->stack_bytes <= KERN_CALLERS_STACK;
-    /* New threads inherit the mode. If the system refuses one, the others do its part. */
-    uint64_t started = here, callers_mode = kern_float_mode(KERN_PLAIN_FLOATS);
-    while (started < workers && kern_start(&all[started])) started++;
-    if (here) kern_work(&all[0]);
-    for (uint64_t i = here; i < started; i++) pthread_join(all[i].thread, NULL);
-    kern_float_mode(callers_mode);
-    if (!started) {
+    /* The caller is a worker too, unless its stack may be too small. */
+    const bool here = entry->stack_bytes <= KERN_CALLERS_STACK;
+    if (here && workers == 1) {
+        kern_work(&job);
+    } else if (entry->stack_bytes > KERN_POOL_STACK - KERN_CALLERS_STACK || !kern_share(kern_work, &job, workers - here, here)) {
         free(all);
         return kern_fail(2, "cannot start a thread with the %zu bytes of stack that it needs", (size_t)entry->stack_bytes);
+    }
+    for (uint64_t i = 1; copy_bytes && i < job.started; i++) {
+        const uint64_t mode = kern_float_mode(KERN_PLAIN_FLOATS);
+        for (const kern_sum* sum = entry->sums; sum->add; sum++)
+            sum->add((void*)(uintptr_t)words[sum->address], (void*)(uintptr_t)kern_words(&job, i)[sum->address], words[sum->bytes]);
+        kern_float_mode(mode);
     }
 
     const uint64_t* record = job.failed;

@@ -23,6 +23,7 @@ mod machine;
 mod passes;
 mod pool;
 mod simd;
+mod sums;
 mod target;
 mod tiers;
 mod vir;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 /// How long a thread keeps looking before it sleeps. Waking one takes about as long.
 const SPIN: Duration = Duration::from_micros(50);
 /// A large kernel spills to the stack.
-const STACK_BYTES: usize = 16 << 20;
+pub const STACK_BYTES: usize = 16 << 20;
 
 /// Work that any number of threads may join.
 struct Job {

@@ -13,6 +13,7 @@ use kern_runtime::{Error, Result, with_deep_stack};
 
 use crate::cranelift::jit;
 use crate::machine::Machine;
+use crate::sums::{Sum, sums};
 use crate::vir::Isa;
 use crate::wide::{self, Source};
 
@@ -53,6 +54,7 @@ impl Code {
 }
 
 pub struct Tiers {
+    pub sums: Vec<Sum>,
     kernel: Kernel,
     code: Code,
     first: OnceLock<Result<Machine>>,
@@ -67,6 +69,7 @@ impl Tiers {
     pub fn new(kernel: Kernel, code: Code) -> Arc<Tiers> {
         let due = if code == Code::Auto && wide::widest().is_ok() { LOOK.as_nanos() as u64 } else { NEVER };
         Arc::new(Tiers {
+            sums: sums(&kernel),
             kernel,
             code,
             first: OnceLock::new(),

@@ -70,7 +70,7 @@ pub fn dot(
         let range = [first, b.binary(BinaryOp::Min, end, len), one];
         step(b, factors, range, sum, loc, |b, k| {
             let raw = pair(b, k);
-            [0, 1].map(|side| widen(b, raw[side], factors.formats[side]))
+            [0, 1].map(|side| widen(b, raw[side], factors.formats[side], Scalar::F64))
         })
     })
 }
@@ -128,13 +128,13 @@ fn step(
     b.select(is_number, total, nan)
 }
 
-/// An operand as an `f64`. An 8-bit float is the upper part of an `f16`, once its exponent has five bits.
-fn widen(b: &mut Builder, raw: Value, format: Option<Float8>) -> Value {
-    let Some(format) = format else { return b.cast(raw, Scalar::F64) };
+/// An operand as an `f32` or `f64`. An 8-bit float is the upper part of an `f16`, once its exponent has five bits.
+pub fn widen(b: &mut Builder, raw: Value, format: Option<Float8>, to: Scalar) -> Value {
+    let Some(format) = format else { return b.cast(raw, to) };
     let bits = b.cast(raw, Scalar::U16);
     let as_half = |b: &mut Builder, bits| {
         let half = b.define(Scalar::F16, Op::Bitcast(bits));
-        b.cast(half, Scalar::F64)
+        b.cast(half, to)
     };
     if format.fraction_bits() == 2 {
         let bits = b.with(BinaryOp::Shl, bits, 8);
@@ -145,7 +145,7 @@ fn widen(b: &mut Builder, raw: Value, format: Option<Float8>) -> Value {
     let (size, sign) = (b.with(BinaryOp::Shl, size, 7), b.with(BinaryOp::Shl, sign, 8));
     let bits = b.binary(BinaryOp::Or, size, sign);
     let bits = b.select(is_nan, nan, bits);
-    let (scaled, factor) = (as_half(b, bits), b.constant(Constant::from_float(Scalar::F64, 256.0)));
+    let (scaled, factor) = (as_half(b, bits), b.constant(Constant::from_float(to, 256.0)));
     b.binary(BinaryOp::Mul, scaled, factor)
 }
 

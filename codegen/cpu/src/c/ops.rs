@@ -7,7 +7,7 @@ use kern_ir::UnaryOp;
 use super::memory;
 use super::types::{argument, intrinsic, is_bit_mask, list, name_of, name_with, prefix, read_as, suffix};
 use crate::vir::Sign::{Signed, Unsigned};
-use crate::vir::{Binary, Compare, Function, Inst, Op, Sign, Type, Value};
+use crate::vir::{Binary, Compare, Function, Inst, Item, Op, Sign, Type, Value};
 
 pub fn expression(func: &Function, value: Value) -> String {
     let inst @ Inst { op, ty, operands } = &func[value];
@@ -176,6 +176,10 @@ fn convert(sign: Sign, from: Type, to: Type, a: Value) -> String {
     let (name, source, target) = (name_of(to), read_as(from, sign, a), name_with(to, sign));
     if !to.is_vector() {
         return format!("({name})({target}){source}");
+    }
+    if (from.item, to.item, sign) == (Item::F32, Item::I32, Signed) {
+        // In a lane that nobody reads the float may not fit, which only the intrinsic allows.
+        return intrinsic(to, "cvttps", Signed, &[source]);
     }
     if from.count == to.count {
         return format!("({name})__builtin_convertvector({source}, {target})");

@@ -1,6 +1,7 @@
 //! What the emitter must know of a tree before it walks it.
 
-use kern_ir::{Kernel, Label, Op, Stmt, Var, walk};
+use kern_ir::{BufferId, For, Kernel, Label, Loc, Op, Stmt, Var, walk};
+use kern_opt::cpu::Items;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A value that takes at most this many operations from the thread's index is computed again, rather than saved.
@@ -39,6 +40,10 @@ pub struct Analysis<'a> {
     pub vars: Vec<VarFacts>,
     spans: FxHashMap<*const Stmt, Span>,
     pub size: Position,
+    items: FxHashMap<Loc, Items>,
+    /// For each buffer, whether it is a tile, or is touched outside the loops over items.
+    is_common: Vec<bool>,
+    is_in_items: bool,
     regions: &'a FxHashSet<Label>,
     region: Option<Label>,
     /// Where each enclosing loop starts, and the variables from before it that it reads.
@@ -50,7 +55,15 @@ impl<'a> Analysis<'a> {
         let values = vec![ValueFacts::default(); kernel.values.len()];
         let vars = vec![VarFacts::default(); kernel.vars.len()];
         let (spans, loops) = Default::default();
-        let mut analysis = Analysis { values, vars, spans, size: 0, regions, region: None, loops };
+        let (mut items, mut is_common) = (FxHashMap::default(), vec![false; kernel.buffers.len()]);
+        walk(&kernel.body, &mut |stmt| {
+            let Some(operation) = kernel.operation(stmt) else { return };
+            items.extend(Items::of(operation).map(|items| (items.loc, items)));
+            operation.buffers.iter().for_each(|buffer| is_common[buffer.index()] = true);
+        });
+        let (size, is_in_items) = (0, false);
+        let mut analysis =
+            Analysis { values, vars, spans, size, items, is_common, is_in_items, regions, region: None, loops };
         kernel.body.iter().for_each(|stmt| analysis.visit(stmt));
         analysis
     }
@@ -58,6 +71,20 @@ impl<'a> Analysis<'a> {
     /// Of one of the kernel's own statements that has blocks.
     pub fn span(&self, stmt: &Stmt) -> Span {
         self.spans[&std::ptr::from_ref(stmt)]
+    }
+
+    /// `Some` for a tile kernel's loop over items.
+    pub fn items(&self, counted: &For) -> Option<Items> {
+        self.items.get(&counted.loc).copied()
+    }
+
+    /// Whether all the lanes of such loops share a local buffer.
+    pub fn is_common(&self, buffer: BufferId) -> bool {
+        self.has_items() && self.is_common[buffer.index()]
+    }
+
+    pub fn has_items(&self) -> bool {
+        !self.items.is_empty()
     }
 
     pub fn is_region(&self, label: Label) -> bool {
@@ -84,6 +111,7 @@ impl<'a> Analysis<'a> {
             facts.crosses |= facts.home.is_some() && facts.home != self.region;
         });
         stmt.results().iter().for_each(|result| self.values[result.index()].home = self.region);
+        stmt.access().inspect(|access| self.is_common[access.buffer.index()] |= !self.is_in_items);
         match stmt {
             Stmt::Let(_, Op::Get(var)) => {
                 let facts = &mut self.vars[var.index()];
@@ -110,7 +138,10 @@ impl<'a> Analysis<'a> {
         if stmt.blocks().next().is_none() {
             return;
         }
+        let was_in_items = self.is_in_items;
+        self.is_in_items |= matches!(stmt, Stmt::For(counted) if self.items(counted).is_some());
         stmt.blocks().flatten().for_each(|nested| self.visit(nested));
+        self.is_in_items = was_in_items;
         self.size += 1;
         self.spans.insert(stmt, Span { start, end: self.size });
         match stmt {

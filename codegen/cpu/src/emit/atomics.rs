@@ -1,29 +1,89 @@
-//! Atomics, lane by lane. Only those on a kernel's parameter need a lock, and lanes at one address share it.
+//! Atomics, lane by lane. Only those on an array that other workers have need a lock, and lanes at one address share it.
 
 use kern_ir::{Access, AtomicOp, BinaryOp, Scalar, Value};
 
 use super::Emitter;
+use crate::abi;
 use crate::simd::{BufferView, Calc, Code, Lane, Lanes};
 use crate::vir::{self, Compare, Op, Type};
 
 impl Emitter<'_> {
     pub(super) fn atomic(&mut self, op: AtomicOp, access: &Access, operands: &[Value]) -> Lanes {
         let ((memory, index, _), operands, mask) = (self.resolve(access), self.values(operands), self.mask());
-        let one = |code: &mut Code, inputs: Vec<Lanes>| {
-            vec![if memory.is_private { private(code, op, memory, &inputs) } else { public(code, op, memory, &inputs) }]
-        };
-        match index.uniform() {
-            Some(place) if op == AtomicOp::Load => {
-                let seen = one(&mut self.code, vec![Lanes::one(index.ty, place)]);
-                self.uniform(memory.scalar, seen[0].each[0])
-            }
-            Some(place) if !memory.is_private && mask.each.iter().filter(|lane| !lane.is_off()).count() > 1 => {
-                let address = self.code.address(memory, &Lanes::one(index.ty, place));
-                replace(&mut self.code, memory.scalar, address, |code, old| {
-                    lane_by_lane(code, op, old, &operands, &mask)
-                })
-            }
-            _ => self.code.each_lane(&mask, &[&index].into_iter().chain(&operands).collect::<Vec<_>>(), one).remove(0),
+        let (index, operands, mask) = (&index, &operands[..], &mask);
+        if memory.is_private {
+            return unlocked(&mut self.code, op, memory, index, operands, mask);
+        }
+        // A load needs no lock anyway, and in a loop it must stay one.
+        if op == AtomicOp::Load {
+            return contended(&mut self.code, op, memory, index, operands, mask);
+        }
+        let (is_alone, [alone, together]) = (self.word(abi::ALONE), [(); 2].map(|()| self.code.new_block()));
+        self.code.branch(is_alone, alone, together);
+        let paths = [(alone, unlocked as Way), (together, contended)].map(|(block, way)| {
+            self.code.block = block;
+            let old = way(&mut self.code, op, memory, index, operands, mask);
+            (self.code.block, vec![old])
+        });
+        self.code.merge(paths.into()).remove(0)
+    }
+}
+
+type Way = fn(&mut Code, AtomicOp, BufferView, &Lanes, &[Lanes], &Lanes) -> Lanes;
+
+fn unlocked(
+    code: &mut Code,
+    op: AtomicOp,
+    memory: BufferView,
+    index: &Lanes,
+    operands: &[Lanes],
+    mask: &Lanes,
+) -> Lanes {
+    let on = Lanes::one(Scalar::Bool, Lane::TRUE);
+    let update = |code: &mut Code, index: &Lanes, operands: &[Lanes], mask: &Lanes| {
+        let old = code.load(memory, index, 1, mask).remove(0);
+        let new = updated(code, op, &old, operands);
+        code.store(memory, index, &[new], mask);
+        old
+    };
+    match index.uniform() {
+        _ if op == AtomicOp::Load => code.load(memory, index, 1, mask).remove(0),
+        Some(place) => {
+            let place = Lanes::one(index.ty, place);
+            let old = code.load(memory, &place, 1, &on).remove(0);
+            let (new, found) = lane_by_lane(code, op, old, operands, mask);
+            code.store(memory, &place, &[new], &on);
+            found
+        }
+        None if index.are_distinct() => update(code, index, operands, mask),
+        None if mask.is_static() && code.is_hot() => {
+            let inputs: Vec<_> = [index].into_iter().chain(operands).collect();
+            code.each_lane_unrolled(mask, &inputs, |code, lane| update(code, &lane[0], &lane[1..], &on))
+        }
+        None => {
+            let inputs: Vec<_> = [index].into_iter().chain(operands).collect();
+            code.each_lane(mask, &inputs, |code, lane| vec![update(code, &lane[0], &lane[1..], &on)]).remove(0)
+        }
+    }
+}
+
+fn contended(
+    code: &mut Code,
+    op: AtomicOp,
+    memory: BufferView,
+    index: &Lanes,
+    operands: &[Lanes],
+    mask: &Lanes,
+) -> Lanes {
+    match index.uniform().map(|place| Lanes::one(index.ty, place)) {
+        Some(place) if op == AtomicOp::Load => public(code, op, memory, &[place]).spread_to(mask.width()),
+        Some(place) if mask.each.iter().filter(|lane| !lane.is_off()).count() > 1 => {
+            let address = code.address(memory, &place);
+            replace(code, memory.scalar, address, |code, old| lane_by_lane(code, op, old, operands, mask))
+        }
+        _ => {
+            let inputs: Vec<_> = [index].into_iter().chain(operands).collect();
+            code.each_lane(mask, &inputs, |code, lane| vec![public(code, op, memory, &lane)]).remove(0)
         }
     }
 }
@@ -49,15 +109,6 @@ fn updated(code: &mut Code, op: AtomicOp, old: &Lanes, operands: &[Lanes]) -> La
     let [a, b] = [old, &operands[0]].map(|lanes| code.cast(lanes, if old.ty.is_half() { Scalar::F32 } else { old.ty }));
     let result = code.binary(op, &a, &b);
     code.cast(&result, old.ty)
-}
-
-/// One lane's atomic on memory that only this worker has, which needs no lock. `inputs` start with the index.
-fn private(code: &mut Code, op: AtomicOp, memory: BufferView, inputs: &[Lanes]) -> Lanes {
-    let on = Lanes::one(Scalar::Bool, Lane::TRUE);
-    let old = code.load(memory, &inputs[0], 1, &on).remove(0);
-    let new = updated(code, op, &old, &inputs[1..]);
-    code.store(memory, &inputs[0], &[new], &on);
-    old
 }
 
 /// What the active lanes' atomics on one scalar leave, one after the other, and what each finds.
@@ -102,9 +153,16 @@ fn replace(
     let old = from_word(code, ty, expected);
     let (new, result) = change(code, old);
     let new = to_word(code, &new);
+    // A minimum or a maximum seldom changes anything, and then needs no lock.
+    let (exchange, is_same) = (code.new_block(), code.compare(Compare::Eq, new, expected));
+    let done = code.new_block();
+    code.branch(is_same, done, exchange);
+    code.block = exchange;
     let found = locked(code, AtomicOp::CompareExchange, ty, &[address, expected, new]);
     let has_failed = code.compare(Compare::Ne, found, expected);
     code.repeat_if(has_failed, attempt, &[found]);
+    code.jump(done, &[]);
+    code.block = done;
     result
 }
 

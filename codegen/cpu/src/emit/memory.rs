@@ -3,6 +3,7 @@
 use kern_ir::{Access, BinaryOp, Buffer, BufferId, Constant, Scalar, Storage, Value};
 
 use super::Emitter;
+use crate::gangs::WIDEST;
 use crate::simd::{BufferView, Lane, Lanes, Range};
 use crate::vir::{self, Binary, Op, Sign, Type};
 
@@ -36,12 +37,17 @@ impl Emitter<'_> {
                 Lane::Const(shape.iter().product::<u32>().into()),
             ),
             Storage::Table(items) => (self.table(items), Lane::Const(items.len() as u64)),
+            Storage::Local { len } if self.analysis.is_common(id) => {
+                let start = self.saved.allocate(len * size);
+                (self.code.arith_with(Binary::Add, self.gang.record, start.into()), Lane::Const((*len).into()))
+            }
             Storage::Local { len } => {
-                let len = len * self.gang.width as u32;
+                let len = len * if self.analysis.has_items() { WIDEST } else { self.gang.width } as u32;
                 return Home::Local { start: (self.saved.allocate(len * size) / size as i32).into(), len: len.into() };
             }
         };
-        let (is_private, is_read_only) = (matches!(storage, Storage::Shared { .. }), self.kernel.is_read_only(id));
+        let (is_private, is_read_only) =
+            (matches!(storage, Storage::Shared { .. } | Storage::Local { .. }), self.kernel.is_read_only(id));
         Home::Fixed(BufferView { address, start: 0, scalar: *scalar, len, is_private, is_read_only })
     }
 

@@ -14,6 +14,8 @@ pub struct Code {
     pub cold: bool,
     /// Whether all code should be short, since there is so much of it.
     pub compact: bool,
+    /// Whether an `f32` that becomes an `i32` either fits or does not matter.
+    pub casts_fit: bool,
     pub(super) ranges: FxHashMap<Value, Range>,
 }
 
@@ -21,7 +23,7 @@ impl Code {
     /// Starts a function's entry block.
     pub fn new(isa: Isa) -> Code {
         let func = Function { blocks: vec![BlockData::default()], ..Function::default() };
-        Code { func, isa, block: Block(0), cold: false, compact: false, ranges: FxHashMap::default() }
+        Code { func, isa, block: Block(0), cold: false, compact: false, casts_fit: false, ranges: FxHashMap::default() }
     }
 
     /// Appends one instruction.

@@ -2,7 +2,7 @@
 
 use kern_ir::{BinaryOp, Scalar, UnaryOp};
 
-use super::lanes::is_affine;
+use super::lanes::{has_items, is_affine};
 use super::{BufferView, Code, Lane, Lanes, Range};
 use crate::gangs::WIDEST;
 use crate::vir::{Op, Sign, Type};
@@ -32,6 +32,34 @@ impl Code {
         self.func.temporaries = self.func.temporaries.max(number + 1);
         let (address, len) = (self.op(Op::Temporary(number), Type::I64, &[]), Lane::Const(WIDEST as u64));
         BufferView { address, start: 0, scalar, len, is_private: true, is_read_only: false }
+    }
+
+    /// As [`Code::each_lane`], for a mask that is known, with no loop. Reading an item is quicker than extracting it.
+    pub fn each_lane_unrolled(
+        &mut self,
+        mask: &Lanes,
+        inputs: &[&Lanes],
+        body: impl Fn(&mut Code, Vec<Lanes>) -> Lanes,
+    ) -> Lanes {
+        let (places, on) =
+            (Lanes::counting(Scalar::I64, Lane::Const(0), mask.width()), Lanes::one(Scalar::Bool, Lane::TRUE));
+        let spill = |(number, &input): (usize, &&Lanes)| {
+            let room = has_items(&input.each).then(|| self.temporary(number, input.ty));
+            room.inspect(|&room| self.store(room, &places.under(mask), std::slice::from_ref(input), mask))
+        };
+        let (rooms, mut results): (Vec<_>, _) =
+            (inputs.iter().enumerate().map(spill).collect(), vec![Lane::Dead; mask.width()]);
+        let mut ty = Scalar::Bool;
+        for i in (0..mask.width()).filter(|&i| !mask.each[i].is_off()) {
+            let pick = |(room, input): (&Option<BufferView>, &&Lanes)| match *room {
+                Some(room) => self.load(room, &Lanes::one(Scalar::I64, places.each[i]), 1, &on).remove(0),
+                None => Lanes::one(input.ty, input.each[i]),
+            };
+            let picked = rooms.iter().zip(inputs).map(pick).collect();
+            let result = body(self, picked);
+            (ty, results[i]) = (result.ty, result.each[0]);
+        }
+        Lanes::new(ty, results)
     }
 
     /// Runs `body` for each active lane in turn, on values of one lane, and gathers what it returns. At least one

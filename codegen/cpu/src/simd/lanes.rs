@@ -118,11 +118,24 @@ impl Lanes {
         self.each.len()
     }
 
+    /// A value of one lane in each of `width`. Any other stays as it is.
+    pub fn spread_to(&self, width: usize) -> Lanes {
+        if self.width() == 1 && width > 1 { Lanes::repeat(self.ty, self.each[0], width) } else { self.clone() }
+    }
+
     /// The lane that all live lanes are, if there is one.
     pub fn uniform(&self) -> Option<Lane> {
         let mut live = self.each.iter().filter(|&&lane| lane != Lane::Dead);
         let first = *live.next().unwrap_or(&Lane::Const(0));
         live.all(|&lane| lane == first).then_some(first)
+    }
+
+    /// Whether the live lanes are sure to differ from each other.
+    pub fn are_distinct(&self) -> bool {
+        let mut live: Vec<_> =
+            self.each.iter().filter(|&&lane| lane != Lane::Dead).map(|lane| lane.split(self.ty)).collect();
+        live.sort_unstable();
+        live.is_sorted_by(|(a, x), (b, y)| a == b && x < y)
     }
 
     pub fn constant(&self) -> Option<Constant> {

@@ -58,6 +58,7 @@ impl Code {
             let result = self.machine(operation, &operands, second);
             return self.op(Op::Extract(0), Type::of(to), &[result]);
         }
+        let fits = self.casts_fit && (from, to) == (Scalar::F32, Scalar::I32);
         let result_type = self.type_of(operands[0]).holding(to);
         self.formula(operands, |[a, b, c]| match calc {
             Calc::Unary(op) => unary(op, from, a),
@@ -66,6 +67,7 @@ impl Code {
             Calc::Binary(op) => int_binary(op, from, a, b, second),
             Calc::Fma => a.fma(b, c),
             Calc::Math(function) => math::polynomial(function, a),
+            Calc::Cast if fits => a.convert(Signed, Item::I32),
             Calc::Cast => convert::cast(from, to, a).cast(result_type),
             Calc::Bitcast => wrap(to, a.cast(result_type)),
             Calc::Select => a.choose(b, c),
