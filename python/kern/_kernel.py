@@ -106,9 +106,9 @@ class Kernel(_native.Kernel):
         `backward` gives it a gradient. That kernel's parameters are matched by name: any of this kernel's, a read-only
         `grad_NAME` for an output, and an `out grad_NAME` for each input that has a gradient.
         """
-        from ._torch import operator_for
+        from ._torch import callable_for
 
-        return operator_for(self, backward)
+        return callable_for(self, backward)
 
     def __getitem__(self, arguments: object) -> Kernel:
         """An instance of a generic kernel: `softmax["f16"]`, `tiled[np.float32, 16]`."""
@@ -133,7 +133,11 @@ class Kernel(_native.Kernel):
             # Python lets no parameter without a default follow one that has it.
             optional = param.is_out or param.has_default or any(earlier.default is None for earlier in listed)
             listed.append(Python(param.keyword, kind, default=None if optional else Python.empty))
-        listed += [Python(name, Python.KEYWORD_ONLY, default=None) for name in self._constant_names() if not keyword.iskeyword(name)]
+        listed += [
+            Python(name, Python.KEYWORD_ONLY, default=None)
+            for name in self._constant_names()
+            if not keyword.iskeyword(name)
+        ]
         return Signature([*listed, options])
 
     def __reduce__(self) -> tuple[Any, ...]:

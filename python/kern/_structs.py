@@ -96,11 +96,13 @@ def fields_of(value: Any) -> Mapping[str, Any] | None:
     return None
 
 
-@lru_cache(maxsize=256)
 def children(name: str, leaves: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
     """The fields of the struct `name`, each with those of `leaves` that are in it."""
-    heads = [leaf[len(name) + 1 :].partition(".")[0] for leaf in leaves]
-    return {head: tuple(leaf for leaf, own in zip(leaves, heads) if own == head) for head in heads}
+    found: dict[str, tuple[str, ...]] = {}
+    for leaf in leaves:
+        head = leaf[len(name) + 1 :].partition(".")[0]
+        found[head] = (*found.get(head, ()), leaf)
+    return found
 
 
 def spread(name: str, value: Any, leaves: tuple[str, ...], depth: int = 0) -> list[Any] | str:

@@ -8,12 +8,15 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Sequence
+from keyword import iskeyword
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from ._errors import LaunchError
 from ._kernel import Kernel, Parameter
+from ._structs import spread
 from ._torch_gradients import Gradient, mark_written, refuse_tangents
 from ._torch_shapes import fake_outputs
 
@@ -34,6 +37,36 @@ class Operator(torch._ops.OpOverload):  # type: ignore[misc]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator_for, self._kernels
+
+
+class StructOperator:
+    """Takes structs apart, for an operator whose arguments are their fields. `torch.compile` traces through it."""
+
+    def __init__(self, kernel: Kernel, operator: Operator) -> None:
+        self.name, self.operator, fields = kernel.__name__, operator, operator._launcher.inputs
+        #: By each parameter's keyword: its name, and the names and keywords of its fields.
+        self.parameters: dict[str, tuple[str, tuple[str, ...], list[str]]] = {}
+        for param in (param for param in kernel._overloads[0] if not param.is_out):
+            own = [field for field in fields if field.name.partition(".")[0] == param.name]
+            self.parameters[param.keyword] = param.name, tuple(it.name for it in own), [it.keyword for it in own]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        named = dict(zip(self.parameters, args))
+        if len(named) < len(args) or any(keyword in named for keyword in kwargs):
+            raise LaunchError(f"`{self.name}` takes `{'`, `'.join(self.parameters)}`, each once")
+        named.update(kwargs)
+        for keyword, (name, leaves, keywords) in self.parameters.items():
+            value = named.pop(keyword, None)
+            values = [None] * len(leaves) if value is None else spread(name, value, leaves)
+            if isinstance(values, str):
+                raise LaunchError(f"`{self.name}` {values}")
+            named.update(zip(keywords, values))
+        return self.operator(**named)
+
+
+def callable_for(kernel: Kernel, backward: Kernel | None) -> Operator | StructOperator:
+    operator = operator_for(kernel, backward)
+    return StructOperator(kernel, operator) if operator._launcher.has_structs else operator
 
 
 def plain(value: Any) -> Any:
@@ -61,7 +94,9 @@ def operator_for(kernel: Kernel, backward: Kernel | None) -> Operator:
     """The name holds a digest of the source, so that PyTorch's caches never confuse two kernels."""
     if backward is not None and not isinstance(backward, Kernel):
         raise LaunchError(f"`backward` must be a kernel, but got a `{type(backward).__name__}`")
-    identity = [(part._module._sources(), part._expression, part._key) for part in (kernel, backward) if part]
+    identity = [
+        (part._module._sources(), part._expression, part._key, part._constants) for part in (kernel, backward) if part
+    ]
     name = f"{kernel.__name__}_{hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]}"
     with _registering:
         if name not in _operators:
@@ -70,8 +105,9 @@ def operator_for(kernel: Kernel, backward: Kernel | None) -> Operator:
 
 
 def parameters_of(kernel: Kernel) -> tuple[list[Parameter], list[Parameter]]:
-    """The inputs and the outputs. Overloads may differ in their types alone."""
-    first, *others = kernel._overloads
+    """The inputs and the outputs, with each struct's fields in its place. Overloads may differ in their types alone."""
+    overloads = ([Parameter(*items) for items in overload] for overload in kernel._parameters(by_fields=True))
+    first, *others = ([p._replace(keyword=p.keyword.replace(".", "__")) for p in fields] for fields in overloads)
     if any([p._replace(scalar=None) for p in other] != [p._replace(scalar=None) for p in first] for other in others):
         raise LaunchError(f"the overloads of `{kernel.__name__}` differ in more than types, so they have no one schema")
     merged = [p if all(other[i] == p for other in others) else p._replace(scalar=None) for i, p in enumerate(first)]
@@ -82,26 +118,32 @@ def may_be_float(param: Parameter) -> bool:
     return not param.is_array and "f" in (param.scalar or "f")
 
 
-def schema(inputs: list[Parameter], outputs: list[Parameter], holds_floats: bool = False) -> str:
+def schema(
+    inputs: list[Parameter], outputs: list[Parameter], holds_floats: bool = False, constants: Sequence[str] = ()
+) -> str:
     def declare(place: int, param: Parameter) -> str:
-        if param.is_array:
-            return f"Tensor{f'(a{place}!)' if param.is_mut else ''} {param.keyword}"
         # A `float` is never symbolic, and a `SymInt` ends at 2**63.
         is_scalar = may_be_float(param) or param.scalar == "u64"
         kind = ("Scalar" if is_scalar else "bool" if param.scalar == "bool" else "SymInt") + "[]" * param.element_rank
-        if holds_floats and may_be_float(param):
-            kind = "Tensor"
+        if param.is_array or (holds_floats and may_be_float(param)):
+            kind = f"Tensor(a{place}!)" if param.is_mut else "Tensor"
         if not param.has_default:
             return f"{kind} {param.keyword}"
         return f"{kind}? {param.keyword}" + ("=None" if all(later.has_default for later in inputs[place:]) else "")
 
     results = "Tensor" if len(outputs) == 1 else f"({', '.join(['Tensor'] * len(outputs))})"
-    return f"({', '.join(declare(place, param) for place, param in enumerate(inputs))}) -> {results}"
+    named = ["*", *(f"Scalar? {name}=None" for name in constants)] if constants else []
+    return f"({', '.join([*(declare(place, param) for place, param in enumerate(inputs)), *named])}) -> {results}"
 
 
 def register(name: str, kernel: Kernel, backward: Kernel | None) -> Operator:
     launcher = Launcher(name, kernel, backward)
-    torch.library.define(f"kern::{name}", schema(launcher.inputs, launcher.outputs), tags=torch.Tag.pt2_compliant_tag)
+    constants = [constant for constant in kernel._constant_names() if not iskeyword(constant)]
+    torch.library.define(
+        f"kern::{name}",
+        schema(launcher.inputs, launcher.outputs, constants=constants),
+        tags=torch.Tag.pt2_compliant_tag,
+    )
     torch.library.impl(f"kern::{name}", "CompositeImplicitAutograd", launcher.__call__)
     result: Operator = getattr(torch.ops.kern, name).default
     result.__class__, result._kernels, result._launcher = Operator, (kernel, backward), launcher
@@ -114,8 +156,9 @@ class Launcher:
     """The body of the composite."""
 
     def __init__(self, name: str, kernel: Kernel, backward: Kernel | None) -> None:
-        self.kernel = kernel
+        self.kernel, self.backward = kernel, backward
         self.inputs, self.outputs = parameters = parameters_of(kernel)
+        self.has_structs = any("." in param.name for param in self.inputs)
         if not any(param.is_array for param in self.inputs):
             raise LaunchError(f"`{kernel.__name__}` takes no array, so PyTorch could not tell on which device it runs")
         self.gradient = None
@@ -139,7 +182,7 @@ class Launcher:
 
         custom = torch.library.custom_op(
             f"kern::{name}",
-            lambda *arguments: self.kernel(*opened(arguments, torch.Tensor.tolist)),
+            lambda *arguments: self.run(opened(arguments, torch.Tensor.tolist)),
             mutates_args=[param.keyword for param in self.inputs if param.is_mut],
             schema=schema(self.inputs, self.outputs, holds_floats),
             **options,
@@ -149,7 +192,23 @@ class Launcher:
             custom.register_autograd(self.gradient.backward, setup_context=self.gradient.save)
         return getattr(torch.ops.kern, name).default
 
-    def __call__(self, *given: Any) -> Any:
+    def run(self, arguments: Sequence[Any]) -> Any:
+        if self.has_structs:
+            return self.kernel(**{param.name: value for param, value in zip(self.inputs, arguments)})
+        return self.kernel(*arguments)
+
+    def with_constants(self, constants: dict[str, Any]) -> "Launcher":
+        """That of the operator for these values, which a compiled graph then depends on. They go to both kernels."""
+
+        def of(kernel: Kernel) -> Kernel:
+            named = [(name, guard_scalar(constants[name])) for name in kernel._constant_names() if name in constants]
+            return kernel._with_constants(named) if named else kernel
+
+        return operator_for(of(self.kernel), self.backward and of(self.backward))._launcher
+
+    def __call__(self, *given: Any, **constants: Any) -> Any:
+        if constants := {name: value for name, value in constants.items() if value is not None}:
+            return self.with_constants(constants)(*given)
         arguments = [*given, *[None] * (len(self.inputs) - len(given))]
         refuse_tangents(self.kernel.__name__, self.inputs, arguments)
         if self.gradient:

@@ -58,14 +58,14 @@ def is_tracked(value: object) -> bool:
 
 def refuse_tangents(kernel: str, inputs: Sequence[Parameter], arguments: Sequence[Any]) -> None:
     for param, value in zip(inputs, arguments):
-        if param.is_array and unpack_dual(value).tangent is not None:
+        if param.is_array and value is not None and unpack_dual(value).tangent is not None:
             raise NotImplementedError(f"`{kernel}` has no forward-mode derivative, but `{param.name}` has a tangent")
 
 
 def mark_written(kernel: str, inputs: Sequence[Parameter], arguments: Sequence[Any]) -> None:
     """Puts the writes of a launch in the graph. A leaf's are not, since its new value is a new start."""
     for param, tensor in zip(inputs, arguments):
-        if param.is_mut and param.is_array and tensor.is_floating_point():
+        if param.is_mut and param.is_array and tensor is not None and tensor.is_floating_point():
             base = tensor if tensor._base is None else tensor._base
             sources = [value for value in arguments if is_tracked(value) and value is not tensor]
             if not (base.is_leaf and base.requires_grad) and (sources or is_tracked(tensor)):
@@ -126,4 +126,6 @@ class Gradient:
                 why = f"the output `{name}` has a gradient, but `{self.name}` takes no `grad_{name}`"
                 zero = require_zeros(gradient, f"{why}; add that, or detach the output")
                 found = {given: value + zero.to(value.dtype) for given, value in found.items()}
-        return tuple(found.get(f"grad_{name}") for name in self.inputs)[: len(ctx.needs_input_grad)]
+        return tuple(
+            found.get(f"grad_{name}") if need else None for name, need in zip(self.inputs, ctx.needs_input_grad)
+        )

@@ -3,7 +3,7 @@
 DTYPES = {"bool": "bool", "bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
 DTYPES |= {f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 DTYPES |= {f"f{bits}": f"float{bits}" for bits in (16, 32, 64)}
-DTYPES |= {f"c{bits}": f"complex{bits}" for bits in (32, 64, 128)}
+DTYPES |= {f"c{bits}": f"complex{bits}" for bits in (64, 128)}
 SCALARS = {dtype: scalar for scalar, dtype in DTYPES.items()}
 
 

@@ -266,8 +266,10 @@ fn choose<'py>(
         }
     }
     if chosen.len() > 1 {
-        let listed: String =
-            chosen.iter().map(|(instance, ..)| format!("\n  {} {}", instance.signature().keyword(), instance.signature())).collect();
+        let listed: String = chosen
+            .iter()
+            .map(|(instance, ..)| format!("\n  {} {}", instance.signature().keyword(), instance.signature()))
+            .collect();
         let name = kernel.kernel.expression();
         return refuse(format!("the call of `{name}` is ambiguous; name the arguments to choose among:{listed}"));
     }

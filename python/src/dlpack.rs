@@ -203,7 +203,7 @@ impl View {
             1 => (&[U8, U16, U32, U64], Holds::Scalars),
             2 => (&[F16, F32, F64], Holds::Scalars),
             4 => (&[BF16], Holds::Scalars),
-            COMPLEX => (&[F16, F32, F64], Holds::Complex),
+            COMPLEX => (&[F32, F64], Holds::Complex),
             6 => (&[Bool], Holds::Scalars),
             10 => (&[U8], Holds::Float8(Float8::E4M3)),
             12 => (&[U8], Holds::Float8(Float8::E5M2)),

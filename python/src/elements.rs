@@ -26,7 +26,7 @@ pub struct Record {
     columns: Vec<(String, String, Vec<u32>, Vec<u64>)>,
 }
 
-const COMPLEX: [(&str, Scalar); 3] = [("c32", Scalar::F16), ("c64", Scalar::F32), ("c128", Scalar::F64)];
+const COMPLEX: [(&str, Scalar); 2] = [("c64", Scalar::F32), ("c128", Scalar::F64)];
 
 impl Holds {
     /// For a name such as `f32`, `f8e4m3` or `c64`, with the length of the axis that it adds.
@@ -114,7 +114,7 @@ impl View {
 
 /// The name of the numbers in which any framework holds such elements, and how many axes it has fewer than a plan.
 pub fn number_name(element: &Type) -> Option<(&'static str, usize)> {
-    let complex = COMPLEX[1..].iter().find(|(_, part)| *part == element.widest());
+    let complex = COMPLEX.iter().find(|(_, part)| *part == element.widest());
     match (element.uniform()?, complex) {
         (_, Some((name, _))) if element.record().is_some_and(|record| record.is_complex) => Some((name, 1)),
         (Type::Float8(format), _) => Some((format.name(), 0)),

@@ -162,7 +162,13 @@ impl Kernel {
     fn _instances(&self, py: Python) -> Vec<(String, String, String, String, &'static str)> {
         let describe = |instance: &Instance| {
             let signature = instance.signature();
-            (signature.key.clone(), instance.ir().hash(), signature.to_string(), signature.doc.clone(), signature.keyword())
+            (
+                signature.key.clone(),
+                instance.ir().hash(),
+                signature.to_string(),
+                signature.doc.clone(),
+                signature.keyword(),
+            )
         };
         detach(py, || self.kernel.instances().unwrap_or_default().iter().map(describe).collect())
     }

@@ -33,7 +33,6 @@ pub(crate) use overlap::MOST_STEPS;
 pub use shapes::{Axis, OutputShape, ShapeFunction, Solve};
 pub use slots::{Field, Role, Slot, Slots};
 pub use strides::View;
-pub(crate) use strides::kinds;
 
 /// All that the host does to launch one kernel.
 #[derive(Clone, Debug)]

@@ -28,7 +28,9 @@ pub fn by_fields(kernel: &Kernel, values: Vec<(String, Result<Value>)>) -> Resul
         if !fields.is_empty() && known.any(|field| field.param.name == name && field.columns.is_empty()) {
             let names: Vec<_> = fields.iter().take(4).map(|(name, _)| &**name).collect();
             let names = names.join("`, `");
-            return Err(Error::usage(format!("`{name}` takes no structs, but its file has the fields `{names}`")));
+            return Err(Error::usage(format!(
+                "`{name}` takes no structs or complex numbers, but its file has the fields `{names}`"
+            )));
         }
         all.extend(fields.is_empty().then(|| (name.clone(), value)));
         all.extend(fields.into_iter().map(|(field, value)| (format!("{name}.{field}"), value)));

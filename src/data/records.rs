@@ -165,7 +165,7 @@ fn tuple(lengths: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
 
 fn descr(ty: &Type) -> String {
     let Some(record) = ty.record() else { return format!("'{}'", npy::type_code(ty.widest())) };
-    if record.is_complex && matches!(ty.widest(), Scalar::F32 | Scalar::F64) {
+    if record.is_complex {
         return format!("'<c{}'", ty.leaf().bytes());
     }
     let (mut fields, mut end) = (String::new(), 0);

@@ -19,6 +19,12 @@ kernel add(x: f32[..n], y: mut f32[..n]) threads(n) { y[tid()] += x[tid()]; }
 kernel grey(x: mut u8[h, w]) threads(h) { x[tid(), 0] += 0; }
 kernel rgb(x: mut [u8; 3][h, w]) threads(h) { x[tid(), 0] += 0; }
 kernel two(a: out i32[2] = 7, b: out f64[1] = 0.5) threads(0) {}
+
+use linalg::Complex;
+struct Item { id: u8, z: Complex<f32>, v: [f16; 2], rough: bf16, wide: i64 }
+kernel items(x: mut Item[m, n]) threads(m, n) { x[tid().0, tid().1].wide += 1; }
+kernel conjugate<T: f32 | f64>(z: mut Complex<T>[..n]) threads(n) { z[tid()] = z[tid()].conj(); }
+kernel tiny<E: Float8>(x: E[n], y: out E[n]) threads(n) { y[tid()] = x[tid()]; }
 """
 
 
@@ -127,6 +133,38 @@ def test_pictures_lose_nothing_in_silence(run):
     assert "[2, 2, 4]" in run("grey", "x=clear.png", code=2).stderr
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_structs_are_records_of_any_layout(run, order):
+    x = np.zeros((2, 3), [("wide", ">i8"), ("v", "f2", 2), ("rough", "V2"), ("id", "u1"), ("z", "c8")], order)
+    x["wide"], x["v"], x["z"], x["rough"] = np.arange(6).reshape(2, 3), [0.5, 2], 1 - 2j, b"\x80\x3f"
+    np.savez("in.npz", x=x)
+    run("items", "x=in.npz", "-o", "x=out.npy", "-o", "x.wide=wide.csv")
+    y = np.load("out.npy")
+    assert y.dtype.names == ("id", "z", "v", "rough", "wide") and (y["rough"] == 1).all()
+    assert (y["z"] == x["z"]).all() and (y["v"] == x["v"]).all()
+    assert y["wide"].tolist() == np.loadtxt("wide.csv", delimiter=",").tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert "name one field" in run("items", "x=in.npz", "-o", "x=out.csv", code=2).stderr
+    np.save("few.npy", np.zeros((1, 1), [("id", "u1"), ("mass", "f4")]))
+    assert "x.mass" in run("items", "x=few.npy", code=2).stderr
+
+
+@pytest.mark.parametrize("dtype", ["<c8", ">c16"])
+def test_complex_numbers(run, dtype):
+    np.save("z.npy", np.array([[1 + 2j], [-3j]], dtype))
+    run("conjugate", "z=z.npy", "-o", "z=z.npy")
+    assert np.load("z.npy").dtype == dtype[1:] and np.load("z.npy").tolist() == [[1 - 2j], [3j]]
+
+
+@pytest.mark.parametrize("dtype, name", [(ml_dtypes.float8_e4m3fn, "F8_E4M3"), (ml_dtypes.float8_e5m2, "F8_E5M2")])
+def test_eight_bit_floats(run, dtype, name):
+    np.save("x.npy", np.array([0.25, -3], dtype))
+    run("tiny", "x=x.npy", "-o", "y=y.safetensors")
+    assert safe_open("y.safetensors", "np").get_slice("y").get_dtype() == name
+    run("tiny", "x=y.safetensors", "-o", "y=y.npy")
+    assert np.load("y.npy").tolist() == [0.25, -3]
+    assert "write `f32:x.npy`" in run("add", "x=x.npy", "y=0,0", code=2).stderr
+
+
 def test_naming_a_tensor_keeps_the_others(run):
     old = {"keep": sample("uint8", (3,)), "a": sample("float32")}
     np.savez_compressed("m.npz", **old)
@@ -155,7 +193,7 @@ def test_parallel_jobs_keep_each_others_tensors(run, tmp_path, name, load):
 @pytest.mark.parametrize(
     "array, words",
     [
-        (np.zeros(2, complex), "<c16"),
+        (np.zeros(2, complex), "complex numbers"),
         (np.zeros(2, "i4,f4"), "fields"),
         (np.array([None]), "Python objects"),
         (np.zeros(2, "M8[10s]"), "dates"),

@@ -25,3 +25,4 @@ mod support;
 #[cfg(target_os = "linux")]
 mod surroundings;
 mod values;
+mod views;

@@ -21,6 +21,10 @@ def test_the_manuals_examples_run(script, tmp_path, monkeypatch, request, with_t
     assert (tmp_path / "dist/scale.h").exists()
 
 
+def test_the_examples_of_passing_data_run(script):
+    script("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/passing.md").read_text(), re.DOTALL)))
+
+
 def test_the_readmes_example_runs(script):
     (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     script(f"import os; os.chdir({str(ROOT)!r})\n{block}")

@@ -14,6 +14,8 @@ pub struct Candidates {
     pub values: Vec<KernelValue>,
     pub(crate) parameters: Vec<Vec<HostParam>>,
     pub(crate) fields: Vec<Vec<HostField>>,
+    /// Whether a const generic that stands in a parameter's type was set by name, so that an argument may contradict it.
+    pub(crate) has_set_length: bool,
 }
 
 /// A parameter of a candidate, as far as it is known before the arguments are.
@@ -114,9 +116,9 @@ impl Candidates {
         constants.map(|generic| &*generic.name.text).filter(is_free)
     }
 
-    /// Whether it is one kernel, whose generics are all set.
+    /// Whether it is one kernel, whose generics are all set and need no look at the arguments.
     pub fn is_decided(&self) -> bool {
-        matches!(&self.values[..], [only] if only.is_concrete())
+        matches!(&self.values[..], [only] if only.is_concrete()) && !self.has_set_length
     }
 
     /// The parameters of each candidate.

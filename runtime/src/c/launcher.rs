@@ -212,7 +212,9 @@ impl<'a> Launcher<'a> {
             Step::Evaluate | Step::Strides { .. } => {}
             Step::Alias { array, of } => {
                 let [own, of] = [array, of].map(|array| self.program.arrays[array].param);
-                self.push(&format!("char* p{own} = (char*)p{of};\nint64_t bytes{own} = bytes{of};\n(void)bytes{own};"));
+                self.push(&format!(
+                    "char* p{own} = (char*)p{of};\n__attribute__((unused)) int64_t bytes{own} = bytes{of};"
+                ));
             }
             Step::Require(check) => self.require(check),
             Step::Shape(ref rule) => self.size(rule),
@@ -236,7 +238,7 @@ impl<'a> Launcher<'a> {
             !part.is_optional && interface.params.iter().any(|it| it.parts.start == param && it.ty.record().is_none());
         match self.program.array_of(param) {
             Some(_) if self.program.is_passed(param) || part.alias_of.is_some() => {}
-            Some(_) => self.push(&format!("int64_t bytes{param} = 0;\n(void)bytes{param};")),
+            Some(_) => self.push(&format!("__attribute__((unused)) int64_t bytes{param} = 0;")),
             None if element.shape.is_empty() || element.count() == 0 || !is_argument => {
                 self.push(&format!("(void)p{param};"))
             }

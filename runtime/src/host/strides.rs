@@ -31,16 +31,17 @@ impl<'a> View<'a> {
     }
 }
 
-/// The one axis that several are, if they lie evenly. Its stride means nothing if its length is 1.
+/// The one axis that several are, if they lie evenly.
 fn joined(axes: &[Step]) -> Option<Step> {
-    axes.iter().rev().filter(|(len, _)| *len != 1).try_fold((1u64, 0), |(count, least), &(len, stride)| match count {
+    let one = (1u64, axes.last().map_or(0, |(_, stride)| *stride));
+    axes.iter().rev().filter(|(len, _)| *len != 1).try_fold(one, |(count, least), &(len, stride)| match count {
         1 => Some((len, stride)),
         _ => (i128::from(stride) == i128::from(least) * i128::from(count)).then_some((count.checked_mul(len)?, least)),
     })
 }
 
 /// What a variant can know of these strides, for elements of `count` scalars.
-pub(crate) fn kinds(axes: &[Step], count: u32) -> Vec<Stride> {
+fn kinds(axes: &[Step], count: u32) -> Vec<Stride> {
     let (mut dense, mut kinds) = (i128::from(count), vec![Stride::Unit; axes.len()]);
     for (axis, &(len, stride)) in axes.iter().enumerate().rev() {
         kinds[axis] = match i128::from(stride) {

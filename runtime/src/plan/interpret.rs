@@ -6,9 +6,7 @@ use kern_ir::interface::Stride;
 use kern_ir::{Node, ParamKind, Signature, Symbol, Term};
 
 use super::{Argument, Location, State, Taken, shape_text, symbols_of};
-use crate::host::{
-    AddressCheck, Axis, Footprint, HostProgram, ShapeRule, Slot, Solve, Step, TermCheck, TermRule, kinds,
-};
+use crate::host::{AddressCheck, Axis, Footprint, HostProgram, ShapeRule, Slot, Solve, Step, TermCheck, TermRule};
 use crate::{Error, Result};
 
 pub(super) struct Interpreter<'p, 'a> {
@@ -70,8 +68,9 @@ impl<'a> Interpreter<'_, 'a> {
         checked
     }
 
-    /// For a state that another program with the same slots, and with the first of its terms, has made.
+    /// For a state that another program with the same slots has made.
     pub fn take_over(&mut self) -> Result<()> {
+        self.state.terms.clear();
         self.state.terms = self.state.evaluate(self.program, &self.signature.formulas);
         self.extents(self.signature.form.extents())
     }
@@ -122,12 +121,21 @@ impl<'a> Interpreter<'_, 'a> {
             return Err(program.refuse(param, "it came without strides"));
         };
         let axes = program.axes(param, given, strides).map_err(|problem| program.refuse(param, problem))?;
-        let mut pairs = layout.kinds.iter().zip(kinds(&axes, program.element(param).count())).zip(&axes);
-        let takes = |((&wanted, kind), &(len, stride)): ((&Stride, Stride), &(u64, i64))| {
-            wanted == kind || wanted == Stride::Any || wanted == Stride::Forward && (len <= 1 || stride >= 0)
-        };
-        if !pairs.all(takes) {
-            return Err(program.refuse(param, "its strides are not those of this variant"));
+        let (slots, mut dense) = (program.slots(), i64::from(program.element(param).count()));
+        if self.state.words[slots.bytes(param).index()] == 0 {
+            return Ok(());
+        }
+        for ((kind, dims), &(len, stride)) in layout.kinds.iter().zip(&layout.stride_dims).zip(&axes).rev() {
+            let own = match kind {
+                Stride::Unit | Stride::Nested => dense,
+                Stride::Forward => stride.max(0),
+                _ => stride,
+            };
+            if len > 1 && own != stride {
+                return Err(program.refuse(param, "its strides are not those of this variant"));
+            }
+            dims[usize::from(own < 0)].into_iter().for_each(|dim| self.set(slots.dim(dim), own.unsigned_abs()));
+            dense = own.saturating_mul(len as i64);
         }
         let unit = u64::from(given.scalar.bytes());
         let footprint = Footprint::new(unit, given.shape, strides);
@@ -135,11 +143,6 @@ impl<'a> Interpreter<'_, 'a> {
         let (footprint, low) = footprint.zip(low).ok_or_else(|| Error::Usage(program.span_refusal(param)))?;
         if program.arrays[array].is_writable && footprint.repeats() {
             return Err(Error::Usage(program.repeat_refusal(param)));
-        }
-        let slots = program.slots();
-        for (dims, &(len, stride)) in layout.stride_dims.iter().zip(&axes) {
-            let dim = dims[usize::from(stride < 0)].filter(|_| len > 1);
-            dim.into_iter().for_each(|dim| self.set(slots.dim(dim), stride.unsigned_abs()));
         }
         layout.start.into_iter().for_each(|dim| self.set(slots.dim(dim), footprint.start() / unit));
         self.set(slots.dim(layout.span), footprint.bytes() / unit);

@@ -1,12 +1,15 @@
-//! Runs a launch on fresh copies of its arrays, each between margins that must stay as they were.
+//! Runs a launch on fresh copies of its arrays, each between margins and gaps that must stay as they were.
 #![allow(unsafe_code)]
 
 use std::sync::Mutex;
 
 use kern_ir::Signature;
+use kern_runtime::host::HostProgram;
 use kern_runtime::{self as runtime, Compiled, Context, DeviceMemory, Error, Location, Plan, Result};
 
 use crate::launch::{Argument, Launch};
+use crate::random::Random;
+use crate::strides::Spread;
 
 const MARGIN: usize = 256;
 const UNTOUCHED: u8 = 0xa5;
@@ -52,29 +55,48 @@ pub fn execute<'a>(signature: &Signature, setting: Setting<'a>, run: impl FnOnce
     let result = (|| {
         let Setting { launch, arguments, device, .. } = setting;
         let location = device.map_or(Ok(Location::Host), |device| device.device(&context).map(Location::Device))?;
-        let (mut image, mut places) = (Vec::new(), Vec::new());
-        for (param, argument) in signature.params.iter().zip(arguments) {
-            let bytes = if let Argument::Array { bytes, .. } = argument { &bytes[..] } else { &[] };
-            let skew = launch.get("skew") as usize * param.element.scalar.bytes() as usize;
-            image.resize(image.len().next_multiple_of(MARGIN) + MARGIN + skew, UNTOUCHED);
-            places.push(image.len()..image.len() + bytes.len());
-            image.extend_from_slice(bytes);
+        let (program, mut image, mut places, mut strides) =
+            (HostProgram::new(signature), Vec::new(), Vec::new(), Vec::new());
+        for ((param, part), argument) in signature.params.iter().zip(&program.interface().parts).zip(arguments) {
+            let (shape, bytes) = if let Argument::Array { shape, bytes } = argument {
+                (&shape[..], &bytes[..])
+            } else {
+                (&[0][..], &[][..])
+            };
+            let size = param.element.scalar.bytes() as usize;
+            let start = image.len().next_multiple_of(MARGIN) + MARGIN + launch.get("skew") as usize * size;
+            let spread = part.layout.as_ref().map(|layout| {
+                Spread::new(shape, &layout.kinds, &mut Random::named(&param.name, launch.get("data") as u64))
+            });
+            // Its runs of bytes, in row order.
+            let mut runs = vec![start..start + bytes.len()];
+            if let Some(spread) = spread.as_ref().filter(|_| !bytes.is_empty()) {
+                runs = spread.places.iter().map(|place| start + place * size..start + (place + 1) * size).collect();
+            }
+            image.resize(runs.iter().fold(start, |end, run| end.max(run.end)), UNTOUCHED);
+            runs.iter()
+                .zip(bytes.chunks(runs[0].len().max(1)))
+                .for_each(|(run, bytes)| image[run.clone()].copy_from_slice(bytes));
+            strides
+                .push(spread.iter().flat_map(|it| &it.strides).map(|stride| stride * size as i64).collect::<Vec<_>>());
+            places.push(runs);
         }
         image.resize(image.len().next_multiple_of(MARGIN) + MARGIN, UNTOUCHED);
         let mut aligned = vec![0u128; image.len() / 16];
         let memory: &mut [u8] = bytemuck::cast_slice_mut(&mut aligned);
         memory.copy_from_slice(&image);
         let base = device.map_or(Ok(memory.as_mut_ptr() as u64), |device| device.allocate(image.len(), &context))?;
-        let bind =
-            |((param, argument), place): ((&kern_ir::Param, &'a Argument), &std::ops::Range<usize>)| match argument {
-                Argument::Value(scalars) => runtime::Argument::Value(scalars),
-                Argument::Array { shape, .. } => {
-                    let (address, scalar) = (base + place.start as u64, param.element.scalar);
-                    runtime::Argument::Array(runtime::Array { address, scalar, shape, writable: true, location })
-                }
-            };
-        let bound: Vec<_> = signature.params.iter().zip(arguments).zip(&places).map(bind).collect();
-        let ready = Ready { plan: Plan::new(signature, &bound)?, context };
+        let bind = |(index, argument): (usize, &'a Argument)| match argument {
+            Argument::Value(scalars) => runtime::Argument::Value(scalars),
+            Argument::Array { shape, .. } => {
+                let (address, scalar) = (base + places[index][0].start as u64, signature.params[index].element.scalar);
+                runtime::Argument::Array(runtime::Array { address, scalar, shape, writable: true, location })
+            }
+            Argument::Absent => runtime::Argument::Absent,
+        };
+        let bound: Vec<_> = arguments.iter().enumerate().map(bind).collect();
+        let plan = program.plan_views(&bound, &strides.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
+        let ready = Ready { plan, context };
         let result = match (device, location) {
             // SAFETY: The allocation is as long as the image, and is freed after its last use.
             (Some(device), Location::Device(number)) => unsafe {
@@ -86,10 +108,9 @@ pub fn execute<'a>(signature: &Signature, setting: Setting<'a>, run: impl FnOnce
             },
             _ => run(&ready),
         };
-        for (index, place) in places.into_iter().enumerate().filter(|(index, _)| signature.params[*index].is_writable())
-        {
-            image[place.clone()].copy_from_slice(&memory[place.clone()]);
-            written.push((index, memory[place].to_vec()));
+        for (index, runs) in places.iter().enumerate().filter(|(index, _)| signature.params[*index].is_writable()) {
+            runs.iter().for_each(|run| image[run.clone()].copy_from_slice(&memory[run.clone()]));
+            written.push((index, runs.iter().flat_map(|run| &memory[run.clone()]).copied().collect()));
         }
         if image != memory { Err(Error::Internal("wrote outside the writable arrays".to_owned())) } else { result }
     })();

@@ -5,8 +5,9 @@ use std::ffi::{CStr, c_char};
 use std::process::Command;
 use std::sync::Arc;
 
+use kern_ir::interface::{Declared, Type};
 use kern_ir::{FaultKind, Kernel, ParamKind};
-use kern_runtime::{Backend, Error, Export, ExportedKernel, Fault, Problem, Result, c};
+use kern_runtime::{Backend, Error, Export, ExportedKernel, Fault, Plan, Problem, Result, c};
 
 use crate::execute::Ready;
 
@@ -19,18 +20,36 @@ fn internal(error: impl ToString) -> Error {
     Error::Internal(error.to_string())
 }
 
+/// A value as C lays it out, in words. A struct holds no struct.
+fn in_c(plan: &Plan, param: &Declared) -> Vec<u64> {
+    let mut bytes = Vec::new();
+    let mut push = |bits: u64, size: u32| {
+        bytes.resize(bytes.len().next_multiple_of(size as usize), 0);
+        bytes.extend(&bits.to_le_bytes()[..size as usize]);
+    };
+    for part in param.parts.clone() {
+        match plan.signature().params[part].kind {
+            ParamKind::Array { .. } => push(plan.address(part), 8),
+            ParamKind::Value { .. } => plan.value(part).iter().for_each(|scalar| push(scalar.bits, scalar.ty.bytes())),
+        }
+    }
+    plan.dims()[param.dims.clone()].iter().for_each(|dim| push(*dim as u64, 8));
+    bytes.chunks(8).map(|word| word.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))).collect()
+}
+
 impl Exported {
     pub fn new(kernel: &Arc<Kernel>, backend: &dyn Backend) -> Result<Exported> {
         let kernels = vec![ExportedKernel { kernel: kernel.clone(), base: "tested".to_owned() }];
         let package = backend.export(&Export { prefix: "module".to_owned(), kernels, ..Export::default() })?;
         let signature = &kernel.signature;
-        let params = signature.params.iter().enumerate().map(|(i, param)| match param.kind {
-            ParamKind::Value { .. } if param.element.shape.is_empty() => {
-                format!("*({}*)p[{i}], ", c::scalar_type(param.element.scalar))
+        let interface = signature.interface();
+        let params = interface.params.iter().enumerate().map(|(i, param)| match param.ty {
+            Type::Scalar(_) | Type::Float8(_) if !interface.parts[param.parts.start].is_optional => {
+                format!("*({}*)p[{i}], ", c::scalar_type(param.ty.widest()))
             }
             _ => format!("p[{i}], "),
         });
-        let arguments: String = params.chain((0..signature.dims.len()).map(|i| format!("d[{i}], "))).collect();
+        let arguments: String = params.chain((0..interface.own_dims).map(|i| format!("d[{i}], "))).collect();
         let call = format!("\nint call(void** p, const int64_t* d) {{ return tested_cpu_launch({arguments}1); }}\n");
         let folder = tempfile::tempdir().map_err(internal)?;
         let mut cc = Command::new("cc");
@@ -53,17 +72,14 @@ impl Exported {
 
     pub fn run(&self, ready: &Ready) -> Result<()> {
         let plan = ready.plan();
-        let bytes = |param| -> Vec<u8> {
-            let scalars = plan.value(param).iter();
-            scalars.flat_map(|scalar| scalar.bits.to_le_bytes().into_iter().take(scalar.ty.bytes() as usize)).collect()
+        let params = &plan.program().interface().params;
+        let values: Vec<_> = params.iter().map(|param| in_c(plan, param)).collect();
+        let address = |(param, value): (&Declared, &Vec<u64>)| match param.ty {
+            _ if !plan.program().is_passed(param.parts.start) => 0,
+            Type::Memory { .. } => plan.address(param.parts.start),
+            _ => value.as_ptr() as u64,
         };
-        let params = 0..self.kernel.signature.params.len();
-        let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
-        let values: Vec<Vec<u64>> = params.map(|param| bytes(param).chunks(8).map(word).collect()).collect();
-        let address = |(param, value): (usize, &Vec<u64>)| {
-            if value.is_empty() { plan.address(param) } else { value.as_ptr() as u64 }
-        };
-        let addresses: Vec<_> = values.iter().enumerate().map(address).collect();
+        let addresses: Vec<_> = params.iter().zip(&values).map(address).collect();
         // SAFETY: The functions have these types, and a ready launch's arrays are valid.
         unsafe {
             let call = self.library.get::<extern "C" fn(*const u64, *const i64) -> i32>(b"call").map_err(internal)?;

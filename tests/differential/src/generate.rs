@@ -3,6 +3,7 @@
 //! A thread writes only elements that are its own, and folds what it computes into the digest `h`. Every loop is
 //! short whatever the arguments are. No NaN's bits are ever looked at.
 
+mod boundary;
 mod collective;
 mod expression;
 mod function;
@@ -78,8 +79,16 @@ struct Readable {
     scalar: Scalar,
     /// Each dimension, and an index that is known to be inside it, if there is one.
     dims: Vec<(String, Option<String>)>,
-    /// The length of its elements, if they are value arrays.
-    items: Option<usize>,
+    /// What may follow an element to reach a `scalar`, unless it is one.
+    members: Vec<String>,
+    /// Whether it has gaps that the language knows of, so that it cannot be seen as one row.
+    has_gaps: bool,
+}
+
+impl Readable {
+    fn new(name: &str, scalar: Scalar, dims: Vec<(String, Option<String>)>) -> Readable {
+        Readable { name: name.to_owned(), scalar, dims, members: Vec::new(), has_gaps: false }
+    }
 }
 
 #[derive(Clone)]

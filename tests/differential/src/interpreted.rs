@@ -6,7 +6,7 @@ use kern_ir::{
     Access, BinaryOp, Block, Constant, FaultKind, Kernel, Loc, Node, Op, Piece, Scalar, Stmt, Storage, Value,
 };
 use kern_opt::Entry;
-use kern_runtime::{Backend, Error, Plan, Problem, Result};
+use kern_runtime::{Error, Plan, Problem, Result, compile};
 
 use crate::execute::Ready;
 
@@ -39,7 +39,7 @@ pub fn run(entry: &Entry, ready: &Ready, go_on: bool) -> Result<()> {
     for site in rewriter.kernel.sites.iter_mut().filter(|site| site.fault == Some(FaultKind::Bounds) && !go_on) {
         site.message.0.insert(0, Piece::Text(MARK.to_owned()));
     }
-    match ready.run(&*kern_sanitize::Sanitize.compile(&Arc::new(rewriter.kernel))?) {
+    match ready.run(&*compile(&(Arc::new(kern_sanitize::Sanitize) as _), &Arc::new(rewriter.kernel))?) {
         Err(Error::Fault(mut fault)) if fault.problem == Problem::Check(FaultKind::Bounds) => {
             let Some(message) = fault.message.strip_prefix(MARK) else {
                 return Err(Error::Internal(format!("overrun or misalignment: {fault}")));

@@ -17,6 +17,7 @@ pub struct Launch(pub BTreeMap<String, i64>);
 pub enum Argument {
     Value(Vec<Constant>),
     Array { shape: Vec<u64>, bytes: Vec<u8> },
+    Absent,
 }
 
 impl Launch {
@@ -50,6 +51,7 @@ impl Launch {
             ("m", m),
             ("n", n),
             ("k", k),
+            ("held.count", n + 3),
             ("a", a),
             ("b", b),
             ("c", c.into()),
@@ -78,14 +80,14 @@ impl Launch {
             Symbol::Param(param) => self.get(&signature.params[param as usize].name).into(),
             Symbol::Address(_) => 0,
         });
-        let argument = |param: &kern_ir::Param| {
+        let argument = |(param, part): (&kern_ir::Param, &kern_ir::interface::Part)| {
             let (ty, seed) = (param.element.scalar, self.get("data") as u64);
-            let mut random =
-                Random(param.name.bytes().fold(seed, |seed, byte| seed.wrapping_mul(257).wrapping_add(byte.into())));
+            let mut random = Random::named(&param.name, seed);
             let small = ty.is_int() && random.percent(40);
             let mut next =
                 || if small { Constant::from_int(ty, random.between(0, 9).into()) } else { random.scalar(ty) };
             match (&param.kind, self.0.get(&param.name)) {
+                _ if part.is_absent || part.alias_of.is_some() => Argument::Absent,
                 (ParamKind::Value { .. }, Some(&given)) => {
                     Argument::Value(vec![Constant::from_int(Scalar::I64, given.into()).cast(ty)])
                 }
@@ -105,7 +107,7 @@ impl Launch {
                 }
             }
         };
-        signature.params.iter().map(argument).collect()
+        signature.params.iter().zip(&signature.interface().parts).map(argument).collect()
     }
 }
 

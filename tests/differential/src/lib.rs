@@ -14,6 +14,7 @@ mod marked;
 mod named;
 mod oracle;
 mod random;
+mod strides;
 mod trial;
 mod worker;
 

@@ -6,6 +6,10 @@ use kern_ir::{Constant, Scalar};
 pub struct Random(pub u64);
 
 impl Random {
+    pub fn named(name: &str, seed: u64) -> Random {
+        Random(name.bytes().fold(seed, |seed, byte| seed.wrapping_mul(257).wrapping_add(byte.into())))
+    }
+
     pub fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);

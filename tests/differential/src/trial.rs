@@ -8,7 +8,7 @@ use kern_frontend::{Files, Modules};
 use kern_ir::{Kernel, Stmt};
 use kern_opt::{Entry, Settings, Target, Tier};
 use kern_program::{ListingKind, Options, Program};
-use kern_runtime::{Backend, Compiled, Error, Problem};
+use kern_runtime::{Backend, Compiled, Error, Problem, compile};
 use kern_sanitize::Sanitize;
 
 use crate::compare::{Mismatch, compare, compare_with_oracle};
@@ -18,7 +18,7 @@ use crate::generate::CONSTANTS_DIFFER;
 use crate::launch::{self, Argument, Launch};
 use crate::random::Random;
 use crate::worker::{count, tell};
-use crate::{coverage, interpreted, named, oracle};
+use crate::{coverage, interpreted, named, oracle, strides};
 
 const OPTIMISED: Settings = Settings { optimise: true, general_only: false };
 const GENERAL: Settings = Settings { optimise: true, general_only: true };
@@ -70,7 +70,9 @@ struct Case {
 }
 
 pub struct Trial {
+    /// What each path runs: `dense`, or its variant for arrays with strides.
     kernel: Arc<Kernel>,
+    dense: Arc<Kernel>,
     reference: Box<dyn Compiled>,
     cases: Vec<Case>,
 }
@@ -91,17 +93,35 @@ impl Trial {
         let Some(ListingKind::Kernel(kernel)) = generated.map(|listing| &listing.kind) else {
             return Err(("no kernel", String::new()));
         };
+        let line = |prefix| source.lines().find_map(|line| line.strip_prefix(prefix));
+        let (interface, absent) = (kernel.signature.interface(), line(strides::ABSENT).unwrap_or(""));
+        let is_meant = |variant: &&Arc<Kernel>| {
+            let own = variant.signature.interface();
+            let is_named = |name: &str| absent.split(' ').any(|word| word == name);
+            own.params.iter().all(|param| own.parts[param.parts.start].is_absent == is_named(&param.name))
+        };
+        let dense = interface.variants.iter().find(is_meant).unwrap_or(kernel).clone();
+        let seed = line(strides::PREFIX).and_then(|seed| seed.parse().ok());
+        let (mut arrays, mut kernel) =
+            (seed.map_or(Vec::new(), |seed| strides::kinds(&dense.signature, seed)), dense.clone());
+        while !arrays.is_empty() {
+            match program.with_strides(&dense, &arrays) {
+                Ok(variant) => (kernel, arrays) = (Arc::new(variant), Vec::new()),
+                Err(flattened) => arrays.retain(|(param, _)| *param != flattened),
+            }
+        }
         kernel.verify().map_err(|problem| ("invalid IR", problem))?;
-        tell("reached", &coverage::reached(kernel, source).into_iter().collect::<Vec<_>>().join(" "));
-        Ok(Trial { kernel: kernel.clone(), reference: Sanitize.compile(kernel).map_err(error)?, cases: Vec::new() })
+        tell("reached", &coverage::reached(&kernel, source).into_iter().collect::<Vec<_>>().join(" "));
+        let reference = compile(&(Arc::new(Sanitize) as _), &dense).map_err(error)?;
+        Ok(Trial { kernel, dense, reference, cases: Vec::new() })
     }
 
     fn case(&self, launch: Launch) -> Result<Case, Mismatch> {
         tell("path", "sanitize");
         tell("launch", &launch.to_string());
-        let arguments = launch.arguments(&self.kernel.signature);
+        let arguments = launch.arguments(&self.dense.signature);
         let setting = Setting { launch: &launch, arguments: &arguments, options: &[], device: None };
-        let wanted = execute(&self.kernel.signature, setting, |ready| ready.run(&*self.reference));
+        let wanted = execute(&self.dense.signature, setting, |ready| ready.run(&*self.reference));
         match &wanted.result {
             Err(Error::Fault(fault)) if fault.message.contains(CONSTANTS_DIFFER) => {
                 Err((CONSTANTS_DIFFER, fault.to_string()))
@@ -162,6 +182,9 @@ impl Trial {
 
     pub fn count_launches(&self) {
         count("programs");
+        if !Arc::ptr_eq(&self.kernel, &self.dense) {
+            count("programs with strides");
+        }
         if self.cases.iter().any(|case| case.wanted.result.is_ok()) {
             count("programs with a launch that has no fault");
         }
@@ -174,7 +197,7 @@ impl Trial {
         tell("path", name);
         let Some(first) = self.cases.first() else { return Ok(()) };
         tell("launch", &first.launch.to_string());
-        let backend: &dyn Backend = match path {
+        let backend: Arc<dyn Backend> = match path {
             Path::Interpreted(target, tier) => {
                 return self.interpret(name, target, &kern_opt::entry(&self.kernel, target, tier, OPTIMISED));
             }
@@ -186,20 +209,21 @@ impl Trial {
                 if self.kernel.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::Print { .. }))) {
                     return Ok(());
                 }
-                let exported = Exported::new(&self.kernel, &Cpu::with_settings(OPTIMISED)).map_err(error)?;
-                return self.each_case(name, &Sanitize, |ready| exported.run(ready));
+                let exported = Exported::new(&self.dense, &Cpu::with_settings(OPTIMISED)).map_err(error)?;
+                return self.each_case(name, &self.dense, &Sanitize, |ready| exported.run(ready));
             }
-            Path::Cpu(settings) => &Cpu::with_settings(settings).with_code(Code::Cranelift),
-            Path::Wide(settings, code) => &Cpu::with_settings(settings).with_code(code),
-            Path::Cuda => &kern_cuda::Cuda,
+            Path::Cpu(settings) => Arc::new(Cpu::with_settings(settings).with_code(Code::Cranelift)),
+            Path::Wide(settings, code) => Arc::new(Cpu::with_settings(settings).with_code(code)),
+            Path::Cuda => Arc::new(kern_cuda::Cuda),
         };
-        let compiled = backend.compile(&self.kernel).map_err(error)?;
-        self.each_case(name, backend, |ready| ready.run(&*compiled))
+        let compiled = compile(&backend, &self.kernel).map_err(error)?;
+        self.each_case(name, &self.kernel, &*backend, |ready| ready.run(&*compiled))
     }
 
     fn each_case(
         &self,
         name: &str,
+        kernel: &Kernel,
         backend: &dyn Backend,
         run: impl Fn(&Ready) -> Result<(), Error>,
     ) -> Result<(), Mismatch> {
@@ -209,7 +233,7 @@ impl Trial {
             let options = if backend.name() == "cpu" { &workers[..] } else { &[] };
             let setting = Setting { launch, arguments, options, device: backend.device_memory() };
             count(&format!("launches on {name}"));
-            compare(&self.kernel.signature, wanted, &execute(&self.kernel.signature, setting, &run))
+            compare(&kernel.signature, wanted, &execute(&kernel.signature, setting, &run))
         })
     }
 

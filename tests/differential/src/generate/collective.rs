@@ -213,7 +213,7 @@ impl Generator {
             }
         };
         let shape = dims.iter().map(|dim| dim.0.as_str()).collect::<Vec<_>>().join(", ");
-        let array = Readable { name: name.clone(), scalar, dims, items: None };
+        let array = Readable::new(&name, scalar, dims);
         self.scope.readable.extend([array.clone(), array.clone(), array]);
         format!("shared {name}: {scalar}[{shape}];\nbarrier();\n{fill}\nbarrier();\n")
     }

@@ -23,7 +23,7 @@ impl Generator {
             if let Some(scalar) = view {
                 declared.push(format!("items: {scalar}[count]"));
                 let dims = vec![("count".to_owned(), None)];
-                g.scope.readable.push(Readable { name: "items".to_owned(), scalar, dims, items: None });
+                g.scope.readable.push(Readable::new("items", scalar, dims));
             } else {
                 g.daring = 0;
             }
@@ -54,7 +54,7 @@ impl Generator {
     fn invoke(&mut self, function: &Function, depth: usize) -> Option<(String, String)> {
         let (mut before, mut arguments) = (String::new(), Vec::<String>::new());
         if let Some(scalar) = function.view {
-            let suits = |array: &Readable| array.scalar == scalar && array.items.is_none();
+            let suits = |array: &Readable| array.scalar == scalar && array.members.is_empty();
             arguments.push(format!("flat({})", self.readable(suits)?.name));
         }
         for &(ty, mutable) in &function.params {

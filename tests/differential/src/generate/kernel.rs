@@ -34,19 +34,21 @@ impl Generator {
         let mut inputs = String::new();
         for (name, dims) in [("long", &["k"][..]), ("x", &["n"]), ("rows", &["m", "n"]), ("cube", &["l", "m", "n"])] {
             let scalar = self.number_type();
-            let items = (name == "x" && self.random.percent(20)).then(|| self.random.pick(&[2, 3, 4]));
-            let element = items.map_or(Type::Scalar(scalar), |len| Type::Array(scalar, len));
-            inputs += &format!("    {name}: {element}[{}],\n", dims.join(", "));
-            let dims = dims.iter().map(|dim| known(&self, dim)).collect();
-            self.scope.readable.push(Readable { name: name.to_owned(), scalar, dims, items });
+            let mut array = Readable::new(name, scalar, dims.iter().map(|dim| known(&self, dim)).collect());
+            let has_members = name != "long" && self.random.percent(if name == "x" { 30 } else { 10 });
+            let element = if has_members { self.element(&mut array) } else { scalar.to_string() };
+            let leading = if name == "rows" && self.random.percent(20) { ".." } else { "" };
+            inputs += &format!("    {name}: {element}[{leading}{}],\n", dims.join(", "));
+            self.scope.readable.push(array);
         }
         self.scope.readable.push(self.scope.readable[0].clone());
         for name in ["s", "t"] {
             let ty = self.any_type();
-            let ty = if let Type::Array(..) = ty { ty } else { Type::Scalar(self.scalar_type()) };
+            let ty = if let Type::Array(..) | Type::Pair(..) = ty { ty } else { Type::Scalar(self.scalar_type()) };
             inputs += &optional(&format!("    {name}: {ty},\n"));
             self.declare(name, ty).uniform = true;
         }
+        let remarks = self.further_inputs(&mut start);
         // One kernel in four comes from a generic factory.
         let captured = self.random.percent(25).then(|| self.scalar_type());
         if let Some(ty) = captured {
@@ -74,7 +76,7 @@ impl Generator {
         body += &self.statements(1, depth);
         body += &optional(&self.store());
         let (items, params, total) =
-            (self.items.iter().cloned().collect::<String>(), self.params.concat(), self.total());
+            (self.items.iter().fold(remarks, |all, item| all + item), self.params.concat(), self.total());
         let bits = self.digest_bits;
         let attribute = optional(if self.random.percent(6) { "#[unchecked]\n" } else { "" });
         let (name, generics) = if captured.is_some() { ("made", "<const N: i64>") } else { ("generated", "") };

@@ -37,8 +37,8 @@ impl Generator {
     }
 
     pub(super) fn load(&mut self, ty: Scalar, depth: usize) -> Option<String> {
-        let Readable { name, scalar, dims, items } = self.readable(|_| true)?;
-        let item = items.map_or(String::new(), |len| format!("[{}]", self.random.below(len)));
+        let Readable { name, scalar, dims, members, .. } = self.readable(|_| true)?;
+        let item = if members.is_empty() { String::new() } else { self.random.pick(&members) };
         let mut indices: Vec<_> = dims.iter().map(|dim| self.index_along(dim, depth)).collect();
         let text = match self.random.below(10) {
             0..3 => {
@@ -67,14 +67,15 @@ impl Generator {
     /// A load at a multiple of the variable that was declared last, such as a loop's counter.
     pub(super) fn load_by_latest(&mut self) -> Option<String> {
         let latest = self.scope.variables.last().filter(|latest| latest.natural)?.name.clone();
-        let array = self.readable(|array| array.dims.len() == 1 && array.items.is_none() && array.dims[0].0 == "k")?;
+        let array =
+            self.readable(|array| array.dims.len() == 1 && array.members.is_empty() && array.dims[0].0 == "k")?;
         let (stride, offset) = (self.random.pick(&[1, 1, 1, 2, 4]), self.natural(1));
         Some(format!("h = h * 31 + {}[{latest} * {stride} + {offset}] as u64;\n", array.name))
     }
 
     /// Two loads, of which the first one's check may imply the second one's.
     pub(super) fn related_loads(&mut self) -> Option<String> {
-        let array = self.readable(|array| array.dims.len() == 1 && array.items.is_none())?;
+        let array = self.readable(|array| array.dims.len() == 1 && array.members.is_empty())?;
         let (at, first, second, name) = (self.name("v"), self.name("v"), self.name("v"), &array.name);
         let index = if array.dims[0].0 == "k" { self.natural(2) } else { self.index_into(&array.dims[0].0, 1) };
         let shift = if self.dares() { self.index(1) } else { "0".to_owned() };
@@ -106,12 +107,17 @@ impl Generator {
         let (array, name) = (self.readable(|_| true)?, self.name("view"));
         let (source, len) = (&array.name, &array.dims[0].0);
         let own = (format!("len({name})"), None);
+        if array.dims.len() > 1 && self.random.percent(50) {
+            return Some(self.view_of_last_axis(array, &name));
+        }
         let (text, dims) = match self.random.below(6) {
-            0 => (format!("flat({source})"), vec![own]),
+            0 if !array.has_gaps => (format!("flat({source})"), vec![own]),
             1 | 2 if array.dims.len() > 1 => {
                 (format!("{source}[{}]", self.index_along(&array.dims[0], 1)), array.dims[1..].to_vec())
             }
-            1 if self.dares() => (format!("reshape({source}, {len} / 2, 2)"), vec![own, ("2".to_owned(), None)]),
+            1 if !array.has_gaps && self.dares() => {
+                (format!("reshape({source}, {len} / 2, 2)"), vec![own, ("2".to_owned(), None)])
+            }
             choice => {
                 let from = self.index_along(&array.dims[0], 1);
                 let range = match choice {
@@ -125,6 +131,27 @@ impl Generator {
         };
         self.scope.readable.push(Readable { name: name.clone(), dims, ..array });
         Some(format!("let {name} = {text};\n"))
+    }
+
+    fn view_of_last_axis(&mut self, mut array: Readable, name: &str) -> String {
+        let (last, source) = (array.dims.len() - 1, std::mem::replace(&mut array.name, name.to_owned()));
+        let (before, at) = (".., ".repeat(last), self.index_along(&array.dims[last], 1));
+        let text = match self.random.below(3) {
+            0 => {
+                array.dims.swap(last - 1, last);
+                format!("transpose({source})")
+            }
+            1 => {
+                array.dims.pop();
+                format!("{source}[{before}{at}]")
+            }
+            _ => {
+                array.dims[last] = (format!("(({} + 1) / 2)", array.dims[last].0), None);
+                format!("{source}[{before}..{}]", array.dims[last].0)
+            }
+        };
+        self.scope.readable.push(Readable { has_gaps: true, ..array });
+        format!("let {name} = {text};\n")
     }
 
     /// Reads neighbouring elements at once.
@@ -179,6 +206,9 @@ impl Generator {
     }
 
     pub(super) fn store(&mut self) -> String {
+        if self.random.percent(6) {
+            return self.store_fields();
+        }
         let output = self.output(|_| true);
         let (Output { name, scalar, first, width }, place) = (&output, self.own_place(&output));
         match self.random.below(8) {
@@ -217,7 +247,9 @@ impl Generator {
                 let few = if self.scope.loops == 0 { 64 } else { 1 };
                 return format!("if id < {few} {{ atomic_add({name}[{at}], ({} & 1) as {ty}); }}\n", self.index(1));
             }
-            self.parameter(&name, &format!("mut {ty}[5]"));
+            let fill = self.random.pick(&["a", "c", "n"]);
+            let array = if self.random.percent(25) { format!("out {ty}[5] = {fill}") } else { format!("mut {ty}[5]") };
+            self.parameter(&name, &array);
             return format!("atomic_{operation}({name}[{at}], {});\n", self.scalar(ty, 2));
         }
         let output = self.output(|ty| ATOMIC[..4].contains(&ty));

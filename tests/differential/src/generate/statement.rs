@@ -199,7 +199,7 @@ impl Generator {
                 self.declare(&counter, Type::Scalar(item));
                 (format!("for {counter} in {name}"), String::new())
             }
-            3 if let Some(array) = self.readable(|array| array.dims.len() == 1 && array.items.is_none()) => {
+            3 if let Some(array) = self.readable(|array| array.dims.len() == 1 && array.members.is_empty()) => {
                 self.declare(&counter, Type::Scalar(array.scalar));
                 (format!("for {counter} in {0}[..min(len({0}), 5)]", array.name), String::new())
             }

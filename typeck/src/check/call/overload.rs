@@ -108,7 +108,7 @@ fn positions(signature: &Signature, summaries: &[Argument]) -> Result<Vec<usize>
 
 /// Whether an argument is the kind of thing that its parameter takes: a number, an array, a group, and so on.
 fn same_shape(signature: &Signature, pattern: &Type, ty: &Type) -> bool {
-    let is_scalar = |ty: &Type| matches!(ty, Type::Scalar(_) | Type::Int | Type::Float);
+    let is_scalar = |ty: &Type| matches!(ty, Type::Scalar(_) | Type::Float8(_) | Type::Int | Type::Float);
     match (pattern, ty) {
         (Type::Unknown(_), _) | (_, Type::Unknown(_) | Type::Never) => true,
         (Type::Param(at), _) => {

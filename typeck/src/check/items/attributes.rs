@@ -68,7 +68,7 @@ impl Checker {
     pub fn find_type(&mut self, text: &str) -> Result<interface::Type, LookupError> {
         self.renew_budget();
         let refuse = |problem: &str| LookupError::Refused(format!("`{text}` is no type that a host can pass{problem}"));
-        let syntax = self.modules.parse_expression(&format!("0 as {text}")).map_err(|_| refuse(""))?;
+        let syntax = self.modules.parse_expression(&format!("0 as ({text})")).map_err(|_| refuse(""))?;
         let ast::ExprKind::Cast(_, ty) = &syntax.kind else { return Err(refuse("")) };
         self.names.add_expression(&self.modules, &syntax);
         let mut body = self.body_in(Modules::ROOT);

@@ -138,10 +138,11 @@ impl Body<'_> {
         let operands: Vec<_> = (0..shapes.len()).map(|at| terms.locals[&LocalId(at)].clone()).collect();
         for (at, operand) in operands.iter().enumerate() {
             let (Operand::Fields(fields), Type::Struct(record)) = (operand, types[at]) else { continue };
-            let Some(constructor) = &record.constructor else { continue };
-            let locals = (0..constructor.shapes.len()).map(LocalId).chain(constructor.dims.iter().copied());
+            let plain = vec![Vec::new(); fields.len()];
+            let (shapes, dims) = record.constructor.as_ref().map_or((&plain, &[][..]), |it| (&it.shapes, &it.dims));
+            let locals = (0..shapes.len()).map(LocalId).chain(dims.iter().copied());
             let outer = std::mem::replace(&mut terms.locals, locals.zip(fields.iter().cloned()).collect());
-            is_whole &= self.lengths(&types[at].fields(), &constructor.shapes, &|_| is_absent(at), terms);
+            is_whole &= self.lengths(&types[at].fields(), shapes, &|_| is_absent(at), terms);
             terms.locals = outer;
         }
         for (at, operand) in operands.iter().enumerate() {
@@ -229,8 +230,9 @@ impl Body<'_> {
         if is_fill && !value.constant && value.is_plain() {
             return Some(match to.scalar() {
                 Some(scalar) if *to != Type::BOOL && value.ty.scalar().is_some() => self.cast_leaves(value, scalar),
-                _ if to.is_float8() && value.ty.is_float() => self.cast_float8(value, to, span),
-                _ if to.is_float() && value.ty.is_float8() => self.cast_float8(value, to, span),
+                _ if [to, &value.ty].iter().all(|ty| ty.is_float() || ty.is_float8()) && *to != value.ty => {
+                    self.cast_float8(value, to, span)
+                }
                 _ => self.coerce(value, to),
             });
         }

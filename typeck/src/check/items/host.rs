@@ -73,7 +73,7 @@ impl Checker {
     fn candidates(&mut self, text: &str, values: Vec<KernelValue>) -> Candidates {
         let mut body = self.body_in(Modules::ROOT);
         let (parameters, fields) = values.iter().map(|value| body.host_parameters(value)).unzip();
-        Candidates { text: text.to_owned(), values, parameters, fields }
+        Candidates { text: text.to_owned(), values, parameters, fields, has_set_length: false }
     }
 
     /// The candidates that have this const generic, with it set to the value of an expression.
@@ -83,15 +83,26 @@ impl Checker {
         let syntax = self.modules.parse_expression(text).map_err(|errors| refuse(&errors[0].message))?;
         self.names.add_expression(&self.modules, &syntax);
         let mut body = self.body_in(Modules::ROOT);
-        let name = ast::Name { text: name.into(), span: syntax.span };
-        let explicit = [Explicit::Named(name, body.expr(&syntax, &Type::OPEN))];
+        let explicit =
+            [Explicit::Named(ast::Name { text: name.into(), span: syntax.span }, body.expr(&syntax, &Type::OPEN))];
         let outcomes: Vec<_> = from.values.iter().filter_map(|value| body.with_generics(value, &explicit)).collect();
+        let is_length = from.values.iter().any(|value| {
+            let at = value.def.generics().iter().position(|generic| *generic.name.text == *name);
+            let signature = body.signature(&value.def, syntax.span);
+            at.zip(signature).is_some_and(|(at, own)| own.params.iter().any(|param| mentions(&param.ty, at)))
+        });
         body.publish();
         let errors = self.take_diagnostics().into_iter().filter(Diagnostic::is_error);
         let mut problems: Vec<_> = errors.map(|error| error.message).collect();
         let values: Vec<_> = outcomes.iter().flatten().cloned().collect();
         problems.extend(outcomes.into_iter().filter_map(Result::err).filter(|_| values.is_empty()));
-        problems.first().map_or_else(|| Ok(self.candidates(&from.text, values)), |problem| Err(refuse(problem)))
+        match problems.first() {
+            Some(problem) => Err(refuse(problem)),
+            None => Ok(Candidates {
+                has_set_length: from.has_set_length || is_length,
+                ..self.candidates(&from.text, values)
+            }),
+        }
     }
 
     fn find_named(&mut self, name: &str) -> Result<Vec<KernelValue>, LookupError> {
@@ -251,7 +262,8 @@ impl Body<'_> {
                     reason
                 }
                 Err(mismatch) => {
-                    let advice = host_advice(&mismatch, &arguments);
+                    let advice = host_advice(&mismatch, &arguments)
+                        .or_else(|| set_lengths(&mismatch, &signature, value, &arguments));
                     let error = self.explain(mismatch, &signature, &summaries, Span::default());
                     [error.message]
                         .into_iter()
@@ -282,6 +294,17 @@ fn unused_generic(signature: &Signature, generic: usize) -> Option<GenericArg> {
         GenericKind::Const(Type::Scalar(ty)) => Some(GenericArg::Const(Constant::from_int(*ty, 1).into())),
         _ => None,
     }
+}
+
+/// The const generics that are set, and stand in the type of the parameter that a mismatch is about.
+fn set_lengths(mismatch: &Mismatch, signature: &Signature, value: &KernelValue, offers: &[Offer]) -> Option<String> {
+    let Mismatch::Type { argument, .. } = mismatch else { return None };
+    let param = signature.params.iter().find(|param| *param.name.text == offers[*argument].argument.name)?;
+    let set = value.def.generics().iter().zip(&value.arguments).enumerate().filter_map(|(at, (generic, set))| {
+        let is_length = matches!(set, Some(GenericArg::Const(_))) && mentions(&param.ty, at);
+        set.as_ref().filter(|_| is_length).map(|set| format!("`{}` is set to {set}", generic.name.text))
+    });
+    Some(commas(set)).filter(|text| !text.is_empty())
 }
 
 /// Which argument a mismatch is about, and the type to convert it to.

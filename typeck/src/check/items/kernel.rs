@@ -311,13 +311,7 @@ impl Body<'_> {
         slots: &[Slot],
         header: &mut Header,
     ) -> Option<(ir::Signature, Vec<(usize, Expr)>)> {
-        let (mut terms, mut locals) = (Terms::default(), header.dims.clone());
-        // A dimension may be named before the array that declares it.
-        let first_mention = |name: &ast::Name| {
-            let mut mentions = function.params.iter().flat_map(|param| self.mentions(name, param.ty.span));
-            mentions.next().unwrap_or(name.span)
-        };
-        locals.sort_by_cached_key(|dim| first_mention(&self.locals[dim.0].name));
+        let (mut terms, locals) = (Terms::default(), self.in_order_of_mention(&header.dims, &function.params));
         let dims: Vec<_> = locals.iter().map(|dim| self.locals[dim.0].name.clone()).collect();
         for (at, local) in (0..).zip(&locals) {
             let is_absent = header.dims[header.given_dims..].contains(local);

@@ -166,6 +166,16 @@ impl Body<'_> {
         declared
     }
 
+    /// The dimensions as a host counts them. One may be named before the array that declares it.
+    pub fn in_order_of_mention(&self, dims: &[LocalId], params: &[ast::Param]) -> Vec<LocalId> {
+        let first_mention = |name: &ast::Name| {
+            params.iter().flat_map(|param| self.mentions(name, param.ty.span)).next().unwrap_or(name.span)
+        };
+        let mut dims = dims.to_vec();
+        dims.sort_by_cached_key(|dim| first_mention(&self.locals[dim.0].name));
+        dims
+    }
+
     fn declare_dim(&mut self, name: &ast::Name, owner: Owner, header: &mut Header) -> LocalId {
         if let Some(array) = owner.params.iter().find(|array| array.name.text == name.text) {
             self.report(duplicate(name, array.name.span));

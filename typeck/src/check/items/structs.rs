@@ -38,6 +38,7 @@ impl Body<'_> {
         }
         let owner = Owner { name: name.span, params: declared, kind: NameKind::Type };
         let mut header = self.declare_params(owner, &vec![Slot::Given(None); declared.len()]);
+        header.dims = self.in_order_of_mention(&header.dims, declared);
         let locals: Vec<_> = (0..declared.len()).map(LocalId).chain(header.dims.iter().copied()).collect();
         let field = |local: &LocalId| {
             let local = &self.locals[local.0];
