@@ -46,7 +46,7 @@ fn meaning(kernel: &Kernel) -> impl PartialEq + use<> {
             _ => stmt.access_mut().map_or((), |access| access.loc = Loc::KERNEL),
         }
     });
-    (body, types, kernel.signature.dims.clone(), kernel.digest())
+    (body, types, kernel.signature.dims.clone(), kernel.to_string())
 }
 
 fn round_trips(folder: &str) {

@@ -10,8 +10,9 @@ use super::header::any_rank;
 use super::instance::Slot;
 use crate::check::Body;
 use crate::limits;
-use crate::tree::{Expr, LocalId};
-use crate::types::Type;
+use crate::tree::{Expr, ExprKind, LocalId};
+use crate::types::{Type, commas};
+use crate::value::Value;
 
 /// The flat parameters and dimensions so far.
 #[derive(Default)]
@@ -204,10 +205,20 @@ impl Body<'_> {
             (Some(scalars), ParamKind::Array { mode: ArrayMode::Out { fill }, .. }) => {
                 *fill = Some(scalars.into_iter().cycle().take(count).collect())
             }
-            _ => to.interface.parts[first..].iter_mut().for_each(|part| part.fill = Some(self.spelt(syntax.span))),
+            _ => to.interface.parts[first..].iter_mut().for_each(|part| part.fill = Some(self.fill_text(&value))),
         }
         to.fills.push((first, value));
         Some(())
+    }
+
+    /// A fill as a signature shows it: the name that it is converted from, or its value.
+    fn fill_text(&self, fill: &Expr) -> String {
+        match &fill.kind {
+            ExprKind::Const(value) => constant_text(value, &fill.ty),
+            ExprKind::Local(local) => self.locals[local.0].name.text.to_string(),
+            ExprKind::Field(base, at) => format!("{}.{}", self.fill_text(base), base.ty.field_names()[*at]),
+            _ => fill.children().first().map_or(String::new(), |operand| self.fill_text(operand)),
+        }
     }
 
     /// A default or a fill. In a fill, one number may stand for all of an element's, if they are all of type `uniform`.
@@ -241,6 +252,13 @@ impl Body<'_> {
         let constant = self.require_constant(&value, what);
         (!constant.is_unknown()).then(|| Expr::known(constant, value.ty, span))
     }
+}
+
+fn constant_text(value: &Value, ty: &Type) -> String {
+    let (Some(items), Some(record)) = (value.items(), ty.declared_struct()) else { return value.to_string() };
+    let fields =
+        record.fields.iter().zip(items).map(|(it, item)| format!("{}: {}", it.name.text, constant_text(item, &it.ty)));
+    format!("{} {{ {} }}", record.name.text, commas(fields))
 }
 
 /// What stands for a parameter that has no flat ones, so that the rest of the signature can still be checked.
