@@ -4,6 +4,7 @@ mod arguments;
 mod bench;
 mod build;
 mod check;
+mod explain;
 mod info;
 mod options;
 mod run;

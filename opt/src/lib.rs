@@ -1,6 +1,6 @@
 //! Kern's optimiser: from a lowered kernel to an entry that a back end compiles.
 //!
-//! `simplify` folds and unrolls; `gpu` maps threads onto blocks and merges neighbouring accesses; and `ranges` removes
+//! `tiles` spreads a tile kernel over a GPU's threads; `simplify` folds and unrolls; `gpu` maps threads onto blocks and merges neighbouring accesses; and `ranges` removes
 //! checks and narrows arithmetic, under a guard that the launcher evaluates. `cpu` has the passes that the CPU's back
 //! end runs on an entry once it knows the launch.
 
@@ -12,10 +12,12 @@ mod names;
 mod ranges;
 mod simplify;
 mod target;
+pub mod tiles;
 mod writer;
 
 use kern_ir::{BinaryOp, Constant, Dialect, FaultKind, Kernel, Op, SiteId, Stmt, Term, walk};
 pub use target::{Gpu, Target};
+use tiles::instruction::Instruction;
 
 /// How much an entry assumes. A launch takes the first of [`Tier::order`] whose guard holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,6 +72,8 @@ pub struct Entry {
     pub profitable_if: Vec<Term>,
     /// The checks that are left, each with the reason.
     pub kept: Vec<(SiteId, &'static str)>,
+    /// For a tile kernel on a GPU.
+    pub spread: Option<tiles::Spread>,
 }
 
 /// What an entry asks of a launch.
@@ -88,13 +92,20 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
     if kernel.unchecked {
         drop_bounds_checks(&mut kernel);
     }
-    names::seal(&mut kernel, |kernel, named| settings.optimise && (target.takes)(kernel, named));
+    let (mut guard, mut spread) = (Guard::default(), None);
+    if let Some(gpu) = target.gpu.filter(|_| kernel.tile_hints().is_some()) {
+        let (threaded, how) = tiles::spread(kernel, &gpu, tier, &mut guard.clauses);
+        (kernel, spread) = (verified(threaded), Some(how));
+    }
+    names::seal(&mut kernel, |kernel, named| {
+        Instruction::of(named.operation).is_some() || settings.optimise && (target.takes)(kernel, named)
+    });
     if settings.optimise {
         kernel = simplify::fully(kernel);
     }
-    let mut guard = Guard::default();
     if let Some(gpu) = &target.gpu {
-        kernel = verified(gpu::map_onto_blocks(kernel, gpu, tier, &mut guard));
+        let map = if spread.is_some() { gpu::grid::map } else { gpu::map_onto_blocks };
+        kernel = verified(map(kernel, gpu, tier, &mut guard));
     }
     let mut reasons = rustc_hash::FxHashMap::default();
     if tier != Tier::General {
@@ -125,7 +136,7 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
     clauses.dedup();
     let formulas = &mut kernel.signature.formulas;
     let guard = clauses.into_iter().reduce(|all, clause| formulas.binary(BinaryOp::And, all, clause));
-    Entry { tier, kernel, guard, profitable_if: for_speed, kept }
+    Entry { tier, kernel, guard, profitable_if: for_speed, kept, spread }
 }
 
 /// In tests, stops at the first pass that breaks a rule of the IR.

@@ -29,11 +29,23 @@ pub struct Gpu {
     pub fewest_threads: u32,
     /// How many bytes a thread's loop should be loading at once.
     pub bytes_in_flight: usize,
+    /// The most shared memory that a block may have.
+    pub shared_bytes: u32,
+    /// Whether the back end takes each [`Instruction`](crate::tiles::instruction::Instruction).
+    pub tensor_cores: bool,
 }
 
 impl Gpu {
-    pub const CUDA: Gpu =
-        Gpu { grid_x: 1 << 30, grid_yz: 65_535, block_z: 64, word_bytes: 16, fewest_threads: 128, bytes_in_flight: 64 };
+    pub const CUDA: Gpu = Gpu {
+        grid_x: 1 << 30,
+        grid_yz: 65_535,
+        block_z: 64,
+        word_bytes: 16,
+        fewest_threads: 128,
+        bytes_in_flight: 64,
+        shared_bytes: 227 << 10,
+        tensor_cores: false,
+    };
 }
 
 #[allow(non_upper_case_globals, reason = "back ends spell these as the variants of an enum")]

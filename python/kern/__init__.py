@@ -16,6 +16,7 @@ from ._expressions import Expression
 from ._kernel import Factory, Kernel
 from ._module import Backend, Module, Type, backends, build, compile, load
 from ._native import synchronize
+from ._tune import Tuned, tune
 
 __all__ = [
     "Backend",
@@ -29,12 +30,14 @@ __all__ = [
     "LaunchError",
     "Module",
     "Type",
+    "Tuned",
     "Unavailable",
     "backends",
     "build",
     "compile",
     "load",
     "synchronize",
+    "tune",
 ]
 __version__: str = _native.VERSION
 

@@ -19,6 +19,7 @@ from ._kernel import Kernel, Parameter
 from ._structs import spread
 from ._torch_gradients import Gradient, mark_written, refuse_tangents
 from ._torch_shapes import fake_outputs
+from ._tune import Tuned
 
 
 class Operator(torch._ops.OpOverload):  # type: ignore[misc]
@@ -94,9 +95,10 @@ def operator_for(kernel: Kernel, backward: Kernel | None) -> Operator:
     """The name holds a digest of the source, so that PyTorch's caches never confuse two kernels."""
     if backward is not None and not isinstance(backward, Kernel):
         raise LaunchError(f"`backward` must be a kernel, but got a `{type(backward).__name__}`")
-    identity = [
+    identity: list[object] = [
         (part._module._sources(), part._expression, part._key, part._constants) for part in (kernel, backward) if part
     ]
+    identity += [part._choices for part in (kernel, backward) if isinstance(part, Tuned)]
     name = f"{kernel.__name__}_{hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]}"
     with _registering:
         if name not in _operators:

@@ -77,6 +77,15 @@ mod _native {
         ::kern::runtime::PlainFloats::around(|| function.call0())
     }
 
+    /// The text that the disk cache has under `key`, or else what `make` gives, which it then keeps.
+    #[pyfunction]
+    fn remembered(key: &str, make: &Bound<PyAny>) -> PyResult<String> {
+        let make = || make.call0()?.extract::<String>().map(String::into_bytes);
+        let bytes =
+            kern_cache::Cache::from_environment("tuned").get_or_make(kern_cache::key(&[key.as_bytes()]), make)?;
+        Ok(String::from_utf8(bytes)?)
+    }
+
     /// Tells the library where Python's packages are, and which thread gets Python's signals.
     #[pyfunction]
     fn start(packages: Vec<PathBuf>, main_thread: usize) {

@@ -48,6 +48,12 @@ pub trait Backend: Send + Sync {
     /// may wait for that launch.
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>>;
 
+    /// As [`Compiled::report`], for a device of an architecture such as `sm_90` that need not be there. It is `None` if
+    /// that is none of this back end's.
+    fn report_for(&self, _kernel: &Arc<Kernel>, _plan: &Plan, _arch: &str) -> Option<Result<Report>> {
+        None
+    }
+
     /// Whether it has an [`export`](Backend::export). A build that names no back end uses all that do.
     fn exports(&self) -> bool {
         false

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use kern_ir::interface::Type;
 
 use super::options::Run;
-use super::{terminal, typing};
+use super::{terminal, tune, typing};
 use crate::data::{DataFile, ReadOptions, Value};
 use crate::{
     Array, Compiler, Device, Error, Instance, Kernel, Launch, ListingKind, Module, Outputs, Prepared, Registry, Result,
@@ -36,9 +36,19 @@ pub struct Call {
 
 impl Request {
     pub fn new(compiler: &Compiler, options: &Run) -> Result<Request> {
+        Request::read(compiler, options, false)
+    }
+
+    /// The choices among a const generic's values become a part of the expression.
+    pub fn with_choices(compiler: &Compiler, options: &Run) -> Result<Request> {
+        Request::read(compiler, options, true)
+    }
+
+    fn read(compiler: &Compiler, options: &Run, has_choices: bool) -> Result<Request> {
         let module = terminal::load(compiler, &options.file)?;
-        let (pairs, others): (Vec<_>, Vec<_>) = options.words.iter().partition(|word| assignment(word).is_some());
-        let expression = match others[..] {
+        let mut pairs: Vec<_> = options.words.iter().filter_map(|word| assignment(word)).collect();
+        let others: Vec<_> = options.words.iter().filter(|word| assignment(word).is_none()).collect();
+        let mut expression = match others[..] {
             [] => only_kernel(&module)?,
             [expression] if could_be_kernel(expression) => expression.clone(),
             [.., stray] => {
@@ -47,10 +57,13 @@ impl Request {
                 )));
             }
         };
+        if has_choices {
+            expression = tune::with_named_choices(&module, expression, &mut pairs)?;
+        }
         let destinations = options.outputs.iter().map(|word| destination(word)).collect::<Result<Vec<_>>>()?;
         DataFile::check_destinations(&destinations.iter().map(|(name, file)| (&**name, file)).collect::<Vec<_>>())?;
         let mut values: Vec<Assignment> = Vec::new();
-        for (name, text) in pairs.into_iter().filter_map(|word| assignment(word)) {
+        for (name, text) in pairs {
             if values.iter().any(|known| known.name == name) {
                 return Err(Error::usage(format!("`{name}` is given twice")));
             }

@@ -1,15 +1,13 @@
 //! `kern bench`: one kernel's time on the device, and why.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Duration;
 
-use kern_ir::{FaultKind, Kernel};
 use kern_runtime::Report;
 use serde_json::{Value, json};
 
 use super::arguments::{self, Call, Request};
-use super::info::columns;
+use super::explain::{explanation, report_json};
 use super::options::Bench;
 use super::{terminal, tune};
 use crate::data::DataFile;
@@ -31,8 +29,14 @@ pub struct Measurement {
 }
 
 pub fn bench(compiler: &Compiler, options: &Bench, launch_options: &[(&str, u64)]) -> Result<u8> {
-    let request = Request::new(compiler, &options.run)?;
+    let request = Request::with_choices(compiler, &options.run)?;
     let variants = tune::expand(&request.expression)?;
+    if let Some(arch) = &options.arch {
+        return variants
+            .iter()
+            .try_for_each(|variant| explain_for(compiler, &request, variant, arch, options))
+            .map(|()| 0);
+    }
     if variants.len() > 1 {
         let device = arguments::device(compiler, &options.run.backend, launch_options)?;
         return tune::tune(&request, &variants, &device, options);
@@ -54,6 +58,22 @@ pub fn bench(compiler: &Compiler, options: &Bench, launch_options: &[(&str, u64)
         }
     })
     .map(|()| 0)
+}
+
+/// Describes the code that a launch would take on a GPU. The arrays stay on the host, and nothing runs.
+fn explain_for(compiler: &Compiler, request: &Request, expression: &str, arch: &str, options: &Bench) -> Result<()> {
+    let mut call = Call::new(&request.module.kernel(expression)?, request.values.clone())?;
+    let device = compiler.device("sanitize")?;
+    let prepared = call.launch(&device).prepare()?;
+    let (kernel, plan) = (prepared.instance().ir(), prepared.plan()?);
+    let report = compiler.registry().backends().find_map(|backend| backend.report_for(kernel, &plan, arch));
+    let report = report.unwrap_or_else(|| Err(Error::usage(format!("no back end knows the architecture `{arch}`"))))?;
+    terminal::print(|out| match options.run.json {
+        true => {
+            writeln!(out, "{}", json!({ "kernel": expression, "arch": arch, "explain": report_json(kernel, &report) }))
+        }
+        false => write!(out, "{expression} on {arch}:\n{}", explanation(kernel, &report)),
+    })
 }
 
 /// Times a call, and gives the results of one launch on the arguments as they were given.
@@ -140,68 +160,15 @@ impl Measurement {
             "runs": self.times.len(),
         });
         if let Some(report) = &self.report {
-            let check = |((file, line, column, kind, reason), count)| json!({ "file": file, "line": line, "column": column, "kind": kind, "reason": reason, "copies": count });
-            object["explain"] = json!({
-                "entry": report.entry,
-                "why_not_faster": report.why_not_faster,
-                "registers": report.registers,
-                "spill_bytes": report.spill_bytes,
-                "shared_bytes": report.shared_bytes,
-                "occupancy": report.occupancy,
-                "details": report.details.iter().map(|(name, value)| (name.clone(), json!(value))).collect::<serde_json::Map<_, _>>(),
-                "checks": checks(self.instance.ir(), report).into_iter().map(check).collect::<Value>(),
-            });
+            object["explain"] = report_json(self.instance.ir(), report);
         }
         object
     }
 
     /// The lines of `--explain`, if it was asked for.
     pub fn explanation(&self) -> String {
-        let Some(report) = &self.report else { return String::new() };
-        let kernel = self.instance.ir();
-        let checks = checks(kernel, report);
-        let facts = [
-            ("entry", report.entry.clone()),
-            ("not faster", report.why_not_faster.clone()),
-            ("registers", report.registers.map(|count| format!("{count} a thread"))),
-            ("spills", report.spill_bytes.map(|bytes| format!("{bytes} bytes a thread"))),
-            ("shared memory", Some(format!("{} bytes a block", report.shared_bytes.unwrap_or(kernel.shared_bytes())))),
-            ("occupancy", report.occupancy.map(|share| format!("{:.0}%", 100.0 * share))),
-        ];
-        let details = report.details.iter().map(|(name, value)| (name.as_str(), Some(value.clone())));
-        let left =
-            report.entry.as_ref().map(|_| if checks.is_empty() { "none".to_owned() } else { checks.len().to_string() });
-        let facts = facts.into_iter().chain(details).chain([("checks left", left)]);
-        let rows: Vec<_> = facts.filter_map(|(name, value)| Some([format!("  {name}"), value?])).collect();
-        let check = |(file, line, column, kind, reason): &Check| {
-            let source = kernel.sources.iter().find(|source| source.path == *file);
-            let text = source.and_then(|source| source.text.lines().nth(*line as usize - 1)).unwrap_or("");
-            let text = kern_report::quote(text, *column as usize);
-            format!("    {file}:{line}:{column}: {kind}: {reason}\n        {}\n", text.trim())
-        };
-        columns(&rows) + &checks.keys().map(check).collect::<String>()
+        self.report.as_ref().map_or(String::new(), |report| explanation(self.instance.ir(), report))
     }
-}
-
-/// The file, line, column, kind and reason of a check.
-type Check<'a> = (&'a str, u32, u32, &'static str, &'a str);
-
-/// The checks that are left, in the order of the source, each with the number of its inlined copies.
-fn checks<'a>(kernel: &'a Kernel, report: &'a Report) -> BTreeMap<Check<'a>, usize> {
-    let mut checks = BTreeMap::new();
-    for (id, reason) in &report.checks {
-        let Some(site) = kernel.sites.get(id.index()) else { continue };
-        let kind = match site.fault {
-            Some(FaultKind::Bounds) => "bounds",
-            Some(FaultKind::Shape) => "shape",
-            Some(FaultKind::Division) => "division",
-            Some(FaultKind::Step) => "step",
-            Some(FaultKind::Assert) | None => "assert",
-        };
-        let place = kernel.user_place(site.loc);
-        *checks.entry((&*kernel.source(place).path, place.line, place.column, kind, &**reason)).or_default() += 1;
-    }
-    checks
 }
 
 pub fn duration_text(time: Duration) -> String {

@@ -133,6 +133,9 @@ pub struct Bench {
     /// Also show the entry that ran, its resources, and the checks that are left in it
     #[arg(long)]
     pub explain: bool,
+    /// Only explain the code for a GPU of this architecture, such as sm_90, which need not be there
+    #[arg(long, value_name = "ARCH")]
+    pub arch: Option<String>,
     /// How many launches to time [default: what fits in half a second]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub runs: Option<u32>,

@@ -52,6 +52,26 @@ pub fn expand(expression: &str) -> Result<Vec<String>> {
     if done.is_empty() { Err(Error::usage(format!("a choice in `{expression}` is empty"))) } else { Ok(done) }
 }
 
+/// Moves each `NAME={a,b}` that sets a const generic into the expression. A shell makes it `NAME=a NAME=b`.
+pub fn with_named_choices(module: &Module, expression: String, pairs: &mut Vec<(&str, &str)>) -> Result<String> {
+    let Ok(kernel) = module.kernel(&expand(&expression)?[0]) else { return Ok(expression) };
+    let mut named = Vec::new();
+    for constant in kernel.constants() {
+        let texts: Vec<_> = pairs.iter().filter(|(name, _)| *name == constant).map(|(_, text)| *text).collect();
+        match texts[..] {
+            [text] if first_choice(text).is_some() => named.push(format!("{constant} = {text}")),
+            [_, _, ..] => named.push(format!("{constant} = {{{}}}", texts.join(", "))),
+            _ => continue,
+        }
+        pairs.retain(|(name, _)| *name != constant);
+    }
+    Ok(match expression.trim_end().strip_suffix('>') {
+        _ if named.is_empty() => expression,
+        Some(open) => format!("{open}, {}>", named.join(", ")),
+        None => format!("{expression}::<{}>", named.join(", ")),
+    })
+}
+
 /// The places of the `{`, the commas and the `}` of the leftmost outer choice. Braces without a comma are a block,
 /// and those after a name are a struct's.
 fn first_choice(text: &str) -> Option<Vec<usize>> {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,17 @@ def gpu(program):
 def test_case(program, case, entry):
     command = [sys.executable, ROOT / "tests/conformance/run.py", "--kern", program, "--backends", "cuda", case]
     done = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ | SETTINGS[entry])
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.parent.name == "tiles"], ids=lambda path: path.name)
+def test_tiles_as_on_an_older_gpu(program, case, tmp_path):
+    """Only the bits of products of 8-bit floats are others there."""
+    steps = re.split(r"(?=^//! run:)", case.read_text(), flags=re.MULTILINE)
+    has_float8 = re.compile(r"//! run: '?(eighths|long|scaled|stored)\b")
+    (tmp_path / case.name).write_text("".join(step for step in steps if not has_float8.match(step)))
+    command = [sys.executable, ROOT / "tests/conformance/run.py", "--kern", program, "--backends", "cuda", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ | {"KERN_ARCH": "sm_80"})
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -23,9 +23,13 @@ fn compiles(folder: &str) {
         let kernels = kernels(&file);
         let source = kern_cuda::source(kernels.iter().map(|kernel| &**kernel));
         assert!(source.is_ascii() && !source.contains("#include"), "{}", file.display());
-        if !kernels.is_empty() {
-            let log = nvrtc.compile(&source, "sm_90", Code::Cubin, &[]).map_or_else(|e| e.to_string(), |done| done.log);
-            assert!(log.is_empty(), "{}:\n{log}", file.display());
+        // Tensor cores have two ways, and a log is also where the assembler says that it has serialised `wgmma`.
+        let archs: &[_] = if source.contains("wgmma") { &["sm_90a", "sm_80"] } else { &["sm_90"] };
+        let options: &[_] = if nvrtc.version >= (12, 9) { &["--no-cache"] } else { &[] };
+        for arch in archs.iter().filter(|_| !kernels.is_empty()) {
+            let log =
+                nvrtc.compile(&source, arch, Code::Cubin, options).map_or_else(|e| e.to_string(), |done| done.log);
+            assert!(log.is_empty(), "{} for {arch}:\n{log}", file.display());
         }
         count += kernels.len();
     }
@@ -74,6 +78,7 @@ folders! {
     names "tests/conformance/names",
     programs "tests/conformance/programs",
     sanitize "tests/conformance/sanitize",
+    tiles "tests/conformance/tiles",
     uniformity "tests/conformance/uniformity",
     examples "examples",
     golden "tests/golden",

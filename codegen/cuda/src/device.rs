@@ -60,7 +60,7 @@ pub fn describe() -> Result<String> {
 fn compiler_for(gpu: Gpu) -> Result<(&'static Nvrtc, u32, Code)> {
     let arch = gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
         + gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-    let (nvrtc, known) = Nvrtc::for_gpu(driver::version()?.0, &gpu.name()?, arch)?;
+    let (nvrtc, known) = Nvrtc::for_gpu(driver::version()?.0, &gpu.name()?, crate::arch::assumed(arch)?)?;
     Ok((nvrtc, known, if known == arch { Code::Cubin } else { Code::Ptx }))
 }
 
@@ -103,10 +103,16 @@ impl Device {
         self.pool.get_or_init(|| driver::outside_capture(|| Pool::new(self.gpu))).clone()
     }
 
+    /// The architecture that its code is compiled for.
+    pub fn arch(&self) -> Result<u32> {
+        compiler_for(self.gpu).map(|(_, arch, _)| arch)
+    }
+
     /// Loads a function, from the disk cache or else from NVRTC. The context must be entered.
     pub fn load(&self, source: &str, symbol: &str, dynamic_shared_bytes: u32) -> Result<Function> {
         let (nvrtc, arch, code) = compiler_for(self.gpu)?;
         let arch = format!("sm_{arch}");
+        let arch = if code == Code::Cubin { crate::arch::for_source(&arch, source) } else { arch };
         let settings = format!("{:?} {arch} {code:?} {OPTIONS:?} {dynamic_shared_bytes}", nvrtc.version);
         let key = kern_cache::key(&[settings.as_bytes(), source.as_bytes()]);
         let functions = || self.functions.lock().unwrap_or_else(PoisonError::into_inner);

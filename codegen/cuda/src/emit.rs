@@ -15,33 +15,39 @@ mod storage;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tiles;
 mod usage;
 
 use kern_ir::{Constant, Kernel, Loc, Op, Scalar, Stmt, Value, walk};
+use kern_opt::tiles::instruction::{Instruction, TensorMap};
 
 use control::{Nesting, Sequel};
 use faults::Faults;
 pub use faults::{REPORT_ARGUMENTS, REPORT_THREAD, REPORT_WORDS, RING_WORDS};
-pub use named::TARGET;
+pub use named::target;
 pub use prelude::prelude;
 pub use storage::check_limits;
 use text::{Expr, plain_path};
+pub use tiles::HOPPER;
 use usage::Usage;
 
 /// An expression longer than this gets a name.
 const LONGEST_INLINED: usize = 72;
 
-/// A `__global__` function. It takes the kernel's parameters, then its dimensions as `i64`, then a `Faults` if it
-/// can fault, and then a `Lines` if it prints.
+/// A `__global__` function. It takes the kernel's parameters, then its dimensions as `i64`, then its tensor
+/// maps, then a `Faults` if it can fault, and then a `Lines` if it prints.
 pub struct Function {
     pub text: String,
     pub can_fault: bool,
     /// How many `u64`s a slot in the ring of printed lines has; 0 if it never prints.
     pub line_words: usize,
     pub dynamic_shared_bytes: u32,
+    pub tensor_maps: Vec<TensorMap>,
+    /// Whether it needs `sm_80`, and gains from `sm_90a`.
+    pub has_instructions: bool,
 }
 
-/// Emits an entry that the optimiser made for [`TARGET`].
+/// Emits an entry that the optimiser made for a [`target`].
 pub fn function(kernel: &Kernel, symbol: &str) -> Function {
     let mut line_words = 0;
     walk(&kernel.body, &mut |stmt| {
@@ -60,9 +66,12 @@ pub fn function(kernel: &Kernel, symbol: &str) -> Function {
         nesting: Nesting::default(),
         faults: Faults::of(&kernel.body),
         line_words,
+        instructions: tiles::instructions(kernel),
     };
+    let (tensor_maps, has_instructions) = (tiles::tensor_maps(&emitter.instructions), !emitter.instructions.is_empty());
     let can_fault = emitter.faults.possible;
     let mut parameters = emitter.parameters();
+    parameters.extend((0..tensor_maps.len()).map(|number| format!("const __grid_constant__ TensorMap map{number}")));
     parameters.extend(can_fault.then(|| "const Faults faults".to_owned()));
     parameters.extend((line_words > 0).then(|| "const Lines lines".to_owned()));
 
@@ -74,7 +83,14 @@ pub fn function(kernel: &Kernel, symbol: &str) -> Function {
     emitter.body_and_report();
     emitter.line("}");
     emitter.lines.splice(top..top, emitter.declarations);
-    Function { text: text::indent(&emitter.lines), can_fault, line_words, dynamic_shared_bytes }
+    Function {
+        text: text::indent(&emitter.lines),
+        can_fault,
+        line_words,
+        dynamic_shared_bytes,
+        tensor_maps,
+        has_instructions,
+    }
 }
 
 struct Emitter<'a> {
@@ -92,6 +108,7 @@ struct Emitter<'a> {
     nesting: Nesting,
     faults: Faults,
     line_words: usize,
+    instructions: Vec<Instruction>,
 }
 
 impl Emitter<'_> {

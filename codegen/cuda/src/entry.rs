@@ -1,7 +1,8 @@
 //! An entry as the library and exported launchers both choose it.
 
-use kern_ir::{BinaryOp, Kernel, Term};
-use kern_opt::{Entry, Settings, Tier};
+use kern_ir::{BinaryOp, Kernel, Loc, Term};
+use kern_opt::tiles::Spread;
+use kern_opt::{Entry, Settings, Target, Tier};
 use kern_runtime::host::Guard;
 
 /// The most blocks along each axis of a grid.
@@ -14,8 +15,8 @@ pub struct GpuEntry {
 }
 
 impl GpuEntry {
-    pub fn new(kernel: &Kernel, tier: Tier, settings: Settings) -> GpuEntry {
-        let mut entry = kern_opt::entry(kernel, crate::emit::TARGET, tier, settings);
+    pub fn new(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) -> GpuEntry {
+        let mut entry = kern_opt::entry(kernel, target, tier, settings);
         let signature = &mut entry.kernel.signature;
         let formulas = &mut signature.formulas;
         let mut clauses = Vec::from_iter(entry.guard);
@@ -35,4 +36,17 @@ impl GpuEntry {
 /// Why a launch is refused when no guard holds.
 pub fn too_large(kernel: &Kernel) -> String {
     format!("the launch of `{}` is too large for a GPU", kernel.signature.key)
+}
+
+/// Says that an entry's shared memory is too much for `gpu`, and for a tile kernel where most of it goes.
+pub fn too_much_shared(kernel: &Kernel, spread: Option<&Spread>, gpu: &str, most: u32) -> String {
+    let (key, needed) = (&kernel.signature.key, kernel.shared_bytes());
+    let text = format!("`{key}` needs {needed} bytes of shared memory, but {gpu} gives a block at most {most}");
+    let Some((bytes, loc)) = spread.and_then(|spread| spread.largest) else { return text };
+    format!("{text}; the tile at {} takes {bytes}, so make it smaller or ask for fewer `#[stages]`", place(kernel, loc))
+}
+
+fn place(kernel: &Kernel, loc: Loc) -> String {
+    let place = kernel.user_place(loc);
+    format!("{}:{}:{}", kernel.source(place).path, place.line, place.column)
 }

@@ -1,22 +1,28 @@
 //! `NAME.cu`: every entry of each kernel, with a launcher that chooses among them as `launch` does.
 
 use kern_ir::Kernel;
-use kern_opt::{Settings, Tier};
+use kern_opt::{Settings, Target, Tier};
 use kern_runtime::c::HostFunctions;
 use kern_runtime::host::Slots;
 use kern_runtime::json::{Value, json};
 use kern_runtime::{Artifact, Export, ExportedKernel, KernelSymbols, Package, Result, c};
 
+use crate::arch;
 use crate::emit::{self, REPORT_ARGUMENTS, REPORT_THREAD, REPORT_WORDS, RING_WORDS};
-use crate::entry::{GpuEntry, too_large};
+use crate::entry::{GpuEntry, too_large, too_much_shared};
 use crate::nvrtc::{Code, Nvrtc};
 use crate::reproducible;
 
 /// Without `--arch`: PTX that every GPU of CUDA 13 can finish, and a cubin for Hopper.
 const OUTPUTS: [(&str, Code, &str); 2] = [("ptx", Code::Ptx, "sm_75"), ("cubin", Code::Cubin, "sm_90")];
 
-/// The most shared memory that any GPU gives a block, in KiB.
-const MOST_SHARED_KIB: u32 = 227;
+const NEEDS_TENSOR_CORES: &str =
+    "// For Hopper, compile with -gencode=arch=compute_90a,code=sm_90a: plain sm_90 lacks its fastest instructions.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+#error these tile kernels need -arch=sm_80 or later; for an older GPU, export them with --arch
+#endif
+
+";
 
 struct Exported {
     gpu: GpuEntry,
@@ -43,6 +49,7 @@ pub fn package(export: &Export) -> Result<Package> {
             emit::check_limits(kernel)?;
             let own = entries_of(
                 &reproducible::exported(export, kernel),
+                target(export, kernel),
                 &format!("{base}_cuda_kernel{suffix}"),
                 exported.is_hashed(),
                 entries.len(),
@@ -65,12 +72,13 @@ pub fn package(export: &Export) -> Result<Package> {
 
     let functions = entries.iter().map(|exported| &*exported.function.text).collect::<Vec<_>>().join("\n");
     let (file, prelude) = (format!("{prefix}.cu"), emit::prelude(&functions));
-    let guard = reproducible::guard(export);
+    let has_instructions = entries.iter().any(|exported| exported.function.has_instructions);
+    let guard = [reproducible::guard(export), if has_instructions { NEEDS_TENSOR_CORES } else { "" }].concat();
     let mut source = format!(
         "// Written by `kern build`. Compile it with nvcc; `{prefix}.h` declares its launchers.\n\n\
          {guard}namespace {namespace} {{\n\n{prelude}{functions}\n}}  // namespace {namespace}\n"
     );
-    let mut files = compiled(export, &source)?;
+    let mut files = compiled(export, &source, has_instructions)?;
     source += &format!("#line {} \"{file}\"\n\n#ifndef __CUDACC_RTC__\n", source.lines().count() + 2);
     let support = host_support(export, &entries) + &host.support(include_str!("device.cuh"));
     source += &format!("{support}{launchers}\n{}#endif\n", module_functions(export, &entries, &host));
@@ -84,39 +92,36 @@ pub fn package(export: &Export) -> Result<Package> {
     Ok(Package { files, declarations, kernels })
 }
 
+/// Tile kernels are planned for the architecture with the least shared memory. Without any, that is Hopper.
+fn target(export: &Export, kernel: &Kernel) -> Target {
+    let least = export.archs.iter().filter_map(|name| arch::number(name)).min_by_key(|arch| arch::shared_bytes(*arch));
+    reproducible::target(kernel, least.unwrap_or(arch::HOPPER), reproducible::is_for_hopper(export))
+}
+
 /// Names each kernel that an architecture of the build cannot launch. The module's other kernels still run there.
 pub fn warnings(export: &Export) -> Vec<String> {
     let limits: Vec<_> = match &export.archs[..] {
-        [] => vec![("the largest GPU", MOST_SHARED_KIB)],
-        archs => archs.iter().map(|arch| (&**arch, shared_kib(arch))).collect(),
+        [] => vec![("the largest GPU", arch::shared_bytes(arch::HOPPER))],
+        names => names.iter().map(|name| (&**name, arch::shared_bytes(arch::number(name).unwrap_or(0)))).collect(),
     };
     let mut warnings = Vec::new();
     for ExportedKernel { kernel, .. } in HostFunctions::new(export, "cuda").callees().iter().chain(&export.kernels) {
-        let (key, needed) = (&kernel.signature.key, kernel.shared_bytes());
-        warnings.extend(limits.iter().filter(|(_, kib)| needed > kib << 10).map(|(gpu, kib)| {
-            let most = kib << 10;
-            format!("`{key}` needs {needed} bytes of shared memory, but {gpu} gives a block at most {most}")
-        }));
+        let spread = kernel
+            .tile_hints()
+            .map(|_| GpuEntry::new(kernel, target(export, kernel), Tier::Fast, Settings::from_environment()));
+        let (kernel, spread) =
+            spread.as_ref().map_or((&**kernel, None), |gpu| (&gpu.entry.kernel, gpu.entry.spread.as_ref()));
+        let too_small = limits.iter().filter(|(_, most)| kernel.shared_bytes() > *most);
+        warnings.extend(too_small.map(|(gpu, most)| too_much_shared(kernel, spread, gpu, *most)));
     }
     warnings
 }
 
-/// The shared memory that a block may ask for.
-fn shared_kib(arch: &str) -> u32 {
-    match arch.trim_matches(|c: char| !c.is_ascii_digit()) {
-        "75" => 64,
-        "70" | "72" => 96,
-        "86" | "89" | "120" | "121" => 99,
-        "80" | "87" => 163,
-        _ => MOST_SHARED_KIB,
-    }
-}
-
 /// The entries that some launch could take, and last the general one.
-fn entries_of(kernel: &Kernel, general: &str, is_weak: bool, first_tag: usize) -> Vec<Exported> {
+fn entries_of(kernel: &Kernel, target: Target, general: &str, is_weak: bool, first_tag: usize) -> Vec<Exported> {
     let settings = Settings::from_environment();
     let mut entries: Vec<Exported> = Vec::new();
-    for &tier in Tier::order(emit::TARGET, settings) {
+    for &tier in Tier::order(target, settings) {
         if tier != Tier::General && entries.last().is_some_and(|better| better.gpu.entry.guard.is_none()) {
             continue;
         }
@@ -124,7 +129,7 @@ fn entries_of(kernel: &Kernel, general: &str, is_weak: bool, first_tag: usize) -
             Tier::General => general.to_owned(),
             _ => format!("{general}_{}", tier.name()),
         };
-        let gpu = GpuEntry::new(kernel, tier, settings);
+        let gpu = GpuEntry::new(kernel, target, tier, settings);
         let mut function = emit::function(&gpu.entry.kernel, &symbol);
         if is_weak {
             // nvcc gives each entry a symbol on the host too.
@@ -165,6 +170,15 @@ fn queue(launcher: &mut c::Launcher, exported: &Exported, namespace: &str, is_ca
     let grid: Vec<_> =
         signature.form.extents().iter().map(|&extent| launcher.term(&signature.formulas, extent)).collect();
     let (mut arguments, mut call) = (launcher.argument_pointers(), "kern_queue(".to_owned());
+    for (number, map) in function.tensor_maps.iter().enumerate() {
+        let [pitch, columns] = [map.pitch, map.columns].map(|term| launcher.term(&signature.formulas, term));
+        let array = Slots::new(signature).arguments().position(|field| field.param() == Some(map.param as usize));
+        launcher.push(&format!(
+            "kern_tensor_map map{number};\nKERN_TRY(kern_encode(&map{number}, *(void* const*){}, {}, {pitch}, {columns}, {}));",
+            arguments[array.unwrap_or(0)], map.bytes, map.rows
+        ));
+        arguments.push(format!("&map{number}"));
+    }
     if function.can_fault {
         let tag = if is_callee { format!("kern_tag_in_calls({tag})") } else { tag.to_string() };
         launcher.push(&format!("uint64_t faults[3];\nKERN_TRY(kern_faults({tag}, faults));"));
@@ -250,11 +264,13 @@ fn manifest(Exported { gpu, symbol, function, .. }: &Exported) -> Value {
 }
 
 /// The PTX and cubins that were asked for. Their names have the architecture in them if there are several.
-fn compiled(export: &Export, source: &str) -> Result<Vec<Artifact>> {
+fn compiled(export: &Export, source: &str, has_instructions: bool) -> Result<Vec<Artifact>> {
     let mut files = Vec::new();
     for (extension, code, default) in OUTPUTS.into_iter().filter(|(extension, ..)| export.wants(extension)) {
+        let default = if has_instructions { default.max("sm_80") } else { default };
         for arch in export.archs.iter().map(String::as_str).chain(export.archs.is_empty().then_some(default)) {
-            let mut bytes = Nvrtc::for_arch(arch)?.compile(source, arch, code, &[])?.bytes;
+            let target = if code == Code::Cubin { arch::for_source(arch, source) } else { arch.to_owned() };
+            let mut bytes = Nvrtc::for_arch(arch)?.compile(source, &target, code, &[])?.bytes;
             bytes.pop_if(|last| code == Code::Ptx && *last == 0);
             let middle = if export.archs.len() > 1 { format!(".{arch}") } else { String::new() };
             let name = format!("{}{middle}.{extension}", export.prefix);

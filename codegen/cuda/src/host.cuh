@@ -111,6 +111,37 @@ KERN_HELPER int kern_faults(uint64_t tag, uint64_t* faults) {
     return 0;
 }
 
+struct alignas(64) kern_tensor_map {
+    uint64_t words[16];
+};
+
+/* Describes an array to Hopper's copy engine, as `fill_slot` reads it. No other GPU reads the map. */
+KERN_HELPER int kern_encode(kern_tensor_map* map, void* array, uint32_t bytes, int64_t pitch, int64_t columns, uint32_t rows) {
+    typedef int Encode(kern_tensor_map*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*,
+                       const uint32_t*, int, int, int, int);
+    static Encode* const encode = [] {
+        void* found = NULL;
+#if CUDART_VERSION >= 12050
+        cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &found, 12000, cudaEnableDefault, NULL);
+#else
+        cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &found, cudaEnableDefault, NULL);
+#endif
+        return (Encode*)found;
+    }();
+    int device, major;
+    KERN_CUDA(cudaGetDevice(&device));
+    KERN_CUDA(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
+    memset(map, 0, sizeof *map);
+    if (major != 9) return 0;
+    const uint64_t stride = (uint64_t)pitch * bytes, dims[] = {(uint64_t)columns, 1u << 30, 1u << 31, (1u << 30) + 1};
+    const uint64_t strides[] = {stride, 16, (1ull << 34) - stride};
+    const uint32_t box[] = {128 / bytes, rows, 1, 1}, ones[] = {1, 1, 1, 1};
+    /* The driver's numbers for the unsigned types, for a swizzle of 128 bytes, and for fetching as many. */
+    const int type = bytes == 8 ? 4 : (int)bytes / 2, swizzle = 3, fetch = 2;
+    if (encode && !encode(map, type, 4, array, dims, strides, box, ones, 0, swizzle, fetch, 0)) return 0;
+    return kern_fail(2, "the driver could not make a tensor map");
+}
+
 KERN_HELPER int kern_queue(const void* kernel, dim3 grid, dim3 block, int shared_bytes, void** arguments,
                             cudaStream_t stream) {
     if (shared_bytes) {

@@ -6,18 +6,22 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use kern_ir::Kernel;
-use kern_opt::{Entry, Settings, Tier};
+use kern_opt::tiles::instruction::TensorMap;
+use kern_opt::{Entry, Settings, Target, Tier};
+use kern_runtime::host::Field;
 use kern_runtime::{Calls, Compiled, Context, Error, Plan, Repeat, Report, Result, with_deep_stack};
 
 use crate::device::{self, Device};
 use crate::driver::{Attribute, Event, Function, FunctionAttribute, Stream};
-use crate::entry::{GpuEntry, too_large};
-use crate::repeat::{Known, MOST_ARGUMENTS, Source};
-use crate::{emit, mailbox, memory};
+use crate::entry::{GpuEntry, too_large, too_much_shared};
+use crate::repeat::{Known, MOST_ARGUMENTS, MOST_MAPS, Source};
+use crate::tensor_map::Measured;
+use crate::{arch, emit, mailbox, memory, report};
 
 /// One entry, optimised. Only its guard is needed until a launch takes it.
 struct Prepared {
     gpu: GpuEntry,
+    arch: u32,
     emitted: OnceLock<emit::Function>,
     /// One for each chain of calls that has launched it.
     tags: Mutex<Vec<(Calls, u64)>>,
@@ -26,9 +30,10 @@ struct Prepared {
 }
 
 impl Prepared {
-    fn new(kernel: &Kernel, tier: Tier, settings: Settings) -> Prepared {
-        let gpu = with_deep_stack(|| GpuEntry::new(kernel, tier, settings));
-        Prepared { gpu, emitted: OnceLock::new(), tags: Mutex::default(), loaded: OnceLock::new() }
+    fn new(kernel: &Kernel, arch: u32, tier: Tier, settings: Settings) -> Prepared {
+        let target = crate::reproducible::target(kernel, arch, arch == arch::HOPPER);
+        let gpu = with_deep_stack(|| GpuEntry::new(kernel, target, tier, settings));
+        Prepared { gpu, arch, emitted: OnceLock::new(), tags: Mutex::default(), loaded: OnceLock::new() }
     }
 
     fn symbol(&self) -> String {
@@ -40,7 +45,20 @@ impl Prepared {
     }
 
     fn source(&self) -> String {
-        emit::prelude(&self.emitted().text) + &self.emitted().text
+        // With this a wrong barrier stops the kernel, where it would hang the GPU.
+        let bounds =
+            self.emitted().has_instructions && std::env::var_os("KERN_BOUND_WAITS").is_some_and(|it| it == "1");
+        let text = &self.emitted().text;
+        format!("{}{}{text}", if bounds { "#define KERN_BOUND_WAITS\n" } else { "" }, emit::prelude(text))
+    }
+
+    fn tensor_maps(&self, plan: &Plan) -> Vec<Measured> {
+        let measure = |&map: &TensorMap| {
+            let terms = plan.evaluate(&self.gpu.entry.kernel.signature.formulas);
+            let [pitch, columns] = [map.pitch, map.columns].map(|term| terms.get(term).unwrap_or(0) as u64);
+            Measured { map, pitch, columns, is_read: self.arch == arch::HOPPER }
+        };
+        self.emitted().tensor_maps.iter().map(measure).collect()
     }
 
     fn function(&self, device: &Device) -> Result<Function> {
@@ -49,13 +67,11 @@ impl Prepared {
         if let Some(&function) = slot.get() {
             return Ok(function);
         }
-        let (key, needed) = (&self.gpu.entry.kernel.signature.key, self.emitted().dynamic_shared_bytes);
+        let needed = self.emitted().dynamic_shared_bytes;
         let most = device.gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
         if needed > most {
-            let name = device.gpu.name()?;
-            return Err(Error::usage(format!(
-                "`{key}` needs {needed} bytes of shared memory, but {name} gives a block at most {most}"
-            )));
+            let Entry { kernel, spread, .. } = &self.gpu.entry;
+            return Err(Error::Usage(too_much_shared(kernel, spread.as_ref(), &device.gpu.name()?, most)));
         }
         let function = device.load(&self.source(), &self.symbol(), needed)?;
         Ok(*slot.get_or_init(|| function))
@@ -65,9 +81,13 @@ impl Prepared {
 pub struct Launcher {
     kernel: Arc<Kernel>,
     settings: Settings,
-    /// In the order of their tiers.
-    entries: Vec<(Tier, OnceLock<Prepared>)>,
+    /// For each device, since a tile kernel's entries depend on it. All other kernels use the first.
+    entries: OnceLock<Vec<Entries>>,
+    has_tiles: bool,
 }
+
+/// In the order of their tiers.
+type Entries = Vec<(Tier, OnceLock<Prepared>)>;
 
 /// A kernel's arguments, each starting at a whole word.
 #[derive(Default)]
@@ -104,15 +124,22 @@ impl Arguments {
 impl Launcher {
     pub fn new(kernel: &Arc<Kernel>) -> Result<Launcher> {
         emit::check_limits(kernel)?;
-        let settings = Settings::from_environment();
-        let entries = Tier::order(emit::TARGET, settings).iter().map(|&tier| (tier, OnceLock::new())).collect();
-        Ok(Launcher { kernel: kernel.clone(), settings, entries })
+        let (settings, has_tiles) = (Settings::from_environment(), kernel.tile_hints().is_some());
+        Ok(Launcher { kernel: kernel.clone(), settings, entries: OnceLock::new(), has_tiles })
+    }
+
+    fn entries(&self, device: &Device) -> &Entries {
+        let tiers = || Tier::order(Target::Gpu, self.settings).iter().map(|&tier| (tier, OnceLock::new())).collect();
+        let all = self.entries.get_or_init(|| (0..device::count().unwrap_or(1)).map(|_| tiers()).collect());
+        &all[if self.has_tiles { device.number as usize } else { 0 }]
     }
 
     /// The entry that a launch takes, and its grid.
-    fn choose(&self, plan: &Plan) -> Result<(&Prepared, [u32; 3])> {
-        let entries = self.entries.iter().map(|(tier, prepared)| {
-            let prepared = prepared.get_or_init(|| Prepared::new(&self.kernel, *tier, self.settings));
+    fn choose(&self, plan: &Plan, device: &Device) -> Result<(&Prepared, [u32; 3])> {
+        let entries = self.entries(device);
+        let arch = entries[0].1.get().map_or_else(|| device.arch(), |first| Ok(first.arch))?;
+        let entries = entries.iter().map(|(tier, prepared)| {
+            let prepared = prepared.get_or_init(|| Prepared::new(&self.kernel, arch, *tier, self.settings));
             (prepared.gpu.guard(), prepared)
         });
         let (prepared, terms) = plan.choose(entries).ok_or_else(|| Error::Usage(too_large(&self.kernel)))?;
@@ -142,9 +169,14 @@ impl Launcher {
         if plan.is_empty() {
             return fill_all();
         }
-        let (prepared, grid) = self.choose(plan)?;
+        let (prepared, grid) = self.choose(plan, device)?;
         let (function, emitted, kernel) = (prepared.function(device)?, prepared.emitted(), &prepared.gpu.entry.kernel);
         let mut arguments = Arguments::of(plan);
+        for measured in prepared.tensor_maps(plan) {
+            let is_array = |field: &&Field| field.param() == Some(measured.map.param as usize);
+            let array = plan.program().slots().arguments().find(is_array);
+            arguments.push(measured.encode(array.map_or(0, |field| plan.word(field.slot)))?);
+        }
         if let Some(tag) = self.tag(prepared) {
             arguments.push(device.mailbox(context)?.argument(tag));
         }
@@ -175,7 +207,7 @@ impl Compiled for Launcher {
         let (device, stream) = (Device::of(context, plan.location())?, Stream::of(context)?);
         let _entered = device.context.enter()?;
         if !plan.is_empty() {
-            self.choose(plan)?.0.function(device)?;
+            self.choose(plan, device)?.0.function(device)?;
         }
         let events = (0..=runs).map(|_| Event::new()).collect::<Result<Vec<_>>>()?;
         events[0].record(stream)?;
@@ -196,7 +228,7 @@ impl Compiled for Launcher {
         }
         let device = Device::of(context, plan.location())?;
         let _entered = device.context.enter()?;
-        let (prepared, grid) = self.choose(plan)?;
+        let (prepared, grid) = self.choose(plan, device)?;
         let (signature, emitted) = (&prepared.gpu.entry.kernel.signature, prepared.emitted());
         let known = Known {
             device,
@@ -205,47 +237,36 @@ impl Compiled for Launcher {
             block: signature.form.block(),
             shared_bytes: emitted.dynamic_shared_bytes,
             arguments: fields().map(|field| Source::of(field, plan)).collect(),
+            tensor_maps: prepared.tensor_maps(plan),
             tag: self.tag(prepared),
             fills: plan.fills().map(|fill| (fill.param, fill.bytes, fill.element.to_vec())).collect(),
         };
-        Ok(Repeat::new(plan, &signature.formulas, Box::new(known)).filter(|_| emitted.line_words == 0))
+        Ok(Repeat::new(plan, &signature.formulas, Box::new(known))
+            .filter(|_| emitted.line_words == 0 && emitted.tensor_maps.len() <= MOST_MAPS))
     }
 
     fn report(&self, plan: &Plan, context: &Context) -> Result<Report> {
         let device = Device::of(context, plan.location())?;
         let _entered = device.context.enter()?;
-        let (prepared, grid) = self.choose(plan)?;
+        let (prepared, _) = self.choose(plan, device)?;
         let (function, entry) = (prepared.function(device)?, &prepared.gpu.entry);
         let (form, dynamic) = (&entry.kernel.signature.form, prepared.emitted().dynamic_shared_bytes);
 
         let blocks = function.resident_blocks(form.block_size(), dynamic)?;
         let most = device.gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
-        let refused =
-            self.entries.iter().filter_map(|(_, tried)| tried.get()).take_while(|t| t.gpu.entry.tier != entry.tier);
-        let times = |extents: [u32; 3]| extents.map(|extent| extent.to_string()).join(" x ");
-        Ok(Report {
-            entry: Some(entry.tier.name().to_owned()),
-            why_not_faster: refused.last().and_then(|tried| unmet(&tried.gpu.entry, plan)),
+        let refused = self
+            .entries(device)
+            .iter()
+            .filter_map(|(_, tried)| tried.get())
+            .take_while(|t| t.gpu.entry.tier != entry.tier);
+        let mut report = Report {
             registers: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?),
             spill_bytes: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?),
             shared_bytes: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? + dynamic),
             occupancy: Some(f64::from(blocks * form.block_size().next_multiple_of(32)) / f64::from(most)),
-            checks: entry.kept.iter().map(|&(site, reason)| (site, reason.to_owned())).collect(),
-            details: vec![
-                ("device".to_owned(), device.gpu.name()?),
-                ("grid".to_owned(), times(grid)),
-                ("block".to_owned(), times(form.block())),
-            ],
-        })
+            ..report::of(entry, refused.last().map(|tried| &tried.gpu.entry), plan, prepared.arch)
+        };
+        report.details.insert(0, ("device".to_owned(), device.gpu.name()?));
+        Ok(report)
     }
-}
-
-/// The first part of an entry's guard that this launch does not meet.
-fn unmet(entry: &Entry, plan: &Plan) -> Option<String> {
-    let signature = &entry.kernel.signature;
-    let (terms, mut part) = (plan.evaluate(&signature.formulas), entry.guard?);
-    while let kern_ir::Node::Binary(kern_ir::BinaryOp::And, first, second) = signature.formulas.node(part) {
-        part = if terms.holds(Some(first)) { second } else { first };
-    }
-    Some(format!("the {} entry needs `{}`", entry.tier.name(), signature.term_text(part)))
 }

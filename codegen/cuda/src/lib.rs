@@ -4,6 +4,7 @@
 //! through `driver`. A kernel answers through a `mailbox` in mapped memory, so a launch never has to wait. `export`
 //! writes the same entries with launchers of their own. Nothing of CUDA's is needed until it is used.
 
+mod arch;
 mod device;
 mod driver;
 mod emit;
@@ -14,15 +15,17 @@ mod mailbox;
 mod memory;
 mod nvrtc;
 mod repeat;
+mod report;
 mod reproducible;
 mod search;
+mod tensor_map;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use kern_ir::Kernel;
 use kern_opt::{Settings, Tier};
-use kern_runtime::{Backend, Compiled, DeviceMemory, Export, LaunchOption, Package, Result};
+use kern_runtime::{Backend, Compiled, DeviceMemory, Export, LaunchOption, Package, Plan, Report, Result};
 
 pub use nvrtc::{Code, Nvrtc, Output};
 pub use search::also_search;
@@ -61,8 +64,18 @@ impl Backend for Cuda {
 
     fn compile(&self, kernel: &Arc<Kernel>) -> Result<Box<dyn Compiled>> {
         kern_runtime::refuse_host_function(kernel)?;
-        let kernel = reproducible::with_instructions(kernel, || device::are_all(reproducible::HOPPER));
+        let kernel = reproducible::with_instructions(kernel, || device::are_all(arch::HOPPER));
         Ok(Box::new(launch::Launcher::new(&kernel)?))
+    }
+
+    fn report_for(&self, kernel: &Arc<Kernel>, plan: &Plan, name: &str) -> Option<Result<Report>> {
+        let arch = arch::number(name)?;
+        Some(report::without_device(
+            &reproducible::with_instructions(kernel, || arch == arch::HOPPER),
+            plan,
+            name,
+            arch,
+        ))
     }
 
     fn exports(&self) -> bool {
@@ -91,10 +104,10 @@ impl Backend for Cuda {
 #[doc(hidden)]
 pub fn source<'a>(kernels: impl IntoIterator<Item = &'a Kernel>) -> String {
     let settings = Settings::from_environment();
-    let mut functions = String::new();
+    let (mut functions, target) = (String::new(), emit::target(arch::HOPPER));
     for (number, kernel) in kernels.into_iter().enumerate() {
-        let entry = |&tier: &Tier| kern_opt::entry(kernel, emit::TARGET, tier, settings);
-        let mut entries: Vec<_> = Tier::order(emit::TARGET, settings).iter().map(entry).collect();
+        let entry = |&tier: &Tier| kern_opt::entry(kernel, target, tier, settings);
+        let mut entries: Vec<_> = Tier::order(target, settings).iter().map(entry).collect();
         entries.dedup_by(|a, b| a.kernel.body == b.kernel.body);
         for entry in entries {
             let symbol = format!("kern{number}_{}_{}", kernel.signature.key, entry.tier.name());

@@ -10,9 +10,11 @@ use kern_runtime::{Context, Fill, Plan, Requeue, Result};
 use crate::device::Device;
 use crate::driver::{Function, Stream};
 use crate::memory;
+use crate::tensor_map::Measured;
 
 /// The most arguments that such a launch has.
 pub const MOST_ARGUMENTS: usize = 32;
+pub const MOST_MAPS: usize = 8;
 
 pub struct Known {
     pub device: &'static Device,
@@ -21,6 +23,7 @@ pub struct Known {
     pub block: [u32; 3],
     pub shared_bytes: u32,
     pub arguments: Vec<Source>,
+    pub tensor_maps: Vec<Measured>,
     /// That of its faults, if it can have any.
     pub tag: Option<u64>,
     /// Each one's parameter, bytes and element.
@@ -49,14 +52,17 @@ impl Requeue for Known {
         self.device.earlier_fault(context, stream)?;
         let faults =
             self.tag.map(|tag| self.device.mailbox(context).map(|mailbox| mailbox.argument(tag))).transpose()?;
-        let mut pointers = [std::ptr::null_mut(); MOST_ARGUMENTS];
+        let mut pointers = [std::ptr::null_mut(); MOST_ARGUMENTS + MOST_MAPS];
         for (to, source) in pointers.iter_mut().zip(&self.arguments) {
             *to = match source {
                 Source::Param(param) => pointer(&words[*param]),
                 Source::Fixed(word) => pointer(word),
             };
         }
-        pointers[self.arguments.len()] = faults.as_ref().map_or(std::ptr::null_mut(), pointer);
+        let maps = self.tensor_maps.iter().map(|measured| measured.encode(words[measured.map.param as usize]));
+        let maps = maps.collect::<Result<Vec<_>>>()?;
+        pointers[self.arguments.len()..].iter_mut().zip(&maps).for_each(|(to, map)| *to = pointer(map));
+        pointers[self.arguments.len() + maps.len()] = faults.as_ref().map_or(std::ptr::null_mut(), pointer);
         // SAFETY: The caller promises the arrays and the guard, and the driver only reads the arguments.
         unsafe {
             for (param, bytes, element) in &self.fills {

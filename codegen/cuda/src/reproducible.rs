@@ -1,12 +1,19 @@
-//! The module `fast` in a reproducible kernel. Its definitions there are Hopper's instructions, spelt out at length.
+//! `@` and the module `fast` in a reproducible kernel. Their definitions are Hopper's instructions, spelt out at length.
 
 use std::sync::Arc;
 
 use kern_ir::{Kernel, MathFn};
+use kern_opt::Target;
 use kern_runtime::Export;
 
-/// The architecture whose approximate instructions are known to give those bits.
-pub const HOPPER: u32 = 90;
+use crate::arch::{self, HOPPER};
+
+/// What to optimise a kernel for. Only Hopper's tensor cores are known to give the bits of `@`.
+pub fn target(kernel: &Kernel, arch: u32, is_for_hopper: bool) -> Target {
+    let mut target = crate::emit::target(arch);
+    target.gpu.iter_mut().for_each(|gpu| gpu.tensor_cores &= is_for_hopper || !kernel.is_reproducible());
+    target
+}
 
 /// The kernel with one instruction for each, if it will run only on Hopper.
 pub fn with_instructions(kernel: &Arc<Kernel>, is_for_hopper: impl FnOnce() -> bool) -> Arc<Kernel> {
@@ -18,8 +25,8 @@ pub fn with_instructions(kernel: &Arc<Kernel>, is_for_hopper: impl FnOnce() -> b
     Arc::new(kernel)
 }
 
-fn is_for_hopper(export: &Export) -> bool {
-    let is_hopper = |arch: &String| arch.trim_matches(|c: char| !c.is_ascii_digit()).parse() == Ok(HOPPER);
+pub fn is_for_hopper(export: &Export) -> bool {
+    let is_hopper = |name: &String| arch::number(name) == Some(HOPPER);
     !export.archs.is_empty() && export.archs.iter().all(is_hopper)
 }
 

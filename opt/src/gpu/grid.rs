@@ -76,7 +76,7 @@ pub fn map(mut kernel: Kernel, gpu: &Gpu, tier: Tier, guard: &mut Guard) -> Kern
     indices.extend(if is_lined { unravel(&mut b, own[0], &shape) } else { own.to_vec() });
     let mut replacements = FxHashMap::default();
     walk_mut(&mut body, &mut |stmt| match stmt {
-        Stmt::Let(_, Op::Check(check)) => check.thread.clone_from(&indices),
+        Stmt::Let(_, Op::Check(check)) if check.thread.is_empty() => check.thread.clone_from(&indices),
         Stmt::Let(old, Op::Input(Input::BlockIdx(axis))) => _ = replacements.insert(*old, indices[*axis as usize]),
         Stmt::Let(old, Op::Input(Input::ThreadIdx(axis))) => _ = replacements.insert(*old, indices[3 + *axis as usize]),
         _ => {}

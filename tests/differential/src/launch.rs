@@ -32,6 +32,9 @@ impl Launch {
         let rank = if let Form::Flat(extents) = &kernel.signature.form { extents.len() } else { 0 };
         let (l, mut m, mut n) = (random.between(1, 3), random.between(1, 9), random.between(1, 40));
         match rank {
+            0 if kernel.tile_hints().is_some() => {
+                [m, n] = [(); 2].map(|()| if round { 16 * random.between(1, 12) } else { random.between(1, 150) })
+            }
             0 => n = random.between(1, 130.max(2 * i64::from(kernel.signature.form.block_size()) + 20)),
             1 if random.percent(12) => n = random.pick(&[1024, 2048]) + random.between(0, 40),
             1 => n = random.between(1, 100),
@@ -84,8 +87,14 @@ impl Launch {
             let (ty, seed) = (param.element.scalar, self.get("data") as u64);
             let mut random = Random::named(&param.name, seed);
             let small = ty.is_int() && random.percent(40);
-            let mut next =
-                || if small { Constant::from_int(ty, random.between(0, 9).into()) } else { random.scalar(ty) };
+            let mut next = || match () {
+                _ if small => Constant::from_int(ty, random.between(0, 9).into()),
+                // One NaN would spoil a whole row of a product.
+                _ if param.name.starts_with("tame") && ty.is_float() => {
+                    Constant::from_float(ty, random.between(-999, 999) as f64 / (97 << random.below(6)) as f64)
+                }
+                _ => random.scalar(ty),
+            };
             match (&param.kind, self.0.get(&param.name)) {
                 _ if part.is_absent || part.alias_of.is_some() => Argument::Absent,
                 (ParamKind::Value { .. }, Some(&given)) => {

@@ -15,6 +15,7 @@ mod named;
 mod oracle;
 mod random;
 mod strides;
+mod tiles;
 mod trial;
 mod worker;
 
@@ -39,6 +40,9 @@ struct Arguments {
     /// Takes the oracle's programs, whose results are known without the compiler
     #[arg(long)]
     oracle: bool,
+    /// Takes tile kernels
+    #[arg(long)]
+    tiles: bool,
     /// Tries these saved programs instead, each on its `// launch:` lines
     #[arg(long, num_args = 1..)]
     replay: Vec<PathBuf>,
@@ -69,7 +73,11 @@ struct Arguments {
 
 impl Arguments {
     fn program(&self, seed: u64) -> String {
-        if self.oracle { oracle::program(seed) } else { marked::plain(&generate::program(seed)) }
+        if self.oracle { oracle::program(seed) } else { marked::plain(&self.marked_program(seed)) }
+    }
+
+    fn marked_program(&self, seed: u64) -> String {
+        if self.tiles { tiles::program(seed) } else { generate::program(seed) }
     }
 }
 
@@ -120,6 +128,7 @@ pub fn run() -> io::Result<ExitCode> {
     let mut options =
         vec![format!("--paths={}", paths.join(",")), format!("--export-every={}", arguments.export_every)];
     options.extend(arguments.oracle.then(|| "--oracle".to_owned()));
+    options.extend(arguments.tiles.then(|| "--tiles".to_owned()));
     let mut all_agree = true;
     for file in &arguments.replay {
         if let Some(Failure { path, kind, detail, launch, .. }) =
@@ -169,7 +178,7 @@ fn try_seeds(arguments: &Arguments, seeds: Range<u64>, options: &[String]) -> io
     counts.iter().for_each(|(what, count)| println!("{count:>9} {what}"));
     let all = coverage::all();
     let missed: Vec<_> = all.difference(&reached).collect();
-    if !arguments.oracle {
+    if !arguments.oracle && !arguments.tiles {
         println!("reached {} of {} operations and collectives; missed {missed:?}", all.len() - missed.len(), all.len());
     }
     println!("{} failed in {:.0?}: {failed:?}", failed.len(), start.elapsed());
@@ -194,7 +203,7 @@ fn report(failure: Failure, arguments: &Arguments) {
         let still_fails = |source: &str| again(source).is_some();
         source = match arguments.oracle {
             true => oracle::shrink(*seed, deadline, still_fails),
-            false => marked::shrink(generate::program(*seed), deadline, still_fails),
+            false => marked::shrink(arguments.marked_program(*seed), deadline, still_fails),
         };
         detail = again(&source).map_or(detail + "\n(it did not happen again)", |again| again.detail);
     }

@@ -34,6 +34,11 @@ fn this_commits_programs_agree() {
     assert!(report.contains(" 20 programs\n"), "{report}");
 }
 
+fn tile_programs_agree() {
+    let report = differential(["0..16", "--tiles", "--threads=2", "--paths=opt-gpu-fast,opt-gpu-general,cpu-fast"]);
+    assert!(report.contains(" 16 programs\n") && report.contains("launches on opt-gpu-fast\n"), "{report}");
+}
+
 fn the_oracle_agrees() {
     let report = differential(["0..200", "--oracle", "--threads=2", "--paths=cpu-fast"]);
     assert!(report.contains(" 200 launches on cpu-fast\n"), "{report}");
@@ -49,9 +54,10 @@ fn main() -> std::io::Result<ExitCode> {
         return kern_differential::run();
     }
     let filter = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let tests: [(_, fn()); 4] = [
+    let tests: [(_, fn()); 5] = [
         ("generated_programs_agree", generated_programs_agree),
         ("this_commits_programs_agree", this_commits_programs_agree),
+        ("tile_programs_agree", tile_programs_agree),
         ("the_oracle_agrees", the_oracle_agrees),
         ("saved_programs_agree", saved_programs_agree),
     ];

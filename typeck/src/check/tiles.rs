@@ -133,14 +133,15 @@ impl Body<'_> {
             let [argument] = item.attribute(name)?.arguments.as_slice() else { return None };
             let value = self.expect(argument, &Type::I64);
             let Len::Known(number) = self.require_constant(&value, "a hint").as_len() else { return None };
-            if !(1..=most).contains(&number) {
+            if !(0..=most).contains(&number) {
                 self.error(
                     Code::BadAttribute,
                     argument.span,
                     format!("a tile kernel has 1 to {most} {name}, not {number}"),
                 );
             }
-            Some(number as u32)
+            // With 0 the compiler chooses, so that a const generic can leave it that choice.
+            (number > 0).then_some(number as u32)
         };
         Hints { warps: hint("warps", limits::BLOCK_THREADS as i64 / 32), stages: hint("stages", limits::TILE_STAGES) }
     }

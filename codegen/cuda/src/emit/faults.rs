@@ -116,7 +116,10 @@ impl Emitter<'_> {
         self.faults.unclaimed = unclaimed;
         let failed = self.any(together.min(widest), Expr::tight(Bool, "anyone_failed(faults)"));
         let leave = if together >= widest { self.leave_kernel() } else { "break;" };
-        self.line(format!("if ({failed}) {leave}"));
+        self.line(match self.drain().filter(|_| together >= widest) {
+            Some(drain) => format!("if ({failed}) {{ {drain} {leave} }}"),
+            None => format!("if ({failed}) {leave}"),
+        });
     }
 
     pub(super) fn leave_kernel(&mut self) -> &'static str {

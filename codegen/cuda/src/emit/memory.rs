@@ -177,7 +177,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn pack(&self, items: &[Value], lane: Scalar, in_pairs: bool) -> Expr {
+    pub(super) fn pack(&self, items: &[Value], lane: Scalar, in_pairs: bool) -> Expr {
         let ty = self.kernel.type_of(items[0]);
         if let (&[low, high], true) = (items, in_pairs)
             && let Some(pair) = self.usage.computed_pair(low, high)

@@ -2,12 +2,19 @@
 
 use kern_ir::{Group, Kernel, Named, Part, Scalar, Stmt};
 use kern_opt::Target;
+use kern_opt::tiles::instruction::Instruction;
 
 use super::Emitter;
 use super::text::Expr;
 
-/// What to optimise for. The entry then has no name that [`Emitter::named`] does not know.
-pub const TARGET: Target = Target::Gpu.taking(is_whole_warp_reduction);
+/// What to optimise for, on an architecture such as 90. The entry then has no name that [`Emitter::named`] does not know.
+pub fn target(arch: u32) -> Target {
+    let mut target = Target::Gpu.taking(is_whole_warp_reduction);
+    if let Some(gpu) = &mut target.gpu {
+        (gpu.tensor_cores, gpu.shared_bytes) = (arch >= 80, crate::arch::shared_bytes(arch));
+    }
+    target
+}
 
 /// From `sm_80` on this is one `redux.sync`, in the place of five shuffles. Integers give the same bits in any order.
 fn is_whole_warp_reduction(kernel: &Kernel, named: &Named) -> bool {
@@ -30,6 +37,9 @@ pub fn walk_parts<'k>(kernel: &'k Kernel, block: &'k [Stmt], visit: &mut impl Fn
 
 impl Emitter<'_> {
     pub(super) fn named(&mut self, named: &Named) {
+        if let Some(instruction) = Instruction::of(named.operation) {
+            return self.instruction(instruction, named);
+        }
         assert!(is_whole_warp_reduction(self.kernel, named), "an entry has only the names that its target takes");
         self.claim();
         let item = self.get(named.operands[0]);

@@ -1,10 +1,10 @@
-//! The parts of `device.cuh` that some code needs.
+//! The parts of `device.cuh` and `tiles.cuh` that some code needs.
 
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashSet;
 
-/// In `device.cuh`, this and a name stand on a line before each helper. A helper may use those before it.
+/// In those files, this and a name stand on a line before each helper. A helper may use those before it.
 const HEADING: &str = "\n//: ";
 
 const PRAGMA: &str = "// A Kern program may compare an unsigned number with 0, or hold code that constants put out of reach.\n\
@@ -17,7 +17,8 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 /// The types that all code needs, and each helper's name and text.
 fn sections() -> (&'static str, Vec<(&'static str, &'static str)>) {
     // A checkout on Windows may have other line ends.
-    static TEXT: LazyLock<String> = LazyLock::new(|| include_str!("device.cuh").replace('\r', ""));
+    static TEXT: LazyLock<String> =
+        LazyLock::new(|| concat!(include_str!("device.cuh"), include_str!("tiles.cuh")).replace('\r', ""));
     let mut sections = TEXT.split(HEADING).map(str::trim_end);
     (sections.next().unwrap_or_default(), sections.filter_map(|section| section.split_once('\n')).collect())
 }
@@ -38,7 +39,7 @@ pub fn prelude(code: &str) -> String {
 #[test]
 fn each_helper_has_its_own_heading() {
     for (name, text) in sections().1 {
-        assert!(text.contains(&format!(" {name}(")) || text.contains(&format!("struct {name} ")), "{name}");
+        assert!(text.contains(&format!(" {name}(")) || text.contains(&format!(" {name} {{")), "{name}");
         assert_eq!(text.matches("__device__").count() + text.matches("struct ").count(), 1, "{name}");
     }
 }

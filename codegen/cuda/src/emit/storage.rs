@@ -1,10 +1,12 @@
 //! Declaring a kernel's parameters, shared memory, value arrays and tables.
 
 use kern_ir::{AtomicOp, Buffer, BufferId, Constant, Element, Kernel, Op, Scalar, Stmt, Storage, Var};
+use kern_opt::tiles::instruction::PANEL_ALIGNMENT;
 use kern_runtime::host::{Field, Slots};
 use kern_runtime::{Error, Result};
 
 use super::text::{Expr, list, stored};
+use super::tiles::BASE;
 use super::{Emitter, names};
 
 /// CUDA gives a block more shared memory than this only as one dynamic array.
@@ -108,7 +110,14 @@ impl Emitter<'_> {
 
     fn declare_shared(&mut self, mut regions: Vec<SharedSpan>) -> u32 {
         let total = regions.iter().map(|region| region.end).max().unwrap_or(0);
-        let is_dynamic = total > STATIC_SHARED_BYTES;
+        // Instructions count bytes from the start of shared memory, which the swizzle needs aligned.
+        let has_panels = !self.instructions.is_empty();
+        let (total, dynamic, alignment) = if has_panels {
+            (self.kernel.shared_bytes(), "panels", PANEL_ALIGNMENT)
+        } else {
+            (total, "dynamic_shared", 16)
+        };
+        let is_dynamic = total > STATIC_SHARED_BYTES || has_panels;
         regions.sort_by_key(|region| region.start);
         regions.dedup_by(|next, region| {
             let joins = is_dynamic || next.start < region.end || next.start == next.end || region.start == region.end;
@@ -118,10 +127,14 @@ impl Emitter<'_> {
             }
             joins
         });
+        if has_panels && regions.is_empty() {
+            regions.push(SharedSpan { start: 0, end: total, buffers: Vec::new() });
+        }
         for SharedSpan { start, end, buffers } in regions {
-            let memory = if is_dynamic { "dynamic_shared".to_owned() } else { format!("shared{start}") };
+            let start = if has_panels { 0 } else { start };
+            let memory = if is_dynamic { dynamic.to_owned() } else { format!("shared{start}") };
             self.line(match is_dynamic {
-                true => format!("extern __shared__ __align__(16) u8 {memory}[];"),
+                true => format!("extern __shared__ __align__({alignment}) u8 {memory}[];"),
                 false => format!("__shared__ __align__(16) u8 {memory}[{}];", (end - start).max(1)),
             });
             for (id, offset) in buffers {
@@ -130,6 +143,7 @@ impl Emitter<'_> {
                 self.line(format!("{scalar}* const {name} = ({scalar}*){place};"));
             }
         }
+        self.lines.extend(has_panels.then(|| format!("const u32 {BASE} = (u32)__cvta_generic_to_shared({dynamic});")));
         if is_dynamic { total } else { 0 }
     }
 }

@@ -1,6 +1,7 @@
 //! Which values the emitted code needs, and which of them can do without a name.
 
 use kern_ir::{AtomicOp, BinaryOp, Check, Input, Kernel, Op, Part, Scalar, Stmt, UnaryOp, Value};
+use kern_opt::tiles::instruction::Instruction;
 
 use super::named::walk_parts;
 
@@ -96,6 +97,11 @@ impl<'a> Usage<'a> {
         (self.kernel.type_of(value).is_half() && self.kernel.type_of(source) == Scalar::F32).then_some(source)
     }
 
+    /// What is read of a value that is packed with its neighbour.
+    fn unrounded(&self, value: Value) -> Value {
+        self.rounded_from(value).unwrap_or(value)
+    }
+
     /// Whether a statement is emitted.
     pub fn is_needed(&self, stmt: &Stmt) -> bool {
         match stmt {
@@ -146,7 +152,7 @@ impl<'a> Usage<'a> {
                 for items in values.chunks(2) {
                     match in_pairs.then(|| self.computed_pair(items[0], items[1])).flatten() {
                         Some(pair) => pair.leaves(&mut |value| visit(value, true)),
-                        None => items.iter().for_each(|&value| visit(self.rounded_from(value).unwrap_or(value), true)),
+                        None => items.iter().for_each(|&value| visit(self.unrounded(value), true)),
                     }
                 }
             }
@@ -164,7 +170,7 @@ impl<'a> Usage<'a> {
         let mut assignments = vec![Vec::new(); self.kernel.vars.len()];
         let mut pending = Vec::new();
         walk_parts(self.kernel, &self.kernel.body, &mut |part| match part {
-            Part::Named(named) => pending.extend(named.operands),
+            Part::Named(named) => pending.extend(named.operands.iter().map(|operand| self.unrounded(*operand))),
             Part::Stmt(Stmt::Set(var, value)) => assignments[var.index()].push(*value),
             Part::Stmt(stmt) if self.is_needed(stmt) => self.reads(stmt, |value, _| pending.push(value)),
             Part::Stmt(_) => {}
@@ -189,8 +195,13 @@ impl<'a> Usage<'a> {
                 Part::Stmt(stmt) if self.is_needed(stmt) => stmt,
                 Part::Stmt(_) => continue,
                 Part::Named(named) => {
-                    named.operands.iter().for_each(|operand| self.values[operand.index()].pinned = true);
-                    named.operation.buffers.iter().for_each(|buffer| self.live_buffers[buffer.index()] = true);
+                    for operand in named.operands {
+                        let read = self.unrounded(*operand);
+                        self.values[read.index()].pinned = true;
+                    }
+                    // An instruction's buffer is only a name for all of shared memory.
+                    let buffers = named.operation.buffers.iter().filter(|_| Instruction::of(named.operation).is_none());
+                    buffers.for_each(|buffer| self.live_buffers[buffer.index()] = true);
                     continue;
                 }
             };

@@ -117,6 +117,14 @@ impl Inference {
             if let (Type::Param(at), Type::Array(..) | Type::Tile(..)) = (pattern, hint) {
                 from_hint.seen[*at] = Some(hint.leaf().clone());
             }
+            // In a generic body the wanted tile may have a size that each instance will know.
+            if let (Type::Tile(_, wanted), Type::Tile(_, shape)) = (pattern, hint) {
+                for (wanted, len) in wanted.iter().zip(shape) {
+                    if let (Len::Param(at), Len::Unknown) = (wanted, len) {
+                        from_hint.exact[*at] = Some(GenericArg::Const(Value::Unknown));
+                    }
+                }
+            }
             let admitted = |(at, generic): (usize, &GenericKind)| {
                 let mut options =
                     from_hint.exact[at].clone().into_iter().chain(from_hint.seen[at].clone().map(GenericArg::Type));
