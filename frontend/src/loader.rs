@@ -2,9 +2,10 @@
 
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use kern_grammar::ast::{self, ItemKind, Name};
-use kern_grammar::{FileId, Span, parse_module};
+use kern_grammar::{FileId, Span, parse_library, parse_module};
 use rustc_hash::FxHashMap;
 
 use crate::{Code, Diagnostic, File, Files, Imported, Module, Modules, Sources, nearest};
@@ -15,6 +16,10 @@ const MAX_IMPORT_DEPTH: usize = 128;
 /// These standard modules are sought before the user's files. The others are sought after, so that a new one cannot
 /// change what a program means.
 const SOUGHT_FIRST: [&str; 3] = ["coop", "fast", "random"];
+
+/// Every program has it as its first file, so one tree serves them all.
+static PRELUDE: LazyLock<ast::Module> =
+    LazyLock::new(|| parse_library(Modules::PRELUDE, kern_stdlib::source(kern_stdlib::PRELUDE).unwrap_or_default()));
 
 pub fn load(path: &Path, text: &str, include: &[PathBuf], files: &dyn Files) -> Modules {
     let program = Modules { sources: Sources::default(), modules: Vec::new(), diagnostics: Vec::new() };
@@ -73,11 +78,19 @@ fn exports(module: &ast::Module, name: &str) -> bool {
 impl Loader<'_> {
     fn add(&mut self, file: File) -> FileId {
         let (path, text) = (identity(&file.path), file.text.clone());
+        let library = file.standard_name().and_then(kern_stdlib::source);
         let id = self.program.sources.add(file);
         self.ids.insert(path, id);
-        let parsed = parse_module(id, &text);
-        self.program.diagnostics.extend(parsed.errors.into_iter().map(Diagnostic::from));
-        self.program.modules.push(Module { syntax: parsed.tree, imports: Vec::new() });
+        let syntax = match library {
+            Some(_) if id == Modules::PRELUDE => PRELUDE.clone(),
+            Some(text) => parse_library(id, text),
+            None => {
+                let parsed = parse_module(id, &text);
+                self.program.diagnostics.extend(parsed.errors.into_iter().map(Diagnostic::from));
+                parsed.tree
+            }
+        };
+        self.program.modules.push(Module { syntax, imports: Vec::new() });
         id
     }
 

@@ -53,8 +53,7 @@ impl Modules {
 
     /// The standard module of this name, if the program uses it.
     pub fn standard(&self, name: &str) -> Option<FileId> {
-        let path = format!("<kern>/{name}.kern");
-        let at = self.sources.files().iter().position(|file| file.standard && file.portable_path == path)?;
+        let at = self.sources.files().iter().position(|file| file.standard_name() == Some(name))?;
         Some(FileId(at as u32))
     }
 

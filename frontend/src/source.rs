@@ -30,6 +30,11 @@ impl File {
         File { path, portable_path, text, standard, line_starts }
     }
 
+    /// The name of the standard module that it is.
+    pub fn standard_name(&self) -> Option<&str> {
+        self.portable_path.strip_prefix("<kern>/")?.strip_suffix(".kern").filter(|_| self.standard)
+    }
+
     /// The offset at which each line starts.
     pub fn line_starts(&self) -> &[u32] {
         &self.line_starts

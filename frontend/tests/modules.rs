@@ -94,3 +94,13 @@ fn a_kernel_expression_is_a_file_of_its_own() {
     assert_eq!(modules.parse_expression("softmax::<").unwrap_err().len(), 1);
     assert_eq!(modules.modules.len(), modules.sources.files().len());
 }
+
+#[test]
+fn a_standard_module_has_the_same_tree_when_its_bodies_are_parsed_late() {
+    for (name, text) in kern_stdlib::MODULES {
+        let at_once = kern_grammar::parse_module(Modules::ROOT, text);
+        assert_eq!(at_once.errors, [], "{name}");
+        let late = kern_grammar::parse_library(Modules::ROOT, text);
+        assert!(format!("{late:?}") == format!("{:?}", at_once.tree), "{name}");
+    }
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::Span;
+pub use crate::body::Body;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Name {
@@ -10,7 +11,7 @@ pub struct Name {
     pub span: Span,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Module {
     pub items: Vec<Arc<Item>>,
     /// The text around syntax errors whose tree is a guess. What later stages find wrong in it may not be so.
@@ -87,7 +88,7 @@ pub struct Function {
     pub params: Vec<Param>,
     pub result: Option<Type>,
     pub launch: Option<Launch>,
-    pub body: Block,
+    pub body: Body,
 }
 
 #[derive(Clone, Debug)]

@@ -17,16 +17,22 @@ pub struct Lexed {
 }
 
 pub fn lex(file: FileId, text: &str) -> Lexed {
+    lex_from(file, text, 0)
+}
+
+/// The tokens from the byte `start` on.
+pub(crate) fn lex_from(file: FileId, text: &str, start: usize) -> Lexed {
     if text.len() > MAX_FILE_BYTES {
         let message = format!("this file is larger than {} MiB", MAX_FILE_BYTES >> 20);
         let error = SyntaxError::new(ErrorKind::Limit, Span { file, start: 0, end: 0 }, message);
         return Lexed { errors: vec![error.help("pass large data to a kernel as an array")], ..Lexed::default() };
     }
     let mut scanner = Scanner { file, lexer: Kind::lexer(text), lexed: Lexed::default(), bad_names: HashSet::new() };
-    if text.starts_with('\u{feff}') {
+    scanner.lexer.bump(start);
+    if text[start..].starts_with('\u{feff}') {
         scanner.lexer.bump('\u{feff}'.len_utf8());
     }
-    scanner.run();
+    scanner.run(start);
     scanner.lexed
 }
 
@@ -57,9 +63,9 @@ struct Scanner<'text> {
 }
 
 impl Scanner<'_> {
-    fn run(&mut self) {
+    fn run(&mut self, start: usize) {
         let text = self.lexer.source();
-        let (mut previous_end, mut starts_line, mut indent) = (0, true, 0);
+        let (mut previous_end, mut starts_line, mut indent) = (start, true, 0);
         while let Some(kind) = self.lexer.next() {
             let gap = &text[previous_end..self.lexer.span().start];
             if let Some(newline) = gap.rfind('\n') {

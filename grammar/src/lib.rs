@@ -5,6 +5,7 @@
 //! the tokens until they parse, and reports what it changed.
 
 pub mod ast;
+mod body;
 mod brackets;
 mod error;
 mod lexer;
@@ -23,7 +24,7 @@ lalrpop_util::lalrpop_mod!(
 
 pub use error::{ErrorKind, Suggestion, SyntaxError};
 pub use lexer::{Lexed, lex, one_line};
-pub use parser::{Parsed, parse_expression, parse_module};
+pub use parser::{Parsed, parse_expression, parse_library, parse_module};
 pub use span::{FileId, Span};
 pub use token::{KEYWORDS, Kind, RESERVED_WORDS, Token};
 

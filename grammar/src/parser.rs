@@ -9,7 +9,8 @@ use lalrpop_util::ParseError;
 use crate::ast::*;
 use crate::brackets::{self, Group, WHOLE};
 use crate::grammar::GoalParser;
-use crate::{ErrorKind, FileId, Kind, Span, SyntaxError, Token, lex};
+use crate::lexer::lex_from;
+use crate::{ErrorKind, FileId, Kind, Span, SyntaxError, Token};
 
 /// After this many errors in a file, the rest are not sought.
 pub(crate) const MAX_ERRORS: usize = 100;
@@ -25,6 +26,16 @@ pub fn parse_module(file: FileId, text: &str) -> Parsed<Module> {
     parse(file, text, Parser::module)
 }
 
+/// Parses a file that is known to be correct, and leaves each function's [`Body`] for its first use.
+pub fn parse_library(file: FileId, text: &'static str) -> Module {
+    Parser { library: Some(text), ..Parser::new(file, text, 0, false) }.module()
+}
+
+pub(crate) fn parse_block(text: &str, span: Span) -> Block {
+    let mut parser = Parser::new(span.file, &text[..span.end as usize], span.start as usize, false);
+    parser.block(parser.groups[WHOLE as usize].tokens[0])
+}
+
 pub fn parse_expression(file: FileId, text: &str) -> Parsed<Expr> {
     parse(file, text, |parser| match parser.read(Kind::ForExpression, WHOLE) {
         Some(Tree::Expression(expr)) => expr,
@@ -34,10 +45,10 @@ pub fn parse_expression(file: FileId, text: &str) -> Parsed<Expr> {
 
 fn parse<'text, T>(file: FileId, text: &'text str, read: fn(&mut Parser<'text>) -> T) -> Parsed<T> {
     // Recovery reads every statement twice, so it is only turned on once a first attempt has failed.
-    let mut parser = Parser::new(file, text, false);
+    let mut parser = Parser::new(file, text, 0, false);
     let mut tree = read(&mut parser);
     if parser.failed {
-        parser = Parser::new(file, text, true);
+        parser = Parser::new(file, text, 0, true);
         tree = read(&mut parser);
     }
     let mut errors = parser.errors;
@@ -85,13 +96,15 @@ pub struct Parser<'text> {
     pub misused_keywords: HashSet<&'text str>,
     /// The text whose tree is only a guess. Later stages report nothing there.
     pub doubtful: Vec<Span>,
+    /// The text again, if bodies are left for later.
+    library: Option<&'static str>,
     recovering: bool,
     failed: bool,
 }
 
 impl<'text> Parser<'text> {
-    fn new(file: FileId, text: &'text str, recovering: bool) -> Parser<'text> {
-        let mut lexed = lex(file, text);
+    fn new(file: FileId, text: &'text str, start: usize, recovering: bool) -> Parser<'text> {
+        let mut lexed = lex_from(file, text, start);
         let groups = brackets::group(&lexed.tokens, Span { file, start: 0, end: 0 }, &mut lexed.errors);
         let has_errors = !lexed.errors.is_empty();
         Parser {
@@ -104,6 +117,7 @@ impl<'text> Parser<'text> {
             heights: Vec::new(),
             misused_keywords: HashSet::new(),
             doubtful: Vec::new(),
+            library: None,
             recovering,
             failed: !recovering && has_errors,
         }
@@ -194,6 +208,13 @@ impl<'text> Parser<'text> {
             _ => None,
         };
         Block { stmts, tail, span: braces.span }
+    }
+
+    pub fn body(&mut self, braces: Token) -> Body {
+        match self.library {
+            Some(text) => Body::deferred(text, braces.span),
+            None => Body::parsed(self.block(braces)),
+        }
     }
 
     fn is_garbled(&self, stmt: &Stmt) -> bool {

@@ -247,7 +247,7 @@ impl Collector<'_> {
 
     fn refer(&mut self, name: &ast::Name, definition: Span, kind: NameKind) {
         let (name, role) = (name.clone(), Role::Declares(definition, kind));
-        let references = &mut self.names.references[name.span.file.0 as usize];
+        let references = &mut self.names.files[name.span.file.0 as usize].resolved.references;
         references.push(Reference { name, role, qualifier: None, innermost: [None; 2], last_visible: None });
     }
 }

@@ -7,42 +7,48 @@ use kern_grammar::visit::Node;
 use kern_grammar::{FileId, Span};
 use rustc_hash::FxHashMap;
 
-use super::{Local, LocalId, NameKind, Names, Namespace, Reference, Role};
-use crate::Modules;
+use super::{Local, LocalId, NameKind, Names, Namespace, Reference, Resolved, Role};
 
 pub struct Walk<'a> {
-    names: &'a mut Names,
-    modules: &'a Modules,
+    names: &'a Names,
+    /// The file's text, for what did not parse.
+    text: &'a str,
     /// The module whose items the code sees.
     module: FileId,
     innermost: FxHashMap<Arc<str>, [Option<LocalId>; 2]>,
     last: Option<LocalId>,
     /// Whether this is a factory's own code, whose variables are constants.
     in_factory: bool,
-    references: Vec<Reference>,
+    found: Resolved,
 }
 
-pub fn resolve(names: &mut Names, modules: &Modules, file: FileId, module: FileId, visit: impl FnOnce(&mut Walk)) {
-    let references = std::mem::take(&mut names.references[file.0 as usize]);
-    let innermost = FxHashMap::default();
-    let mut walk = Walk { names, modules, module, innermost, last: None, in_factory: false, references };
-    visit(&mut walk);
-    walk.references.sort_by_key(|reference| (reference.name.span, reference.role != Role::Field));
-    walk.names.references[file.0 as usize] = walk.references;
-}
+impl<'a> Walk<'a> {
+    pub(super) fn new(names: &'a Names, module: FileId, text: &'a str, found: Resolved) -> Walk<'a> {
+        Walk { names, text, module, innermost: FxHashMap::default(), last: None, in_factory: false, found }
+    }
 
-impl Walk<'_> {
+    pub(super) fn finish(mut self) -> Resolved {
+        self.found.references.sort_by_key(|reference| (reference.name.span, reference.role != Role::Field));
+        self.found
+    }
+
     fn refer(&mut self, name: &ast::Name, role: Role, qualifier: Option<Span>) {
         let is_lexical = qualifier.is_none() && !matches!(role, Role::Field | Role::Label(_));
         let innermost = self.innermost.get(&name.text).copied().filter(|_| is_lexical).unwrap_or_default();
-        self.references.push(Reference { name: name.clone(), role, qualifier, innermost, last_visible: self.last });
+        self.found.references.push(Reference {
+            name: name.clone(),
+            role,
+            qualifier,
+            innermost,
+            last_visible: self.last,
+        });
     }
 
     fn declare(&mut self, name: &ast::Name, kind: NameKind, is_constant: bool, item: Option<&Arc<ast::Item>>) {
-        let id = LocalId(self.names.locals.len() as u32);
+        let id = LocalId(self.found.locals.len() as u32);
         let hides = self.innermost.entry(name.text.clone()).or_default()[kind.namespace() as usize].replace(id);
         let (previous, item) = (self.last.replace(id), item.cloned());
-        self.names.locals.push(Local { name: name.clone(), kind, item, is_constant, hides, previous });
+        self.found.locals.push(Local { name: name.clone(), kind, item, is_constant, hides, previous });
         self.refer(name, Role::Declares(name.span, kind), None);
     }
 
@@ -50,7 +56,7 @@ impl Walk<'_> {
     fn scoped(&mut self, in_factory: bool, visit: impl FnOnce(&mut Self)) {
         let (mark, was_in_factory) = (self.last, std::mem::replace(&mut self.in_factory, in_factory));
         visit(self);
-        while let Some(local) = self.names.local(self.last).filter(|_| self.last != mark) {
+        while let Some(local) = self.found.local(self.last).filter(|_| self.last != mark) {
             self.innermost.entry(local.name.text.clone()).or_default()[local.kind.namespace() as usize] = local.hides;
             self.last = local.previous;
         }
@@ -98,7 +104,7 @@ impl Walk<'_> {
 
     /// The values come first, then the dimensions, and then the arrays, which may use both.
     fn declare_params(&mut self, params: &[ast::Param], kind: NameKind) {
-        let first = self.names.locals.len();
+        let first = self.found.locals.len();
         let (arrays, values): (Vec<_>, Vec<_>) = params.iter().partition(|param| param.dims().is_some());
         for param in values {
             self.declare(&param.name, kind, param.is_const || self.in_factory, None);
@@ -125,7 +131,7 @@ impl Walk<'_> {
         let is_own = innermost.is_some_and(|id| id.0 as usize >= first);
         let mut entries = self.names.entries(self.module, name, Namespace::Values).iter();
         is_own
-            || self.names.local(innermost).is_some_and(|local| local.is_constant)
+            || self.found.local(innermost).is_some_and(|local| local.is_constant)
             || entries.any(|entry| entry.item().is_none_or(|item| NameKind::of(item) == NameKind::Constant))
     }
 
@@ -187,8 +193,7 @@ impl Walk<'_> {
     /// A bare name as a value. One that declares a dimension has its reference already.
     fn value(&mut self, name: &ast::Name) {
         let innermost = self.innermost.get(&name.text).and_then(|ids| ids[Namespace::Values as usize]);
-        let mut locals = std::iter::successors(self.names.local(innermost), |local| self.names.local(local.hides));
-        if locals.by_ref().take(2).all(|local| local.name.span != name.span) {
+        if self.found.chain(innermost, |local| local.hides).take(2).all(|local| local.name.span != name.span) {
             self.refer(name, Role::Value, None);
         }
     }
@@ -258,7 +263,7 @@ impl Walk<'_> {
 
     /// Each word of text that did not parse may be a use of something.
     fn unparsed(&mut self, span: Span) {
-        let text = self.modules.sources.text(span);
+        let text = self.text.get(span.range()).unwrap_or_default();
         let tokens = kern_grammar::lex(span.file, text).tokens;
         let placed = |own: Span| Span { start: span.start + own.start, end: span.start + own.end, ..span };
         for (at, token) in tokens.iter().enumerate().filter(|(_, token)| token.kind.is_name()) {

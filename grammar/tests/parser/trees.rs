@@ -26,7 +26,7 @@ fn body(text: &str) -> Block {
     let mut parsed = parse(&format!("fn f() {{ {text} }}"));
     assert_eq!(parsed.errors, [], "{text}");
     match std::sync::Arc::into_inner(parsed.tree.items.remove(0)).unwrap().kind {
-        ItemKind::Function(function) => function.body,
+        ItemKind::Function(function) => Block::clone(&function.body),
         other => panic!("{other:?}"),
     }
 }
