@@ -38,7 +38,7 @@ def matmul(m: int, n: int, k: int, by_rows: bool, dtype: Any = torch.bfloat16) -
     a, b = normal(m, k, dtype=dtype), normal(*((n, k) if by_rows else (k, n)), dtype=dtype)
     tiles = ["128, 256, 64", "128, 192, 64", "128, 128, 64", "192, 128, 64"]
     if m <= 16:
-        tiles = ["16, 64, 128, 8", "16, 64, 256, 4", "16, 32, 256, 6"]
+        tiles = ["16, 64, 128, 8", "16, 64, 256, 4", "16, 32, 128, 8"]
     elif dtype == torch.float32:
         tiles = ["128, 128, 32", "128, 256, 32"]
     kind = "" if by_rows else "f32, " if dtype == torch.float32 else "bf16, "

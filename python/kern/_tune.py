@@ -198,7 +198,7 @@ def arrays(value: Any) -> list[Any]:
     name = str(value.dtype)
     if hasattr(value, "detach"):
         value = (value.detach().double() if value.is_floating_point() else value).cpu()
-    array = np.array(value.get() if hasattr(value, "get") else value)
+    array = np.asarray(value.get() if hasattr(value, "get") else value).copy()
     if array.dtype.names:
         return [part for field in array.dtype.names for part in arrays(array[field])]
     tolerance = next((ratio for kind, ratio in TOLERANCES if kind in name), 0.0)

@@ -42,12 +42,17 @@ def test_a_product_has_the_bits_of_hoppers_tensor_cores(run, backend, name):
     assert rows.sum() > 200 and np.array_equal(found[~is_nan], wanted[~is_nan])
 
 
+@pytest.fixture
+def compiler(nvrtc, monkeypatch):
+    monkeypatch.setenv("KERN_NVRTC", str(nvrtc))
+
+
 def explain(cli, kernel, arch, k=64):
     done = cli("bench", MATMUL, kernel, f"x=zeros:8x{k}", f"w=zeros:8x{k}", "--arch", arch, "--json")
     return json.loads(done.stdout)["explain"]
 
 
-def test_explain_needs_no_gpu(cli, nvrtc):
+def test_explain_needs_no_gpu(cli, compiler):
     hopper, ampere = (explain(cli, "linear::<64, 64>", arch) for arch in ("sm_90", "sm_80"))
     assert (hopper["entry"], hopper["details"]["warps"], hopper["spill_bytes"]) == ("fast", "4", 0)
     assert 32 < hopper["registers"] < 128
@@ -57,7 +62,7 @@ def test_explain_needs_no_gpu(cli, nvrtc):
     assert odd["entry"] == "unaligned" and "multiples of 16 bytes" in str(odd["details"])
 
 
-def test_too_much_shared_memory_names_the_tile(cli, nvrtc):
+def test_too_much_shared_memory_names_the_tile(cli, compiler):
     words = ["linear::<128, 256, 64, 4>", "x=zeros:8x64", "w=zeros:8x64", "--arch", "sm_86"]
     said = cli("bench", MATMUL, *words, code=2).stderr
     line = next(at for at, text in enumerate(MATMUL.read_text().splitlines(), 1) if "load::<BN, BK>(w" in text)
