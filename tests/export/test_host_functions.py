@@ -37,7 +37,7 @@ def dimensions(kernel, values):
     """`None` if the shapes disagree, which C cannot say."""
     dims = {}
     for param in kernel["parameters"]:
-        if param["kind"] in ("in", "mut"):
+        if param["kind"] in ("in", "mut") and param["name"] in values:
             shape = values[param["name"]].shape
             for name, length in zip(param["shape"], [np.prod(shape)] if param["any_rank"] else shape):
                 if dims.setdefault(name, length) != length:
@@ -70,7 +70,8 @@ def test_a_c_program_does_as_kern_run_does(case, cli, sh, backend, tmp_path):
         given = dict(word.split("=", 1) for word in words)
         kernel = kernels[names[number]]
         params = {param["name"]: param for param in kernel["parameters"]}
-        if any("." in param or "?" in kernel["signature"] for param in params):
+        # The test of GPT-2 passes a struct.
+        if given.keys() - params.keys():
             continue
         values = {key: read(cli, tmp_path, params[key], text) for key, text in given.items()}
         if (dims := dimensions(kernel, values)) is None:
@@ -81,6 +82,9 @@ def test_a_c_program_does_as_kern_run_does(case, cli, sh, backend, tmp_path):
 
         arguments, saves, source = [], "", source + "    {\n"
         for i, (key, param) in enumerate(params.items()):
+            if f"{key}?:" in kernel["signature"] and key not in values:
+                arguments.append("NULL")
+                continue
             result = np.load(tmp_path / f"{key}.npy").tobytes() if key in written and code == 0 else None
             if param["kind"] == "out":
                 start = b"\x55" * (4096 if code else len(result))

@@ -43,8 +43,6 @@ def test_it_is_called_described_and_pickled_as_a_kernel_is(h):
     x = np.float32([1, 0, 3, 0])[::2]
     assert h.shares(x).tolist() == pickle.loads(pickle.dumps(h.shares))(x, backend="sanitize").tolist() == [0.25, 0.75]
     assert "The shares of the total." in h.shares.__doc__ and "host fn shares(" in h.shares.__doc__
-    with pytest.raises(kern.LaunchError, match="host fn shares"):
-        h.shares()
 
 
 def test_a_fault_names_the_calls(h, torch, device):

@@ -230,8 +230,7 @@ impl Body<'_> {
 
     /// Whether this may ask for another body to be checked and kept; if not, it says so.
     fn may_descend(&mut self, span: Span) -> bool {
-        let made = self.checker.instances.len() + self.checker.types.len();
-        self.may_instantiate(made, span) && self.may_nest(span)
+        self.may_instantiate(self.checker.instance_count(), span) && self.may_nest(span)
     }
 
     fn may_instantiate(&mut self, made: usize, span: Span) -> bool {

@@ -59,14 +59,19 @@ impl Budget {
 }
 
 impl Checker {
+    pub(crate) fn instance_count(&self) -> usize {
+        self.instances.len() + self.types.len() + self.launches.instances.len()
+    }
+
     /// Starts a request of the host. What an earlier one worked out on a spent budget may be wrong, and is dropped.
     pub fn renew_budget(&mut self) {
-        if self.budget.has_run_out(self.instances.len() + self.types.len()) && self.has_served {
+        if self.budget.has_run_out(self.instance_count()) && self.has_served {
             self.instances.clear();
             self.types.clear();
             self.kernels.clear();
+            self.launches.instances.clear();
         }
-        self.budget = Budget { earlier_instances: self.instances.len() + self.types.len(), ..Budget::default() };
+        self.budget = Budget { earlier_instances: self.instance_count(), ..Budget::default() };
         self.has_served = true;
     }
 }

@@ -20,7 +20,7 @@ use crate::value::{Shared, Value};
 #[derive(Default)]
 pub struct Launches {
     /// The instances that were given constants or functions.
-    instances: FxHashMap<InstanceKey, Shared<CheckedKernel>>,
+    pub(crate) instances: FxHashMap<InstanceKey, Shared<CheckedKernel>>,
     /// The callees that are being checked, each for the one before.
     open: Vec<InstanceKey>,
 }
@@ -135,8 +135,7 @@ impl Body<'_> {
         if let Some(known) = self.checker.launches.instances.get(&key) {
             return Some(known.clone());
         }
-        let made = self.checker.launches.instances.len();
-        if !self.may_descend(span) || !self.may_instantiate(made, span) {
+        if !self.may_descend(span) {
             return None;
         }
         self.checker.launches.open.push(key.clone());
