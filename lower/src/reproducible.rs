@@ -12,6 +12,7 @@ use super::{Frame, Lowered, Lowering, Val};
 
 /// Its atomics give the same results in any order, by its own care.
 const TRUSTED: &str = "<kern>/device";
+const REQUIRED: &str = "this is compiled as reproducible code";
 
 impl Lowering<'_> {
     /// The inlined definition is a named operation, so that a back end or a derivative can still tell the function.
@@ -28,7 +29,7 @@ impl Lowering<'_> {
             let exact = if function == MathFn::FastDiv { "/" } else { function.exact().name() };
             Diagnostic::new(Code::UnrepeatableFunction, self.user_span(span, frame), problem)
                 .here("its last bits differ between back ends")
-                .label(self.name, "this kernel must be reproducible")
+                .label(self.name, REQUIRED)
                 .help(format!("use `{exact}`"))
         })?;
         let place = self.loc(span, frame);
@@ -89,7 +90,7 @@ impl Lowering<'_> {
             _ => {}
         });
         errors.dedup_by_key(|error| error.primary.span);
-        errors.into_iter().map(|error| error.label(self.name, "this kernel must be reproducible")).collect()
+        errors.into_iter().map(|error| error.label(self.name, REQUIRED)).collect()
     }
 
     fn is_trusted(&self, loc: Loc) -> bool {

@@ -5,6 +5,7 @@ mod math;
 mod operations;
 mod programs;
 mod reproducible;
+mod sharing;
 mod targets;
 mod tiles;
 

@@ -3,7 +3,7 @@
 use kern::ir::Constant;
 use kern::{Array, Scalar};
 
-use crate::{Random, array_of_bits, device, first_difference, kernel, run};
+use crate::{Random, array_of_bits, device, first_difference, kernel, run, tiers};
 
 /// Values at the edges of every type, and some others.
 fn samples(ty: Scalar) -> Vec<u64> {
@@ -44,11 +44,14 @@ fn compare(from: Scalar, to: Scalar, expressions: &[String], is_uniform: bool) {
     );
     let (x, n) = (array_of_bits(from, &bits), bits.len());
     let results = |backend| run(&kernel, &device(backend, 1), &[("x", &x)]).unwrap()["y"].clone();
-    let (expected, found): (Array, Array) = (results("sanitize"), results("cpu"));
-    if let Some(at) = first_difference(&expected, &found) {
+    let expected: Array = results("sanitize");
+    for backend in tiers(!is_uniform && (from, to) == (Scalar::F32, Scalar::F32)) {
+        let found = results(backend);
+        let Some(at) = first_difference(&expected, &found) else { continue };
         let (text, i, j) = (&expressions[at / n / n], at / n % n, at % n);
         let (a, b) = (x.get(j), x.get(if is_uniform { i } else { (i + j) % n }));
-        panic!("`{text}` of the {from}s {a} and {b} in column {j} is {}, not {}", found.get(at), expected.get(at));
+        let (found, expected) = (found.get(at), expected.get(at));
+        panic!("on {backend}, `{text}` of the {from}s {a} and {b} in column {j} is {found}, not {expected}");
     }
 }
 

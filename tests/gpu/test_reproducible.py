@@ -1,4 +1,4 @@
-"""Each reproducible `f32` function gives the CPU's bits on the GPU, for all 2^32 arguments."""
+"""Reproducible kernels give the CPU's bits on the GPU: each `f32` function for all 2^32 arguments, and attention."""
 
 import json
 import re
@@ -18,3 +18,14 @@ def test_all_arguments(cli, name):
     )
     print(name, on_gpu)
     assert on_gpu == on_cpu and on_gpu["worst"][0] <= 400
+
+
+@pytest.mark.parametrize("instance", ["attention::<64>", "attention::<128, true>"])
+def test_attention(cli, tmp_path, instance):
+    lesson = (Path(__file__).parents[2] / "examples/tiles/attention.kern").read_text()
+    (tmp_path / "held.kern").write_text(lesson.replace("\nkernel attention<", "\n#[reproducible]\nkernel attention<"))
+    arrays = [f"{name}=bf16:random:2x333x{re.search('[0-9]+', instance)[0]}" for name in "qkv"]
+    on_gpu, on_cpu = (
+        cli("run", "held.kern", instance, *arrays, "--json", "--backend", backend).stdout for backend in ("cuda", "cpu")
+    )
+    assert on_gpu == on_cpu

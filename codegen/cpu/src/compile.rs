@@ -1,6 +1,6 @@
 //! From an entry's tree to the vector IR, at the gang width that suits it.
 
-use kern_ir::{Buffer, Kernel, Storage};
+use kern_ir::{Buffer, Kernel, Storage, walk};
 use kern_runtime::{Error, Result};
 
 use crate::abi::Layout;
@@ -17,7 +17,19 @@ pub struct Vectorised {
     pub layout: Layout,
 }
 
-pub fn vectorise(kernel: Kernel, isa: Isa) -> Result<Vectorised> {
+/// Takes the room from local buffers that nothing touches, such as tiles that were fused away.
+fn shrink_unused(kernel: &mut Kernel) {
+    let mut is_used = vec![false; kernel.buffers.len()];
+    walk(&kernel.body, &mut |stmt| _ = stmt.access().inspect(|access| is_used[access.buffer.index()] = true));
+    for (buffer, is_used) in kernel.buffers.iter_mut().zip(is_used) {
+        if let (Storage::Local { len }, false) = (&mut buffer.storage, is_used) {
+            *len = 0;
+        }
+    }
+}
+
+pub fn vectorise(mut kernel: Kernel, isa: Isa) -> Result<Vectorised> {
+    shrink_unused(&mut kernel);
     let local_bytes = |buffer: &Buffer| match buffer.storage {
         Storage::Local { len } => u64::from(len) * u64::from(buffer.scalar.bytes()),
         _ => 0,

@@ -42,7 +42,8 @@ pub enum Binary {
     /// The second if that is less, and else the first, a NaN too.
     Min(Sign),
     Max(Sign),
-    /// For AVX-512: the lesser float, where -0 is below 0. A quiet NaN loses, and a signalling one comes out quiet.
+    /// For a wide target's scalars: the lesser float, where -0 is below 0 and a NaN loses. AVX-512's vectors have it
+    /// too, but there a signalling NaN comes out quiet.
     MinNumber,
     MaxNumber,
     /// For AVX-512: the first times 2 to the power of the second, rounded once.

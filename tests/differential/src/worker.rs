@@ -14,7 +14,7 @@ use crate::launch;
 use crate::random::Random;
 use crate::trial::{PATHS, Path, Trial};
 
-/// How long one step may take before it counts as endless.
+/// How long one step may take before it counts as endless. A run of the wide paths alone waits longer.
 const PATIENCE: Duration = Duration::from_secs(40);
 
 static HAS_TOLD: AtomicBool = AtomicBool::new(true);
@@ -30,6 +30,7 @@ pub fn count(what: &str) {
 
 /// Tries the programs of the seeds, or else the one on standard input.
 pub fn work(arguments: Arguments) -> ! {
+    let has_compiler = arguments.paths.iter().all(|path| path.starts_with("wide"));
     let trials = move || -> Result<(), Mismatch> {
         let Arguments { seeds, paths, export_every, .. } = &arguments;
         let chosen = || PATHS.into_iter().filter(|(name, _)| paths.iter().any(|path| path == name));
@@ -62,7 +63,7 @@ pub fn work(arguments: Arguments) -> ! {
     std::panic::set_hook(Box::new(move |panic| end(Err(("a panic", panic.to_string())))));
     std::thread::Builder::new().stack_size(256 << 20).spawn(move || end(trials())).expect("a thread starts");
     while HAS_TOLD.swap(false, Relaxed) {
-        std::thread::sleep(PATIENCE);
+        std::thread::sleep(PATIENCE * if has_compiler { 20 } else { 1 });
     }
     end(Err(("no end", String::new())))
 }

@@ -114,8 +114,16 @@ fn binary(op: Binary, ty: Type, a: Value, b: Value) -> String {
             let (operation, low, high) = if op == Binary::Min(sign) { ("min", b, a) } else { ("max", a, b) };
             return match has_extremes(ty) {
                 true => intrinsic(ty, operation, sign, &[argument(ty, b), argument(ty, a)]),
+                false if ty.is_float() => {
+                    format!("KERN_SCALAR({name}, \"v{operation}s{}\", {b}, {a})", if bits == 32 { 's' } else { 'd' })
+                }
                 false => select(ty, format!("({})", compare(Compare::Lt(sign), ty, low, high)), b, a),
             };
+        }
+        Binary::MinNumber | Binary::MaxNumber if !ty.is_vector() => {
+            let (usual, join) =
+                if op == Binary::MinNumber { (Binary::Min(Signed), '|') } else { (Binary::Max(Signed), '&') };
+            return format!("KERN_EXTREME({name}, u{bits}, {a}, {b}, {}, {join})", binary(usual, ty, a, b));
         }
         Binary::MinNumber => return intrinsic(ty, "range", Signed, &[format!("{a}, {b}, 4")]),
         Binary::MaxNumber => return intrinsic(ty, "range", Signed, &[format!("{a}, {b}, 5")]),

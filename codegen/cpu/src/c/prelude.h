@@ -21,6 +21,13 @@
 /* GCC would add the offset as an integer, and then keep each sum in a register of its own. */
 #define KERN_AT(address, offset) __extension__({ char* base = (char*)(address); (void*)(base + (offset)); })
 #define KERN_BITCAST(From, To, value) ((union { From from; To to; }){value}.to)
+/* The processor's minimum or maximum of scalars. Written in C, it may become a branch that nothing can predict. */
+#define KERN_SCALAR(F, instruction, a, b) \
+    __extension__({ F result; __asm__(instruction " %2, %1, %0" : "=v"(result) : "v"(a), "v"(b)); result; })
+/* That is Kern's too, unless the floats are equal or NaN. */
+#define KERN_EXTREME(F, U, a, b, usual, join) \
+    (KERN_NEARLY_ALWAYS(__builtin_islessgreater(a, b), 1) ? usual \
+     : a != a ? b : b != b ? a : KERN_BITCAST(U, F, KERN_BITCAST(F, U, a) join KERN_BITCAST(F, U, b)))
 
 /* Each type has a twin for memory, which may lie anywhere and be any other type too. */
 #define KERN_TYPE(name, ...) typedef __VA_ARGS__ name; typedef name in_##name __attribute__((aligned(1), may_alias));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kern_ir::{AtomicOp, BinaryOp, For, Form, Op, Scalar, Stmt, Var};
+use kern_ir::{AtomicOp, BinaryOp, For, Form, Op, Scalar, Stmt, Var, size};
 
 use super::control::{Key, LARGEST_TO_REPEAT};
 use super::{Emitter, State};
@@ -14,6 +14,8 @@ use crate::vir::{self, Binary, Isa, Place, Type};
 const PATIENCE: u32 = 4;
 /// A loop that may take more iterations than this, or holds two more, looks whether the launch has been stopped.
 const MOST_UNPOLLED_ITERATIONS: i128 = 1024;
+/// In a body of more statements than this, that look costs nothing to speak of.
+const SHORT_BODY: usize = 24;
 /// A loop that may be waiting for another block lets other workers run once in this many iterations.
 const ITERATIONS_PER_YIELD: i64 = 256;
 
@@ -45,6 +47,14 @@ impl Emitter<'_> {
         let var = Var((self.kernel.vars.len() + counted.counter.index()) as u32);
         let distance = self.span_of(&end).greatest - self.span_of(&start).least;
         let polls = distance / self.span_of(&step).least.max(1) > MOST_UNPOLLED_ITERATIONS || nesting(stmt) > 2;
+        // One pass over an array soon ends, so a look before it is enough.
+        let sweeps = |stmt: &Stmt| stmt.access().is_some_and(|access| access.index == counted.counter);
+        let is_sweep =
+            polls && nesting(stmt) == 1 && counted.body.iter().any(sweeps) && size(&counted.body) <= SHORT_BODY;
+        if is_sweep {
+            self.poll();
+        }
+        let polls = polls && !is_sweep;
         let count = Count { counted, key: Key::Var(var), start, end, step, polls };
         self.scope_of(stmt, None, |this, depth| {
             this.state.insert(count.key, count.start.clone());

@@ -38,16 +38,23 @@ impl Emitter<'_> {
             ),
             Storage::Table(items) => (self.table(items), Lane::Const(items.len() as u64)),
             Storage::Local { len } if self.analysis.is_common(id) => {
-                let start = self.saved.allocate(len * size);
-                (self.code.arith_with(Binary::Add, self.gang.record, start.into()), Lane::Const((*len).into()))
+                let start = i64::from(self.saved.allocate(len * size) / size as i32);
+                let (address, len) = (self.gang.record, Lane::Const(start as u64 + u64::from(*len)));
+                return Home::Fixed(BufferView {
+                    address,
+                    start,
+                    scalar: *scalar,
+                    len,
+                    is_private: true,
+                    is_read_only: false,
+                });
             }
             Storage::Local { len } => {
                 let len = len * if self.analysis.has_items() { WIDEST } else { self.gang.width } as u32;
                 return Home::Local { start: (self.saved.allocate(len * size) / size as i32).into(), len: len.into() };
             }
         };
-        let (is_private, is_read_only) =
-            (matches!(storage, Storage::Shared { .. } | Storage::Local { .. }), self.kernel.is_read_only(id));
+        let (is_private, is_read_only) = (matches!(storage, Storage::Shared { .. }), self.kernel.is_read_only(id));
         Home::Fixed(BufferView { address, start: 0, scalar: *scalar, len, is_private, is_read_only })
     }
 
@@ -62,7 +69,7 @@ impl Emitter<'_> {
     pub(super) fn resolve(&mut self, access: &Access) -> (BufferView, Lanes, i64) {
         let (index, offset) = (self.value(access.index), i64::from(access.offset));
         match self.prologue.buffers[access.buffer.index()] {
-            Home::Fixed(memory) => (BufferView { start: offset, ..memory }, index, 1),
+            Home::Fixed(memory) => (BufferView { start: memory.start + offset, ..memory }, index, 1),
             Home::Local { start, len } => {
                 let (scalar, width) = (self.kernel.buffer(access.buffer).scalar, self.gang.width);
                 let address = self.code.arith_with(Binary::Add, self.gang.record, start * i64::from(scalar.bytes()));

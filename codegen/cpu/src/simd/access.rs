@@ -4,7 +4,7 @@ use kern_ir::{BinaryOp, Scalar};
 
 use super::lanes::{has_items, intern, scalar_limit};
 use super::{Code, Lane, Lanes};
-use crate::vir::{Binary, Memory, Op, Place, Type, Value};
+use crate::vir::{Binary, Isa, Memory, Op, Place, Type, Value};
 
 /// A run of scalars.
 #[derive(Clone, Copy)]
@@ -57,7 +57,8 @@ impl Code {
             let flag = self.both(when, is_safe);
             return self.if_likely(flag, |code| code.read(memory, &places, count), by_lane);
         }
-        if !self.is_hot() || self.can_gather(memory, index) {
+        // The gather of AVX2 is short, but slower than its loads.
+        if !self.is_hot() || (self.isa == Isa::Avx512 && self.can_gather(memory, index)) {
             return by_lane(self);
         }
         // Idle lanes read the array's start, which is there since some lane is active.

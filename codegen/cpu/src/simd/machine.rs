@@ -37,10 +37,10 @@ impl Operation {
     }
 
     /// Whether only vectors can do it, so that a scalar goes through one.
-    fn needs_vectors(self) -> bool {
+    fn needs_vectors(self, isa: Isa) -> bool {
         match self.calc {
             Calc::Math(_) => true,
-            Calc::Binary(BinaryOp::Min | BinaryOp::Max) => self.from.is_float(),
+            Calc::Binary(BinaryOp::Min | BinaryOp::Max) => self.from.is_float() && !isa.is_wide(),
             Calc::Cast => self.from.is_half() || self.to.is_half(),
             _ => false,
         }
@@ -48,13 +48,19 @@ impl Operation {
 }
 
 impl Code {
+    /// A vector whose first item is this scalar.
+    fn first_item(&mut self, vector: Type, value: Value) -> Value {
+        let source = self.operand_of(value, Op::Extract(0)).filter(|&source| self.type_of(source) == vector);
+        source.unwrap_or_else(|| self.op(Op::Splat, vector, &[value]))
+    }
+
     /// `second` is the second operand, if that is a constant.
     pub(super) fn machine(&mut self, operation: Operation, operands: &[Value], second: Option<Constant>) -> Value {
         let Operation { calc, from, to } = operation;
         let is_vector = self.type_of(operands[0]).is_vector();
-        if !is_vector && operation.needs_vectors() {
+        if !is_vector && operation.needs_vectors(self.isa) {
             let vector = Isa::Narrow.vector(from);
-            let operands: Vec<_> = operands.iter().map(|&value| self.op(Op::Splat, vector, &[value])).collect();
+            let operands: Vec<_> = operands.iter().map(|&value| self.first_item(vector, value)).collect();
             let result = self.machine(operation, &operands, second);
             return self.op(Op::Extract(0), Type::of(to), &[result]);
         }
@@ -130,6 +136,8 @@ fn float_binary<'a, 'c>(op: BinaryOp, a: Reg<'a, 'c>, b: Reg<'a, 'c>, second: Op
         BinaryOp::Mul => a * b,
         BinaryOp::Min if is_plain => b.at_most(a),
         BinaryOp::Max if is_plain => b.at_least(a),
+        BinaryOp::Min if !a.ty().is_vector() => a.binary(Binary::MinNumber, b),
+        BinaryOp::Max if !a.ty().is_vector() => a.binary(Binary::MaxNumber, b),
         BinaryOp::Min if a.isa() == Isa::Avx512 => quiet(a).binary(Binary::MinNumber, quiet(b)),
         BinaryOp::Max if a.isa() == Isa::Avx512 => quiet(a).binary(Binary::MaxNumber, quiet(b)),
         BinaryOp::Min => {

@@ -85,7 +85,8 @@ impl Code {
         index: &Lanes,
         mask: &Lanes,
     ) -> Vec<(std::ops::Range<usize>, [Value; 3])> {
-        let index = self.cast(index, if index.ty.widens_to(Scalar::I32) { Scalar::I32 } else { Scalar::I64 });
+        let index =
+            self.cast(index, if index.ty == Scalar::I32 || index.ty.bits() < 32 { Scalar::I32 } else { Scalar::I64 });
         let ty = self.isa.vector(memory.scalar);
         let size = ty.count.min(self.isa.per_vector(index.ty));
         let address = self.arith_with(Binary::Add, memory.address, memory.start * i64::from(memory.scalar.bytes()));

@@ -145,7 +145,7 @@ impl Body<'_> {
     pub(crate) fn check_item_attributes(&mut self, item: &ast::Item) {
         let allowed: &[&str] = match &item.kind {
             ast::ItemKind::Error(_) => return,
-            ast::ItemKind::Function(_) if item.is_host_function() => &["allow", "name", "test"],
+            ast::ItemKind::Function(_) if item.is_host_function() => &["allow", "name", "reproducible", "test"],
             ast::ItemKind::Function(ast::Function {
                 launch: Some(ast::Launch { form: ast::Form::Single, .. }),
                 ..
@@ -168,7 +168,7 @@ impl Body<'_> {
             ("allow", "an item"),
             ("name", "a kernel or its binding"),
             ("operator", "a function"),
-            ("reproducible", "a kernel's declaration"),
+            ("reproducible", "a kernel's or a host function's declaration"),
             ("strided", "a kernel's memory array"),
             ("test", "a function or a host function"),
             ("unchecked", "a kernel's declaration"),

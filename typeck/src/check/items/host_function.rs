@@ -19,8 +19,8 @@ use crate::value::{Shared, Value};
 /// What the checker knows of calls from host functions.
 #[derive(Default)]
 pub struct Launches {
-    /// The instances that were given constants or functions.
-    pub(crate) instances: FxHashMap<InstanceKey, Shared<CheckedKernel>>,
+    /// The instances that were given constants or functions, and whether they are reproducible.
+    pub(crate) instances: FxHashMap<(InstanceKey, bool), Shared<CheckedKernel>>,
     /// The callees that are being checked, each for the one before.
     open: Vec<InstanceKey>,
 }
@@ -132,21 +132,21 @@ impl Body<'_> {
             self.report(error.help("Kern has no recursion: use a loop"));
             return None;
         }
-        if let Some(known) = self.checker.launches.instances.get(&key) {
+        // All that a reproducible host function launches is reproducible too.
+        let is_reproducible = self.checker.is_reproducible || key.def.is_reproducible();
+        if let Some(known) = self.checker.launches.instances.get(&(key.clone(), is_reproducible)) {
             return Some(known.clone());
         }
         if !self.may_descend(span) {
             return None;
         }
         self.checker.launches.open.push(key.clone());
-        let checked = if key.slots.is_empty() {
-            let arguments = key.generics.iter().cloned().map(Some).collect();
-            self.checker.checked(&KernelValue { arguments, ..KernelValue::of(&key.def) })
-        } else {
-            self.checker.check_kernel(&key.def, &key.generics, &key.slots)
-        };
+        let checked = self.checker.in_mode(is_reproducible, |checker| match key.slots.is_empty() {
+            true => checker.kernel_in_mode(&key.def, &key.generics),
+            false => checker.check_kernel(&key.def, &key.generics, &key.slots),
+        });
         self.checker.launches.open.pop();
-        self.checker.launches.instances.insert(key, checked.clone());
+        self.checker.launches.instances.insert((key, is_reproducible), checked.clone());
         Some(checked)
     }
 

@@ -46,7 +46,7 @@ impl Checker {
         self.in_mode(def.is_reproducible(), |checker| checker.kernel_in_mode(def, arguments))
     }
 
-    fn kernel_in_mode(&mut self, def: &Shared<Def>, arguments: &[GenericArg]) -> Shared<CheckedKernel> {
+    pub(super) fn kernel_in_mode(&mut self, def: &Shared<Def>, arguments: &[GenericArg]) -> Shared<CheckedKernel> {
         let applied = ((def.clone(), arguments.to_vec()), self.is_reproducible);
         if let Some(checked) = self.kernels.get(&applied) {
             return checked.clone();
