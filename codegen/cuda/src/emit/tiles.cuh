@@ -138,6 +138,15 @@ template <class T, int N> __device__ __forceinline__ void await_sums(T (&sums)[N
 #endif
 }
 
+//: move_apart
+// For sums that start from a part of other sums. If their registers overlapped, ptxas would serialise the instructions.
+template <class T, int N> __device__ __forceinline__ void move_apart(T (&registers)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        asm volatile("prmt.b32 %0, %0, %1, 0x3210;" : "+r"(*(u32*)&registers[i]) : "r"(threadIdx.x) : "memory");
+    }
+}
+
 //: leave_unset
 // For sums that the first instruction overwrites.
 template <class T, int N> __device__ __forceinline__ void leave_unset(T (&registers)[N]) {

@@ -4,6 +4,7 @@
 use kern_ir::tile::Factors;
 use kern_ir::{BufferId, Kernel, Named, Scalar, Storage, Value, walk};
 use kern_opt::tiles::instruction::{Instruction, Panels, Ring, SLOT_BYTES, TensorMap, panel_rows};
+use rustc_hash::FxHashSet;
 
 use super::text::{Expr, list};
 use super::{Emitter, names};
@@ -101,7 +102,12 @@ impl Emitter<'_> {
         self.line(format!("{sum} {d}[{count}] = {{{}}};", list(start.iter().map(|value| self.get(*value).text))));
 
         self.line(format!("#ifdef {HOPPER}"));
-        self.line(format!("{}({d});", if start.is_empty() { "leave_unset" } else { "pin" }));
+        let prepare = match start.iter().collect::<FxHashSet<_>>().len() {
+            0 => "leave_unset",
+            distinct if 1 < distinct && distinct < count => "move_apart",
+            _ => "pin",
+        };
+        self.line(format!("{prepare}({d});"));
         self.lines.extend(a.is_none().then(|| format!("pin({held});")));
         self.line("asm volatile(\"wgmma.fence.sync.aligned;\" ::: \"memory\");");
         self.line("#pragma unroll");
