@@ -1,10 +1,7 @@
-"""Checks `gpt2.py` against `transformers` on five prompts, and times both.
-
-python examples/gpt2/compare.py
-python examples/gpt2/compare.py --model random --backend cuda
-"""
+"""Checks `gpt2.py` against `transformers` on five prompts, and times both."""
 
 import argparse
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -20,13 +17,14 @@ PROMPTS = [
     "The capital of France is",
     "Once upon a time, in a small village by the sea,",
 ]
-TOKENS = 64
 
 
 def main() -> bool:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="distilbert/distilgpt2", help="as in gpt2.py, or `random` for GPT-2's size")
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--tokens", type=int, default=64, help="how many to add")
+    parser.add_argument("--program", help="also checks this build of main.c, whose time includes loading")
     asked = parser.parse_args()
 
     if asked.model == "random":
@@ -39,8 +37,7 @@ def main() -> bool:
         theirs = transformers.GPT2LMHeadModel.from_pretrained(folder)
         tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
         prompts = [tokenizer.encode(prompt) for prompt in PROMPTS]
-    weights = {name: array.numpy() for name, array in theirs.state_dict().items()}
-    ours = gpt2.GPT2(theirs.config.to_dict(), weights, asked.backend)
+    ours = gpt2.GPT2({name: array.numpy() for name, array in theirs.state_dict().items()}, asked.backend)
     theirs = theirs.eval().to(asked.backend)
     theirs.generation_config.eos_token_id = None
 
@@ -49,24 +46,20 @@ def main() -> bool:
         whole = theirs.generate(tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=count, do_sample=False)
         return list(whole[0, len(prompt) :].tolist())
 
-    contenders: dict[str, Callable[[list[int], int], list[int]]] = {
-        "Kern": ours.generate,
-        "transformers": with_transformers,
-    }
-    seconds, agreed = dict.fromkeys(contenders, 0.0), 0
-    for generate in contenders.values():
+    def with_c(prompt: list[int], count: int) -> list[int]:
+        words = [asked.program, folder / "model.safetensors", count, *prompt]
+        return [int(token) for token in subprocess.check_output([str(word) for word in words]).split()]
+
+    contenders: dict[str, Callable[[list[int], int], list[int]]] = {"transformers": with_transformers}
+    contenders |= {"Kern": ours.generate} | ({"C": with_c} if asked.program else {})
+    results = []
+    for name, generate in contenders.items():
         generate(prompts[0], 4)
-    for prompt in prompts:
-        texts = []
-        for name, generate in contenders.items():
-            start = time.perf_counter()
-            texts.append(generate(prompt, TOKENS))
-            seconds[name] += time.perf_counter() - start
-        agreed += texts[0] == texts[1]
-        print(f"{'the same' if texts[0] == texts[1] else 'DIFFERENT'} {TOKENS} tokens, {len(set(texts[1]))} distinct")
-    for name, taken in seconds.items():
-        print(f"{name}: {TOKENS * len(prompts) / taken:.1f} tokens a second on {asked.backend}")
-    return agreed == len(prompts)
+        start = time.perf_counter()
+        results.append([generate(prompt, asked.tokens) for prompt in prompts])
+        rate = asked.tokens * len(prompts) / (time.perf_counter() - start)
+        print(f"{name}: {rate:.1f} tokens a second, {'the same' if results[-1] == results[0] else 'DIFFERENT'}")
+    return all(result == results[0] for result in results)
 
 
 if __name__ == "__main__":

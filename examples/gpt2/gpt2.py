@@ -1,15 +1,10 @@
-"""Greedy text from GPT-2, with every operation a Kern kernel.
+"""Greedy text from GPT-2.
 
-    pip install safetensors tokenizers huggingface_hub
-    python examples/gpt2/gpt2.py "The meaning of life is" --backend cpu
-
-On `cuda`, PyTorch holds the arrays and does nothing else.
+pip install safetensors tokenizers huggingface_hub
+python examples/gpt2/gpt2.py "The meaning of life is"
 """
 
 import argparse
-import json
-import sys
-import time
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -18,66 +13,37 @@ from typing import Any
 import kern
 import numpy as np
 
-Array = Any
 ops = kern.load(Path(__file__).with_name("gpt2.kern"))
+MATRICES = {"qkv": "attn.c_attn", "merge": "attn.c_proj", "expand": "mlp.c_fc", "contract": "mlp.c_proj"}
 
 
 class GPT2:
-    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Array], backend: str = "cpu") -> None:
-        """`config` and `weights` are as the Hugging Face hub keeps them; the weights are NumPy's."""
-        self.backend, self.epsilon = backend, config["layer_norm_epsilon"]
+    def __init__(self, weights: Mapping[str, Any], backend: str = "cpu", dtype: str = "float32") -> None:
+        """The weights are NumPy's, as the hub names them. On `cuda` or in `bfloat16`, PyTorch holds the arrays."""
         given = {name.removeprefix("transformer."): array for name, array in weights.items()}
+        layers = [name.removesuffix("ln_1.bias") for name in given if name.endswith("ln_1.bias")]
+        layers.sort(key=lambda layer: int(layer.split(".")[1]))
 
-        def weight(name: str) -> Array:
-            # A mapped file may leave an array misaligned, and each launch would then copy it.
-            return self.place(np.require(given[name], np.float32, ["C", "A"]))
+        def stack(names: list[str]) -> Any:
+            return np.stack([np.vstack([given[f"{name}.weight"], given[f"{name}.bias"]]) for name in names])
 
-        def norm(name: str) -> tuple[Array, Array]:
-            return weight(f"{name}.weight"), weight(f"{name}.bias")
+        def place(array: Any, dtype: str) -> Any:
+            if backend == "cpu" and dtype != "bfloat16":
+                return np.array(array, dtype)
+            torch = import_module("torch")
+            return torch.tensor(array, dtype=getattr(torch, dtype), device=backend)
 
-        def linear(name: str) -> tuple[Array, Array]:
-            return ops.to_strips(weight(f"{name}.weight")), weight(f"{name}.bias")
-
-        self.words, self.places, self.last_norm = weight("wte.weight"), weight("wpe.weight"), norm("ln_f")
-        self.unembed = ops.to_strips(self.words.T), self.place(np.zeros(len(self.words), np.float32))
-        heads, room = config["n_head"], len(self.places)
-        width = config["n_embd"] // heads
-        self.layers = [
-            {name: norm(f"h.{layer}.{name}") for name in ("ln_1", "ln_2")}
-            | {name: linear(f"h.{layer}.{name}") for name in ("attn.c_attn", "attn.c_proj", "mlp.c_fc", "mlp.c_proj")}
-            | {"cache": (self.zeros(heads, width, room), self.zeros(heads, room, width))}
-            for layer in range(config["n_layer"])
-        ]
-
-    def place(self, array: Array) -> Array:
-        """The arrays' device picks the back end."""
-        return import_module("torch").tensor(array, device="cuda") if self.backend == "cuda" else array
-
-    def zeros(self, *shape: int) -> Array:
-        return self.place(np.zeros(shape, np.float32))
-
-    def logits(self, tokens: Array, start: int, count: int) -> Array:
-        """Reads `count` tokens from `start`, after those in the cache, and scores each token as the next."""
-        x = ops.embed(tokens, start, count, self.words, self.places)
-        for layer in self.layers:
-            qkv = ops.linear(ops.layer_norm(x, *layer["ln_1"], self.epsilon), *layer["attn.c_attn"])
-            ops.remember(qkv, start, *layer["cache"])
-            ops.linear_add(ops.attend(qkv, start, *layer["cache"]), *layer["attn.c_proj"], x)
-            hidden = ops.linear_gelu(ops.layer_norm(x, *layer["ln_2"], self.epsilon), *layer["mlp.c_fc"])
-            ops.linear_add(hidden, *layer["mlp.c_proj"], x)
-        return ops.linear(ops.layer_norm(x[-1:], *self.last_norm, self.epsilon), *self.unembed)
+        model = {field: stack([layer + name for layer in layers]) for field, name in MATRICES.items()}
+        model["norms"] = stack([*(layer + name for layer in layers for name in ("ln_1", "ln_2")), "ln_f"])
+        model |= {"words": given["wte.weight"], "places": given["wpe.weight"]}
+        self.model, self.place = {field: place(array, dtype) for field, array in model.items()}, place
 
     def generate(self, prompt: Sequence[int], count: int) -> list[int]:
         """The `count` likeliest tokens after a prompt, one by one."""
-        if not prompt or count < 0 or len(prompt) + count > len(self.places):
-            raise ValueError(f"the prompt needs a token, and with the new ones may have {len(self.places)}")
-        tokens = self.place(np.array([*prompt, *[0] * count], np.int64))
-        start = 0
-        for end in range(len(prompt), len(prompt) + count):
-            ops.argmax(self.logits(tokens, start, end - start), tokens, end)
-            start = end
+        tokens = self.place([[*prompt, *[0] * count]], "int64")
+        ops.generate(self.model, tokens, len(prompt))
         kern.synchronize()
-        return list(tokens[len(prompt) :].tolist())
+        return list(tokens[0, len(prompt) :].tolist())
 
 
 def folder_of(model: str) -> Path:
@@ -89,30 +55,15 @@ def folder_of(model: str) -> Path:
     return Path(files[0]).parent
 
 
-def load(folder: Path, backend: str) -> GPT2:
-    weights = import_module("safetensors.numpy").load_file(folder / "model.safetensors")
-    return GPT2(json.loads((folder / "config.json").read_text()), weights, backend)
-
-
-def main() -> None:
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("prompt")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a name on the Hugging Face hub, or a folder")
     parser.add_argument("--tokens", type=int, default=64, help="how many to add")
     parser.add_argument("--backend", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
     asked = parser.parse_args()
-
     folder = folder_of(asked.model)
-    model = load(folder, asked.backend)
+    gpt2 = GPT2(import_module("safetensors.numpy").load_file(folder / "model.safetensors"), asked.backend, asked.dtype)
     tokenizer = import_module("tokenizers").Tokenizer.from_file(str(folder / "tokenizer.json"))
-    start = time.perf_counter()
-    try:
-        tokens = model.generate(tokenizer.encode(asked.prompt).ids, asked.tokens)
-    except ValueError as error:
-        parser.error(str(error))
-    print(asked.prompt + tokenizer.decode(tokens))
-    print(f"{len(tokens) / (time.perf_counter() - start):.1f} tokens a second on {asked.backend}", file=sys.stderr)
-
-
-if __name__ == "__main__":
-    main()
+    print(asked.prompt + tokenizer.decode(gpt2.generate(tokenizer.encode(asked.prompt).ids, asked.tokens)))

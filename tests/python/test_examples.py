@@ -1,17 +1,17 @@
 """GPT-2 on a tiny random model, and the kernels of the GPU suite at small sizes."""
 
 import importlib.util
-import json
 import subprocess
 import sys
 from pathlib import Path
 
+import kern
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
-CONFIG = {"n_layer": 2, "n_head": 3, "n_embd": 36, "layer_norm_epsilon": 1e-5}
+CONFIG = {"n_layer": 2, "n_head": 2, "n_embd": 128}
 
 
 def random_weights(words=101, places=90):
@@ -22,7 +22,11 @@ def random_weights(words=101, places=90):
     for i in range(CONFIG["n_layer"]):
         for name, shape in layer.items():
             shapes |= {f"h.{i}.{name}.weight": shape, f"h.{i}.{name}.bias": shape[-1:]}
-    return {name: random.normal(0, 0.5 if len(shape) > 1 else 1, shape).astype("f4") for name, shape in shapes.items()}
+    # Large biases would make it repeat one token.
+    spread = {name: 0.2 if len(shape) > 1 or "bias" in name else 1 for name, shape in shapes.items()} | {
+        "wpe.weight": 2
+    }
+    return {name: random.normal(0, spread[name], shape).astype("f4") for name, shape in shapes.items()}
 
 
 def reference_logits(weights, tokens):
@@ -48,21 +52,35 @@ def reference_logits(weights, tokens):
     return norm(x, "ln_f") @ weights["wte.weight"].T
 
 
-def test_gpt2_agrees_with_numpy(device, tmp_path):
+PROMPTS = [[5, 100, 0, 42, 7], list(range(40))]
+
+
+def assert_continues(weights, prompt, tokens):
+    expected = reference_logits(weights, prompt + tokens)[len(prompt) - 1 : -1].argmax(1).tolist()
+    assert tokens == expected and len(set(tokens)) > 3
+
+
+def test_gpt2_agrees_with_numpy(device):
     spec = importlib.util.spec_from_file_location("gpt2", ROOT / "examples/gpt2/gpt2.py")
     gpt2 = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(gpt2)
-    weights, prompt = random_weights(), [5, 100, 0, 42, 7]
-    save_file(weights, tmp_path / "model.safetensors")
-    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
-    model = gpt2.load(gpt2.folder_of(str(tmp_path)), device)
+    weights = random_weights()
+    model = gpt2.GPT2(weights, device)
+    for prompt in PROMPTS:
+        assert_continues(weights, prompt, model.generate(prompt, 50))
+    with pytest.raises(kern.Fault, match="can read 90 tokens"):
+        model.generate(PROMPTS[0], 87)
 
-    text = prompt + model.generate(prompt, 80)
-    expected = reference_logits(weights, text)
-    assert text[5:] == expected[4:-1].argmax(1).tolist() and len(set(text[5:])) > 3
-    np.testing.assert_allclose(model.logits(model.place(np.array(text)), 0, 85)[0].tolist(), expected[-1], atol=2e-3)
-    with pytest.raises(ValueError, match="90"):
-        model.generate(prompt, 86)
+
+def test_exported_gpt2_does_so_too(cli, tmp_path):
+    weights, folder = random_weights(), ROOT / "examples/gpt2"
+    save_file(weights, tmp_path / "model.safetensors")
+    cli("build", folder / "gpt2.kern", "--kernel", "generate::<f32, 128>", "--strip-hash", "--backend", "cpu")
+    files = [folder / "main.c", "gpt2_cpu.c", "gpt2_kernels.o", "-lm", "-lpthread"]
+    subprocess.run(["cc", "-Wall", "-Werror", "-I.", "-DD=128", *files, "-o", "gpt2"], cwd=tmp_path, check=True)
+    for prompt in PROMPTS:
+        printed = subprocess.check_output(["./gpt2", "model.safetensors", "50", *map(str, prompt)], cwd=tmp_path)
+        assert_continues(weights, prompt, list(map(int, printed.split())))
 
 
 def test_a_full_sized_gpt2_agrees_with_pytorch(gpu):
