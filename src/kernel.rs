@@ -105,6 +105,14 @@ impl Kernel {
         Ok(Kernel::new(self.module.clone(), lock(with_constants).entry(asked).or_insert(lookup).clone()))
     }
 
+    /// Its gradient, as `grad(kernel, inputs..)` gives it. With no `inputs`, that is for every array of floats.
+    pub fn grad(&self, inputs: &[&str]) -> Result<Kernel> {
+        let inputs: Vec<_> = inputs.iter().map(|input| (*input).to_owned()).collect();
+        let candidates = self.module.ask(|program| program.gradient(&self.lookup.candidates, &inputs))?;
+        let (expression, key) = (candidates.text.clone(), self.custom_key().map(|key| format!("{key}_grad")));
+        Ok(Kernel::new(self.module.clone(), Arc::new(Lookup::new(&expression, candidates, key))))
+    }
+
     /// Its one instance, unless a launch's arguments have a choice to make.
     pub fn only_instance(&self) -> Option<Instance> {
         self.lookup.candidates.is_decided().then(|| self.choose(&[]).ok()).flatten()

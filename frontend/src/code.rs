@@ -89,6 +89,10 @@ codes! {
     NeedsKernel = "E1102" "Only a kernel can do this",
     BadTest = "E1103" "Invalid test",
 
+    BadGradient = "E1201" "Invalid use of `grad`",
+    NoDerivative = "E1202" "Cannot be differentiated",
+    BadBackward = "E1203" "Unsuitable `#[backward]`",
+
     UnrepeatableFunction = "E1301" "Function that is not reproducible",
     UnrepeatableAtomic = "E1302" "Atomic that is not reproducible",
 

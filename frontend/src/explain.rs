@@ -14,6 +14,7 @@ const FAMILIES: &[&str] = &[
     include_str!("../explanations/internal.md"),
     include_str!("../explanations/tiles.md"),
     include_str!("../explanations/host.md"),
+    include_str!("../explanations/gradients.md"),
     include_str!("../explanations/reproducible.md"),
     include_str!("../explanations/warnings.md"),
 ];

@@ -122,6 +122,23 @@ impl Kernel {
         })
     }
 
+    /// Gives each buffer that the body uses another number. Its place in the table is the caller's to change.
+    pub fn renumber_buffers(&mut self, new: impl Fn(BufferId) -> BufferId) {
+        let (old, mut markers) = (&self.signature.formulas.markers, FxHashMap::default());
+        crate::walk_mut(&mut self.body, &mut |stmt| {
+            stmt.access_mut().into_iter().for_each(|access| access.buffer = new(access.buffer));
+            if let Stmt::RequireUniform { loc, .. } = stmt
+                && let Some(mut marker) = old.get(loc).cloned()
+            {
+                if let Marker::Begin(operation) = &mut marker {
+                    operation.buffers.iter_mut().for_each(|buffer| *buffer = new(*buffer));
+                }
+                markers.insert(*loc, marker);
+            }
+        });
+        self.signature.formulas.markers = Arc::new(markers);
+    }
+
     /// Drops each name that `keeps` refuses, and leaves its expansion. It says whether any was dropped.
     pub fn retain_names(&mut self, mut keeps: impl FnMut(&Kernel, &Named) -> bool) -> bool {
         let mut body = std::mem::take(&mut self.body);

@@ -165,6 +165,15 @@ impl TileOp {
         }
     }
 
+    pub fn result_mut(&mut self) -> Option<&mut Tile> {
+        use TileOp::*;
+        match self {
+            Get { to, .. } | Set { variable: to, .. } | Map { to, .. } | Load { to, .. } => Some(to),
+            Transpose { to, .. } | Part { to, .. } | Reduce { to, .. } | Product { to, .. } => Some(to),
+            Kernel(_) | ForEach { .. } | Store { .. } | Item { .. } => None,
+        }
+    }
+
     /// The tiles that it reads.
     pub fn sources(&self) -> Vec<Tile> {
         use TileOp::*;

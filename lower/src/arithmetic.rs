@@ -92,6 +92,7 @@ impl Arithmetic for Emitter<'_, '_> {
     }
 
     fn bitcast(&mut self, x: ir::Value, to: Scalar) -> ir::Value {
+        let x = self.lowering.hook_bits(x, self.span, self.frame);
         self.lowering.b.define(to, Op::Bitcast(x))
     }
 

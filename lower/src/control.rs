@@ -84,6 +84,9 @@ impl Lowering<'_> {
 
     /// The body of the frame's function.
     pub(super) fn run(&mut self, frame: &mut Frame) -> Lowered {
+        if let Some(backward) = frame.typed_fn.backward.as_ref().filter(|_| self.hooks.is_some()) {
+            return self.run_with_backward(backward, frame);
+        }
         let (body, scratch_top) = (&frame.typed_fn.body, self.shared.scratch_top);
         if frame.typed_fn.failed || frame.typed_fn.lacks_type {
             return Err(if frame.typed_fn.failed { Halt::Reported } else { Halt::Dependent });

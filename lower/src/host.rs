@@ -21,6 +21,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::captures::Captured;
 pub use self::variable::Variable;
+use super::gradient::Hooks;
 use super::interleaved::Interleaved;
 use super::view::View;
 use super::{Frame, Halt, Lowered, Lowering, Val};
@@ -36,6 +37,13 @@ pub struct Caller {
     spent: Rc<std::cell::Cell<usize>>,
     /// The array variables that must hold strides, by their numbers.
     pub strided: FxHashSet<usize>,
+    pub hooks: Option<Hooks>,
+}
+
+impl Caller {
+    pub fn with_hooks(self, hooks: &Hooks) -> Caller {
+        Caller { hooks: Some(hooks.clone()), ..self }
+    }
 }
 
 /// The state of lowering a host function.

@@ -9,6 +9,7 @@ mod builtin;
 mod call;
 mod control;
 mod divergence;
+mod gradient;
 mod halt;
 mod host;
 mod interleaved;
@@ -121,6 +122,8 @@ struct Lowering<'c> {
     /// Whether this code runs for each item of a tile.
     in_item_function: bool,
     host: host::Host,
+    /// While the code is for a gradient to be derived from.
+    hooks: Option<gradient::Hooks>,
 }
 
 impl Val {
@@ -190,6 +193,7 @@ impl Lowering<'_> {
             uses: Vec::new(),
             trial_steps: limits::TRIAL_STEPS,
             in_item_function: false,
+            hooks: caller.hooks.clone(),
             host: caller.into(),
         };
         match lowering.body(instance, purpose) {

@@ -10,7 +10,7 @@ use kern_typeck::kernel::TypedKernel;
 use super::halt::{Halt, Lowered};
 use super::host::Caller;
 use super::params::fill_signature;
-use super::{Lowering, Options, Outcome, Purpose};
+use super::{Lowering, Options, Outcome, Purpose, gradient};
 
 /// Lowers a kernel, with the variants that an export needs, and proves its uniformity.
 pub fn lower(instance: &TypedKernel, sources: &Sources, options: Options) -> Outcome {
@@ -26,6 +26,13 @@ pub fn lower(instance: &TypedKernel, sources: &Sources, options: Options) -> Out
             let Some(kernel) = outcome.kernel else { return all };
             kernels.push(kernel);
         }
+    }
+    // Some of a gradient's variants may need scratch, and all are launched alike.
+    if kernels.iter().any(|kernel| kernel.signature.is_host()) {
+        kernels = kernels
+            .into_iter()
+            .map(|it| if it.signature.is_host() { it } else { kern_grad::as_host_function(it) })
+            .collect();
     }
     let mut first = kernels.remove(0);
     first.signature.edit_interface(|interface| interface.variants = kernels.into_iter().map(Arc::new).collect());
@@ -65,6 +72,12 @@ pub fn variant(
     sources: &Sources,
     options: Options,
 ) -> Lowered<Outcome> {
+    if let Some(gradient) = &typed.gradient {
+        return Ok(Outcome {
+            kernel: Some(gradient::lower(gradient, &signature, sources, options)?),
+            ..Outcome::default()
+        });
+    }
     let fill = fill_signature(&signature);
     let mut outcome = loop {
         match Lowering::kernel(typed, signature.clone(), Purpose::Body, caller.clone(), sources, options) {

@@ -18,6 +18,7 @@ mod writer;
 use kern_ir::{BinaryOp, Constant, Dialect, FaultKind, Kernel, Op, SiteId, Stmt, Term, walk};
 pub use target::{Gpu, Target};
 use tiles::instruction::Instruction;
+pub use writer::head;
 
 /// How much an entry assumes. A launch takes the first of [`Tier::order`] whose guard holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -137,6 +138,12 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
     let formulas = &mut kernel.signature.formulas;
     let guard = clauses.into_iter().reduce(|all, clause| formulas.binary(BinaryOp::And, all, clause));
     Entry { tier, kernel, guard, profitable_if: for_speed, kept, spread }
+}
+
+/// A kernel without its names, folded and unrolled, whose threads are still the user's.
+pub fn simplified(mut kernel: Kernel) -> Kernel {
+    kernel.retain_names(|_, _| false);
+    simplify::fully(kernel)
 }
 
 /// In tests, stops at the first pass that breaks a rule of the IR.

@@ -89,6 +89,11 @@ impl Program {
         self.checker.set_constant(from, name, text)
     }
 
+    /// The gradients of these candidates, for the inputs that are named, or else for their arrays of floats.
+    pub fn gradient(&mut self, from: &Candidates, inputs: &[String]) -> Result<Candidates, LookupError> {
+        self.checker.gradient(from, inputs)
+    }
+
     /// The names of the root file's constants, or of its types.
     pub fn root_names(&self, kind: NameKind) -> Vec<String> {
         self.checker.root_names(kind)

@@ -239,6 +239,13 @@ class Jax(Adapter):
             return import_module("jax.numpy").zeros(shape, DTYPES[scalar], device=committed)
 
 
+def is_traced(args: Sequence[object], kwargs: dict[str, object] | None) -> bool:
+    """Whether JAX is tracing a call with these arguments, some of which are its arrays."""
+    jax = sys.modules.get("jax")
+    arrays = [leaf for leaf in jax.tree.leaves([args, kwargs]) if isinstance(leaf, jax.Array)] if jax else []
+    return any(isinstance(it, jax.core.Tracer) for it in [*arrays, jax.numpy.zeros(())]) if jax and arrays else False
+
+
 def adapter_for(kind: type) -> Adapter | None:
     """The adapter for a type that has `__dlpack__`, unless that is one of NumPy's scalars."""
     if "numpy" in sys.modules and issubclass(kind, sys.modules["numpy"].generic):

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 #: The const generics that are set by name, each with its value as source.
 Constants = tuple[tuple[str, str], ...]
+#: For the gradient of an expression, the inputs that it names.
+Inputs = tuple[str, ...] | None
 
 
 class Parameter(NamedTuple):
@@ -56,12 +58,17 @@ class Kernel(_native.Kernel):
     #: Indexing gives an instance, so Python must not take a kernel for a sequence.
     __iter__ = None
 
-    def __new__(cls, module: Module, expression: str, key: str | None = None, constants: Constants = ()) -> Self:
-        return super().__new__(cls, module._native, expression, key, constants)
+    def __new__(
+        cls, module: Module, expression: str, key: str | None = None, constants: Constants = (), inputs: Inputs = None
+    ) -> Self:
+        return super().__new__(cls, module._native, expression, key, constants, inputs)
 
-    def __init__(self, module: Module, expression: str, key: str | None = None, constants: Constants = ()) -> None:
+    def __init__(
+        self, module: Module, expression: str, key: str | None = None, constants: Constants = (), inputs: Inputs = None
+    ) -> None:
         self._module, self._expression, self._key, self._constants = module, expression, key, constants
-        self.__name__ = key or leading_name(expression)
+        self._inputs = inputs
+        self.__name__ = (key or leading_name(expression)) + ("" if inputs is None else "_grad")
         self._concrete = self._instances()
         self._indexed: dict[object, Kernel] = {}
         described = [(f"{keyword} {signature}", doc) for _, _, signature, doc, keyword in self._concrete]
@@ -84,7 +91,29 @@ class Kernel(_native.Kernel):
 
     def named(self, key: str) -> Kernel:
         """The same kernel under another key, as `#[name]` would give it."""
-        return Kernel(self._module, self._expression, key, self._constants)
+        return Kernel(self._module, self._source(), key, self._constants)
+
+    def _source(self) -> str:
+        """The kernel as an expression."""
+        if self._inputs is None:
+            return self._expression
+        return f"grad({', '.join([self._expression, *argument_texts('grad', self._inputs, {}, typed=False)])})"
+
+    def grad(self, *inputs: str) -> Kernel:
+        """Its gradient, for the inputs that are named, or else for every array of floats.
+
+        That takes this kernel's inputs and then `grad_NAME` for each array of floats that it writes, and returns each
+        input's gradient. If there is none, this raises `CompileError`; for a generic kernel the call does.
+        """
+        if self._inputs is not None:
+            raise CompileError(f"`{self.__name__}` is a gradient, and there is no gradient of a gradient")
+        if not all(isinstance(name, str) for name in inputs):
+            raise LaunchError(f"`grad` takes the names of inputs, but got {inputs!r}")
+        if (grad_key := ("grad", *inputs)) not in self._indexed:
+            gradient = Kernel(self._module, self._expression, self._key, self._constants, inputs)
+            gradient._require_instances()
+            self._indexed.setdefault(grad_key, gradient)
+        return self._indexed[grad_key]
 
     def _with_constants(self, named: list[tuple[str, object]]) -> Kernel:
         """The kernel for a call that names these const generics. `None` leaves one as it is."""
@@ -92,7 +121,7 @@ class Kernel(_native.Kernel):
         key = tuple((name, type(it), it if type(it) in (bool, int) else self._text(name, it)) for name, it in named)
         if key not in self._indexed:
             constants = self._constants + tuple((name, self._text(name, it)) for name, it in named if it is not None)
-            self._indexed.setdefault(key, Kernel(self._module, self._expression, self._key, constants))
+            self._indexed.setdefault(key, Kernel(self._module, self._expression, self._key, constants, self._inputs))
         return self._indexed[key]
 
     def _text(self, name: str, value: object) -> str:
@@ -100,15 +129,25 @@ class Kernel(_native.Kernel):
             return ""
         return argument_texts(self._expression, (), {name: value}, typed=False)[0].removeprefix(f"{name} = ")
 
-    def torch_op(self, backward: Kernel | None = None) -> Callable[..., Any]:
-        """This kernel as a `torch.library` operator, which works under `torch.compile`.
+    def torch_op(self, backward: Kernel | None = None, no_grad: Sequence[str] = ()) -> Callable[..., Any]:
+        """This kernel as a `torch.library` operator, which works under `torch.compile` and `torch.func`.
 
-        `backward` gives it a gradient. That kernel's parameters are matched by name: any of this kernel's, a read-only
-        `grad_NAME` for an output, and an `out grad_NAME` for each input that has a gradient.
+        Its gradient is `grad`'s, unless `backward` is given. That kernel's parameters are matched by name: any of this
+        kernel's, a read-only `grad_NAME` for an output, and an `out grad_NAME` for each input that has a gradient.
+        The outputs that `no_grad` names have none.
         """
         from ._torch import callable_for
 
-        return callable_for(self, backward)
+        return callable_for(self, backward, no_grad)
+
+    def jax_op(self, backward: Kernel | None = None, no_grad: Sequence[str] = ()) -> Callable[..., Any]:
+        """This kernel as a JAX function, which works under `jit`, `vmap` and `grad`. The options are `torch_op`'s.
+
+        It returns each array that the kernel writes, the `mut` ones too, and leaves its arguments as they were.
+        """
+        from ._jax import Function
+
+        return Function(self, backward, no_grad)
 
     def __getitem__(self, arguments: object) -> Kernel:
         """An instance of a generic kernel: `softmax["f16"]`, `tiled[np.float32, 16]`."""
@@ -116,7 +155,8 @@ class Kernel(_native.Kernel):
         is_type = type(arguments).__name__ in ("str", "type", "dtype")
         key = arguments if is_type else (instance_text(self._expression, arguments),)
         if key not in self._indexed:
-            self._indexed.setdefault(key, Kernel(self._module, instance_text(self._expression, arguments), self._key))
+            instance = instance_text(self._expression, arguments)
+            self._indexed.setdefault(key, Kernel(self._module, instance, self._key, (), self._inputs))
         return self._indexed[key]
 
     @property
@@ -141,10 +181,13 @@ class Kernel(_native.Kernel):
         return Signature([*listed, options])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Kernel, (self._module, self._expression, self._key, *[self._constants] * bool(self._constants))
+        rest = (
+            [self._constants, self._inputs] if self._inputs is not None else [self._constants] * bool(self._constants)
+        )
+        return Kernel, (self._module, self._expression, self._key, *rest)
 
     def __repr__(self) -> str:
-        return f"<kern.Kernel {self._concrete[0][2] if len(self._concrete) == 1 else self._expression}>"
+        return f"<kern.Kernel {self._concrete[0][2] if len(self._concrete) == 1 else self._source()}>"
 
 
 class Factory:
@@ -196,7 +239,7 @@ class Factory:
             return value
         if value._module is not self._module:
             raise LaunchError(f"`{self.__name__}` can only take kernels of its own module, and got {value!r}")
-        return Expression(value._expression)
+        return Expression(value._source())
 
     def __getitem__(self, arguments: object) -> Factory:
         """The factory with its generic arguments spelt out: `make_sum["f64"](256)`."""

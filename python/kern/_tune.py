@@ -43,12 +43,18 @@ def tune(kernel: Kernel, /, **choices: Iterable[object]) -> Tuned:
         listed[name] = tuple(kernel._text(name, value) for value in values)
         if not listed[name]:
             raise LaunchError(f"`{name}` has no value to choose from")
-    return Tuned(Kernel(kernel._module, kernel._expression, kernel._key, kernel._constants), tuple(listed.items()))
+    return Tuned(
+        Kernel(kernel._module, kernel._expression, kernel._key, kernel._constants, kernel._inputs),
+        tuple(listed.items()),
+    )
 
 
 def variants(kernel: Kernel, choices: Choices) -> list[Kernel]:
     settings = itertools.product(*([(name, text) for text in texts] for name, texts in choices))
-    return [Kernel(kernel._module, kernel._expression, kernel._key, kernel._constants + each) for each in settings]
+    return [
+        Kernel(kernel._module, kernel._expression, kernel._key, kernel._constants + each, kernel._inputs)
+        for each in settings
+    ]
 
 
 class Tuned(Kernel):
@@ -58,11 +64,11 @@ class Tuned(Kernel):
 
     def __new__(cls, kernel: Kernel, choices: Choices) -> Self:
         first = variants(kernel, choices)[0]
-        return super().__new__(cls, first._module, first._expression, first._key, first._constants)
+        return super().__new__(cls, first._module, first._expression, first._key, first._constants, first._inputs)
 
     def __init__(self, kernel: Kernel, choices: Choices) -> None:
         self._untuned, self._choices, self._variants = kernel, choices, variants(kernel, choices)
-        super().__init__(kernel._module, kernel._expression, kernel._key, self._variants[0]._constants)
+        super().__init__(kernel._module, kernel._expression, kernel._key, self._variants[0]._constants, kernel._inputs)
         self._recent: dict[object, Kernel] = {}
         self._by_class: dict[str, Kernel] = {}
 
@@ -94,7 +100,7 @@ class Tuned(Kernel):
         names = [getattr(value, "device", None) for value in (*args, *kwargs.values())]
         gpu = any(device is not None and str(device) != "cpu" for device in names)
         device = self._device(args, kwargs) if gpu else None
-        source = (text, [text for _, text in imports], self._expression, self._untuned._constants, self._choices)
+        source = (text, [text for _, text in imports], self._source(), self._untuned._constants, self._choices)
         key = ascii((_native.VERSION, source, shapes, devices, device))
         return self._variants[int(_native.remembered(key, lambda: str(self._race(args, kwargs))))]
 
@@ -123,7 +129,9 @@ class Tuned(Kernel):
         [(right, _)] = Counter(kin.values()).most_common(1)
         if wrong := [place for place in ran if kin[place] != right]:
             named = " and with ".join(f"`{self._settings(self._variants[place])}`" for place in (wrong[0], right))
-            raise LaunchError(f"`{self.__name__}` gives different results with {named}, so it cannot be tuned over them")
+            raise LaunchError(
+                f"`{self.__name__}` gives different results with {named}, so it cannot be tuned over them"
+            )
         return min(ran, key=lambda place: ran[place][0])
 
     def _attempt(self, variant: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[float, list[Any]]:
@@ -206,7 +214,14 @@ def arrays(value: Any) -> list[Any]:
 
 
 #: What another order of a sum may explain, by a part of the type's name.
-TOLERANCES = [("float8", 0.25), ("bfloat16", 3e-2), ("float16", 5e-3), ("float64", 1e-10), ("float", 1e-4), ("complex", 1e-4)]
+TOLERANCES = [
+    ("float8", 0.25),
+    ("bfloat16", 3e-2),
+    ("float16", 5e-3),
+    ("float64", 1e-10),
+    ("float", 1e-4),
+    ("complex", 1e-4),
+]
 
 
 def agree(first: list[Any], second: list[Any]) -> bool:

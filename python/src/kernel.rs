@@ -9,6 +9,7 @@ use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use crate::call::Call;
 use crate::elements::Holds;
 use crate::errors::raise;
+use crate::framework::helpers;
 use crate::launch::returned;
 use crate::module::Module;
 use crate::process::detach;
@@ -62,17 +63,20 @@ fn keyword_of(py: Python, param: &HostParam, params: &[HostParam]) -> PyResult<S
 #[pymethods]
 impl Kernel {
     #[new]
-    #[pyo3(signature = (module, expression, key, constants = Vec::new()))]
+    #[pyo3(signature = (module, expression, key, constants = Vec::new(), inputs = None))]
     fn new(
         py: Python,
         module: &Module,
         expression: &str,
         key: Option<&str>,
         constants: Vec<(String, String)>,
+        inputs: Option<Vec<String>>,
     ) -> PyResult<Kernel> {
         let find = || {
             let found = module.0.kernel(expression)?;
             let named = key.map_or(Ok(found.clone()), |key| found.named(key))?;
+            let inputs: Option<Vec<_>> = inputs.as_ref().map(|all| all.iter().map(String::as_str).collect());
+            let named = inputs.map_or(Ok(named.clone()), |inputs| named.grad(&inputs))?;
             let kernel = constants.iter().try_fold(named, |kernel, (name, value)| kernel.with_constant(name, value))?;
             let only = kernel.only_instance();
             Ok((kernel, only))
@@ -101,10 +105,17 @@ impl Kernel {
         if let Some((instance, rest)) = Kernel::with_constants(this, kwargs)? {
             return instance.call(args, Some(&rest));
         }
-        let call = Call::read(kernel, args, kwargs)?;
-        let (repeat, outputs) = call.launch(args.py(), kernel.registry(), kernel.recents.wants(&call))?;
-        repeat.and_then(|repeat| kernel.recents.keep(args, kwargs, &call, &outputs, repeat));
-        returned(args.py(), outputs)
+        let launch = || {
+            let call = Call::read(kernel, args, kwargs)?;
+            let (repeat, outputs) = call.launch(args.py(), kernel.registry(), kernel.recents.wants(&call))?;
+            repeat.and_then(|repeat| kernel.recents.keep(args, kwargs, &call, &outputs, repeat));
+            returned(args.py(), outputs)
+        };
+        // While JAX traces, arrays have no memory. Asking only then costs other calls nothing.
+        launch().or_else(|error| match helpers(args.py())?.call_method1("is_traced", (args, kwargs))?.is_truthy()? {
+            true => args.py().import("kern._jax")?.call_method1("call_traced", (this, args, kwargs)),
+            false => Err(error),
+        })
     }
 
     /// Describes the code that the same call would run, and does not run it.
@@ -156,6 +167,14 @@ impl Kernel {
     /// The const generics that a call may name.
     fn _constant_names(&self) -> Vec<String> {
         self.constants.clone()
+    }
+
+    /// Raises the errors of its instances, unless it is generic.
+    fn _require_instances(&self, py: Python) -> PyResult<()> {
+        match detach(py, || self.kernel.instances()) {
+            Ok(_) | Err(kern::Error::Usage(_)) => Ok(()),
+            Err(error) => Err(raise(error)),
+        }
     }
 
     /// The key, hash, signature and doc comment of each instance. There are none while it is generic.

@@ -51,7 +51,7 @@ fn wait_for(py: Python, backend: &dyn Backend, options: &[(&str, u64)]) -> PyRes
 /// Waits for each GPU that Kern has launched on, and raises its fault.
 #[pyfunction]
 pub fn synchronize(py: Python) -> PyResult<()> {
-    let used = used_devices(py).clone();
+    let used = [used_devices(py).clone(), crate::xla::used_devices()].concat();
     used.into_iter().try_for_each(|(backend, device)| wait_for(py, &*backend, &[(DEVICE, device.into())]))
 }
 

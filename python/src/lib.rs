@@ -4,6 +4,8 @@
 //! it is like a `recent` one. Arrays are read through `dlpack`, and all else that differs between frameworks is in
 //! Python, behind `framework`.
 
+#![recursion_limit = "256"]
+
 mod call;
 mod copies;
 mod dlpack;
@@ -20,6 +22,7 @@ mod process;
 mod recent;
 mod shapes;
 mod streams;
+mod xla;
 
 use std::sync::LazyLock;
 
@@ -49,6 +52,8 @@ mod _native {
     use crate::module::{Module, build};
     #[pymodule_export]
     use crate::process::{after_fork, before_fork};
+    #[pymodule_export]
+    use crate::xla::{stage, xla_handler};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

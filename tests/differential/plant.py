@@ -1,4 +1,4 @@
-"""Plants a bug in each pass of the optimiser, and shows that generated programs find every one.
+"""Plants a bug in each pass of the optimiser and in the rules of gradients, and shows that generated programs find every one.
 
 Usage: python3 tests/differential/plant.py [--release] [PASS..]
 
@@ -14,7 +14,6 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-SOURCES = ROOT / "opt" / "src"
 SEEDS = "0..20000"
 SWITCH = '\npub(crate) fn planted(name: &str) -> bool { std::env::var_os("PLANTED").is_some_and(|set| set == name) }\n'
 
@@ -55,7 +54,13 @@ BUGS = {
     "ranges/loops": ("opt-cpu-fast", "self.prover.state(bound - &counter)", "self.prover.state(bound - &counter + -1)"),
     "ranges/prover": ("opt-cpu-fast", "goal - &fact + (scale - 1)", "goal - &fact + scale"),
     "ranges/guard": ("opt-cpu-fast", "self.int(-form.constant)", "self.int(-form.constant - 1)"),
+    "grad/rules": ("none", "(self.one_less_square(result), 1.0)", "(self.one_less_square(a), 1.0)"),
 }
+
+
+def source(name: str) -> Path:
+    crate = "grad" if name.startswith("grad/") else "opt"
+    return ROOT / crate / "src" / f"{name.removeprefix('grad/')}.rs"
 
 
 def planted(name: str, text: str) -> str:
@@ -66,10 +71,10 @@ def planted(name: str, text: str) -> str:
 
 
 def build(names: list[str], profile: str, to: Path) -> None:
-    files = {name: SOURCES / f"{name}.rs" for name in [*names, "lib"]}
+    files = {name: source(name) for name in [*names, "lib", "grad/lib"]}
     originals = {name: file.read_text() for name, file in files.items()}
     changed = {
-        name: "#![allow(unused)]\n" + text + SWITCH if name == "lib" else planted(name, text)
+        name: "#![allow(unused)]\n" + text + SWITCH if name.endswith("lib") else planted(name, text)
         for name, text in originals.items()
     }
     try:
@@ -87,7 +92,7 @@ def build(names: list[str], profile: str, to: Path) -> None:
 
 def first_failure(program: Path, name: str) -> str | None:
     """The first failure with the bug switched on, if the same seed passes without it."""
-    options = ["--paths", BUGS[name][0], "--failures=1", "--shrink=0"]
+    options = ["--paths", BUGS[name][0], "--failures=1", "--shrink=0", *["--gradients"] * name.startswith("grad/")]
     command = [str(program), SEEDS, *options]
     report = subprocess.run(command, env=os.environ | {"PLANTED": name}, check=False, capture_output=True, text=True)
     found = re.search(r"^==== (seed (\d+): .*)", report.stdout, re.MULTILINE)

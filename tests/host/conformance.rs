@@ -21,7 +21,7 @@ macro_rules! folders {
     )*};
 }
 
-folders!(coop generics host language names programs sanitize tiles uniformity);
+folders!(coop generics gradients host language names programs sanitize tiles uniformity);
 
 #[test]
 fn examples() {

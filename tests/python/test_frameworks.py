@@ -132,8 +132,7 @@ def test_jax_arrays_are_read_and_returned(m, device):
     assert m.twice(x.astype("bfloat16")).tolist() == (2 * x).tolist()
     with pytest.raises(kern.LaunchError, match="`y` must be `mut f32.n.`, but got a read-only array"):
         m.saxpy(1, x[0], x[1])
-    with pytest.raises(kern.LaunchError):
-        jax.jit(lambda x: m.twice(x))(x)
+    assert jax.jit(lambda x: m.twice(x))(x).tolist() == (2 * x).tolist()
 
 
 def test_a_jax_output_is_committed_only_if_an_argument_is(m):

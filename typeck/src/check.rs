@@ -72,6 +72,8 @@ pub struct Checker {
     kernels: FxHashMap<(Applied, bool), Shared<CheckedKernel>>,
     unproved: Vec<Unproved>,
     launches: Launches,
+    gradients: items::gradient::Gradients,
+    unchecked: Vec<items::backward::Unchecked>,
     /// Whether some closure needs a block but was written outside any kernel.
     has_provisional_closures: bool,
     running_factories: Vec<InstanceKey>,
@@ -144,6 +146,8 @@ impl Checker {
             instances: FxHashMap::default(),
             kernels: FxHashMap::default(),
             unproved: Vec::new(),
+            gradients: Default::default(),
+            unchecked: Vec::new(),
             launches: Launches::default(),
             has_provisional_closures: false,
             running_factories: Vec::new(),

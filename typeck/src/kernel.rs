@@ -13,7 +13,7 @@ use crate::check::{Def, Finding};
 use crate::reproducible::Definitions;
 use crate::tree::{Closure, Expr, TypedFn};
 use crate::types::{GenericArg, Type};
-use crate::value::Shared;
+use crate::value::{Sealed, Shared};
 
 /// A kernel at compile time: its declaration, and what has been said about it since.
 #[derive(Clone)]
@@ -27,6 +27,8 @@ pub struct KernelValue {
     pub renamed: Option<String>,
     /// The outermost factory that returned it.
     pub factory: Option<String>,
+    /// For the gradient of an overloaded kernel, those of the other overloads.
+    pub others: Vec<KernelValue>,
 }
 
 /// The launch form of the kernel that some code is checked for.
@@ -91,6 +93,28 @@ pub struct TypedKernel {
     pub closures: Specialisations,
     /// Its IR, once a host function has called it with no strides and no functions.
     pub callee: OnceLock<Callee>,
+    pub backward: Option<Supplied>,
+    /// What it is the gradient of. It then has no body.
+    pub gradient: Option<Sealed<Gradient>>,
+}
+
+/// A kernel's `#[backward]`. It is there by the time that a gradient is checked, unless it does not fit.
+pub type Supplied = Sealed<OnceLock<Shared<CheckedKernel>>>;
+
+pub struct Gradient {
+    pub forward: Shared<CheckedKernel>,
+    /// Which of its [variants](TypedKernel::variants).
+    pub variant: usize,
+    /// The parameters and fields that have a gradient.
+    pub paths: Vec<String>,
+    /// The call of `grad`, unless the host asked.
+    pub span: Option<Span>,
+}
+
+impl TypedKernel {
+    pub fn variants(&self) -> impl Iterator<Item = &TypedKernel> {
+        [self].into_iter().chain(&self.others)
+    }
 }
 
 /// For each closure that needs a block but was written outside any kernel, what it is in this one. Its errors count
@@ -114,7 +138,18 @@ pub fn key_error(key: &str) -> Option<String> {
 impl KernelValue {
     pub fn of(def: &Shared<Def>) -> KernelValue {
         let arguments = vec![None; def.generics().len()];
-        KernelValue { def: def.clone(), arguments, binding: None, renamed: None, factory: None }
+        KernelValue { def: def.clone(), arguments, binding: None, renamed: None, factory: None, others: Vec::new() }
+    }
+
+    /// Each overload, under this one's name.
+    pub fn overloads(&self) -> Vec<KernelValue> {
+        let named = |it: &KernelValue| KernelValue {
+            def: it.def.clone(),
+            arguments: it.arguments.clone(),
+            others: Vec::new(),
+            ..self.clone()
+        };
+        [self].into_iter().chain(&self.others).map(named).collect()
     }
 
     pub fn is_concrete(&self) -> bool {
@@ -126,11 +161,16 @@ impl KernelValue {
         self.binding.as_ref().map_or((self.def.name(), self.def.span()), |(name, _)| (&name.text, name.span))
     }
 
-    /// Its key, given the `#[name]` of its declaration.
+    /// The `#[name]` that counts, given that of its declaration.
+    pub(crate) fn declared_key<'a>(&'a self, declared: Option<&'a String>) -> Option<&'a String> {
+        self.binding.as_ref().and_then(|(_, key)| key.as_ref()).or(self.renamed.as_ref()).or(declared)
+    }
+
+    /// Its key, given the same.
     pub fn key(&self, declared: Option<&String>) -> String {
-        let named = self.binding.as_ref().and_then(|(_, key)| key.as_ref()).or(self.renamed.as_ref()).or(declared);
-        match (named, &self.binding, &self.factory) {
+        match (self.declared_key(declared), &self.binding, &self.factory) {
             (Some(key), ..) => key.clone(),
+            (None, None, _) if let Some(derived) = &self.def.derived => derived.forward.key(None) + "_grad",
             (None, None, Some(factory)) if self.def.is_nested() => format!("{factory}__{}", self.def.name()),
             _ => self.name().0.to_owned(),
         }

@@ -2,6 +2,7 @@
 //!
 //! `check` turns syntax whose names are resolved into a typed [`tree`] for each instance of a function, and [`eval`]
 //! runs that tree at compile time. Both recurse as deep as [`limits`] allows, so a caller runs them on a large stack.
+#![recursion_limit = "256"]
 
 mod check;
 mod effects;

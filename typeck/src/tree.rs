@@ -12,7 +12,7 @@ use crate::check::ClosureSource;
 use crate::kernel::Launch;
 pub use crate::operation::Operation;
 use crate::types::Type;
-use crate::value::{Shared, Value};
+use crate::value::{Sealed, Shared, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LocalId(pub usize);
@@ -32,6 +32,49 @@ pub struct TypedFn {
     pub in_prelude: bool,
     /// Whether it may write memory, print or wait for other threads, once that has been asked.
     pub reaches_outside: OnceLock<bool>,
+    pub backward: Option<Backward>,
+}
+
+/// A function's derivative, where that does not follow from its body.
+#[derive(Debug)]
+pub enum Backward {
+    Zero,
+    /// It converts its one argument.
+    One,
+    Rule(Sealed<Rule>),
+}
+
+#[derive(Debug)]
+pub struct Rule {
+    pub params: Vec<Type>,
+    pub result: Type,
+    /// It is there by the time that a gradient is checked, unless it has errors.
+    pub body: OnceLock<RuleBody>,
+}
+
+/// It takes the arguments and the result's gradient, and gives the gradients of the `given` arguments.
+#[derive(Debug)]
+pub struct RuleBody {
+    pub typed_fn: TypedFn,
+    pub given: Vec<usize>,
+    pub result: Type,
+}
+
+impl TypedFn {
+    pub(crate) fn empty(span: Span) -> TypedFn {
+        let (params, indexed, reaches_outside) = Default::default();
+        let (body, backward) = (Expr::unit(span), None);
+        TypedFn {
+            params,
+            body,
+            indexed,
+            failed: false,
+            lacks_type: false,
+            in_prelude: false,
+            reaches_outside,
+            backward,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

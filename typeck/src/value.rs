@@ -1,5 +1,6 @@
 //! Values at compile time.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -41,6 +42,35 @@ pub struct Function {
 
 /// An `Arc` that is equal only to its own clones.
 pub struct Shared<T>(Arc<T>);
+
+/// An `Arc` that is `Send` and `Sync` whatever is in it, since that was proved when it was made. The checker's types
+/// refer to each other in one long cycle, and proving it anew would take a user's crate past its `recursion_limit`.
+pub struct Sealed<T>(Arc<dyn Borrow<T> + Send + Sync>);
+
+impl<T: Send + Sync + 'static> Sealed<T> {
+    pub fn new(value: T) -> Sealed<T> {
+        Sealed(Arc::new(value))
+    }
+}
+
+impl<T> Clone for Sealed<T> {
+    fn clone(&self) -> Self {
+        Sealed(self.0.clone())
+    }
+}
+
+impl<T> Deref for Sealed<T> {
+    type Target = T;
+    fn deref(&self) -> &T {
+        (*self.0).borrow()
+    }
+}
+
+impl<T> std::fmt::Debug for Sealed<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
 
 impl<T> Shared<T> {
     pub fn new(value: T) -> Shared<T> {

@@ -11,11 +11,46 @@ use kern_typeck::kernel::{Launch, TypedKernel};
 use kern_typeck::limits;
 
 use super::{Caller, Captured};
-use crate::{Halt, Lowered, Lowering, Outcome, variants};
+use crate::{Halt, Lowered, Lowering, Outcome, gradient, variants};
 
 impl Lowering<'_> {
     /// The callee with this dense signature, in its variant for these strides and functions.
     pub(super) fn launched(
+        &mut self,
+        launch: &Launch,
+        typed: &TypedKernel,
+        dense: &Signature,
+        strides: &[(usize, Vec<Stride>)],
+        functions: &[(Span, Captured)],
+        loc: Loc,
+    ) -> Lowered<Callee> {
+        if typed.gradient.is_some() && self.definitions.is_some() {
+            let message = "a gradient is not reproducible, since its threads may add floats in any order";
+            let error = Diagnostic::new(Code::UnrepeatableAtomic, self.user_place(loc), message);
+            return Err(error.label(self.name, "this is compiled as reproducible code").into());
+        }
+        let Some(hooks) = self.hooks.clone() else {
+            return self.callee_for(launch, typed, dense, strides, functions, loc);
+        };
+        // A supplied gradient takes dense arrays, and a derived one could not tell two that it writes apart.
+        let mut copied =
+            strides.iter().filter(|(param, _)| typed.backward.is_some() || dense.params[*param].is_writable());
+        if let Some((param, _)) = copied.nth(usize::from(typed.backward.is_none())) {
+            return Err(Halt::NeedsCopy(*param));
+        }
+        let callee = self.callee_for(launch, typed, dense, strides, functions, loc)?;
+        let signature = if strides.is_empty() { dense.clone() } else { dense.with_strides(strides) };
+        let caller = self.callers(functions).with_hooks(&hooks);
+        gradient::note(&callee.kernel, typed, signature, caller, self.sources, self.options).map(|()| callee)
+    }
+
+    /// What a callee knows of the calls that lead to it.
+    fn callers(&self, functions: &[(Span, Captured)]) -> Caller {
+        let Caller { depth, spent, .. } = &self.host.caller;
+        Caller { functions: functions.to_vec(), depth: depth + 1, spent: spent.clone(), ..Caller::default() }
+    }
+
+    fn callee_for(
         &mut self,
         launch: &Launch,
         typed: &TypedKernel,
@@ -38,8 +73,7 @@ impl Lowering<'_> {
         }
 
         let signature = if strides.is_empty() { dense.clone() } else { dense.with_strides(strides) };
-        let caller =
-            Caller { functions: functions.to_vec(), depth: depth + 1, spent: spent.clone(), ..Caller::default() };
+        let caller = self.callers(functions);
         let options = crate::Options { index: false, ..self.options };
         let mut errors = match variants::variant(typed, signature, caller, self.sources, options) {
             Ok(Outcome { kernel: Some(kernel), .. }) => {

@@ -31,6 +31,7 @@ const BOUNDS: &[&str] = &["Float", "Signed", "Unsigned", "Int", "Num", "Scalar",
 const ATTRIBUTES: &[&str] = &[
     "allow(unused)",
     "allow(elementwise)",
+    "backward",
     "name",
     "operator",
     "reproducible",

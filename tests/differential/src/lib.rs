@@ -8,6 +8,7 @@ mod coverage;
 mod execute;
 mod exported;
 mod generate;
+mod gradients;
 mod interpreted;
 mod launch;
 mod marked;
@@ -43,6 +44,9 @@ struct Arguments {
     /// Takes tile kernels
     #[arg(long)]
     tiles: bool,
+    /// Takes programs in `f64`, and compares their gradients with finite differences
+    #[arg(long)]
+    gradients: bool,
     /// Tries these saved programs instead, each on its `// launch:` lines
     #[arg(long, num_args = 1..)]
     replay: Vec<PathBuf>,
@@ -73,6 +77,9 @@ struct Arguments {
 
 impl Arguments {
     fn program(&self, seed: u64) -> String {
+        if self.gradients {
+            return gradients::program(seed);
+        }
         if self.oracle { oracle::program(seed) } else { marked::plain(&self.marked_program(seed)) }
     }
 
@@ -106,6 +113,9 @@ pub fn run() -> io::Result<ExitCode> {
     if arguments.show {
         seeds.for_each(|seed| println!("{}", arguments.program(seed)));
         return Ok(ExitCode::SUCCESS);
+    }
+    if arguments.gradients {
+        return Ok(if gradients::try_seeds(&arguments, seeds) { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     let is_asked =
         |name: &&str| arguments.paths.is_empty() || arguments.paths.iter().any(|start| name.starts_with(start));

@@ -44,6 +44,11 @@ fn the_oracle_agrees() {
     assert!(report.contains(" 200 launches on cpu-fast\n"), "{report}");
 }
 
+fn gradients_agree() {
+    let report = differential(["0..6", "--gradients", "--threads=2"]);
+    assert!(report.contains(" 6 gradients agree"), "{report}");
+}
+
 fn saved_programs_agree() {
     let cases = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/cases")).unwrap();
     differential(["--replay".into()].into_iter().chain(cases.map(|entry| entry.unwrap().path())));
@@ -54,7 +59,8 @@ fn main() -> std::io::Result<ExitCode> {
         return kern_differential::run();
     }
     let filter = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    let tests: [(_, fn()); 5] = [
+    let tests: [(_, fn()); 6] = [
+        ("gradients_agree", gradients_agree),
         ("generated_programs_agree", generated_programs_agree),
         ("this_commits_programs_agree", this_commits_programs_agree),
         ("tile_programs_agree", tile_programs_agree),

@@ -47,7 +47,7 @@ impl Budget {
 
     /// Whether there may be another instance of a function or type, when there are `made` in all.
     pub fn admits_instances(&self, made: usize) -> bool {
-        made - self.earlier_instances < limits::INSTANCES
+        made.saturating_sub(self.earlier_instances) < limits::INSTANCES
     }
 
     fn has_run_out(&self, made: usize) -> bool {

@@ -115,6 +115,9 @@ impl Body<'_> {
             let args = self.arguments(arguments);
             return self.invoke(callee, args, span);
         };
+        if let Some(gradient) = self.call_of_grad(path, arguments, span) {
+            return gradient;
+        }
         self.call_path(path, |this| this.arguments(arguments), hint, span)
     }
 

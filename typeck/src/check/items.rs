@@ -1,12 +1,14 @@
 //! Declared items, as the checker knows them.
 
 pub mod attributes;
+pub mod backward;
 pub mod boundary;
 pub mod constant;
 pub mod definition;
 pub mod factory;
 pub mod fields;
 pub mod formula;
+pub mod gradient;
 pub mod header;
 pub mod host;
 pub mod host_function;
@@ -24,7 +26,7 @@ use kern_grammar::{FileId, Span, ast};
 
 use super::Checker;
 use super::scope::Scope;
-use crate::value::Shared;
+use crate::value::{Sealed, Shared};
 
 /// A declared item. One that is declared in a body has the constants around it as its `environment`.
 pub struct Def {
@@ -33,6 +35,8 @@ pub struct Def {
     pub(crate) environment: Scope,
     /// The block that it stands in, if it is not at the top level.
     pub block: Option<Span>,
+    /// For a gradient, whose item is its forward's.
+    pub(crate) derived: Option<Sealed<gradient::Derived>>,
 }
 
 impl Deref for Def {
@@ -66,7 +70,8 @@ impl Def {
 /// For each module, one for each of its items.
 pub fn defs(modules: &Modules) -> Vec<Vec<Shared<Def>>> {
     let of_module = |(file, module): (usize, &kern_frontend::Module)| {
-        let def = |item| Def { item, module: FileId(file as u32), environment: Scope::default(), block: None };
+        let def =
+            |item| Def { item, module: FileId(file as u32), environment: Scope::default(), block: None, derived: None };
         module.syntax.items.iter().cloned().map(def).map(Shared::new).collect()
     };
     modules.modules.iter().enumerate().map(of_module).collect()

@@ -31,6 +31,7 @@ enum Kind {
     Array(ArrayFunction),
     Bitcast,
     Given,
+    Grad,
     Assert,
     StaticAssert,
     Print,
@@ -63,6 +64,7 @@ builtins! {
     Kind::View(View::Write) => "write" "(view: mut T[n], at: i64, items: [T; K])" 3..=3 "Stores neighbouring elements, with one check and in wide words.",
     Kind::Bitcast => "bitcast" "<U>(value: T) -> U" 1..=1 "The same bytes as another number or value array of the same size.",
     Kind::Given => "given" "(parameter?: T) -> bool" 1..=1 "Whether the call gave this `?` parameter. It is a constant.",
+    Kind::Grad => "grad" "(forward: kernel, inputs..) -> kernel" 1..=ANY "The gradient of a kernel or a host function, for the inputs that the strings name, or else for its arrays of floats.",
     Kind::Assert => "assert" "(condition: bool, format?: str, values..)" 1..=ANY "Faults unless the condition holds.",
     Kind::StaticAssert => "static_assert" "(const condition: bool, format?: str, values..)" 1..=ANY "A compile error unless the condition holds.",
     Kind::Print => "print" "(format: str, values..)" 1..=ANY "Writes one line. Each `{}` or `{:.3}` shows the next value.",
@@ -152,6 +154,7 @@ impl Body<'_> {
             Kind::Array(function) => self.array_function(function, name, explicit.first(), args, hint, span),
             Kind::Tid => self.tid(span),
             Kind::Bitcast => self.bitcast(args.remove(0), bitcast::target(&explicit, hint), span),
+            Kind::Grad => self.grad(args, span),
             Kind::Given => self.given(&args[0], span),
             Kind::Len => {
                 let array = self.force(args.remove(0), &Type::OPEN);

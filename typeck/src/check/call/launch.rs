@@ -45,7 +45,7 @@ impl Body<'_> {
         if defs.first().is_some_and(|def| def.is_nested()) {
             defs.truncate(1);
         }
-        defs.iter().filter_map(|def| self.constant_or_kernel(def, path.span)).collect()
+        defs.iter().flat_map(|def| self.constant_or_kernel(def, path.span)).collect()
     }
 
     /// Whether a context decides the type of a call that gives arrays: that of `full(1, n)`, but never a kernel's.
@@ -72,7 +72,7 @@ impl Body<'_> {
         };
         let name = ast::Name { text: value.name().0.into(), span: callee.span.after() };
         let call = Call { name: &name, callee: callee.span, explicit: Vec::new(), args, hint: &Type::OPEN, span };
-        self.launch(vec![KernelValue::clone(&value)], None, call)
+        self.launch(value.overloads(), None, call)
     }
 
     /// Calls the best of these kernels. If none takes such arguments, the call is of the functions of their name.
@@ -242,13 +242,17 @@ impl Body<'_> {
         arguments: &[(usize, Expr)],
         returned: &[usize],
     ) -> Type {
-        let declared = signature.def.function().map_or(&[][..], |function| &function.params);
+        let all = signature.def.function().map_or(&[][..], |function| &function.params);
+        // A gradient's parameter has the span of the forward's that it is like.
+        let declared =
+            signature.params.iter().filter_map(|param| all.iter().find(|it| it.name.span == param.name.span));
+        let declared: Vec<_> = declared.collect();
         let (mut lengths, mut leading) = (FxHashMap::default(), FxHashMap::default());
         for (at, argument) in arguments {
             let (Some(dims), Some(memory)) = (declared[*at].dims(), argument.ty.memory()) else { continue };
             let kept = signature.params[*at].any_rank.unwrap_or(dims.len());
             let (first, last) = memory.dims.split_at(memory.dims.len().saturating_sub(kept));
-            leading_name(&declared[*at]).map(|name| leading.entry(name).or_insert(first));
+            leading_name(declared[*at]).map(|name| leading.entry(name).or_insert(first));
             let wanted = types[*at].memory().map_or(&[][..], |memory| &memory.dims);
             for ((dim, len), wanted) in dims.iter().rev().zip(last.iter().rev()).zip(wanted.iter().rev()) {
                 let (Some(name), &Len::Known(len), true) = (dim.lone_name(), len, wanted.is_open()) else { continue };
@@ -268,7 +272,7 @@ impl Body<'_> {
                 known.map_or(if self.tentative { *len } else { Len::Dynamic }, Len::Known)
             };
             let mut dims: Vec<_> = memory.dims.iter().enumerate().map(len).collect();
-            if let Some(first) = leading_name(&declared[*at]).and_then(|name| leading.get(name)) {
+            if let Some(first) = leading_name(declared[*at]).and_then(|name| leading.get(name)) {
                 dims.splice(..1, first.iter().copied());
             }
             with_dims(memory, dims)

@@ -271,6 +271,10 @@ impl Body<'_> {
     /// A candidate's header as it was written, on one line.
     pub fn header_text(&self, signature: &Signature) -> String {
         let def = &signature.def;
+        if let Some(derived) = &def.derived {
+            let names = crate::types::commas(signature.params.iter().map(|param| &param.name.text));
+            return format!("{}({names}) = grad({})", def.name(), derived.forward.name().0);
+        }
         let span = def.function().map_or(def.span(), |function| Span { end: function.body.span.start, ..def.span() });
         self.spelt(span)
     }

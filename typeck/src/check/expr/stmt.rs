@@ -279,6 +279,7 @@ impl Body<'_> {
             }
             _ => {
                 let def = Shared::new(Def {
+                    derived: None,
                     item: item.clone(),
                     module: self.module,
                     environment: self.snapshot(item.span),

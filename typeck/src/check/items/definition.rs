@@ -67,6 +67,7 @@ impl Checker {
                 self.publish(findings);
             }
         }
+        self.check_backwards(false);
         self.lint_untaken();
         self.lint_usages();
         if self.options.index {
@@ -145,18 +146,20 @@ impl Body<'_> {
     pub(crate) fn check_item_attributes(&mut self, item: &ast::Item) {
         let allowed: &[&str] = match &item.kind {
             ast::ItemKind::Error(_) => return,
-            ast::ItemKind::Function(_) if item.is_host_function() => &["allow", "name", "reproducible", "test"],
+            ast::ItemKind::Function(_) if item.is_host_function() => {
+                &["allow", "backward", "name", "reproducible", "test"]
+            }
             ast::ItemKind::Function(ast::Function {
                 launch: Some(ast::Launch { form: ast::Form::Single, .. }),
                 ..
             }) => &["allow", "test"],
             ast::ItemKind::Function(function) if function.is_tile_kernel() => {
-                &["allow", "name", "reproducible", "unchecked", "warps", "stages"]
+                &["allow", "backward", "name", "reproducible", "unchecked", "warps", "stages"]
             }
             ast::ItemKind::Function(function) if function.launch.is_some() => {
-                &["allow", "name", "reproducible", "unchecked"]
+                &["allow", "backward", "name", "reproducible", "unchecked"]
             }
-            ast::ItemKind::Function(_) => &["allow", "operator"],
+            ast::ItemKind::Function(_) => &["allow", "backward", "operator"],
             ast::ItemKind::Binding { .. } => &["allow", "name"],
             _ => &["allow"],
         };
@@ -166,6 +169,7 @@ impl Body<'_> {
     pub(crate) fn check_attributes(&mut self, attributes: &[ast::Attribute], allowed: &[&str]) {
         const PLACES: &[(&str, &str)] = &[
             ("allow", "an item"),
+            ("backward", "the declaration of a function, a kernel or a host function"),
             ("name", "a kernel or its binding"),
             ("operator", "a function"),
             ("reproducible", "a kernel's or a host function's declaration"),
@@ -196,6 +200,8 @@ impl Body<'_> {
                     ("allow", _) => {
                         error("the things to allow are `unused` and `elementwise`, as in `#[allow(unused)]`".to_owned())
                     }
+                    ("backward", [ast::Expr { kind: ast::ExprKind::Path(_), .. }]) => continue,
+                    ("backward", _) => error("`backward` takes one name, as in `#[backward(slope)]`".to_owned()),
                     ("name", [] | [_, _, ..]) => {
                         error("`name` takes one string, as in `#[name(\"scale_2\")]`".to_owned())
                     }

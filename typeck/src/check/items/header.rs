@@ -77,6 +77,9 @@ pub fn any_rank(param: &ast::Param) -> Option<usize> {
 
 impl Body<'_> {
     pub fn signature(&mut self, def: &Shared<Def>, span: Span) -> Option<Arc<Signature>> {
+        if let Some(derived) = &def.derived {
+            return self.gradient_signature(def, derived, span);
+        }
         match self.checker.signatures.get(def).cloned() {
             Some(Some(signature)) => return Some(signature),
             Some(None) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kern_frontend::{Diagnostic, Modules, nearest};
+use kern_frontend::{Code, Diagnostic, Modules, nearest};
 use kern_grammar::{Span, ast};
 use kern_ir::{Constant, Scalar};
 
@@ -26,7 +26,7 @@ impl Checker {
         let mut body = self.body_in(Modules::ROOT);
         defs.iter()
             .filter(|def| def.is_kernel() && !def.is_test())
-            .filter_map(|def| body.constant_or_kernel(def, def.span()))
+            .flat_map(|def| body.constant_or_kernel(def, def.span()))
             .collect()
     }
 
@@ -44,6 +44,11 @@ impl Checker {
     pub fn doc<'a>(&'a self, value: &'a KernelValue) -> &'a str {
         let binding =
             |(name, _): &(ast::Name, _)| self.modules.modules[name.span.file.0 as usize].syntax.item_at(name.span);
+        if value.def.derived.is_some()
+            && value.binding.as_ref().and_then(binding).is_none_or(|item| item.doc.is_empty())
+        {
+            return "";
+        }
         let bound = value.binding.as_ref().and_then(binding).filter(|item| !item.doc.is_empty());
         &bound.unwrap_or(&value.def.item).doc
     }
@@ -52,6 +57,9 @@ impl Checker {
     fn key_of(&mut self, value: &KernelValue) -> String {
         if let Some(instance) = self.default_instance(value) {
             return value.key(self.checked(&instance).key.as_ref());
+        }
+        if value.def.derived.is_some() {
+            return value.key(None);
         }
         let unknown = |generic: &ast::Generic| match generic.kind {
             ast::GenericKind::Type(_) => GenericArg::Type(Type::DEPENDENT),
@@ -70,7 +78,7 @@ impl Checker {
         Ok(self.candidates(text, values))
     }
 
-    fn candidates(&mut self, text: &str, values: Vec<KernelValue>) -> Candidates {
+    pub(super) fn candidates(&mut self, text: &str, values: Vec<KernelValue>) -> Candidates {
         let mut body = self.body_in(Modules::ROOT);
         let (parameters, fields) = values.iter().map(|value| body.host_parameters(value)).unzip();
         Candidates { text: text.to_owned(), values, parameters, fields, has_set_length: false }
@@ -139,7 +147,9 @@ impl Checker {
         errors.retain(Diagnostic::is_error);
         match errors.first() {
             None if !values.is_empty() => Ok(values),
-            Some(first) if first.primary.span.file != syntax.span.file => Err(LookupError::Invalid(errors)),
+            Some(first) if first.primary.span.file != syntax.span.file || first.code == Code::BadGradient => {
+                Err(LookupError::Invalid(errors))
+            }
             _ => Err(LookupError::Expression(errors)),
         }
     }
@@ -163,7 +173,7 @@ impl Body<'_> {
         }
         let expr = self.expect(syntax, &Type::Kernel);
         if let Value::Kernel(kernel) = self.require_constant(&expr, "a kernel") {
-            vec![KernelValue::clone(&kernel)]
+            kernel.overloads()
         } else {
             Vec::new()
         }

@@ -84,7 +84,7 @@ impl Body<'_> {
         let mut body = self.checker.body_of(&key.def, &key.generics);
         body.launch = launch;
         body.tentative |= launch == LaunchForm::Unknown || key.has_unknown_constants();
-        let instance = Arc::new(body.function_instance(&key.def, key.def.function()?, &key.slots));
+        let instance = Arc::new(body.function_instance(key, key.def.function()?));
         drop(body);
         if !instance.uses_launch {
             self.checker.instances.remove(&entry);
@@ -94,7 +94,8 @@ impl Body<'_> {
         Some(instance)
     }
 
-    fn function_instance(&mut self, def: &Def, function: &ast::Function, slots: &[Slot]) -> Instance {
+    fn function_instance(&mut self, key: &InstanceKey, function: &ast::Function) -> Instance {
+        let InstanceKey { def, generics, slots } = key;
         if def.is_factory() {
             self.factory.mode = Mode::FactoryDefinition;
         }
@@ -119,8 +120,9 @@ impl Body<'_> {
         let result = self.result_type(function);
         self.result = Some(result.clone());
         header.prologue.push(self.expect_block(&function.body, &result));
+        let backward = self.backward(def, generics, &header.params, &result);
         let mut typed_fn = self.typed_fn(header.params, Expr::block(header.prologue, function.body.span), 0);
-        typed_fn.in_prelude = def.module == Modules::PRELUDE;
+        (typed_fn.in_prelude, typed_fn.backward) = (def.module == Modules::PRELUDE, backward);
         let (findings, obligations) = (self.take_findings(), std::mem::take(&mut self.obligations));
         Instance {
             typed_fn: Arc::new(typed_fn),
@@ -138,7 +140,7 @@ impl Body<'_> {
         let indexed = self.indexed.iter().copied().filter(|local| local.0 >= first).collect();
         let lacks_type = self.locals[first..].iter().any(|local| local.ty.parts().unknown);
         let (failed, reaches_outside) = (self.findings.errors > errors, OnceLock::new());
-        TypedFn { params, body, indexed, failed, lacks_type, in_prelude: false, reaches_outside }
+        TypedFn { params, body, indexed, failed, lacks_type, in_prelude: false, reaches_outside, backward: None }
     }
 
     /// Does what the library asks of an argument, or hands the obligation on if it is this library function's own `param`.

@@ -51,7 +51,10 @@ impl Checker {
         if let Some(checked) = self.kernels.get(&applied) {
             return checked.clone();
         }
-        let checked = self.check_kernel(def, arguments, &[]);
+        let checked = match &def.derived {
+            Some(derived) => self.check_gradient(derived, arguments),
+            None => self.check_kernel(def, arguments, &[]),
+        };
         self.kernels.insert(applied, checked.clone());
         checked
     }
@@ -59,7 +62,7 @@ impl Checker {
     /// `passed` has a host function's static parameters, if it has any and is called.
     pub(super) fn check_kernel(
         &mut self,
-        def: &Def,
+        def: &Shared<Def>,
         arguments: &[GenericArg],
         passed: &[Slot],
     ) -> Shared<CheckedKernel> {
@@ -74,6 +77,7 @@ impl Checker {
             if let Some(typed) = &mut typed {
                 typed.closures = self.specialise_closures(&typed.typed_fn, typed.launch);
                 typed.definitions = self.definitions();
+                typed.backward = self.supplied(def, arguments, &typed.types);
             }
             variants.push(typed);
             if findings.iter().any(|finding| finding.diagnostic.is_error()) {
@@ -90,7 +94,9 @@ impl Checker {
     /// Checks one instance of a kernel, and asks for it to be lowered.
     fn kernel_to_prove(&mut self, def: &Shared<Def>, arguments: &[GenericArg], binding: Option<Span>) -> Vec<Finding> {
         let kernel = self.kernel(def, arguments);
-        let binding = binding.map(|span| (span, format!("in this instance of `{}`", def.name())));
+        let binding = binding
+            .filter(|_| def.derived.is_none())
+            .map(|span| (span, format!("in this instance of `{}`", def.name())));
         self.unproved.push(Unproved { kernel: kernel.clone(), binding });
         kernel.findings.clone()
     }
@@ -133,14 +139,14 @@ impl Checker {
 }
 
 impl Body<'_> {
-    /// The kernel that a declaration or a binding stands for. A binding with errors has none.
-    pub(crate) fn constant_or_kernel(&mut self, def: &Shared<Def>, span: Span) -> Option<KernelValue> {
+    /// The kernels that a declaration or a binding stands for. A binding with errors has none.
+    pub(crate) fn constant_or_kernel(&mut self, def: &Shared<Def>, span: Span) -> Vec<KernelValue> {
         if def.function().is_some() {
-            return Some(KernelValue::of(def));
+            return vec![KernelValue::of(def)];
         }
-        match self.constant_item(def, span).value()? {
-            Value::Kernel(bound) => Some(KernelValue::clone(bound)),
-            _ => None,
+        match self.constant_item(def, span).value() {
+            Some(Value::Kernel(bound)) => bound.overloads(),
+            _ => Vec::new(),
         }
     }
 
@@ -148,10 +154,11 @@ impl Body<'_> {
     pub(crate) fn kernel_values(&mut self, defs: &[Shared<Def>], path: &ast::Path) -> Vec<KernelValue> {
         let explicit = self.explicit_generics(&path.generics);
         let (mut values, mut errors) = (Vec::new(), Vec::new());
-        for def in defs {
-            let value = match self.constant_or_kernel(def, path.span) {
-                Some(value) if explicit.is_empty() => value,
-                Some(value)
+        let named = |def| self.constant_or_kernel(def, path.span).into_iter().map(move |value| (def, value));
+        for (def, value) in defs.iter().flat_map(named).collect::<Vec<_>>() {
+            let value = match value {
+                value if explicit.is_empty() => value,
+                value
                     if value.arguments.iter().all(Option::is_none)
                         && (def.function().is_some() || !value.is_concrete()) =>
                 {
@@ -164,12 +171,11 @@ impl Body<'_> {
                         }
                     }
                 }
-                Some(_) => {
+                _ => {
                     let message = format!("`{}` takes no generic arguments", def.name());
                     errors.push(Diagnostic::new(Code::Arguments, path.span, message));
                     continue;
                 }
-                None => continue,
             };
             values.push(value);
         }
@@ -231,10 +237,11 @@ impl Body<'_> {
             kernel.renamed = key.or(kernel.renamed);
         } else {
             kernel.binding = Some((name.clone(), key));
-            if let Some(instance) = self.checker.default_instance(&kernel) {
+            for overload in kernel.overloads() {
+                let Some(instance) = self.checker.default_instance(&overload) else { continue };
                 let arguments: Vec<_> = instance.arguments.into_iter().flatten().collect();
-                let findings = self.checker.kernel_to_prove(&kernel.def, &arguments, Some(value.span));
-                self.inherit(&findings, &kernel.def, &[], value.span);
+                let findings = self.checker.kernel_to_prove(&overload.def, &arguments, Some(value.span));
+                self.inherit(&findings, &overload.def, &[], value.span);
             }
         }
         Expr::known(Value::Kernel(Shared::new(kernel)), Type::Kernel, expr.span)
@@ -301,6 +308,8 @@ impl Body<'_> {
             closures: Default::default(),
             definitions: None,
             callee: Default::default(),
+            backward: None,
+            gradient: None,
         })
     }
 
