@@ -27,7 +27,7 @@ class Contender:
 
 @cache
 def module() -> kern.Module:
-    return kern.load(HERE.parent / "kernels/device.kern")
+    return kern.load(HERE.parent / "kernels/programs.kern")
 
 
 @cache

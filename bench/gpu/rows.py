@@ -265,7 +265,7 @@ ROWS = [
     matrix("rmsnorm", "examples/coop/rms_norm.kern", "rms_norm", rmsnorm, 65536, 4096),
     matrix("transpose", "bench/kernels/transpose.kern", "transpose", transpose, 16384, 16384),
     flat("sum", "bench/kernels/sum.kern", "sum", total, 1 << 28, "sum"),
-    flat("scan", "bench/kernels/device.kern", "inclusive_sum", scan, 1 << 28, "scan"),
+    flat("scan", "bench/kernels/programs.kern", "inclusive_sum", scan, 1 << 28, "scan"),
     flat("histogram", "examples/coop/histogram.kern", "histogram", histogram, 1 << 30, "histogram"),
     copy("warp_copy", "transpose"),
     flat("tile_sort", "bench/kernels/tile_sort.kern", "tile_sort", tile_sort, 1 << 28, "tile_sort"),
