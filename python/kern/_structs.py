@@ -131,7 +131,7 @@ def spread(name: str, value: Any, leaves: tuple[str, ...], depth: int = 0) -> li
 
 @lru_cache(maxsize=256)
 def struct_class(name: str, fields: tuple[str, ...]) -> Any:
-    return namedtuple(name, fields)  # type: ignore[misc]
+    return namedtuple(name, fields)
 
 
 def struct_value(name: str, fields: tuple[str, ...], values: list[Any]) -> object:

@@ -56,7 +56,7 @@ def test_tensors_without_plain_memory_are_refused(m, torch, device):
     freed.untyped_storage().resize_(0)
     wrappers = [torch.Tensor._make_wrapper_subclass(Wrapper, (2,), (1,), at, device=device) for at in (0, 8)]
     m.twice(ones)
-    for tensor in (ones.to("meta"), ones.to_sparse(), ones.cfloat(), ones.to(torch.float8_e5m2), freed, *wrappers):
+    for tensor in (ones.to("meta"), ones.to_sparse(), ones.cfloat(), ones.to(torch.float8_e5m2fnuz), freed, *wrappers):
         with pytest.raises(kern.LaunchError, match=r"^`x` cannot be passed: .{1,100}$"):
             m.twice(tensor)
     with pytest.raises(kern.LaunchError, match="no memory of its own"):

@@ -77,7 +77,8 @@ impl HostProgram {
     pub(crate) fn axes(&self, param: usize, array: Array, strides: &[i64]) -> Result<Vec<Step>, &'static str> {
         let unit = i64::from(array.scalar.bytes());
         let axes = array.shape.iter().copied().zip(strides.iter().copied());
-        if array.address % unit as u64 != 0 || axes.clone().any(|(len, stride)| len > 1 && stride % unit != 0) {
+        if !array.address.is_multiple_of(unit as u64) || axes.clone().any(|(len, stride)| len > 1 && stride % unit != 0)
+        {
             return Err("its elements are not aligned");
         }
         let axes: Vec<Step> = axes.map(|(len, stride)| (len, stride / unit)).collect();

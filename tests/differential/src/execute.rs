@@ -69,7 +69,7 @@ pub fn execute<'a>(signature: &Signature, setting: Setting<'a>, run: impl FnOnce
                 Spread::new(shape, &layout.kinds, &mut Random::named(&param.name, launch.get("data") as u64))
             });
             // Its runs of bytes, in row order.
-            let mut runs = vec![start..start + bytes.len()];
+            let mut runs = Vec::from_iter(Some(start..start + bytes.len()));
             if let Some(spread) = spread.as_ref().filter(|_| !bytes.is_empty()) {
                 runs = spread.places.iter().map(|place| start + place * size..start + (place + 1) * size).collect();
             }
