@@ -44,9 +44,12 @@ fn the_oracle_agrees() {
     assert!(report.contains(" 200 launches on cpu-fast\n"), "{report}");
 }
 
+/// A debug build compiles a large gradient slowly, so only two small ones run on the other back ends.
 fn gradients_agree() {
-    let report = differential(["0..6", "--gradients", "--threads=2"]);
-    assert!(report.contains(" 6 gradients agree"), "{report}");
+    let report = differential(["0..10", "--gradients", "--threads=2", "--paths=none"]);
+    assert!(report.contains(" 10 gradients agree"), "{report}");
+    let report = differential(["1..3", "--gradients"]);
+    assert!(report.contains(" 2 gradients agree"), "{report}");
 }
 
 fn saved_programs_agree() {
