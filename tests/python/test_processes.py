@@ -127,6 +127,23 @@ for i in range(10):
     assert script(source) == "0" * 10
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has wide code")
+def test_a_child_works_though_its_parent_forked_while_it_built_wide_code(script, tmp_path, monkeypatch):
+    (tmp_path / "slow").write_text(f'#!/bin/sh\ntouch {tmp_path}/started; sleep 2; exec cc "$@"\n')
+    (tmp_path / "slow").chmod(0o755)
+    monkeypatch.setenv("CC", str(tmp_path / "slow"))
+    monkeypatch.setenv("KERN_CACHE_DIR", str(tmp_path / "cache"))
+    source = f"""
+import os
+x = np.ones(1 << 20, np.float32)
+while not os.path.exists({str(tmp_path / "started")!r}): m.twice(x)
+if os.fork() == 0:
+    os._exit(0 if (m.twice(x) == 2).all() and "wide, with" in str(m.twice.explain(x)) else 1)
+print(os.wait()[1], (m.twice(x) == 2).all(), end="")
+"""
+    assert script(source) == "0 True"
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="sets the mode of x86-64")
 def test_subnormals_stay_in_a_process_that_flushes_them(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
