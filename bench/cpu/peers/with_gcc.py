@@ -3,14 +3,13 @@
 import subprocess
 from functools import partial
 
+from native import PEERS, arguments, library, need
 from workloads import Array, Job, Peer
-
-from .native import HERE, arguments, library, need
 
 
 def peer() -> Peer:
     need("gcc")
-    suite = library(["gcc", "-O3", "-march=native", HERE / "irregular.c"])
+    suite = library(["gcc", "-O3", "-march=native", PEERS / "irregular.c"])
 
     def bind(name: str, host: list[Array]) -> Job:
         return partial(suite[name], *arguments(name, host)), lambda: host[-1]

@@ -5,9 +5,8 @@ import time
 import timeit
 from functools import partial
 
+from native import PEERS, arguments, has_avx512, library, need
 from workloads import Array, Job, Peer
-
-from .native import HERE, arguments, has_avx512, library, need
 
 AVX2 = ["avx2-i32x8", "avx2-i32x16"]
 AVX512 = ["avx512skx-i32x8", "avx512skx-i32x16", "avx512skx-i16x32", "avx512skx-i8x64"]
@@ -17,7 +16,7 @@ def peer() -> Peer:
     need("ispc")
     suites = [
         library(
-            ["ispc", "-O3", "--pic", "--woff", f"--target={target}", HERE / "suite.ispc", "-o", "suite.o"],
+            ["ispc", "-O3", "--pic", "--woff", f"--target={target}", PEERS / "suite.ispc", "-o", "suite.o"],
             ["cc", "suite.o"],
         )
         for target in AVX2 + AVX512 * has_avx512()

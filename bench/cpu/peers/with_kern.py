@@ -3,14 +3,13 @@
 import os
 import subprocess
 
+from native import PEERS, arguments, has_avx512, library
 from workloads import Array, Job, Peer
-
-from .native import HERE, arguments, has_avx512, library
 
 
 def peer(workers: int = 0, wide: bool = True) -> Peer:
     program = os.environ["KERN"]
-    build = [program, "build", str(HERE.parent / "suite.kern"), "-o", ".", "--backend", "cpu", "--strip-hash"]
+    build = [program, "build", str(PEERS.parent / "suite.kern"), "-o", ".", "--backend", "cpu", "--strip-hash"]
     cc = [*os.environ.get("CC", "cc").split(), "-O2", "-fno-math-errno", "-fno-trapping-math", "-fno-tree-vectorize"]
     if wide:
         processor = "x86-64-v4" if has_avx512() else "x86-64-v3"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from workloads import Array
 
-HERE = Path(__file__).parent
+PEERS = Path(__file__).with_name("peers")
 
 
 def need(program: str) -> None:
