@@ -105,6 +105,8 @@ struct Adding {
     header: Header,
     callee: Callee,
     reads: Vec<bool>,
+    /// What the caller asked for. Any other gradient in the header is scratch, which starts as zeros.
+    wanted: Vec<bool>,
 }
 
 /// Code that is ready for the reverse sweep.
@@ -199,15 +201,35 @@ impl Differentiator {
         (0..params.len()).map(row).collect()
     }
 
+    /// The wanted parameters, and the arrays that a gradient passes through between those.
+    fn carrying(&mut self, kernel: &Arc<Kernel>, wanted: &[bool]) -> Vec<bool> {
+        let (params, mut carrying) = (&kernel.signature.params, wanted.to_vec());
+        let Derivative::Derived(hooked) = self.derivatives.of(kernel) else { return carrying };
+        let prepared = self.prepare(kernel, &hooked);
+        let varied: Vec<_> = params.iter().zip(wanted).map(|(param, wanted)| *wanted && !param.is_out()).collect();
+        let useful: Vec<_> = params.iter().zip(wanted).map(|(param, wanted)| *wanted && param.is_writable()).collect();
+        let activity = prepared.flow.activity(&varied, &useful);
+        // A host function makes its own.
+        for (id, buffer) in buffers(&prepared.kernel).filter(|_| prepared.arrays.is_none()) {
+            if let kern_ir::Storage::Param(param) = buffer.storage
+                && let Some(carries) = carrying.get_mut(param as usize)
+            {
+                *carries |= buffer.scalar.is_float() && activity.is_active(id);
+            }
+        }
+        carrying
+    }
+
     fn adding(&mut self, kernel: &Arc<Kernel>, wanted: &[bool]) -> Result<Rc<Adding>, Refusal> {
         let key = (Arc::as_ptr(kernel), wanted.to_vec());
         if let Some(known) = self.gradients.get(&key) {
             return Ok(known.clone());
         }
-        let header = Header::adding(&kernel.signature, wanted);
-        let Gradient { kernel, reads } = self.gradient(kernel, &header, wanted)?;
+        let carrying = self.carrying(kernel, wanted);
+        let header = Header::adding(&kernel.signature, &carrying);
+        let Gradient { kernel, reads } = self.gradient(kernel, &header, &carrying)?;
         debug_assert_eq!(kernel.verify(), Ok(()), "{kernel}");
-        let adding = Rc::new(Adding { header, callee: Callee::new(Arc::new(kernel)), reads });
+        let adding = Rc::new(Adding { header, callee: Callee::new(Arc::new(kernel)), reads, wanted: wanted.to_vec() });
         self.gradients.insert(key, adding.clone());
         Ok(adding)
     }

@@ -168,11 +168,12 @@ impl<'k> Host<'k> {
                 _ => false,
             };
             let (first, element) = (passed.params.len(), &forward.params[at].element);
+            let is_scratch = !gradient.wanted[at..interface.aliases(at).end].contains(&true);
             let argument = if let Passed::Scalars(_) = old.params[at] {
                 temporaries.push((at, first));
                 r.array_for(signature, first, &passed, loc)
-            } else if !forward.params[at].is_writable() && wanted.iter().any(may_overlap) {
-                temporaries.push((at, first));
+            } else if is_scratch || !forward.params[at].is_writable() && wanted.iter().any(may_overlap) {
+                temporaries.extend((!is_scratch).then_some((at, first)));
                 let len = r.stretch(&primal.params[at], element);
                 moved(&primal.params[at], r.zeros(element.scalar, len, loc))
             } else {
