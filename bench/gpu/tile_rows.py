@@ -11,6 +11,7 @@ from measure import kernel_of
 from rows import Run, Tensor, compiled, normal, triton
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+Contenders = dict[str, list[Run]]
 bf16 = partial(normal, dtype=torch.bfloat16)
 
 
@@ -18,7 +19,7 @@ bf16 = partial(normal, dtype=torch.bfloat16)
 class Race:
     """Each contender has a launch for each of its settings, and its quickest counts. The first is Kern."""
 
-    contenders: dict[str, list[Run]]
+    contenders: Contenders
     expected: Run
     tolerance: float = 1e-2
 
@@ -53,7 +54,7 @@ def linear_gelu(m: int, n: int, k: int) -> Race:
     def function(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
         return F.gelu(F.linear(x, w, bias), approximate="tanh")
 
-    contenders = {
+    contenders: Contenders = {
         "Kern": kern("matmul", "linear_gelu", ["128, 256", "128, 128"], x, w, bias),
         "cuBLASLt": [partial(torch._addmm_activation, bias, x, w.T, use_gelu=True)],
         "PyTorch": [partial(function, x, w, bias)],
@@ -64,7 +65,7 @@ def linear_gelu(m: int, n: int, k: int) -> Race:
 def grouped(n: int, k: int) -> Race:
     cuts = [0, 1500, 4000, 5800, 8200, 10000, 12345, 14000, 16384]
     x, w, starts = bf16(cuts[-1], k), bf16(len(cuts) - 1, n, k), torch.tensor(cuts, dtype=torch.int32)
-    contenders = {
+    contenders: Contenders = {
         "Kern": kern("matmul", "grouped", ["128, 256", "128, 128"], x, w, starts),
         "`torch._grouped_mm`": [partial(torch._grouped_mm, x, w.transpose(1, 2), starts[1:])],
     }
@@ -86,12 +87,13 @@ def scaled(n: int) -> Race:
 
 def attend(backend: Any, causal: bool, *qkv: Tensor) -> Tensor:
     with sdpa_kernel(backend):
-        return F.scaled_dot_product_attention(*(x.unflatten(0, (4, -1)) for x in qkv), is_causal=causal).flatten(0, 1)
+        q, k, v = (x.unflatten(0, (4, -1)) for x in qkv)
+        return F.scaled_dot_product_attention(q, k, v, is_causal=causal).flatten(0, 1)
 
 
 def attention(d: int, causal: bool) -> Race:
     qkv, head = [bf16(4 * 2048 // d, 4096, d) for _ in "qkv"], f"{d}, {str(causal).lower()}"
-    contenders = {
+    contenders: Contenders = {
         "Kern": kern("attention", "attention", [f"{head}, {rows}, 128" for rows in (64, 128, 192)], *qkv),
         "cuDNN": [partial(attend, SDPBackend.CUDNN_ATTENTION, causal, *qkv)],
     }
@@ -111,8 +113,8 @@ def attention_backward(causal: bool) -> Race:
         return partial(torch.autograd.grad, result, inputs, flowing.to(result.dtype), retain_graph=True)
 
     keys = kern("attention", "backward_keys", [f"{head}, 64, 64", f"{head}, 64, 128"])
-    contenders = {
-        "Kern": [partial(own, *kern("attention", "backward_queries", [head]), each) for each in keys],
+    contenders: Contenders = {
+        "Kern": [partial(own, kern("attention", "backward_queries", [head])[0], each) for each in keys],
         "cuDNN": [backward(SDPBackend.CUDNN_ATTENTION, [x.clone() for x in qkv])],
     }
     return Race(contenders, backward(SDPBackend.EFFICIENT_ATTENTION, [x.float() for x in qkv]))
@@ -124,7 +126,7 @@ def decode(batch: int, length: int) -> Race:
     q, k, v = bf16(batch, 8, 4, 128), bf16(pages, 8, 64, 128), bf16(pages, 8, 64, 128)
     table, lengths = torch.randperm(pages, dtype=torch.int32).view(batch, -1), torch.full((batch,), length).int()
     dense = [x[table].transpose(1, 2).flatten(2, 3) for x in (k, v)]
-    contenders = {
+    contenders: Contenders = {
         "Kern": kern("attention", "decode", ["4, 64, 128"], q, k, v, table, lengths),
         "PyTorch, unpaged": [partial(F.scaled_dot_product_attention, q, *dense)],
     }
@@ -145,7 +147,7 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 def row_kernel(function: Any, vectors: int, cols: int) -> Race:
     arguments = [bf16((1 << 27) // cols, cols), *(bf16(cols) for _ in range(vectors))]
-    contenders = {
+    contenders: Contenders = {
         "Kern": kern("rows", function.__name__, [f"bf16, {cols}"], *arguments),
         "Triton": getattr(triton(), function.__name__)(*arguments, torch.empty_like(arguments[0])),
         "torch.compile": compiled(function, *arguments),
@@ -159,7 +161,7 @@ def cross_entropy(classes: int) -> Race:
     def function(logits: Tensor, labels: Tensor) -> Tensor:
         return F.cross_entropy(logits.float(), labels, reduction="none")
 
-    contenders = {
+    contenders: Contenders = {
         "Kern": kern("rows", "cross_entropy", [f"bf16, {part}" for part in (2048, 4096, 8192)], logits, labels),
         "Triton": triton().cross_entropy(logits, labels, torch.empty(4096)),
         "torch.compile": compiled(function, logits, labels),

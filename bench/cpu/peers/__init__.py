@@ -1,0 +1,1 @@
+"""Each `with_` module runs the workloads with one peer."""
