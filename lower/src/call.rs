@@ -10,6 +10,8 @@ use kern_typeck::value::{Shared, Value};
 use super::place::Place;
 use super::{Frame, Halt, Lowered, Lowering, Val};
 
+type Captures = Vec<(LocalId, Place)>;
+
 impl Lowering<'_> {
     fn callee<'r>(&mut self, typed_fn: &'r TypedFn, call: &Expr, itemwise: bool, frame: &Frame) -> Lowered<Frame<'r>> {
         if frame.depth > 2 * limits::CALL_DEPTH {
@@ -126,7 +128,7 @@ impl Lowering<'_> {
     }
 
     /// The code of a function value, and the locals that it starts with.
-    pub(super) fn open_function(&mut self, function: Val) -> Lowered<(Shared<Closure>, Vec<(LocalId, Place)>)> {
+    pub(super) fn open_function(&mut self, function: Val) -> Lowered<(Shared<Closure>, Captures)> {
         let (mut closure, captures) = match function {
             Val::Function(closure, captures) => (closure, captures),
             Val::Static(Value::Function(function)) => {

@@ -30,7 +30,7 @@ pub fn compile(backend: &Arc<dyn Backend>, kernel: &Kernel) -> Box<dyn Compiled>
     let mut targets = HashMap::new();
     for callee in kernel.callees() {
         let body = match callee.kernel.signature.is_host() {
-            true => Body::Function(Function::new(&callee.kernel, &targets)),
+            true => Body::Function(Box::new(Function::new(&callee.kernel, &targets))),
             false => Body::Kernel(callee.kernel.clone(), OnceLock::new()),
         };
         let program = HostProgram::new(&callee.kernel.signature);
@@ -68,7 +68,7 @@ struct Target {
 enum Body {
     /// It is compiled when it is first launched.
     Kernel(Arc<Kernel>, OnceLock<Result<Box<dyn Compiled>>>),
-    Function(Function),
+    Function(Box<Function>),
 }
 
 impl Compiled for HostFunction {

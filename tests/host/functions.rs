@@ -76,11 +76,13 @@ impl DeviceMemory for Memory {
     }
 
     unsafe fn upload(&self, from: &[u8], to: u64, _: &Context) -> Result<()> {
+        // SAFETY: The caller promises that the bytes lie in an allocation.
         unsafe { std::ptr::copy(from.as_ptr(), to as *mut u8, from.len()) };
         Ok(())
     }
 
     unsafe fn download(&self, from: u64, to: &mut [u8], _: &Context) -> Result<()> {
+        // SAFETY: As in `upload`.
         unsafe { std::ptr::copy(from as *const u8, to.as_mut_ptr(), to.len()) };
         Ok(())
     }

@@ -183,7 +183,7 @@ impl Lowering<'_> {
                 .checked_sub(part.lengths.len())
                 .filter(|joined| *joined > 0)
                 .ok_or(param)?;
-            if joined > 1 && !array.view.nested.as_ref().is_some_and(|nested| !nested[..joined - 1].contains(&false)) {
+            if joined > 1 && array.view.nested.as_ref().is_none_or(|nested| nested[..joined - 1].contains(&false)) {
                 return Err(param);
             }
             let mut kinds = vec![if may_go_back { Stride::Any } else { Stride::Forward }; part.lengths.len()];

@@ -121,14 +121,16 @@ impl Spreader<'_> {
             };
             items.offsets[axis].iter().enumerate().step_by([1, run as usize][axis]).map(line).collect::<Vec<_>>()
         });
-        let pairs = rows.iter().flat_map(|row| columns.iter().map(move |column| (row, column)));
-        let spot = |(row, column): (&(usize, u32, Value, Value), &(usize, u32, Value, Value))| Spot {
-            at: row.0 * items.offsets[1].len() + column.0,
-            offsets: [row.1, column.1],
-            position: [row.2, column.2],
-            exists: self.and(row.3, column.3),
-        };
-        pairs.map(spot).collect()
+        let mut spots = Vec::new();
+        for (row, column) in rows.iter().flat_map(|row| columns.iter().map(move |column| (row, column))) {
+            spots.push(Spot {
+                at: row.0 * items.offsets[1].len() + column.0,
+                offsets: [row.1, column.1],
+                position: [row.2, column.2],
+                exists: self.and(row.3, column.3),
+            });
+        }
+        spots
     }
 
     pub(super) fn word(&mut self, buffer: BufferId, index: Value, allowed: Value, run: u32) -> Access {
