@@ -1,7 +1,5 @@
 //! The values of number and string literals.
 
-#![expect(clippy::result_large_err, reason = "an error goes straight to the list of errors")]
-
 use std::sync::Arc;
 
 use crate::ast::ExprKind;

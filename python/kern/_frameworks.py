@@ -52,6 +52,10 @@ class Adapter:
     #: Is told of a tuple of arrays that a kernel is about to write.
     count_write: Callable[[Sequence[Array]], None] | None = None
 
+    def request(self, array_type: type) -> dict[str, object] | None:
+        """The keywords of a call of `__dlpack__` that stands in for `export` whenever it succeeds."""
+        return None
+
     def export(self, array: Array, stream: int | None) -> object:
         """A DLPack capsule, ready for work on `stream` or else on the current stream."""
         kind, device = array.__dlpack_device__()
@@ -95,6 +99,9 @@ class Adapter:
 class NumPy(Adapter):
     def __init__(self) -> None:
         self.numpy = import_module("numpy")
+
+    def request(self, array_type: type) -> dict[str, object] | None:
+        return {"max_version": (1, 0)} if array_type is self.numpy.ndarray else None
 
     def export(self, array: Array, stream: int | None) -> object:
         if type(array) is not self.numpy.ndarray and self.numpy.ma.is_masked(array):

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use kern::runtime::Location;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt, PyTuple, PyType};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple, PyType};
 
 use crate::dlpack::{Exchange, View};
 use crate::elements::{Holds, Record};
@@ -14,6 +14,8 @@ use crate::errors::refuse;
 pub struct Framework {
     pub adapter: Py<PyAny>,
     exchange: Option<Exchange>,
+    /// The keywords with which its arrays are first asked for a capsule, without the adapter.
+    request: Option<Py<PyDict>>,
     writable: bool,
     /// Tells it that a tuple of its arrays is being written.
     count_write: Option<Py<PyAny>>,
@@ -50,6 +52,7 @@ impl Framework {
         let flag = |name| adapter.getattr(name)?.is_truthy();
         let framework = Box::leak(Box::new(Framework {
             exchange: flag("exchanges")?.then(|| Exchange::of(&array_type)).flatten(),
+            request: adapter.call_method1("request", (&array_type,))?.extract()?,
             writable: flag("writable")?,
             count_write: adapter.getattr("count_write")?.extract()?,
             asynchronous: flag("asynchronous")?,
@@ -69,7 +72,11 @@ impl Framework {
         let py = array.py();
         // The adapter deals with what the C functions cannot show, or says in plain words why not.
         let direct = self.exchange.as_ref().and_then(|exchange| exchange.view(array).ok());
-        let mut view = match direct.filter(|view| is_as_shown(array, view.address)) {
+        let asked = || {
+            let capsule = array.call_method(intern!(py, "__dlpack__"), (), Some(self.request.as_ref()?.bind(py)));
+            View::of_capsule(&capsule.ok()?).ok()
+        };
+        let mut view = match direct.filter(|view| is_as_shown(array, view.address)).or_else(asked) {
             Some(view) => view,
             None => {
                 let exported = self.adapter.bind(py).call_method1(intern!(py, "export"), (array, stream))?;

@@ -66,7 +66,7 @@ fn only_an_export_for_hopper_uses_its_instructions() {
     let source = "use fast; #[reproducible] kernel k(x: mut f32[n]) threads(n) { x[tid()] = fast::exp(x[tid()]); }";
     let module = kern::compile(source).unwrap();
     let uses_it = |archs: &[&str]| {
-        let built = archs.iter().fold(Build::new(&module).backend("cuda"), |build, arch| build.arch(*arch));
+        let built = archs.iter().fold(Build::new(&module).backend("cuda"), |build, arch| build.arch(arch));
         let built = built.generate().unwrap();
         let text = built.files().iter().find(|file| file.name.ends_with(".cu")).unwrap();
         ["ex2.approx", "__CUDA_ARCH__ != 900"].map(|part| String::from_utf8_lossy(&text.bytes).contains(part))
