@@ -15,13 +15,6 @@ CASES = [path for path in FILES if b"//! run:" in path.read_bytes() and not path
 SETTINGS = {"fast": {}, "general": {"KERN_ENTRY": "general"}}
 
 
-@pytest.fixture(scope="session", autouse=True)
-def gpu(program):
-    listed = json.loads(subprocess.run([program, "backends", "--json"], capture_output=True, check=True).stdout)
-    if not next(backend for backend in listed if backend["name"] == "cuda")["available"]:
-        pytest.skip("needs a GPU")
-
-
 @pytest.mark.parametrize("entry", SETTINGS)
 @pytest.mark.parametrize("case", CASES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_case(program, case, entry):

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import pytest
-from test_cases import gpu  # noqa: F401 (a fixture)
 
 SWEEP = Path(__file__).parents[1] / "conformance/reproducible/sweep.kern"
 
