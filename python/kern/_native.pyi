@@ -18,6 +18,7 @@ __all__ = [
     "before_fork",
     "build",
     "main",
+    "remembered",
     "stage",
     "start",
     "synchronize",

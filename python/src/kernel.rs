@@ -112,7 +112,8 @@ impl Kernel {
             returned(args.py(), outputs)
         };
         // While JAX traces, arrays have no memory. Asking only then costs other calls nothing.
-        launch().or_else(|error| match helpers(args.py())?.call_method1("is_traced", (args, kwargs))?.is_truthy()? {
+        let is_traced = || helpers(args.py())?.call_method1("is_traced", (args, kwargs))?.is_truthy();
+        launch().or_else(|error| match is_traced().unwrap_or(false) {
             true => args.py().import("kern._jax")?.call_method1("call_traced", (this, args, kwargs)),
             false => Err(error),
         })

@@ -96,7 +96,7 @@ PAST = {
     ),
     "shared memory": (lambda: kernel("shared s: i64[1 << 40];", form="grid(1) block(1)"), "limit of 16777216 bytes"),
     "threads in a block": (lambda: kernel("", form="grid(1) block(1025)"), "1024"),
-    "rank": (lambda: "kernel k(x: f32[1, 1, 1, 1, 1, 1, 1]) threads(1) {}", "1 to 6 dimensions"),
+    "rank": (lambda: "kernel k(x: f32[1, 1, 1, 1, 1, 1, 1]) threads(1) {}", "at most 6 dimensions"),
 }
 
 # Each program, and what it gives for `a` = 1.
