@@ -61,6 +61,20 @@ fn a_warps_sum_is_one_instruction_where_there_is_one() {
     }
 }
 
+/// Such tiles suit a CPU. On a GPU they spill, and the assembler says so.
+#[test]
+fn sums_that_take_every_register_still_compile() {
+    let Some(nvrtc) = nvrtc() else { return };
+    let source = "use tile;
+    kernel k(a: bf16[256, 16], b: bf16[16, 256], c: out f32[]) grid(1) {
+        c[] = (tile::load::<256, 16>(a, 0, 0) @ tile::load::<16, 256>(b, 0, 0)).max();
+    }";
+    let instances = kern::compile(source).unwrap().kernel("k").unwrap().instances().unwrap();
+    let source = kern_cuda::source([&**instances[0].ir()]);
+    assert!(source.contains("m64n192k16") && !source.contains("m64n256"));
+    nvrtc.compile(&source, "sm_90a", Code::Cubin, &[]).unwrap();
+}
+
 macro_rules! folders {
     ($($name:ident $folder:literal,)*) => {$(
         #[test]
@@ -82,5 +96,5 @@ folders! {
     uniformity "tests/conformance/uniformity",
     examples "examples",
     golden "tests/golden",
-    benchmarks "bench",
+    benchmarks "bench/kernels",
 }

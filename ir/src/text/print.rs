@@ -129,11 +129,18 @@ fn with_numbered_dims(signature: Signature) -> Signature {
     Signature { dims: signature.dims.iter().enumerate().map(name).collect(), ..signature }
 }
 
+/// Whether its text gives its dimensions and their order. It lacks those of an optional array that is left out.
+fn tells_its_dims(signature: &Signature) -> bool {
+    let text = signature.to_string();
+    let mut words = text[signature.key.len()..].split(|c: char| !c.is_alphanumeric() && !"_?.".contains(c));
+    signature.dims.len() <= 1 && signature.dims.iter().all(|dim| words.any(|word| word.trim_matches('.') == dim))
+}
+
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let signature = if f.alternate() { with_numbered_dims(self.signature.flat()) } else { self.signature.flat() };
         writeln!(f, "{}{} {signature}", if self.unchecked { "unchecked " } else { "" }, signature.keyword())?;
-        if f.alternate() && signature.dims.len() > 1 {
+        if f.alternate() && !tells_its_dims(&signature) {
             writeln!(f, "  dims {}", list(&signature.dims))?;
         }
         for (i, buffer) in self.buffers.iter().enumerate() {

@@ -4,15 +4,17 @@ use kern_ir::tile::{Factors, Tile, TileOp, dot};
 use kern_ir::{BinaryOp, Builder, For, Op, Scalar, Stmt, Unroll, Value};
 use rustc_hash::FxHashMap;
 
-use super::Spreader;
 use super::instruction::{Instruction, PANEL_BYTES, Panels, panel_columns, panel_rows};
 use super::items::Items;
 use super::layout::{WARP, WARPGROUP, WARPGROUP_ROWS, common_power_of_two, warpgroups};
 use super::plan::Staging;
 use super::shared::Region;
+use super::{REGISTERS, Spreader};
 
 /// The most columns of one instruction.
 const WIDEST: u32 = 256;
+/// The assembler refuses an instruction unless a thread has so many registers besides those of its sums.
+const SPARE_REGISTERS: u32 = 32;
 
 /// A tile in shared memory, in panels.
 #[derive(Clone, Copy)]
@@ -205,10 +207,11 @@ impl Spreader<'_> {
         let fragment = |top: u32, first: u32, n: u32| {
             (0..n / 2).map(move |at| [top + at / 2 % 2 * 8, first + at / 4 * 8 + at % 2])
         };
+        let widest = WIDEST.min((REGISTERS / self.plan.threads - SPARE_REGISTERS) / 32 * 64);
         for top in (0..sums.shape[0]).step_by((down * WARPGROUP_ROWS) as usize) {
-            for first in (0..width).step_by(WIDEST as usize) {
+            for first in (0..width).step_by(widest as usize) {
                 let (n, row, column) =
-                    (WIDEST.min(width - first), self.b.plus(row, top.into()), self.b.plus(column, first.into()));
+                    (widest.min(width - first), self.b.plus(row, top.into()), self.b.plus(column, first.into()));
                 let b_address = self.address(&right, column, first + (across - 1) * width, n);
                 let a_address =
                     left.map(|left| self.address(&left, row, top + (down - 1) * WARPGROUP_ROWS, WARPGROUP_ROWS));
