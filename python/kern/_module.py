@@ -6,14 +6,16 @@ import os
 import warnings
 from collections.abc import Iterable
 from functools import lru_cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
 from ._errors import CompileWarning, KernError, LaunchError
 from ._expressions import instance_text
 from ._kernel import Factory, Kernel, describe, kern_name
 from ._structs import numpy_dtype
+
+if TYPE_CHECKING:
+    from pathlib import Path  # It would be a third of the time that `import kern` takes.
 
 StrPath = str | os.PathLike[str]
 #: The root file's path and text, the import paths, and the path and text of each imported file.
@@ -156,7 +158,7 @@ def build(
         module = chosen[0]._module
     folder, prefix = os.path.split(path)
     options = {"backends": several(backends), "emit": several(emit), "archs": several(arch), "cpu": cpu}
-    prefix = prefix or Path(module._sources()[0]).stem
+    prefix = prefix or os.path.splitext(os.path.basename(module._sources()[0]))[0]
     files, text = _native.build(module._native, chosen, folder or ".", prefix, {**options, "strip_hash": strip_hash})
     warn(text)
     return files
