@@ -15,6 +15,8 @@ use crate::module::Module;
 use crate::process::detach;
 use crate::recent::Recents;
 
+type ScalarAndShape<'py> = (&'static str, Vec<Bound<'py, PyAny>>);
+
 #[pyclass(subclass, frozen, module = "kern._native")]
 pub struct Kernel {
     pub kernel: kern::Kernel,
@@ -200,7 +202,7 @@ impl Kernel {
         py: Python<'py>,
         arguments: Vec<(String, Vec<u64>, String)>,
         given: &Bound<'py, PyDict>,
-    ) -> PyResult<Vec<(&'static str, Vec<Bound<'py, PyAny>>)>> {
+    ) -> PyResult<Vec<ScalarAndShape<'py>>> {
         let describe = |(name, shape, ty): (String, Vec<u64>, String)| {
             let literal = if ty == "int" { HostType::IntLiteral } else { HostType::FloatLiteral };
             let (ty, float8) =

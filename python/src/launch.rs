@@ -25,6 +25,8 @@ use crate::printer::Printer;
 use crate::process::{detach, interruptible};
 use crate::streams::Crossing;
 
+type Reasons<'a> = Vec<(&'a str, String)>;
+
 const DEVICE: &str = LaunchOption::DEVICE;
 
 /// Each device that has been launched on, with its back end.
@@ -86,7 +88,7 @@ impl<'py> Call<'py> {
     }
 
     /// With the name of each array that is copied, and the reason.
-    pub fn report(&self, py: Python<'py>, registry: &Registry) -> PyResult<(Instance, Report, Vec<(&str, String)>)> {
+    pub fn report(&self, py: Python<'py>, registry: &Registry) -> PyResult<(Instance, Report, Reasons<'_>)> {
         let (instance, copies) = self.arrange(py)?;
         let reasons = copies.iter().map(|copy| (&*self.param(copy.param).name, copy.reason.clone())).collect();
         let report = |compiled: &dyn Compiled, plan: &Plan, context: &Context| compiled.report(plan, context);

@@ -21,13 +21,15 @@ const KEPT: usize = 8;
 /// Once that many are kept, only one new call in so many replaces the oldest, lest ever new ones pay for it each time.
 const TURNOVER: usize = 16;
 
+type TypedNumber = (Number, Scalar);
+
 struct Recent {
     form: Vec<u64>,
     /// While these live, no other string has their addresses.
     _keywords: Vec<Py<PyAny>>,
     words: Words<MOST>,
     /// The parameter of each argument but `None`; and of a number, the first one and the type that it takes.
-    params: Vec<(Option<usize>, Option<(Number, Scalar)>)>,
+    params: Vec<(Option<usize>, Option<TypedNumber>)>,
     /// The place among the arguments of each array that it writes.
     written: Vec<(usize, &'static Framework)>,
     outputs: Vec<Output>,
