@@ -267,7 +267,8 @@ impl Body<'_> {
         error = if shapes_differ && (left.ty.is_tile() || right.ty.is_tile()) {
             error.help("a tile meets a scalar, or a tile whose axes each have its length or 1")
         } else if shapes_differ {
-            error.help(format!("`{}` works item by item, on arrays of one shape; `dot` sums products", op.symbol()))
+            let others = "`@` multiplies matrices, and `dot` sums products";
+            error.help(format!("`{}` works item by item, on arrays of one shape; {others}", op.symbol()))
         } else if self.updated == Some(from.span) {
             let (target, ty) = (self.spelt(left.span), to.ty.leaf().defaulted());
             error.help(format!("`{target}` keeps the type that it was declared with; declare it as `{ty}`"))
