@@ -116,6 +116,10 @@ impl Device {
         self.backend.device_memory().map_or(Ok(()), |memory| memory.synchronize(&self.context()))
     }
 
+    pub(crate) fn peak_speed(&self) -> Option<f64> {
+        self.backend.device_memory()?.peak_speed(&self.context())
+    }
+
     pub(crate) fn context(&self) -> Context<'_> {
         Context { options: &self.options, ..Context::default() }
     }

@@ -3,16 +3,25 @@
 use std::path::Path;
 
 use kern_ir::uniformity::Uniformity;
-use kern_ir::{BinaryOp, Kernel, Node};
+use kern_ir::{BinaryOp, Kernel, Node, Symbol};
 
 use crate::simplify::fold::Extra;
-use crate::{Gpu, Guard, Settings, Target, Tier, cpu, gpu, names, ranges, simplify};
+use crate::{Gpu, Guard, Launch, Settings, Specialiser, Target, Tier, cpu, gpu, names, ranges, simplify};
 
 /// What follows this line is rewritten under `UPDATE_EXPECT=1`.
 const EXPECTED: &str = "\n// gives:\n";
 
+const OPTIMISED: Settings = Settings { optimise: true, general_only: false };
+
 /// The target of these tests takes every name but this.
 const UNKNOWN: &str = "unknown";
+
+/// The launch that passes are told of. Its first dimension is long, and all else is small.
+const LAUNCH: Launch = Launch(&|symbol| match symbol {
+    Symbol::Dim(0) => 1 << 24,
+    Symbol::Dim(_) | Symbol::Param(_) => 3,
+    Symbol::Address(_) => 0,
+});
 
 fn in_place(mut kernel: Kernel, pass: impl FnOnce(&mut Kernel)) -> Kernel {
     pass(&mut kernel);
@@ -21,12 +30,20 @@ fn in_place(mut kernel: Kernel, pass: impl FnOnce(&mut Kernel)) -> Kernel {
 
 fn narrow(kernel: Kernel, target: Target) -> ranges::Narrowed {
     let extents = kernel.signature.form.extents().to_vec();
-    ranges::narrow(kernel, &extents, target)
+    ranges::narrow(kernel, &extents, target, ranges::Probes::Usual)
 }
 
-fn entry(kernel: &Kernel, target: Target, guard: &mut Guard) -> Kernel {
+fn specialised(kernel: &Kernel, guard: &mut Guard) -> Option<Kernel> {
+    let generic = crate::entry(kernel, Target::Gpu, Tier::Fast, OPTIMISED);
+    let specialiser = Specialiser::new(kernel, Target::Gpu)?;
+    let entry = specialiser.entry(kernel, &specialiser.class(LAUNCH, &generic)?, LAUNCH)?;
+    guard.clauses.extend(entry.guard);
+    Some(entry.kernel)
+}
+
+fn entry(kernel: &Kernel, target: Target, tier: Tier, guard: &mut Guard) -> Kernel {
     let target = target.taking(|_, named| named.operation.name != UNKNOWN);
-    let entry = crate::entry(kernel, target, Tier::Fast, Settings { optimise: true, general_only: false });
+    let entry = crate::entry(kernel, target, tier, OPTIMISED);
     guard.clauses.extend(entry.guard);
     entry.kernel
 }
@@ -44,8 +61,15 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
         "dead" => in_place(kernel, simplify::dead::remove),
         "locals" => in_place(kernel, |kernel| _ = simplify::locals::promote(kernel, true)),
         "syncs" => in_place(kernel, simplify::syncs::remove_needless),
-        "flat" => gpu::flat::map(&kernel, gpu, Tier::Fast, guard),
-        "coarsen" => gpu::coarsen::coarsen(&kernel, gpu).unwrap_or(kernel),
+        "flat" => gpu::flat::map(&kernel, gpu, Tier::Fast, None, guard),
+        "coarsen" => gpu::coarsen::coarsen(&kernel, gpu, None, false).unwrap_or(kernel),
+        "stage" => in_place(kernel, |kernel| _ = gpu::stage::stage_rows(kernel, gpu)),
+        "swizzle" => gpu::swizzle(kernel),
+        "tails" => gpu::tails::version_tails(kernel, false),
+        "rows" => in_place(kernel, |kernel| _ = gpu::rows::hold(kernel)),
+        "privatise" => gpu::privatise::privatise(kernel, gpu, LAUNCH, guard),
+        "forward" => in_place(kernel, gpu::forward_loads),
+        "specialise" => specialised(&kernel, guard).unwrap_or(kernel),
         "grid" => gpu::grid::map(kernel, gpu, Tier::General, guard),
         "ranges-cpu" => narrow(kernel, Target::Cpu).finish(&mut guard.clauses).0,
         "ranges-gpu" => narrow(kernel, Target::Gpu).finish(&mut guard.clauses).0,
@@ -59,8 +83,9 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
         "neighbours" => cpu::join_neighbours(kernel),
         "short-extent" => cpu::with_short_extent(kernel, 3),
         "split" => cpu::split_at_barriers(kernel).0,
-        "entry-cpu" => entry(&kernel, Target::Cpu, guard),
-        "entry-gpu" => entry(&kernel, Target::Gpu, guard),
+        "entry-cpu" => entry(&kernel, Target::Cpu, Tier::Fast, guard),
+        "entry-gpu" => entry(&kernel, Target::Gpu, Tier::Fast, guard),
+        "entry-large" => entry(&kernel, Target::Gpu, Tier::Large, guard),
         _ => panic!("no pass is named `{pass}`"),
     }
 }

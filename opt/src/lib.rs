@@ -1,22 +1,29 @@
 //! Kern's optimiser: from a lowered kernel to an entry that a back end compiles.
 //!
-//! `tiles` spreads a tile kernel over a GPU's threads; `simplify` folds and unrolls; `gpu` maps threads onto blocks and merges neighbouring accesses; and `ranges` removes
-//! checks and narrows arithmetic, under a guard that the launcher evaluates. `cpu` has the passes that the CPU's back
-//! end runs on an entry once it knows the launch.
+//! `tiles` spreads a tile kernel over a GPU's threads; `simplify` folds and unrolls; `gpu` maps threads onto blocks and
+//! merges neighbouring accesses; and `ranges` removes checks and narrows arithmetic, under a guard that the launcher
+//! evaluates. `specialise` runs them all again for a launch that recurs on a GPU. `cpu` has the passes that the CPU's
+//! back end runs on an entry once it knows the launch.
 
 pub mod cpu;
 #[cfg(test)]
 mod filetests;
 mod gpu;
+mod launch;
 mod names;
 mod ranges;
 mod simplify;
+mod specialise;
 mod target;
 pub mod tiles;
 mod writer;
 
-use kern_ir::{BinaryOp, Constant, Dialect, FaultKind, Kernel, Op, SiteId, Stmt, Term, walk};
-pub use target::{Gpu, Target};
+pub use gpu::warp;
+use kern_ir::{BinaryOp, BufferId, Constant, Dialect, FaultKind, Kernel, Op, SiteId, Stmt, Term, walk};
+pub use launch::Launch;
+use ranges::Probes;
+pub use specialise::{Class, Specialiser};
+pub use target::{Gpu, Target, WARP};
 use tiles::instruction::Instruction;
 pub use writer::head;
 
@@ -27,6 +34,8 @@ pub enum Tier {
     Fast,
     /// The same, at any alignment.
     Unaligned,
+    /// As `Fast`, but arrays may be too long for 32-bit indices.
+    Large,
     /// Nothing.
     General,
 }
@@ -50,13 +59,18 @@ impl Tier {
     pub fn order(target: Target, settings: Settings) -> &'static [Tier] {
         match target.gpu {
             _ if settings.general_only || !settings.optimise => &[Tier::General],
-            Some(_) => &[Tier::Fast, Tier::Unaligned, Tier::General],
+            Some(_) => &[Tier::Fast, Tier::Unaligned, Tier::Large, Tier::General],
             None => &[Tier::Fast, Tier::General],
         }
     }
 
     pub fn name(self) -> &'static str {
-        ["fast", "unaligned", "general"][self as usize]
+        ["fast", "unaligned", "large", "general"][self as usize]
+    }
+
+    /// Whether the guard may ask for alignment.
+    fn is_aligned(self) -> bool {
+        matches!(self, Tier::Fast | Tier::Large)
     }
 }
 
@@ -75,6 +89,8 @@ pub struct Entry {
     pub kept: Vec<(SiteId, &'static str)>,
     /// For a tile kernel on a GPU.
     pub spread: Option<tiles::Spread>,
+    /// The arrays whose neighbouring scalars could not move in whole words, for want of alignment.
+    misaligned: Vec<BufferId>,
 }
 
 /// What an entry asks of a launch.
@@ -88,12 +104,23 @@ struct Guard {
 
 /// Prepares `kernel` for a back end. It never fails.
 pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) -> Entry {
-    let mut kernel = kernel.clone();
+    optimise(kernel.clone(), target, tier, settings, None, Guard::default())
+}
+
+/// With a `launch`, the choices are those that suit it. The guard must already hold what the caller has assumed.
+fn optimise(
+    mut kernel: Kernel,
+    target: Target,
+    tier: Tier,
+    settings: Settings,
+    launch: Option<Launch>,
+    mut guard: Guard,
+) -> Entry {
     let extents = kernel.signature.form.extents().to_vec();
     if kernel.unchecked {
         drop_bounds_checks(&mut kernel);
     }
-    let (mut guard, mut spread) = (Guard::default(), None);
+    let mut spread = None;
     if let Some(gpu) = target.gpu.filter(|_| kernel.tile_hints().is_some()) {
         let (threaded, how) = tiles::spread(kernel, &gpu, tier, &mut guard.clauses);
         (kernel, spread) = (verified(threaded), Some(how));
@@ -105,21 +132,26 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
         kernel = simplify::fully(kernel);
     }
     if let Some(gpu) = &target.gpu {
-        let map = if spread.is_some() { gpu::grid::map } else { gpu::map_onto_blocks };
-        kernel = verified(map(kernel, gpu, tier, &mut guard));
+        kernel = verified(match spread {
+            Some(_) => gpu::grid::map(kernel, gpu, tier, &mut guard),
+            None => gpu::map_onto_blocks(kernel, gpu, tier, launch, &mut guard),
+        });
     }
-    let mut reasons = rustc_hash::FxHashMap::default();
+    let (mut reasons, mut misaligned) = (rustc_hash::FxHashMap::default(), Vec::new());
     if tier != Tier::General {
-        let mut narrowed = ranges::narrow(simplify::once(&kernel), &extents, target);
+        let probes = launch.map_or(if tier == Tier::Large { Probes::Huge } else { Probes::Usual }, Probes::Like);
+        let mut narrowed = ranges::narrow(simplify::once(&kernel), &extents, target, probes);
         if let Some(gpu) = &target.gpu {
             narrowed.rewrite(simplify::predicate_loads);
-            gpu::merge_accesses(&mut narrowed, gpu, tier);
+            gpu::forward_loads(&mut narrowed.kernel);
+            misaligned = gpu::merge_accesses(&mut narrowed, gpu, tier);
         }
         (kernel, reasons) = narrowed.finish(&mut guard.clauses);
         kernel = simplify::without_dead_code(verified(kernel));
         if target.gpu.is_some() {
             gpu::overlap_loads(&mut kernel);
             kernel = gpu::favour_rereads(kernel);
+            kernel = if spread.is_some() { kernel } else { gpu::swizzle(kernel) };
         }
     }
     let dialect = if target.gpu.is_some() { Dialect::Mapped } else { Dialect::Logical };
@@ -137,7 +169,7 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
     clauses.dedup();
     let formulas = &mut kernel.signature.formulas;
     let guard = clauses.into_iter().reduce(|all, clause| formulas.binary(BinaryOp::And, all, clause));
-    Entry { tier, kernel, guard, profitable_if: for_speed, kept, spread }
+    Entry { tier, kernel, guard, profitable_if: for_speed, kept, spread, misaligned }
 }
 
 /// A kernel without its names, folded and unrolled, whose threads are still the user's.

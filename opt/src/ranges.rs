@@ -2,7 +2,8 @@
 //!
 //! Each integer has a linear *form*, equal to it modulo its type's width. Wrapping keeps that true, so an index can
 //! be computed in 32 bits with no proof at all: where it is in bounds, it is below 2^31. Only a comparison, a division
-//! and the like need the form to be *exact*, that is, within the type.
+//! and the like need the form to be *exact*, that is, within the type. In a longer array, the same form of 32-bit atoms
+//! is summed in 64 bits.
 //!
 //! ```text
 //! threads(n), x: f32[m]          known: 0 <= t < n
@@ -26,9 +27,10 @@ use kern_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use self::guard::{Clauses, LIMIT};
+use self::guard::{Bounded, Clauses, LIMIT, Limits};
 use self::linear::{AtomId, Linear};
-use self::probes::{Role, Speculation};
+pub use self::probes::Probes;
+use self::probes::Speculation;
 use self::prover::{Kind, Prover};
 use crate::writer::{Writer, definitions, head};
 use crate::{Target, names};
@@ -49,6 +51,7 @@ struct Ranges<'k> {
     definitions: &'k [Option<&'k Op>],
     /// The integers that are worth a form.
     tracked: &'k [bool],
+    limits: &'k Limits,
     target: Target,
     w: Writer,
     prover: Prover,
@@ -71,7 +74,7 @@ struct Ranges<'k> {
 pub struct Narrowed {
     pub kernel: Kernel,
     prover: Prover,
-    roles: Vec<(Symbol, Scalar, Role)>,
+    limits: Limits,
     bases: FxHashMap<Value, Linear>,
     reasons: FxHashMap<SiteId, &'static str>,
     multiples: Vec<(AtomId, i128)>,
@@ -80,9 +83,9 @@ pub struct Narrowed {
 }
 
 /// `extents` are those of the kernel as it was written, none of which is 0 when it runs.
-pub fn narrow(kernel: Kernel, extents: &[Term], target: Target) -> Narrowed {
+pub fn narrow(kernel: Kernel, extents: &[Term], target: Target, probes: Probes) -> Narrowed {
     const ROUNDS: usize = 4;
-    let roles = guard::roles(&kernel, &definitions(&kernel), extents);
+    let limits = Limits::new(&kernel, &definitions(&kernel), extents, probes);
     let (kernel, preamble, givens) = with_givens(kernel, extents);
     let definitions = definitions(&kernel);
     let tracked = integers::tracked(&kernel, &definitions, &givens);
@@ -98,6 +101,7 @@ pub fn narrow(kernel: Kernel, extents: &[Term], target: Target) -> Narrowed {
             old: &kernel,
             definitions: &definitions,
             tracked: &tracked,
+            limits: &limits,
             target,
             w: Writer::new(&kernel),
             prover: Prover::default(),
@@ -111,12 +115,20 @@ pub fn narrow(kernel: Kernel, extents: &[Term], target: Target) -> Narrowed {
             bases: FxHashMap::default(),
             reasons: FxHashMap::default(),
         };
-        ranges.start(&roles, &kernel.body[..preamble], &givens);
+        ranges.start(&kernel.body[..preamble], &givens);
         ranges.block(&kernel.body[preamble..]);
         let Ranges { w, prover, upheld, bases, reasons, .. } = ranges;
         if upheld == claims {
             let alignments = vec![1; kernel.signature.params.len()];
-            return Narrowed { kernel: w.b.finish(), prover, roles, bases, reasons, multiples: Vec::new(), alignments };
+            return Narrowed {
+                kernel: w.b.finish(),
+                prover,
+                limits,
+                bases,
+                reasons,
+                multiples: Vec::new(),
+                alignments,
+            };
         }
         round += 1;
         claims = if round < ROUNDS { upheld } else { vec![NO_CLAIM; claims.len()] };
@@ -180,7 +192,7 @@ impl Narrowed {
     /// Adds the guard's clauses, and gives the kernel with the reason for each check that is left.
     pub fn finish(mut self, terms: &mut Vec<Term>) -> (Kernel, FxHashMap<SiteId, &'static str>) {
         let mut clauses = Clauses { signature: &mut self.kernel.signature, prover: &self.prover, terms };
-        clauses.limits(&self.roles);
+        clauses.limits(&self.limits);
         let mut strongest = self.prover.clauses.clone();
         strongest.sort_by(|a, b| (&a.terms, a.constant).cmp(&(&b.terms, b.constant)));
         strongest.dedup_by(|weaker, kept| weaker.terms == kept.terms);
@@ -196,19 +208,15 @@ impl Narrowed {
 
 impl Ranges<'_> {
     /// Makes the atoms of the inputs, and learns what holds of every launch.
-    fn start(&mut self, roles: &[(Symbol, Scalar, Role)], preamble: &[Stmt], givens: &[Value]) {
+    fn start(&mut self, preamble: &[Stmt], givens: &[Value]) {
         for (var, _) in self.claims.iter().enumerate().filter(|(_, claim)| claim.narrow) {
             self.w.b.kernel.vars[var] = Scalar::I32;
         }
-        for &(symbol, ty, role) in roles {
+        for &Bounded { symbol, ty, probed, limit } in &self.limits.symbols {
             let (least, greatest) = if matches!(symbol, Symbol::Dim(_)) { (0, LIMIT) } else { ty.range() };
-            let range = if matches!(role, Role::Wild(_)) {
-                (least, greatest)
-            } else {
-                (least.max(-LIMIT), greatest.min(LIMIT))
-            };
+            let range = limit.map_or((least, greatest), |limit| (least.max(-limit), ty.range().1.min(limit)));
             let atom = self.prover.add(Kind::Symbol(symbol), range);
-            self.prover.atom_mut(atom).probed = probes::of_symbol(role);
+            self.prover.atom_mut(atom).probed = probed;
         }
         let form = &self.old.signature.form;
         for axis in (0..3).rev() {
@@ -293,9 +301,13 @@ impl Ranges<'_> {
 
     fn access(&mut self, access: Access, old_index: Value) -> Access {
         let form = self.form(old_index) + i128::from(access.offset);
-        let offset = if form.constant.abs() < NARROW.1 - LIMIT { form.constant } else { 0 };
+        // Of a far offset only the low bits stay apart, so that neighbours still share their index.
+        let offset = form.constant % if form.constant.abs() < NARROW.1 - LIMIT { NARROW.1 } else { 1 << 20 };
         let base = form + -offset;
-        let index = self.compute(&base, Scalar::I32);
+        let storage = &self.old.buffer(access.buffer).storage;
+        let is_long = matches!(storage, Storage::Param(param) if self.limits.is_long[*param as usize])
+            && !self.prover.is_within(&base, NARROW, Speculation::Never);
+        let index = self.compute(&base, if is_long { self.old.type_of(old_index) } else { Scalar::I32 });
         self.bases.insert(index, base);
         Access { index, offset: offset as i32, ..access }
     }

@@ -2,6 +2,9 @@
 
 use kern_ir::{Kernel, Named};
 
+/// How many threads a GPU's warp has.
+pub const WARP: u32 = 32;
+
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Target {
@@ -27,6 +30,8 @@ pub struct Gpu {
     pub word_bytes: u32,
     /// The fewest threads in a block with which a multiprocessor can still be full.
     pub fewest_threads: u32,
+    /// The fewest blocks with which the whole GPU is full.
+    pub full_blocks: i64,
     /// How many bytes a thread's loop should be loading at once.
     pub bytes_in_flight: usize,
     /// The most shared memory that a block may have.
@@ -42,6 +47,7 @@ impl Gpu {
         block_z: 64,
         word_bytes: 16,
         fewest_threads: 128,
+        full_blocks: 1024,
         bytes_in_flight: 64,
         shared_bytes: 227 << 10,
         tensor_cores: false,

@@ -98,7 +98,10 @@ pub fn spread(mut kernel: Kernel, gpu: &Gpu, tier: Tier, clauses: &mut Vec<Term>
     let nodes = tree::read(&kernel, &mut tables);
     let (mut tables, ops) = (tables.finish(), operations(&nodes).into_iter().map(|(op, _)| op).collect::<Vec<_>>());
     kernel.buffers.clone_from(&tables.buffers);
-    let plan = Plan::new(&kernel, &ops, *gpu, tier == Tier::Fast, &mut tables.signature.formulas);
+    // The copies that feed a product count rows in 32 bits.
+    let has_product = ops.iter().any(|op| matches!(op, TileOp::Product { .. }));
+    let may_speculate = tier == Tier::Fast || tier == Tier::Large && !has_product;
+    let plan = Plan::new(&kernel, &ops, *gpu, may_speculate, &mut tables.signature.formulas);
     let mut used = FxHashSet::default();
     kern_ir::walk(&kernel.body, &mut |stmt| stmt.operands(|operand| _ = used.insert(*operand)));
     // Where the registers allow it, a second block keeps the tensor cores busy while the first waits.

@@ -10,7 +10,8 @@
 //! ```
 
 use kern_ir::{
-    BinaryOp, Block, Builder, Check, Constant, Kernel, Loc, Op, Scalar, SiteId, Stmt, UnaryOp, Value, walk, walk_mut,
+    BinaryOp, Block, Builder, Check, Constant, For, Kernel, Loc, Op, Scalar, SiteId, Stmt, UnaryOp, Value, walk,
+    walk_mut,
 };
 use rustc_hash::FxHashMap;
 
@@ -33,6 +34,28 @@ pub fn definitions(kernel: &Kernel) -> Vec<Option<&Op>> {
     definitions
 }
 
+/// For each value, the first that is computed in the same way, where each loop's counter stands for the value that
+/// `counter` gives.
+pub fn value_numbers(kernel: &Kernel, counter: impl Fn(&For) -> Value) -> Vec<Value> {
+    let (mut numbers, mut known): (Vec<_>, _) =
+        ((0..kernel.values.len() as u32).map(Value).collect(), FxHashMap::default());
+    walk(&kernel.body, &mut |stmt| match stmt {
+        Stmt::For(counted) => numbers[counted.counter.index()] = numbers[counter(counted).index()],
+        Stmt::Let(value, op) if op.is_pure() => {
+            let mut op = op.clone();
+            op.operands_mut(|operand| *operand = numbers[operand.index()]);
+            if let Op::Binary(binary, a, b) = op
+                && commutes(binary)
+            {
+                op = Op::Binary(binary, a.min(b), a.max(b));
+            }
+            numbers[value.index()] = *known.entry((kernel.type_of(*value), op)).or_insert(*value);
+        }
+        _ => {}
+    });
+    numbers
+}
+
 /// Puts each value's replacement in its place, wherever it is read.
 pub fn substitute(block: &mut [Stmt], replacements: &FxHashMap<Value, Value>) {
     if !replacements.is_empty() {
@@ -48,7 +71,7 @@ pub fn head(stmt: &Stmt) -> Stmt {
             Stmt::If { condition: *condition, then: body, otherwise: Block::new(), loc: *loc }
         }
         Stmt::Loop { loc, .. } => Stmt::Loop { body, loc: *loc },
-        Stmt::For(counted) => Stmt::For(kern_ir::For { body, ..*counted }),
+        Stmt::For(counted) => Stmt::For(For { body, ..*counted }),
         Stmt::Scope { label, .. } => Stmt::Scope { label: *label, body },
         other => other.clone(),
     }

@@ -142,8 +142,11 @@ impl Kernel {
         facts.set_item("shared_bytes", report.shared_bytes)?;
         facts.set_item("occupancy", report.occupancy)?;
         facts.set_item("checks", report.checks.into_iter().map(|(site, why)| (line(site), why)).collect::<Vec<_>>())?;
-        facts.set_item("copies", copies.into_py_dict(args.py())?)?;
         report.details.into_iter().try_for_each(|(name, value)| facts.set_item(name, value))?;
+        if let Some((name, reason)) = copies.first() {
+            facts.set_item("advice", format!("pass a `{name}` that need not be copied at each call: {reason}"))?;
+        }
+        facts.set_item("copies", copies.into_py_dict(args.py())?)?;
         Ok(facts)
     }
 

@@ -183,6 +183,11 @@ pub trait DeviceMemory: Send + Sync {
         self.synchronize(&Context { options: &options, ..Context::default() })
     }
 
+    /// The most bytes that the device's memory can move in a second, if that is known.
+    fn peak_speed(&self, _context: &Context) -> Option<f64> {
+        None
+    }
+
     // The rest serve host functions. Their defaults wait, and move data through the host.
 
     /// As [`DeviceMemory::allocate`], for the work that is queued from here on.

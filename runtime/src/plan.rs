@@ -100,15 +100,19 @@ struct Taken<'a> {
 
 impl State<'_> {
     fn evaluate(&self, program: &HostProgram, formulas: &Formulas) -> Vec<Option<i128>> {
-        let word = |slot: Slot| i128::from(self.words[slot.index()]);
         let mut values = Vec::with_capacity(formulas.terms().size_hint().0);
         values.extend_from_slice(&self.terms);
-        formulas.evaluate(&mut values, |symbol| match symbol {
+        formulas.evaluate(&mut values, |symbol| self.symbol(program, symbol));
+        values
+    }
+
+    fn symbol(&self, program: &HostProgram, symbol: Symbol) -> i128 {
+        let word = |slot: Slot| i128::from(self.words[slot.index()]);
+        match symbol {
             Symbol::Dim(dim) => word(program.slots().dim(dim as usize)),
             Symbol::Param(param) => self.taken[param as usize].scalars.first().map_or(0, |value| value.as_int()),
             Symbol::Address(param) => word(program.slots().param(param as usize)),
-        });
-        values
+        }
     }
 }
 
@@ -265,6 +269,11 @@ impl<'a> Plan<'a> {
     /// Evaluates formulas that start with the signature's own, as an optimised entry's do.
     pub fn evaluate(&self, formulas: &Formulas) -> Terms {
         Terms(self.state.evaluate(&self.program, formulas))
+    }
+
+    /// The value of a dimension or a scalar, or an array's address.
+    pub fn symbol(&self, symbol: Symbol) -> i128 {
+        self.state.symbol(&self.program, symbol)
     }
 
     /// The first entry whose guard holds, with the values of its terms. Those after it are not asked for.

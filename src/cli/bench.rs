@@ -89,7 +89,7 @@ pub fn measure(
     let mut prepared = first.launch(device).print(&show).prepare()?;
     arguments::check_destinations(&prepared, destinations)?;
     prepared.run()?;
-    let report = options.explain.then(|| prepared.report()).transpose()?;
+    let mut report = options.explain.then(|| prepared.report()).transpose()?;
     let plan = prepared.plan()?;
     let bytes = (0..plan.signature().params.len()).map(|param| plan.bytes(param)).sum();
     let allocated = prepared.finish()?;
@@ -111,7 +111,13 @@ pub fn measure(
         return Err(Error::Internal("the back end timed no launch".to_owned()));
     }
     call.arguments.clear();
-    Ok((Measurement { instance: call.instance, times, bytes, report }, results))
+    let mut measured = Measurement { instance: call.instance, times, bytes, report: None };
+    if let Some((report, peak)) = report.as_mut().zip(device.peak_speed()) {
+        let share = 100.0 * measured.bytes_per_second() / peak;
+        report.details.insert(0, ("memory".to_owned(), format!("{share:.0}% of its {}", speed_text(peak))));
+    }
+    measured.report = report;
+    Ok((measured, results))
 }
 
 fn time_repeatedly(prepared: &mut Prepared, runs: Option<usize>) -> Result<Vec<Duration>> {
@@ -145,7 +151,7 @@ impl Measurement {
     }
 
     pub fn speed_text(&self) -> String {
-        scaled(self.bytes_per_second(), &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])
+        speed_text(self.bytes_per_second())
     }
 
     pub fn json(&self, backend: &str) -> Value {
@@ -169,6 +175,10 @@ impl Measurement {
     pub fn explanation(&self) -> String {
         self.report.as_ref().map_or(String::new(), |report| explanation(self.instance.ir(), report))
     }
+}
+
+fn speed_text(bytes_per_second: f64) -> String {
+    scaled(bytes_per_second, &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])
 }
 
 pub fn duration_text(time: Duration) -> String {

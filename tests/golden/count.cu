@@ -14,6 +14,9 @@ typedef unsigned short bf16;
 typedef float f32;
 typedef double f64;
 
+// A value array, passed by value.
+template <class T, int N> struct Items { T at[N]; };
+
 template <class T> __device__ __forceinline__ T warp_sum(T x) {
 #if __CUDA_ARCH__ >= 800
     return __reduce_add_sync(0xffffffffu, x);
@@ -21,6 +24,40 @@ template <class T> __device__ __forceinline__ T warp_sum(T x) {
     for (int half = 1; half < 32; half *= 2) x = (T)((u32)x + (u32)__shfl_xor_sync(0xffffffffu, x, half));
     return x;
 #endif
+}
+
+// Adds atomically to each scalar of an aligned word. In a kernel that may fault, `atomicAdd` would fetch an old float.
+template <class T, int N> __device__ __forceinline__ void add_word(T* at, const T (&x)[N]) {
+    const u64 global = __cvta_generic_to_global(at);
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+    if (N == 4)
+        asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(global), "f"((f32)x[0]), "f"((f32)x[1 % N]),
+                     "f"((f32)x[2 % N]), "f"((f32)x[3 % N]) : "memory");
+    else if (N == 2)
+        asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(global), "f"((f32)x[0]), "f"((f32)x[1 % N]) : "memory");
+    else
+#endif
+    for (int i = 0; i < N; i++) {
+        if ((T)0.5 == 0) atomicAdd(at + i, x[i]);
+        else if (sizeof(T) == 4) asm volatile("red.global.add.f32 [%0], %1;" ::"l"(global + 4 * i), "f"((f32)x[i]) : "memory");
+        else asm volatile("red.global.add.f64 [%0], %1;" ::"l"(global + 8 * i), "d"((f64)x[i]) : "memory");
+    }
+}
+
+// Where a whole warp adds to one word, its first thread adds for all.
+template <class T, int N> __device__ __forceinline__ void add_in_warp(T* at, Items<T, N> x) {
+    const u32 all = 0xffffffffu;
+    int is_one_place = 0;
+    if (__activemask() == all) __match_all_sync(all, (u64)at, &is_one_place);
+    if (is_one_place) {
+#pragma unroll 1
+        for (int half = 1; half < 32; half *= 2)
+            for (int i = 0; i < N; i++) x.at[i] += __shfl_xor_sync(all, x.at[i], half);
+        u32 lane;
+        asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+        if (lane != 0) return;
+    }
+    add_word(at, x.at);
 }
 
 // The way back to the host for a fault. The first thread to fail sets `claimed`, and then alone writes `report`.
@@ -66,7 +103,52 @@ kern0_count_fast(const f32* __restrict__ p_x, i32* __restrict__ p_total, const i
 #line 11
     if (v22 == 0) {
 #line 11
-        atomicAdd((u32*)&p_total[0], (u32)v40);
+        add_in_warp<u32, 1>((u32*)&p_total[0], {{(u32)v40}});
+    }
+}
+#line 4 "count.kern"
+extern "C" __global__ void __launch_bounds__(64)
+kern0_count_large(const f32* __restrict__ p_x, i32* __restrict__ p_total, const i64 d_n) {
+    i32 r0 = 0;
+    i32 r4 = 0;
+    r0 = 0;
+    const i64 v7 = (i64)(i32)threadIdx.x;
+    const bool v17 = (((0ll <= v7) & (v7 <= 2130706432ll)) & (0ll <= d_n)) & (d_n <= 2130706432ll);
+#line 6
+    if (v17) {
+        const i32 v18 = (i32)d_n;
+#line 6
+        for (i32 v19 = (i32)threadIdx.x; v19 < v18; v19 += 64) {
+#line 7
+            const f32 v21 = __ldg(&p_x[v19]);
+#line 7
+            if (v21 < 0.0f) {
+                break;
+            }
+            r0 = (i32)((u32)r0 + 1u);
+        }
+    } else {
+#line 6
+        #pragma unroll 1
+        for (i64 v26 = v7; v26 < d_n; v26 += 64ll) {
+#line 7
+            const f32 v27 = __ldg(&p_x[v26]);
+#line 7
+            if (v27 < 0.0f) {
+                break;
+            }
+            r0 = (i32)((u32)r0 + 1u);
+        }
+    }
+    const i32 v32 = r0;
+    const i32 v36 = (i32)(threadIdx.x & 31u);
+    const i32 v51 = warp_sum<i32>(v32);
+    r4 = v51;
+    const i32 v54 = r4;
+#line 11
+    if (v36 == 0) {
+#line 11
+        add_in_warp<u32, 1>((u32*)&p_total[0], {{(u32)v54}});
     }
 }
 #line 4 "count.kern"
@@ -99,7 +181,7 @@ kern0_count_general(const f32* __restrict__ p_x, i32* __restrict__ p_total, cons
 #line 11
     if (v17 == 0ll) {
 #line 11
-        atomicAdd((u32*)&p_total[0ll], (u32)v35);
+        add_in_warp<u32, 1>((u32*)&p_total[0ll], {{(u32)v35}});
     }
 #line 4
     if (fault == 0) return;

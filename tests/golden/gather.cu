@@ -90,14 +90,13 @@ kern0_gather_fast(const f64* __restrict__ p_x, const i32* __restrict__ p_at, f64
         if (!v54 & (fault == 0)) fault = 3, saved_u32_0 = (u32)v52;
 #line 7
         const f64 v56 = v54 ? b4_WEIGHTS[v52] : 0.0;
+        const f64 v57 = __dmul_rn((v45 == 1) ? v42 : v49, v56);
 #line 7
-        p_y[v30] = __dmul_rn((v45 == 1) ? v42 : v49, v56);
+        p_y[v30] = v57;
 #line 8
         if (v34 < 0) {
 #line 8
-            const f64 v59 = p_y[v30];
-#line 8
-            if (fault == 0) send_line<3, 2>(lines, 7u, {{(u64)__double_as_longlong(v59), (u64)(v34 < (-1))}});
+            if (fault == 0) send_line<3, 2>(lines, 7u, {{(u64)__double_as_longlong(v57), (u64)(v34 < (-1))}});
         }
     }
 #line 2
@@ -118,6 +117,71 @@ kern0_gather_fast(const f64* __restrict__ p_x, const i32* __restrict__ p_at, f64
         }
         case -3: {
             faults.report[1] = (u64)(i32)(threadIdx.x + (blockIdx.x * 256u));
+            faults.report[7] = (u64)(i32)saved_u32_0;
+            faults.report[8] = (u64)2;
+            send_report(faults, 4u);
+            break;
+        }
+    }
+}
+#line 2 "gather.kern"
+extern "C" __global__ void __launch_bounds__(256)
+kern0_gather_large(const f64* __restrict__ p_x, const i32* __restrict__ p_at, f64* __restrict__ p_y, const f16 p_scale, const i64 d0, const i64 d_n, const Faults faults, const Lines lines) {
+    static const __align__(16) u64 bits_b4_WEIGHTS[2] = {
+        0x3ff0000000000000, 0x3fd0000000000000,
+    };
+    const f64* const b4_WEIGHTS = (const f64*)bits_b4_WEIGHTS;
+    u32 saved_u32_0 = 0;
+    i32 fault = 0;
+    const i64 v26 = (i64)((u64)(i64)(i32)threadIdx.x + ((u64)(i64)(i32)blockIdx.x * 256ull));
+#line 2
+    if (v26 < d_n) {
+#line 4
+        const i32 v30 = __ldg(&p_at[v26]);
+        const bool v32 = v30 != 7;
+#line 5
+        if (!v32 & (fault == 0)) fault = 1, saved_u32_0 = (u32)v30;
+        const bool v35 = (u64)(i64)v30 < (u64)d0;
+#line 6
+        if (!v35 & (fault == 0)) fault = 2, saved_u32_0 = (u32)v30;
+#line 6
+        const f64 v37 = v35 ? __ldg(&p_x[v30]) : 0.0;
+        const f64 v38 = (f64)f32_from_f16(p_scale);
+        const i32 v41 = (i32)((u32)v30 & 1u);
+        const f64 v45 = (v41 == 0) ? v37 : 0.0;
+        const i32 v48 = v30 % 2;
+        const bool v50 = (u32)v48 < 2u;
+#line 7
+        if (!v50 & (fault == 0)) fault = 3, saved_u32_0 = (u32)v48;
+#line 7
+        const f64 v52 = v50 ? b4_WEIGHTS[v48] : 0.0;
+        const f64 v53 = __dmul_rn((v41 == 1) ? v38 : v45, v52);
+#line 7
+        p_y[v26] = v53;
+#line 8
+        if (v30 < 0) {
+#line 8
+            if (fault == 0) send_line<3, 2>(lines, 7u, {{(u64)__double_as_longlong(v53), (u64)(v30 < (-1))}});
+        }
+    }
+#line 2
+    if (fault == 0) return;
+    switch (fault > 0 ? claim_report(faults, fault) : fault) {
+        case -1: {
+            faults.report[1] = (u64)(i64)((u64)(i64)(i32)threadIdx.x + ((u64)(i64)(i32)blockIdx.x * 256ull));
+            faults.report[7] = (u64)(i32)saved_u32_0;
+            send_report(faults, 1u);
+            break;
+        }
+        case -2: {
+            faults.report[1] = (u64)(i64)((u64)(i64)(i32)threadIdx.x + ((u64)(i64)(i32)blockIdx.x * 256ull));
+            faults.report[7] = (u64)(i32)saved_u32_0;
+            faults.report[8] = (u64)d0;
+            send_report(faults, 2u);
+            break;
+        }
+        case -3: {
+            faults.report[1] = (u64)(i64)((u64)(i64)(i32)threadIdx.x + ((u64)(i64)(i32)blockIdx.x * 256ull));
             faults.report[7] = (u64)(i32)saved_u32_0;
             faults.report[8] = (u64)2;
             send_report(faults, 4u);

@@ -116,6 +116,59 @@ kern0_saxpy_unaligned(const f32 p_a, const f32* __restrict__ p_x, f32* __restric
 }
 #line 1 "saxpy.kern"
 extern "C" __global__ void __launch_bounds__(256)
+kern0_saxpy_large(const f32 p_a, const f32* __restrict__ p_x, f32* __restrict__ p_y, const i64 d_n) {
+    const i32 v8 = (i32)d_n;
+    const i64 v21 = (i64)(i32)blockIdx.x;
+    const i64 v23 = (i64)(i32)threadIdx.x;
+#line 1
+    if ((i64)((((u64)v23 + ((u64)v21 * 256ull)) * 4ull) + 3ull) < d_n) {
+        const i64 v43 = (i64)(((u64)v21 * 1024ull) + ((u64)v23 * 4ull));
+#line 3
+        const float4 w44 = __ldg((const float4*)&p_x[v43]);
+#line 3
+        const float4 w48 = *(const float4*)&p_y[v43];
+        const f32 v52 = __fmaf_rn(p_a, w44.x, w48.x);
+        const f32 v53 = __fmaf_rn(p_a, w44.y, w48.y);
+        const f32 v54 = __fmaf_rn(p_a, w44.z, w48.z);
+        const f32 v55 = __fmaf_rn(p_a, w44.w, w48.w);
+#line 3
+        *(float4*)&p_y[v43] = float4{v52, v53, v54, v55};
+    } else {
+        const i64 v59 = (i64)(((u64)v21 * 1024ull) + ((u64)v23 * 4ull));
+#line 1
+        #pragma unroll 1
+        for (i64 v60 = v59; v60 < d_n; v60 += 1024ll) {
+            const bool v70 = (((0ll <= v60) & (v60 <= 2130706432ll)) & (0ll <= d_n)) & (d_n <= 2130706432ll);
+#line 1
+            if (v70) {
+                const i32 v71 = (i32)v60;
+#line 1
+                #pragma unroll 1
+                for (i32 v72 = v71; v72 < v8; v72 += 1) {
+#line 3
+                    const f32 v75 = __ldg(&p_x[v72]);
+#line 3
+                    const f32 v76 = p_y[v72];
+#line 3
+                    p_y[v72] = __fmaf_rn(p_a, v75, v76);
+                }
+            } else {
+#line 1
+                #pragma unroll 1
+                for (i64 v78 = v60; v78 < d_n; v78 += 1ll) {
+#line 3
+                    const f32 v80 = __ldg(&p_x[v78]);
+#line 3
+                    const f32 v81 = p_y[v78];
+#line 3
+                    p_y[v78] = __fmaf_rn(p_a, v80, v81);
+                }
+            }
+        }
+    }
+}
+#line 1 "saxpy.kern"
+extern "C" __global__ void __launch_bounds__(256)
 kern0_saxpy_general(const f32 p_a, const f32* __restrict__ p_x, f32* __restrict__ p_y, const i64 d_n, const Faults faults) {
     i32 fault = 0;
     const i64 v9 = (i64)(((((u64)blockIdx.y * 0x40000000ull) + (u64)blockIdx.x) * 256ull) + (u64)threadIdx.x);

@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 FILES = sorted(path for folder in ("tests", "examples", "bench") for path in (ROOT / folder).rglob("*.kern"))
 CASES = [path for path in FILES if b"//! run:" in path.read_bytes() and not path.name.startswith("_")]
-SETTINGS = {"fast": {}, "general": {"KERN_ENTRY": "general"}}
+SETTINGS = {"fast": {}, "general": {"KERN_ENTRY": "general"}, "specialised": {"KERN_SPECIALISE": "always"}}
 
 
 @pytest.mark.parametrize("entry", SETTINGS)
@@ -70,4 +70,4 @@ def test_bench_times_and_explains(cli):
     times = json.loads(cli(*arguments, "--json").stdout)
     assert 0 < times["min_ms"] <= times["median_ms"] <= times["max_ms"]
     explained = cli(*arguments, "--explain").stdout
-    assert all(word in explained for word in ("fast", "registers", "occupancy")), explained
+    assert all(word in explained for word in ("fast", "registers", "occupancy", "% of its", "coalesced")), explained

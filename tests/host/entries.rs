@@ -3,15 +3,15 @@
 use kern::ir::{BinaryOp, Kernel, Op, Scalar, Stmt, Storage, Symbol, walk};
 use kern_opt::{Entry, Settings, Target, Tier};
 
-const OPTIMISED: Settings = Settings { optimise: true, general_only: false };
+pub const OPTIMISED: Settings = Settings { optimise: true, general_only: false };
 
-const COPY: &str = "kernel k(x: f32[n], y: out f32[n]) threads(n) { y[tid()] = x[tid()]; }";
+pub const COPY: &str = "kernel k(x: f32[n], y: out f32[n]) threads(n) { y[tid()] = x[tid()]; }";
 const SHIFTED: &str = "kernel k(x: f32[m], by: i64, y: mut f32[n]) threads(n) { y[tid()] = x[tid() + by]; }";
-const STENCIL: &str = "kernel k(x: f32[m, n], y: out f32[m, n]) threads(m, n) {
+pub const STENCIL: &str = "kernel k(x: f32[m, n], y: out f32[m, n]) threads(m, n) {
     let (i, j) = tid();
     y[i, j] = x[max(i - 1, 0), j] + x[min(i + 1, m - 1), j] + x[i, j] + if j > 0 { x[i, j - 1] } else { 0.0 };
 }";
-const NORM: &str = "use coop;
+pub const NORM: &str = "use coop;
 kernel k(x: bf16[rows, n], y: out bf16[rows, n]) grid(rows) block(256) {
     let mut sum = 0.0;
     for j in thread_idx.x..n step 256 { sum += x[block_idx.x, j] as f32; }
@@ -24,7 +24,7 @@ fn entry(source: &str, target: Target, tier: Tier) -> Entry {
     kern_opt::entry(instances[0].ir(), target, tier, OPTIMISED)
 }
 
-fn count(kernel: &Kernel, test: impl Fn(&Stmt) -> bool) -> usize {
+pub fn count(kernel: &Kernel, test: impl Fn(&Stmt) -> bool) -> usize {
     let mut count = 0;
     walk(&kernel.body, &mut |stmt| count += usize::from(test(stmt)));
     count
@@ -96,6 +96,24 @@ fn neighbouring_items_move_in_words() {
         };
         assert!(count(&kernel, |stmt| is_word(stmt) && matches!(stmt, Stmt::Load { .. })) > 0, "{kernel}");
         assert!(count(&kernel, |stmt| is_word(stmt) && matches!(stmt, Stmt::Store { .. })) > 0, "{kernel}");
+    }
+}
+
+#[test]
+fn a_branch_that_a_row_agrees_on_keeps_its_words() {
+    let by_row = "kernel k(x: f32[m, n], cut: i64, y: mut f32[m, n], z: mut f32[m, n]) threads(m, n) {
+        let (i, j) = tid();
+        if i < cut { y[i, j] += x[i, j]; } else { z[i, j] -= x[i, j]; }
+    }";
+    let by_data = "kernel k(x: f32[l, m, n], at: i64[l], y: mut f32[_, m, n]) threads(l, m, n) {
+        let (t, i, j) = tid();
+        if at[t] >= 0 { y[at[t], i, j] = x[t, i, j]; }
+    }";
+    // Only the loop over a ragged edge stores single scalars.
+    for (source, singles) in [(by_row, 2), (by_data, 1)] {
+        let kernel = entry(source, Target::Gpu, Tier::Fast).kernel;
+        let is_single = |stmt: &Stmt| matches!(stmt, Stmt::Store { values, .. } if values.len() == 1);
+        assert_eq!(count(&kernel, is_single), singles, "{kernel}");
     }
 }
 
@@ -190,9 +208,12 @@ fn one_past_a_bound_takes_the_general_entry() {
 }
 
 #[test]
-fn what_passes_32_bits_takes_the_general_entry() {
-    assert_eq!(tier(COPY, &[1 << 31], 0, 256), Tier::General);
-    assert_eq!(tier(STENCIL, &[1 << 16, 1 << 15], 0, 256), Tier::General);
+fn what_passes_32_bits_takes_the_large_entry_if_it_is_aligned() {
+    assert_eq!(tier(COPY, &[1 << 31], 0, 256), Tier::Large);
+    assert_eq!(tier(COPY, &[(1 << 36) + 1], 0, 256), Tier::Large);
+    assert_eq!(tier(STENCIL, &[1 << 16, 1 << 15], 0, 256), Tier::Large);
+    assert_eq!(tier(NORM, &[17_000, 128_256], 0, 256), Tier::Large);
+    assert_eq!(tier(NORM, &[50_000, 50_257], 0, 256), Tier::General);
     assert_eq!(tier(SHIFTED, &[1028, 1024], (1 << 32) + 4, 256), Tier::General);
 }
 

@@ -8,6 +8,7 @@ mod conformance;
 mod corpus;
 mod docs;
 mod entries;
+mod explain;
 mod formulas;
 mod functions;
 mod hash;
@@ -21,6 +22,7 @@ mod program;
 #[path = "../released/project/backend.rs"]
 mod released;
 mod run;
+mod specialised;
 mod support;
 #[cfg(target_os = "linux")]
 mod surroundings;

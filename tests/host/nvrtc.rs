@@ -7,7 +7,7 @@ use kern_cuda::{Code, Nvrtc};
 use crate::corpus::{files, kernels};
 use crate::support::ROOT;
 
-fn nvrtc() -> Option<&'static Nvrtc> {
+pub fn nvrtc() -> Option<&'static Nvrtc> {
     let skip = |why: &kern::Error| {
         assert!(!std::env::var("KERN_REQUIRE_ALL").is_ok_and(|value| value == "1"), "{why}");
         eprintln!("SKIPPED: {why}");
@@ -58,6 +58,32 @@ fn a_warps_sum_is_one_instruction_where_there_is_one() {
     for (arch, has_redux) in [("sm_75", false), ("sm_80", true)] {
         let ptx = String::from_utf8(nvrtc.compile(&source, arch, Code::Ptx, &[]).unwrap().bytes).unwrap();
         assert_eq!((ptx.contains("redux.sync.add"), ptx.contains("shfl.sync")), (has_redux, !has_redux), "{ptx}");
+    }
+}
+
+#[test]
+fn neighbouring_atomics_are_one_instruction_where_there_is_one() {
+    let Some(nvrtc) = nvrtc() else { return };
+    let source = "kernel k(a: f32[n], b: f16[n], c: bf16[n], x: mut f32[n], y: mut f16[n], z: mut bf16[n]) threads(n) {
+        let i = tid();
+        atomic_add(x[i], a[i]);
+        atomic_add(y[i], b[i]);
+        atomic_add(z[i], c[i]);
+    }
+    kernel wide(b: f16[n], c: bf16[n], y: mut f16[n], z: mut bf16[n]) threads(n) {
+        atomic_add(y[tid()], b[tid()]);
+        atomic_add(z[tid()], c[tid()]);
+    }";
+    let module = kern::compile(source).unwrap();
+    let kernels = ["k", "wide"].map(|name| module.kernel(name).unwrap().instances().unwrap()[0].ir().clone());
+    let source = kern_cuda::source(kernels.iter().map(|kernel| &**kernel));
+    for (arch, has_words) in [("sm_75", false), ("sm_80", false), ("sm_90", true)] {
+        let ptx = String::from_utf8(nvrtc.compile(&source, arch, Code::Ptx, &[]).unwrap().bytes).unwrap();
+        for word in ["add.v4.f32", "add.noftz.v4.f16x2", "add.noftz.v4.bf16x2", "red.add.noftz.bf16x2"] {
+            assert_eq!(ptx.contains(word), has_words, "{word} on {arch}");
+        }
+        assert!(ptx.contains("red.add.noftz.f16x2"));
+        assert_eq!(nvrtc.compile(&source, arch, Code::Cubin, &[]).unwrap().log, "");
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! [`function`] gives the `__global__` function, and [`prelude()`] the parts of `device.cuh` that some code calls.
 
+mod atomics;
 mod control;
 mod faults;
 mod groups;

@@ -2,7 +2,7 @@
 
 use kern_ir::{BinaryOp, Kernel, Loc, Term};
 use kern_opt::tiles::Spread;
-use kern_opt::{Entry, Settings, Target, Tier};
+use kern_opt::{Class, Entry, Settings, Target, Tier};
 use kern_runtime::host::Guard;
 
 /// The most blocks along each axis of a grid.
@@ -12,11 +12,16 @@ pub struct GpuEntry {
     pub entry: Entry,
     /// The entry's guard holds, and CUDA can launch its grid.
     condition: Option<Term>,
+    /// For a specialised entry, the launches that it was made for.
+    pub class: Option<Class>,
 }
 
 impl GpuEntry {
     pub fn new(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) -> GpuEntry {
-        let mut entry = kern_opt::entry(kernel, target, tier, settings);
+        GpuEntry::of(kern_opt::entry(kernel, target, tier, settings))
+    }
+
+    pub fn of(mut entry: Entry) -> GpuEntry {
         let signature = &mut entry.kernel.signature;
         let formulas = &mut signature.formulas;
         let mut clauses = Vec::from_iter(entry.guard);
@@ -25,12 +30,17 @@ impl GpuEntry {
             clauses.push(formulas.binary(BinaryOp::Le, extent, largest));
         }
         let condition = clauses.into_iter().reduce(|all, clause| formulas.binary(BinaryOp::And, all, clause));
-        GpuEntry { entry, condition }
+        GpuEntry { entry, condition, class: None }
     }
 
     pub fn guard(&self) -> Guard<'_> {
         Guard::new(&self.entry.kernel.signature.formulas, self.condition)
     }
+}
+
+/// What to optimise for, to run on a GPU of this architecture.
+pub fn target(kernel: &Kernel, arch: u32) -> Target {
+    crate::reproducible::target(kernel, arch, arch == crate::arch::HOPPER)
 }
 
 /// Why a launch is refused when no guard holds.

@@ -2,81 +2,21 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use kern_ir::Kernel;
-use kern_opt::tiles::instruction::TensorMap;
-use kern_opt::{Entry, Settings, Target, Tier};
+use kern_opt::{Settings, Target, Tier};
 use kern_runtime::host::Field;
-use kern_runtime::{Calls, Compiled, Context, Error, Plan, Repeat, Report, Result, with_deep_stack};
+use kern_runtime::{Compiled, Context, Error, Plan, Repeat, Report, Result, Terms, with_deep_stack};
 
 use crate::device::{self, Device};
-use crate::driver::{Attribute, Event, Function, FunctionAttribute, Stream};
-use crate::entry::{GpuEntry, too_large, too_much_shared};
+use crate::driver::{Attribute, Event, FunctionAttribute, Stream};
+use crate::entry::{GpuEntry, target, too_large};
+use crate::prepared::Prepared;
 use crate::repeat::{Known, MOST_ARGUMENTS, MOST_MAPS, Source};
-use crate::tensor_map::Measured;
-use crate::{arch, emit, mailbox, memory, report};
-
-/// One entry, optimised. Only its guard is needed until a launch takes it.
-struct Prepared {
-    gpu: GpuEntry,
-    arch: u32,
-    emitted: OnceLock<emit::Function>,
-    /// One for each chain of calls that has launched it.
-    tags: Mutex<Vec<(Calls, u64)>>,
-    /// For each device.
-    loaded: OnceLock<Vec<OnceLock<Function>>>,
-}
-
-impl Prepared {
-    fn new(kernel: &Kernel, arch: u32, tier: Tier, settings: Settings) -> Prepared {
-        let target = crate::reproducible::target(kernel, arch, arch == arch::HOPPER);
-        let gpu = with_deep_stack(|| GpuEntry::new(kernel, target, tier, settings));
-        Prepared { gpu, arch, emitted: OnceLock::new(), tags: Mutex::default(), loaded: OnceLock::new() }
-    }
-
-    fn symbol(&self) -> String {
-        format!("kern_{}_{}", self.gpu.entry.kernel.signature.key, self.gpu.entry.tier.name())
-    }
-
-    fn emitted(&self) -> &emit::Function {
-        self.emitted.get_or_init(|| with_deep_stack(|| emit::function(&self.gpu.entry.kernel, &self.symbol())))
-    }
-
-    fn source(&self) -> String {
-        // With this a wrong barrier stops the kernel, where it would hang the GPU.
-        let bounds =
-            self.emitted().has_instructions && std::env::var_os("KERN_BOUND_WAITS").is_some_and(|it| it == "1");
-        let text = &self.emitted().text;
-        format!("{}{}{text}", if bounds { "#define KERN_BOUND_WAITS\n" } else { "" }, emit::prelude(text))
-    }
-
-    fn tensor_maps(&self, plan: &Plan) -> Vec<Measured> {
-        let measure = |&map: &TensorMap| {
-            let terms = plan.evaluate(&self.gpu.entry.kernel.signature.formulas);
-            let [pitch, columns] = [map.pitch, map.columns].map(|term| terms.get(term).unwrap_or(0) as u64);
-            Measured { map, pitch, columns, is_read: self.arch == arch::HOPPER }
-        };
-        self.emitted().tensor_maps.iter().map(measure).collect()
-    }
-
-    fn function(&self, device: &Device) -> Result<Function> {
-        let count = device::count()?;
-        let slot = &self.loaded.get_or_init(|| vec![OnceLock::new(); count])[device.number as usize];
-        if let Some(&function) = slot.get() {
-            return Ok(function);
-        }
-        let needed = self.emitted().dynamic_shared_bytes;
-        let most = device.gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
-        if needed > most {
-            let Entry { kernel, spread, .. } = &self.gpu.entry;
-            return Err(Error::Usage(too_much_shared(kernel, spread.as_ref(), &device.gpu.name()?, most)));
-        }
-        let function = device.load(&self.source(), &self.symbol(), needed)?;
-        Ok(*slot.get_or_init(|| function))
-    }
-}
+use crate::specialised::{Found, Meeting, Specialised};
+use crate::{emit, memory, report};
 
 pub struct Launcher {
     kernel: Arc<Kernel>,
@@ -84,6 +24,15 @@ pub struct Launcher {
     /// For each device, since a tile kernel's entries depend on it. All other kernels use the first.
     entries: OnceLock<Vec<Entries>>,
     has_tiles: bool,
+    specialised: Specialised<Prepared>,
+}
+
+/// The entry that a launch takes.
+struct Choice<'a> {
+    prepared: &'a Prepared,
+    grid: [u32; 3],
+    /// Whether later launches like it take the same.
+    is_final: bool,
 }
 
 /// In the order of their tiers.
@@ -125,7 +74,8 @@ impl Launcher {
     pub fn new(kernel: &Arc<Kernel>) -> Result<Launcher> {
         emit::check_limits(kernel)?;
         let (settings, has_tiles) = (Settings::from_environment(), kernel.tile_hints().is_some());
-        Ok(Launcher { kernel: kernel.clone(), settings, entries: OnceLock::new(), has_tiles })
+        let specialised = Specialised::new(kernel, settings);
+        Ok(Launcher { kernel: kernel.clone(), settings, entries: OnceLock::new(), has_tiles, specialised })
     }
 
     fn entries(&self, device: &Device) -> &Entries {
@@ -134,29 +84,28 @@ impl Launcher {
         &all[if self.has_tiles { device.number as usize } else { 0 }]
     }
 
-    /// The entry that a launch takes, and its grid.
-    fn choose(&self, plan: &Plan, device: &Device) -> Result<(&Prepared, [u32; 3])> {
+    /// The entry that a launch takes unless it has one of its own, and the values of its terms.
+    fn generic(&self, plan: &Plan, device: &Device) -> Result<(&Prepared, Terms)> {
         let entries = self.entries(device);
         let arch = entries[0].1.get().map_or_else(|| device.arch(), |first| Ok(first.arch))?;
         let entries = entries.iter().map(|(tier, prepared)| {
-            let prepared = prepared.get_or_init(|| Prepared::new(&self.kernel, arch, *tier, self.settings));
+            let optimise = || GpuEntry::new(&self.kernel, target(&self.kernel, arch), *tier, self.settings);
+            let prepared = prepared.get_or_init(|| Prepared::new(with_deep_stack(optimise), arch));
             (prepared.gpu.guard(), prepared)
         });
-        let (prepared, terms) = plan.choose(entries).ok_or_else(|| Error::Usage(too_large(&self.kernel)))?;
-        let extents = prepared.gpu.entry.kernel.signature.form.extents();
-        Ok((prepared, [0, 1, 2].map(|axis| terms.get(extents[axis]).unwrap_or(0) as u32)))
+        plan.choose(entries).ok_or_else(|| Error::Usage(too_large(&self.kernel)))
     }
 
-    /// What an entry's faults name it by, if it can have any.
-    fn tag(&self, prepared: &Prepared) -> Option<u64> {
-        prepared.emitted().can_fault.then(|| {
-            let (calls, mut tags) = (Calls::current(), prepared.tags.lock().unwrap_or_else(PoisonError::into_inner));
-            tags.iter().find(|(known, _)| *known == calls).map(|(_, tag)| *tag).unwrap_or_else(|| {
-                let tag = mailbox::tag(&prepared.gpu.entry.kernel, &self.kernel.signature.form, calls.clone());
-                tags.push((calls, tag));
-                tag
-            })
-        })
+    fn choose(&self, plan: &Plan, device: &Device, meeting: Meeting) -> Result<Choice<'_>> {
+        let (generic, terms) = self.generic(plan, device)?;
+        // One that does not compile only costs speed.
+        let load = |gpu| Some(Prepared::new(gpu, generic.arch)).filter(|own| own.function(device).is_ok());
+        let own = self.specialised.entry(plan, &generic.gpu.entry, target(&self.kernel, generic.arch), meeting, load);
+        let admitted = own.ready().and_then(|own| plan.choose([(own.gpu.guard(), own)]));
+        let (prepared, terms) = admitted.unwrap_or((generic, terms));
+        let extents = prepared.gpu.entry.kernel.signature.form.extents();
+        let grid = [0, 1, 2].map(|axis| terms.get(extents[axis]).unwrap_or(0) as u32);
+        Ok(Choice { prepared, grid, is_final: !matches!(own, Found::Later) })
     }
 
     /// Queues the fills and the kernel.
@@ -169,7 +118,7 @@ impl Launcher {
         if plan.is_empty() {
             return fill_all();
         }
-        let (prepared, grid) = self.choose(plan, device)?;
+        let Choice { prepared, grid, .. } = self.choose(plan, device, Meeting::Launch)?;
         let (function, emitted, kernel) = (prepared.function(device)?, prepared.emitted(), &prepared.gpu.entry.kernel);
         let mut arguments = Arguments::of(plan);
         for measured in prepared.tensor_maps(plan) {
@@ -177,7 +126,7 @@ impl Launcher {
             let array = plan.program().slots().arguments().find(is_array);
             arguments.push(measured.encode(array.map_or(0, |field| plan.word(field.slot)))?);
         }
-        if let Some(tag) = self.tag(prepared) {
+        if let Some(tag) = prepared.tag(&self.kernel.signature.form) {
             arguments.push(device.mailbox(context)?.argument(tag));
         }
         let mut launch = |lines: Option<[u64; 3]>| {
@@ -207,7 +156,7 @@ impl Compiled for Launcher {
         let (device, stream) = (Device::of(context, plan.location())?, Stream::of(context)?);
         let _entered = device.context.enter()?;
         if !plan.is_empty() {
-            self.choose(plan, device)?.0.function(device)?;
+            self.choose(plan, device, Meeting::LongRun)?.prepared.function(device)?;
         }
         let events = (0..=runs).map(|_| Event::new()).collect::<Result<Vec<_>>>()?;
         events[0].record(stream)?;
@@ -228,7 +177,9 @@ impl Compiled for Launcher {
         }
         let device = Device::of(context, plan.location())?;
         let _entered = device.context.enter()?;
-        let (prepared, grid) = self.choose(plan, device)?;
+        let Choice { prepared, grid, is_final: true } = self.choose(plan, device, Meeting::Question)? else {
+            return Ok(None);
+        };
         let (signature, emitted) = (&prepared.gpu.entry.kernel.signature, prepared.emitted());
         let known = Known {
             device,
@@ -238,7 +189,7 @@ impl Compiled for Launcher {
             shared_bytes: emitted.dynamic_shared_bytes,
             arguments: fields().map(|field| Source::of(field, plan)).collect(),
             tensor_maps: prepared.tensor_maps(plan),
-            tag: self.tag(prepared),
+            tag: prepared.tag(&self.kernel.signature.form),
             fills: plan.fills().map(|fill| (fill.param, fill.bytes, fill.element.to_vec())).collect(),
         };
         Ok(Repeat::new(plan, &signature.formulas, Box::new(known))
@@ -248,24 +199,21 @@ impl Compiled for Launcher {
     fn report(&self, plan: &Plan, context: &Context) -> Result<Report> {
         let device = Device::of(context, plan.location())?;
         let _entered = device.context.enter()?;
-        let (prepared, _) = self.choose(plan, device)?;
+        let prepared = self.choose(plan, device, Meeting::LongRun)?.prepared;
         let (function, entry) = (prepared.function(device)?, &prepared.gpu.entry);
         let (form, dynamic) = (&entry.kernel.signature.form, prepared.emitted().dynamic_shared_bytes);
 
         let blocks = function.resident_blocks(form.block_size(), dynamic)?;
         let most = device.gpu.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
-        let refused = self
-            .entries(device)
-            .iter()
-            .filter_map(|(_, tried)| tried.get())
-            .take_while(|t| t.gpu.entry.tier != entry.tier);
-        let mut report = Report {
+        let tried = self.entries(device).iter().filter_map(|(_, tried)| Some(&tried.get()?.gpu.entry));
+        let resources = Report {
             registers: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?),
             spill_bytes: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?),
             shared_bytes: Some(function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? + dynamic),
             occupancy: Some(f64::from(blocks * form.block_size().next_multiple_of(32)) / f64::from(most)),
-            ..report::of(entry, refused.last().map(|tried| &tried.gpu.entry), plan, prepared.arch)
+            ..Report::default()
         };
+        let mut report = report::complete(resources, &prepared.gpu, tried, plan, prepared.arch);
         report.details.insert(0, ("device".to_owned(), device.gpu.name()?));
         Ok(report)
     }

@@ -1,8 +1,9 @@
 //! Kern's CUDA back end.
 //!
 //! `emit` writes an optimised entry as CUDA C++, `nvrtc` compiles it, the cache keeps the result, and `launch` runs it
-//! through `driver`. A kernel answers through a `mailbox` in mapped memory, so a launch never has to wait. `export`
-//! writes the same entries with launchers of their own. Nothing of CUDA's is needed until it is used.
+//! through `driver`. Launches that recur get a `specialised` entry. A kernel answers through a `mailbox` in mapped
+//! memory, so a launch never has to wait. `export` writes the generic entries with launchers of their own. Nothing of
+//! CUDA's is needed until it is used.
 
 mod arch;
 mod device;
@@ -14,10 +15,12 @@ mod launch;
 mod mailbox;
 mod memory;
 mod nvrtc;
+mod prepared;
 mod repeat;
 mod report;
 mod reproducible;
 mod search;
+mod specialised;
 mod tensor_map;
 
 use std::path::Path;

@@ -6,7 +6,7 @@ use kern_runtime::{Context, DeviceMemory, Error, Fill, Result};
 
 use crate::Cuda;
 use crate::device::Device;
-use crate::driver::{self, Stream, check};
+use crate::driver::{self, Attribute, Stream, check};
 
 /// Runs `work` in the context of the device that the options name.
 fn on_device<T>(context: &Context, work: impl FnOnce(&Device, Stream) -> Result<T>) -> Result<T> {
@@ -54,6 +54,14 @@ impl DeviceMemory for Cuda {
             check(unsafe { sys::cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, to.len(), stream.0) })?;
             stream.synchronize()
         })
+    }
+
+    fn peak_speed(&self, context: &Context) -> Option<f64> {
+        let read = |attribute| Device::of(context, None).and_then(|device| device.gpu.attribute(attribute)).ok();
+        let kilohertz = read(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+        let bits = read(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?;
+        // Data moves on both edges of the clock.
+        Some(2e3 * f64::from(kilohertz) * f64::from(bits / 8)).filter(|speed| *speed > 0.0)
     }
 
     /// Without a `stream`, it waits for the whole device.

@@ -1,32 +1,37 @@
 //! What the logical threads that one GPU thread runs have in common.
 
+use std::rc::Rc;
+
 use kern_ir::uniformity::Uniformity;
 use kern_ir::{For, Form, Group, Input, Kernel, Op, Stmt, Value, walk};
 
 use super::tile::Strides;
 
 /// Which values the items of one GPU thread agree on.
+#[derive(Clone)]
 pub struct Agreement {
-    uniformity: Uniformity,
+    uniformity: Rc<Uniformity>,
     group: Group,
-    /// What else they agree on, if they are all in one row of a flat kernel.
-    same_in_row: Vec<bool>,
+    /// What else they agree on, if they are near each other in a flat kernel.
+    same: Vec<bool>,
 }
 
 impl Agreement {
     /// In block form, the items are `count` neighbouring ranks.
     pub fn of(kernel: &Kernel, count: u32) -> Agreement {
         let group = if matches!(kernel.signature.form, Form::Flat(_)) { Group::Block } else { Group::Warp(count) };
-        Agreement { uniformity: Uniformity::of(kernel), group, same_in_row: Vec::new() }
+        Agreement { uniformity: Rc::new(Uniformity::of(kernel)), group, same: Vec::new() }
     }
 
-    /// For items of a flat kernel that differ only along the last axis.
-    pub fn within_a_row(mut self, kernel: &Kernel) -> Agreement {
-        let last = Input::Tid(kernel.signature.form.extents().len() as u32 - 1);
-        self.same_in_row = vec![false; kernel.values.len()];
+    /// For items of a flat kernel that differ only along so many of its last axes. In block form it changes nothing.
+    pub fn apart_in(mut self, kernel: &Kernel, axes: usize) -> Agreement {
+        let Form::Flat(extents) = &kernel.signature.form else { return self };
+        let first = extents.len().saturating_sub(axes) as u32;
+        self.same = vec![false; kernel.values.len()];
         walk(&kernel.body, &mut |stmt| {
             let mut is_same = match stmt {
-                Stmt::Let(_, op) => *op != Op::Input(last) && (op.is_pure() || matches!(op, Op::Check(_))),
+                Stmt::Let(_, Op::Input(Input::Tid(axis))) => *axis < first,
+                Stmt::Let(_, op) => op.is_pure() || matches!(op, Op::Check(_)),
                 Stmt::Load { access, .. } => kernel.is_read_only(access.buffer),
                 _ => matches!(stmt, Stmt::For(_)),
             };
@@ -34,7 +39,7 @@ impl Agreement {
                 Stmt::Let(_, Op::Check(check)) => is_same &= self.on(check.condition),
                 _ => stmt.operands(|operand| is_same &= self.on(*operand)),
             }
-            stmt.results().iter().for_each(|result| self.same_in_row[result.index()] = is_same);
+            stmt.results().iter().for_each(|result| self.same[result.index()] = is_same);
         });
         self
     }
@@ -49,7 +54,7 @@ impl Agreement {
     }
 
     pub fn on(&self, value: Value) -> bool {
-        self.uniformity.value(value) >= self.group || self.same_in_row.get(value.index()) == Some(&true)
+        self.uniformity.value(value) >= self.group || self.same.get(value.index()) == Some(&true)
     }
 
     /// Whether all the items go the same way through a branch or a counted loop.

@@ -13,18 +13,24 @@
 use kern_ir::{BinaryOp, Form, Input, Kernel, Loc, Node, Op, Scalar, ShuffleMode, Stmt, Storage, size, walk};
 
 use super::agreement::Agreement;
+use super::grid::own_indices;
 use super::jam::jam;
+use super::rows::Held;
 use super::tile::{STATEMENTS, Strides};
-use crate::Gpu;
 use crate::writer::{Writer, definitions};
+use crate::{Gpu, WARP};
 
-fn cooperates(stmt: &Stmt) -> bool {
+/// The narrowest access that keeps up with the memory.
+const NARROWEST_WORD: u32 = 4;
+
+pub fn cooperates(stmt: &Stmt) -> bool {
     stmt.any(&mut |stmt| stmt.is_collective() || matches!(stmt, Stmt::Let(_, Op::AssumeUniform(..))))
 }
 
-/// How many threads to join, if that gains anything.
-fn factor(kernel: &Kernel, block: [u32; 3], gpu: &Gpu) -> Option<u32> {
-    let (along, mut widest, mut suits) = (Strides::along(kernel, Input::ThreadIdx(0)), 0, block[2] == 1);
+/// The bytes of the narrowest and the widest scalars that neighbouring threads move side by side, if joining suits all
+/// of the kernel's accesses.
+fn scalar_sizes(kernel: &Kernel, along: &Strides) -> Option<(u32, u32)> {
+    let (mut sizes, mut suits) = (Vec::new(), kernel.signature.form.block()[2] == 1);
     walk(&kernel.body, &mut |stmt| match (stmt, stmt.access().map(|access| (access, kernel.buffer(access.buffer)))) {
         (Stmt::Loop { .. } | Stmt::Print { .. }, _) => suits = false,
         // The user has laid out a shared array for the threads as they are.
@@ -33,25 +39,39 @@ fn factor(kernel: &Kernel, block: [u32; 3], gpu: &Gpu) -> Option<u32> {
             if matches!(buffer.storage, Storage::Param(_)) =>
         {
             match (along.of(access.index), values.len()) {
-                (Some(1), 1) => widest = widest.max(buffer.scalar.bytes()),
+                (Some(1), 1) => sizes.push(buffer.scalar.bytes()),
                 (Some(0) | None, 1) => {}
                 _ => suits = false,
             }
         }
         _ => {}
     });
+    sizes.iter().copied().min().zip(sizes.iter().copied().max()).filter(|_| suits)
+}
+
+/// How many threads to join, if that gains anything.
+fn factor(kernel: &Kernel, block: [u32; 3], gpu: &Gpu, held: Option<Held>, has_few_blocks: bool) -> Option<u32> {
+    let along = Strides::along(kernel, Input::ThreadIdx(0));
+    let (narrowest, widest) = scalar_sizes(kernel, &along)?;
+    let (least, whole) = ((NARROWEST_WORD / narrowest).max(1), gpu.word_bytes / widest);
     let threads: u32 = block.iter().product();
     let is_team = kernel.body.iter().any(cooperates);
-    let fewest = if is_team { gpu.fewest_threads } else { 1 };
-    // With fewer threads a block, more blocks run at once, and their rows leave the cache between two passes. Only
-    // narrow elements gain more than that loses.
-    suits &= !is_team || widest <= 2;
+    let (most, fewest_threads) = match held {
+        // Where few blocks run at once, they need all their threads to keep the memory busy.
+        _ if is_team && has_few_blocks => (least, WARP),
+        Some(held) => (held.joined().clamp(least.min(whole), whole), if is_team { WARP } else { 1 }),
+        None if !is_team => (whole, 1),
+        // With fewer threads a block, more blocks run at once, and their rows leave the cache between two passes. Only
+        // narrow elements gain more than that loses.
+        None if widest >= NARROWEST_WORD => return None,
+        None if threads < gpu.fewest_threads * least => (least, 2 * WARP),
+        None => (whole, gpu.fewest_threads),
+    };
     let fits = |count: &u32| {
         block[0].is_multiple_of(*count)
-            && threads.is_multiple_of(fewest * count)
+            && threads.is_multiple_of(fewest_threads * count)
             && *count as usize * size(&kernel.body) <= STATEMENTS
     };
-    let most = gpu.word_bytes.checked_div(widest).filter(|_| suits)?;
     (1..=most.ilog2()).rev().map(|power| 1 << power).find(fits).filter(|count| can_join(kernel, &along, *count))
 }
 
@@ -76,12 +96,11 @@ fn can_join(kernel: &Kernel, along: &Strides, count: u32) -> bool {
 }
 
 /// Threads that never cooperate need not keep their blocks apart, so a GPU block then takes several.
-pub fn coarsen(kernel: &Kernel, gpu: &Gpu) -> Option<Kernel> {
+pub fn coarsen(kernel: &Kernel, gpu: &Gpu, held: Option<Held>, has_few_blocks: bool) -> Option<Kernel> {
     let Form::Blocks { mut grid, mut block } = kernel.signature.form else { return None };
-    let count = factor(kernel, block, gpu)?;
+    let count = factor(kernel, block, gpu, held, has_few_blocks)?;
     let mut b = Writer::new(kernel).b;
-    let inputs = [0, 1, 2].map(Input::BlockIdx).into_iter().chain([0, 1, 2].map(Input::ThreadIdx));
-    let mut place: Vec<_> = inputs.map(|input| b.define(Scalar::I64, Op::Input(input))).collect();
+    let mut place = own_indices(&mut b);
     let (factor, mut is_inside) = (b.constant(i64::from(count)), b.constant(true));
     if kernel.body.iter().any(cooperates) {
         block[0] /= count;

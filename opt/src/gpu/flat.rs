@@ -10,16 +10,16 @@
 //!                         else { for j in i..min(i + 4, n) { y[j] = .. } }
 //! ```
 
-use kern_ir::{BinaryOp, Builder, For, Input, Kernel, Loc, Node, Op, Scalar, Stmt, Unroll, Value};
+use kern_ir::{BinaryOp, Builder, Input, Kernel, Loc, Node, Op, Scalar, Stmt, Value};
 
 use super::grid::{line_up, unravel};
 use super::jam::jam;
 use super::tile::{Tile, has_loops};
 use crate::writer::Writer;
-use crate::{Gpu, Guard, Tier};
+use crate::{Gpu, Guard, Launch, Tier};
 
-/// A kernel with loops gives each thread several items only if the launch has this many, and so still fills the GPU.
-const MANY_ITEMS: i64 = 1 << 20;
+/// A kernel with loops gives each thread several items only if it has this many for each block that fills the GPU.
+const MANY_ITEMS: i64 = 1024;
 
 /// The items of a thread along one axis: `count` of them from `first`, `apart` apart, as far as they are below `end`.
 #[derive(Clone, Copy)]
@@ -40,8 +40,11 @@ fn times(b: &mut Builder, value: Value, constant: i64) -> Value {
     b.binary(BinaryOp::Mul, value, constant)
 }
 
-pub fn map(kernel: &Kernel, gpu: &Gpu, tier: Tier, guard: &mut Guard) -> Kernel {
-    let (extents, tile) = (kernel.signature.form.extents(), Tile::choose(kernel, gpu, tier));
+pub fn map(kernel: &Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard: &mut Guard) -> Kernel {
+    let (extents, many) = (kernel.signature.form.extents(), MANY_ITEMS * gpu.full_blocks);
+    let items = launch.and_then(|launch| launch.product(&kernel.signature.formulas, extents));
+    let is_few = has_loops(kernel) && items.is_some_and(|items| items < many.into());
+    let tile = if is_few { Tile::ONE } else { Tile::choose(kernel, gpu, tier) };
     let (rank, threads) = (extents.len(), if has_loops(kernel) { 128 } else { 256 });
     let mut b = Writer::new(kernel).b;
     let formulas = &mut b.kernel.signature.formulas;
@@ -49,7 +52,7 @@ pub fn map(kernel: &Kernel, gpu: &Gpu, tier: Tier, guard: &mut Guard) -> Kernel 
     if tile != Tile::ONE && has_loops(kernel) {
         let items =
             extents[1..].iter().fold(extents[0], |product, extent| formulas.binary(BinaryOp::Mul, product, *extent));
-        let many = formulas.constant(MANY_ITEMS);
+        let many = formulas.constant(many);
         let is_large = formulas.binary(BinaryOp::Le, many, items);
         guard.clauses.push(is_large);
         guard.for_speed.push(is_large);
@@ -142,16 +145,5 @@ fn one_by_one(b: &mut Builder, kernel: &Kernel, runs: &[Run], tid: &mut Vec<Valu
     tid.push(counter);
     b.open();
     one_by_one(b, kernel, rest, tid);
-    let body = b.close();
-    b.push(Stmt::For(For {
-        counter,
-        start,
-        end,
-        step,
-        inclusive: false,
-        may_wrap: false,
-        unroll: Unroll::By(1),
-        body,
-        loc: Loc::KERNEL,
-    }));
+    b.close_for(counter, [start, end, step], Loc::KERNEL);
 }

@@ -48,13 +48,31 @@ pub fn unravel(b: &mut Builder, mut place: Value, extents: &[Value]) -> Vec<Valu
     coordinates
 }
 
+/// The thread's `block_idx`, and then its `thread_idx`.
+pub fn own_indices(b: &mut Builder) -> Vec<Value> {
+    let inputs = [0, 1, 2].map(Input::BlockIdx).into_iter().chain([0, 1, 2].map(Input::ThreadIdx));
+    inputs.map(|input| b.define(Scalar::I64, Op::Input(input))).collect()
+}
+
+/// Makes a body that of the thread which has these as its [`own_indices`].
+pub fn run_as(body: &mut [Stmt], indices: &[Value]) {
+    let mut replacements = FxHashMap::default();
+    walk_mut(body, &mut |stmt| match stmt {
+        Stmt::Let(_, Op::Check(check)) if check.thread.is_empty() => check.thread = indices.to_vec(),
+        Stmt::Let(old, Op::Input(Input::BlockIdx(axis))) => _ = replacements.insert(*old, indices[*axis as usize]),
+        Stmt::Let(old, Op::Input(Input::ThreadIdx(axis))) => _ = replacements.insert(*old, indices[3 + *axis as usize]),
+        _ => {}
+    });
+    substitute(body, &replacements);
+}
+
 pub fn map(mut kernel: Kernel, gpu: &Gpu, tier: Tier, guard: &mut Guard) -> Kernel {
     let Form::Blocks { grid, block } = kernel.signature.form else { return kernel };
     let formulas = &mut kernel.signature.formulas;
     let too_long: Vec<_> =
         grid[1..].iter().copied().filter(|extent| !is_at_most(formulas, *extent, gpu.grid_yz)).collect();
     // Under a guard, `x` is short enough.
-    let grid_fits = tier == Tier::Fast
+    let grid_fits = tier.is_aligned()
         || too_long.is_empty() && (tier == Tier::Unaligned || is_at_most(formulas, grid[0], gpu.grid_x));
     if grid_fits && block[2] <= gpu.block_z {
         let limit = formulas.constant(gpu.grid_yz);
@@ -74,14 +92,7 @@ pub fn map(mut kernel: Kernel, gpu: &Gpu, tier: Tier, guard: &mut Guard) -> Kern
     let own = [0, 1, 2].map(|axis| b.define(Scalar::I64, Op::Input(Input::ThreadIdx(axis))));
     let shape = block.map(|extent| b.constant(i64::from(extent)));
     indices.extend(if is_lined { unravel(&mut b, own[0], &shape) } else { own.to_vec() });
-    let mut replacements = FxHashMap::default();
-    walk_mut(&mut body, &mut |stmt| match stmt {
-        Stmt::Let(_, Op::Check(check)) if check.thread.is_empty() => check.thread.clone_from(&indices),
-        Stmt::Let(old, Op::Input(Input::BlockIdx(axis))) => _ = replacements.insert(*old, indices[*axis as usize]),
-        Stmt::Let(old, Op::Input(Input::ThreadIdx(axis))) => _ = replacements.insert(*old, indices[3 + *axis as usize]),
-        _ => {}
-    });
-    substitute(&mut body, &replacements);
+    run_as(&mut body, &indices);
     b.push(Stmt::If { condition: is_inside, then: body, otherwise: Vec::new(), loc: Loc::KERNEL });
     b.finish()
 }

@@ -11,8 +11,8 @@
 //! ```
 
 use kern_ir::{
-    BinaryOp, Block, BufferId, Builder, For, Form, Group, Input, Kernel, Label, Loc, Op, Scalar, ShuffleMode, Stmt,
-    Storage, Value, Var, size, walk,
+    BinaryOp, Block, BufferId, Builder, For, Group, Input, Kernel, Label, Loc, Op, Scalar, ShuffleMode, Stmt, Storage,
+    Value, Var, size, walk,
 };
 
 use super::agreement::Agreement;
@@ -53,7 +53,9 @@ struct Jam<'a> {
     across: Strides,
     /// The strides from one item of a row to the next.
     along: Strides,
-    agreement: Agreement,
+    /// What all the items agree on, and what those of one row do.
+    in_all: Agreement,
+    in_row: Agreement,
     from_data: Vec<bool>,
     labels: Vec<Label>,
 }
@@ -78,15 +80,16 @@ pub fn jam(b: &mut Builder, old: &Kernel, places: &[Vec<Value>], width: usize) {
     };
     let (items, all, rank) =
         (places.iter().map(item).collect(), (0..places.len()).collect::<Vec<_>>(), places[0].len() as u32);
-    let (is_flat, agreement) = (matches!(old.signature.form, Form::Flat(_)), Agreement::of(old, width as u32));
+    let agreement = Agreement::of(old, width as u32);
     let mut jam = Jam {
         b,
         old,
         items,
         width,
         across: Strides::along(old, Input::Tid(rank.saturating_sub(2))),
-        along: Strides::along(old, if is_flat { Input::Tid(rank - 1) } else { Input::ThreadIdx(0) }),
-        agreement: if is_flat && places.len() == width { agreement.within_a_row(old) } else { agreement },
+        along: Strides::between_threads(old),
+        in_all: agreement.clone().apart_in(old, 2),
+        in_row: agreement.apart_in(old, 1),
         from_data: from_data(old),
         labels: vec![Label(0); old.labels as usize],
     };
@@ -108,6 +111,19 @@ impl Jam<'_> {
         items.iter().for_each(|item| self.stmt(stmt, &[*item], VERSIONED));
     }
 
+    fn agreement(&self, items: &[usize]) -> &Agreement {
+        if items.len() > self.width { &self.in_all } else { &self.in_row }
+    }
+
+    /// A statement on which the items disagree. Those of a row still take it together if they can.
+    fn apart(&mut self, stmt: &Stmt, items: &[usize]) {
+        if self.in_row.on_control(stmt) && !is_light(std::slice::from_ref(stmt)) {
+            items.chunks(self.width).for_each(|row| self.stmt(stmt, row, VERSIONED));
+        } else {
+            self.one_by_one(stmt, items);
+        }
+    }
+
     fn block(&mut self, block: &[Stmt], items: &[usize], versioned: usize) {
         for (at, stmt) in block.iter().enumerate() {
             match stmt {
@@ -118,8 +134,8 @@ impl Jam<'_> {
                     debug_assert_eq!(mode, ShuffleMode::Xor, "coarsening admits no other");
                     self.shuffle(result, value, lane, width, loc)
                 }
-                _ if items.len() == 1 || self.agreement.on_control(stmt) => self.stmt(stmt, items, versioned),
-                Stmt::Let(result, Op::AssumeUniform(..)) if self.agreement.on(*result) => {
+                _ if items.len() == 1 || self.agreement(items).on_control(stmt) => self.stmt(stmt, items, versioned),
+                Stmt::Let(result, Op::AssumeUniform(..)) if self.agreement(items).on(*result) => {
                     self.stmt(stmt, items, versioned)
                 }
                 Stmt::If { condition, then, otherwise, .. }
@@ -129,7 +145,7 @@ impl Jam<'_> {
                 {
                     self.version(stmt, *condition, size(then) >= size(otherwise), items, versioned);
                 }
-                Stmt::For(counted) if self.agreement.staggers(counted, &self.along) => {
+                Stmt::For(counted) if self.in_row.staggers(counted, &self.along) => {
                     self.staggered(stmt, counted, items, versioned)
                 }
                 Stmt::Store { access, .. }
@@ -146,7 +162,7 @@ impl Jam<'_> {
                 {
                     return items.chunks(self.width).for_each(|row| self.block(&block[at..], row, versioned));
                 }
-                _ => self.one_by_one(stmt, items),
+                _ => self.apart(stmt, items),
             }
         }
     }
@@ -179,7 +195,7 @@ impl Jam<'_> {
         let conditions: Vec<_> = items.iter().map(|item| self.value(*item, condition)).collect();
         let condition = self.joined(if holds { BinaryOp::And } else { BinaryOp::Or }, &conditions);
         let together = self.nested(|this| this.block(if holds { then } else { otherwise }, items, versioned + 1));
-        let apart = self.nested(|this| this.one_by_one(stmt, items));
+        let apart = self.nested(|this| this.apart(stmt, items));
         let (then, otherwise) = if holds { (together, apart) } else { (apart, together) };
         self.b.push(Stmt::If { condition, then, otherwise, loc: *loc });
     }

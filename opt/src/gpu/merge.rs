@@ -1,7 +1,8 @@
 //! Merges loads and stores of neighbouring scalars into aligned words: load and store vectorisation.
 //!
 //! Accesses merge within one run of a block in which nothing else may touch their memory. A word is loaded where
-//! the first of its scalars was, and stored where the last of the group was.
+//! the first of its scalars was, and stored where the last of the group was. Atomics whose old values are unused move
+//! as stores do: those on one scalar become one, and those on a word stand together, for the back end to join.
 //!
 //! ```text
 //! v1 = load x[2 * i]              v1, v2 = load x[2 * i] align 8
@@ -10,17 +11,25 @@
 
 use std::collections::BTreeMap;
 
-use kern_ir::{Access, Block, BufferId, Kernel, Stmt, Storage, Value, walk};
+use kern_ir::{Access, AtomicOp, Block, BufferId, Kernel, Op, Stmt, Storage, Value, walk};
 use rustc_hash::FxHashMap;
 
+use super::updates::{self, Updates};
 use crate::ranges::Narrowed;
 use crate::writer::substitute;
 use crate::{Gpu, Tier};
 
-/// Loads, or stores, that differ only in their offset.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Load,
+    Store,
+    Update(AtomicOp),
+}
+
+/// Accesses that differ only in their offset.
 struct Candidates {
     access: Access,
-    is_store: bool,
+    kind: Kind,
     /// Their places in the block.
     members: Vec<usize>,
 }
@@ -32,19 +41,26 @@ struct Merger<'a> {
     may_speculate: bool,
     /// What takes the place of each result of a load that is gone.
     renamed: FxHashMap<Value, Value>,
+    updates: Updates,
+    misaligned: Vec<BufferId>,
 }
 
-pub fn merge_accesses(narrowed: &mut Narrowed, gpu: &Gpu, tier: Tier) {
+/// It gives the buffers that had wider words than their alignment allows.
+pub fn merge_accesses(narrowed: &mut Narrowed, gpu: &Gpu, tier: Tier) -> Vec<BufferId> {
+    let updates = Updates::of(&narrowed.kernel);
     let mut body = std::mem::take(&mut narrowed.kernel.body);
     let mut merger = Merger {
         narrowed,
         word_bytes: gpu.word_bytes,
-        may_speculate: tier == Tier::Fast,
+        may_speculate: tier.is_aligned(),
         renamed: FxHashMap::default(),
+        updates,
+        misaligned: Vec::new(),
     };
     merger.block(&mut body);
     substitute(&mut body, &merger.renamed);
-    narrowed.kernel.body = body;
+    merger.narrowed.kernel.body = body;
+    merger.misaligned
 }
 
 fn may_overlap(kernel: &Kernel, a: BufferId, b: BufferId) -> bool {
@@ -58,10 +74,10 @@ fn separates(kernel: &Kernel, stmt: &Stmt, group: &Candidates) -> bool {
         separates |= match (stmt, stmt.access()) {
             (Stmt::Exit { .. } | Stmt::Loop { .. }, _) => true,
             _ if kernel.is_read_only(group.access.buffer) => matches!(stmt, Stmt::Sync { .. }),
-            (Stmt::Sync { .. } | Stmt::Fence | Stmt::Let(_, kern_ir::Op::Atomic { .. }), _) => true,
+            (Stmt::Sync { .. } | Stmt::Fence | Stmt::Let(_, Op::Atomic { .. }), _) => true,
             (_, Some(access)) => {
                 may_overlap(kernel, access.buffer, group.access.buffer)
-                    && (group.is_store || matches!(stmt, Stmt::Store { .. }))
+                    && (group.kind != Kind::Load || matches!(stmt, Stmt::Store { .. }))
             }
             _ => false,
         }
@@ -69,10 +85,11 @@ fn separates(kernel: &Kernel, stmt: &Stmt, group: &Candidates) -> bool {
     separates
 }
 
-/// The scalars that a load or store moves, by their offsets.
+/// The scalars that an access moves, by their offsets.
 fn scalars(stmt: &Stmt) -> impl Iterator<Item = (i64, Value)> {
     let (values, offset): (&[Value], _) = match stmt {
         Stmt::Load { results: values, access } | Stmt::Store { values, access } => (values, access.offset),
+        Stmt::Let(_, Op::Atomic { operands, access, .. }) => (operands, access.offset),
         _ => (&[], 0),
     };
     (i64::from(offset)..).zip(values.iter().copied())
@@ -85,19 +102,23 @@ impl Merger<'_> {
         let (mut open, mut groups) = (Vec::<Candidates>::new(), Vec::new());
         for (at, stmt) in block.iter().enumerate().filter(|(_, stmt)| !matches!(stmt, Stmt::Let(_, op) if op.is_pure()))
         {
-            let (kernel, is_store) = (&self.narrowed.kernel, matches!(stmt, Stmt::Store { .. }));
-            let access = stmt.access().filter(|access| {
-                !matches!(stmt, Stmt::Let(..))
-                    && matches!(kernel.buffer(access.buffer).storage, Storage::Param(_) | Storage::Shared { .. })
+            let kernel = &self.narrowed.kernel;
+            let kind = match stmt {
+                Stmt::Load { .. } => Some(Kind::Load),
+                Stmt::Store { .. } => Some(Kind::Store),
+                _ => self.updates.op(stmt).map(Kind::Update),
+            };
+            let access = kind.zip(stmt.access()).filter(|(_, access)| {
+                matches!(kernel.buffer(access.buffer).storage, Storage::Param(_) | Storage::Shared { .. })
             });
             let key = |access: &Access| (access.buffer, access.index, access.allowed);
             let is_own = |group: &Candidates| {
-                group.is_store == is_store && access.is_some_and(|access| key(access) == key(&group.access))
+                access.is_some_and(|(kind, access)| kind == group.kind && key(access) == key(&group.access))
             };
             groups.extend(open.extract_if(.., |group| !is_own(group) && separates(kernel, stmt, group)));
             match (open.iter_mut().find(|group| is_own(group)), access) {
                 (Some(group), _) => group.members.push(at),
-                (None, Some(access)) => open.push(Candidates { access: *access, is_store, members: vec![at] }),
+                (None, Some((kind, &access))) => open.push(Candidates { access, kind, members: vec![at] }),
                 (None, None) => {}
             }
             groups.extend(open.drain(..open.len().saturating_sub(MOST_OPEN)));
@@ -111,54 +132,82 @@ impl Merger<'_> {
             .collect();
     }
 
-    /// What to put in the place of each member of a group, if it has a word to gain.
+    /// What to put in the place of each member of a group, if it has anything to gain.
     fn merge(&mut self, group: &Candidates, block: &[Stmt]) -> Vec<(usize, Vec<Stmt>)> {
-        // For each offset, the member that loads it first or stores it last, and the value.
-        let mut moved = BTreeMap::new();
-        for (member, (offset, value)) in
-            group.members.iter().flat_map(|at| scalars(&block[*at]).map(move |scalar| (*at, scalar)))
-        {
-            if group.is_store || !moved.contains_key(&offset) {
-                moved.insert(offset, (member, value));
+        let ty = self.narrowed.kernel.buffer(group.access.buffer).scalar;
+        let accessed = || group.members.iter().flat_map(|at| scalars(&block[*at]).map(move |scalar| (*at, scalar)));
+        // For each offset, the member that loads it first or writes it last, and the value.
+        let (mut moved, mut joins) = (Moved::new(), Vec::new());
+        for (member, (offset, mut value)) in accessed() {
+            match (group.kind, moved.get(&offset)) {
+                (Kind::Load, Some(_)) => continue,
+                (Kind::Update(op), Some(&(_, earlier))) => {
+                    let Some(join) = updates::joining(op, ty) else { return Vec::new() };
+                    let both = Op::Binary(join, earlier, value);
+                    value = self.narrowed.kernel.new_value(ty);
+                    joins.push(Stmt::Let(value, both));
+                }
+                _ => {}
             }
+            moved.insert(offset, (member, value));
         }
-        let bytes = self.narrowed.kernel.buffer(group.access.buffer).scalar.bytes();
-        let has_word = |start: i64, count: i64| {
-            start.rem_euclid(count) == 0 && moved.range(start..start + count).count() as i64 == count
-        };
-        let mut counts = (1..=(self.word_bytes / bytes).ilog2()).rev().map(|power| 1u32 << power);
-        let widest = counts.find(|count| {
-            moved.keys().any(|start| has_word(*start, (*count).into()))
-                && self.narrowed.aligns(group.access.buffer, group.access.index, *count, self.may_speculate)
-        });
         let is_scalar = |at: &usize| scalars(&block[*at]).count() == 1;
-        let Some(widest) =
-            widest.or(Some(1).filter(|_| moved.len() < group.members.len() && group.members.iter().all(is_scalar)))
-        else {
-            return Vec::new();
-        };
+        let repeats = moved.len() < group.members.len() && group.members.iter().all(is_scalar);
+        let Some(widest) = self.widest(group, &moved).or(repeats.then_some(1)) else { return Vec::new() };
+
+        let last = group.members[group.members.len() - 1];
         let mut replacements: BTreeMap<_, _> = group.members.iter().map(|at| (*at, Vec::new())).collect();
+        replacements.insert(last, joins);
         let mut next = i64::MIN;
         for &start in moved.keys() {
             if start < next {
                 continue;
             }
-            let count =
-                (0..=widest.ilog2()).rev().map(|power| 1 << power).find(|count| has_word(start, *count)).unwrap_or(1);
-            next = start + count;
+            let count = counts(widest).find(|count| has_word(&moved, start, *count)).unwrap_or(1);
+            next = start + i64::from(count);
             let (members, values): (Vec<_>, Vec<_>) = moved.range(start..next).map(|(_, moved)| *moved).unzip();
             let first = members.iter().copied().min().unwrap_or(group.members[0]);
             let loc = block[first].access().map_or(group.access.loc, |access| access.loc);
-            let access = Access { offset: start as i32, align: count as u32 * bytes, loc, ..group.access };
-            let (at, stmt) = match group.members.last().filter(|_| group.is_store) {
-                Some(last) => (*last, Stmt::Store { values, access }),
-                None => (first, Stmt::Load { results: values, access }),
+            let access = Access { offset: start as i32, align: count * ty.bytes(), loc, ..group.access };
+            let (at, word) = match group.kind {
+                Kind::Load => (first, vec![Stmt::Load { results: values, access }]),
+                Kind::Store => (last, vec![Stmt::Store { values, access }]),
+                Kind::Update(op) => (last, updates::word(&mut self.narrowed.kernel, op, access, &values)),
             };
-            replacements.entry(at).or_default().push(stmt);
+            replacements.entry(at).or_default().extend(word);
         }
-        for (offset, result) in group.members.iter().flat_map(|at| scalars(&block[*at])).filter(|_| !group.is_store) {
-            self.renamed.insert(result, moved[&offset].1);
+        if group.kind == Kind::Load {
+            self.renamed.extend(accessed().map(|(_, (offset, result))| (result, moved[&offset].1)));
         }
         replacements.into_iter().collect()
     }
+
+    /// How many scalars the widest word has that a group fills and that is aligned.
+    fn widest(&mut self, group: &Candidates, moved: &Moved) -> Option<u32> {
+        let Access { buffer, index, .. } = group.access;
+        let kern_ir::Buffer { scalar, storage, .. } = self.narrowed.kernel.buffer(buffer);
+        if let Kind::Update(op) = group.kind
+            && !(matches!(storage, Storage::Param(_)) && updates::has_words(op, *scalar))
+        {
+            return None;
+        }
+        let is_filled = |count: &u32| moved.keys().any(|start| has_word(moved, *start, *count));
+        counts(self.word_bytes / scalar.bytes()).filter(is_filled).find(|count| {
+            let aligns = self.narrowed.aligns(buffer, index, *count, self.may_speculate);
+            self.misaligned.extend((!aligns).then_some(buffer));
+            aligns
+        })
+    }
+}
+
+/// A member of a group and its value, by their offset.
+type Moved = BTreeMap<i64, (usize, Value)>;
+
+/// The powers of two from `most` down to 2.
+fn counts(most: u32) -> impl Iterator<Item = u32> {
+    (1..=most.ilog2()).rev().map(|power| 1 << power)
+}
+
+fn has_word(moved: &Moved, start: i64, count: u32) -> bool {
+    start.rem_euclid(count.into()) == 0 && moved.range(start..start + i64::from(count)).count() == count as usize
 }

@@ -8,37 +8,14 @@
 //! for j in 0..n { y[i, j] = x[i, j] - top }   =>   for j in 0..n { y[i, j] = last(x[i, j]) - top }
 //! ```
 
-use kern_ir::{
-    Access, BinaryOp, Block, BufferId, Builder, For, Input, Kernel, Node, Op, Scalar, Stmt, Value, Var, walk,
-};
+use kern_ir::{Access, BinaryOp, Block, BufferId, Builder, For, Input, Kernel, Node, Op, Scalar, Stmt, Value, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tile::Strides;
-use crate::writer::{commutes, substitute};
+use crate::writer::{substitute, value_numbers};
 
 /// Where a load starts in its loop's first iteration: its buffer, and its index's value number.
 type Row = (BufferId, Value);
-
-/// For each value, the first that is computed in the same way, where a counter stands for its start.
-fn value_numbers(kernel: &Kernel) -> Vec<Value> {
-    let (mut numbers, mut known): (Vec<_>, _) =
-        ((0..kernel.values.len() as u32).map(Value).collect(), FxHashMap::default());
-    walk(&kernel.body, &mut |stmt| match stmt {
-        Stmt::For(counted) => numbers[counted.counter.index()] = numbers[counted.start.index()],
-        Stmt::Let(value, op) if op.is_pure() => {
-            let mut op = op.clone();
-            op.operands_mut(|operand| *operand = numbers[operand.index()]);
-            if let Op::Binary(binary, a, b) = op
-                && commutes(binary)
-            {
-                op = Op::Binary(binary, a.min(b), a.max(b));
-            }
-            numbers[value.index()] = *known.entry((kernel.type_of(*value), op)).or_insert(*value);
-        }
-        _ => {}
-    });
-    numbers
-}
 
 /// Calls `visit` on each loop that is in no other, and puts what it gives before the loop. It leaves out `else` arms,
 /// whose loops do not follow those of their `if`.
@@ -54,7 +31,7 @@ fn outer_loops(block: &mut Block, visit: &mut impl FnMut(&mut For) -> Block) {
 }
 
 pub fn favour_rereads(mut kernel: Kernel) -> Kernel {
-    let (numbers, signature) = (value_numbers(&kernel), &kernel.signature);
+    let (numbers, signature) = (value_numbers(&kernel, |counted| counted.start), &kernel.signature);
     let is_long =
         |axis: &u32| signature.formulas.node(signature.form.extents()[*axis as usize]) != Node::Const(1i64.into());
     let axes = (0..3).filter(is_long).map(Input::BlockIdx).chain([Input::ThreadIdx(0)]);

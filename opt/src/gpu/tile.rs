@@ -1,9 +1,10 @@
 //! How many items of a flat kernel one GPU thread takes.
 
-use kern_ir::{BinaryOp, Buffer, Input, Kernel, Op, Stmt, Storage, UnaryOp, Value, size, walk};
+use kern_ir::{BinaryOp, Buffer, BufferId, Form, Input, Kernel, Op, Stmt, Storage, UnaryOp, Value, size, walk};
 use rustc_hash::FxHashSet;
 
 use super::agreement::Agreement;
+use super::updates;
 use crate::writer::definitions;
 use crate::{Gpu, Tier};
 
@@ -52,8 +53,21 @@ impl Strides {
         strides
     }
 
+    /// Along the axis in which a warp's threads differ.
+    pub fn between_threads(kernel: &Kernel) -> Strides {
+        match &kernel.signature.form {
+            Form::Flat(extents) => Strides::along(kernel, Input::Tid(extents.len() as u32 - 1)),
+            Form::Blocks { .. } => Strides::along(kernel, Input::ThreadIdx(0)),
+        }
+    }
+
     pub fn of(&self, value: Value) -> Option<i64> {
         self.0[value.index()]
+    }
+
+    /// The scalars from one thread's index to the next's, if it walks along the axis.
+    fn step(&self, index: Value) -> Option<i64> {
+        self.of(index)?.checked_abs().filter(|scalars| (1..=LONGEST_STEP).contains(scalars))
     }
 
     fn of_op(&self, op: &Op, axis: Input, constant: impl Fn(Value) -> Option<i64>) -> Option<i64> {
@@ -81,6 +95,15 @@ pub fn has_loops(kernel: &Kernel) -> bool {
     kernel.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::For(_) | Stmt::Loop { .. })))
 }
 
+/// The buffers in which neighbouring threads access nearby scalars.
+pub fn walked(kernel: &Kernel) -> FxHashSet<BufferId> {
+    let (along, mut buffers) = (Strides::between_threads(kernel), FxHashSet::default());
+    walk(&kernel.body, &mut |stmt| {
+        buffers.extend(stmt.access().filter(|access| along.step(access.index).is_some()).map(|access| access.buffer))
+    });
+    buffers
+}
+
 /// How a flat kernel's accesses of its parameters move from one item to the next.
 #[derive(Default)]
 struct Traffic {
@@ -90,7 +113,7 @@ struct Traffic {
     loaded: i64,
     /// Whether an access walks down the rows instead.
     is_transposed: bool,
-    /// Whether a store does neither.
+    /// Whether a store does neither, or an atomic that walks has no wide form.
     is_scattered: bool,
     /// Whether an array is loaded in several places.
     rereads: bool,
@@ -104,14 +127,13 @@ impl Traffic {
         walk(&kernel.body, &mut |stmt| {
             let Some(access) = stmt.access() else { return };
             let Buffer { storage: Storage::Param(_), scalar, .. } = kernel.buffer(access.buffer) else { return };
-            let step = |strides: &Strides| {
-                let scalars = strides.of(access.index)?.abs();
-                (1..=LONGEST_STEP).contains(&scalars).then(|| scalars * i64::from(scalar.bytes()))
-            };
+            let step = |strides: &Strides| Some(strides.step(access.index)? * i64::from(scalar.bytes()));
             let (is_load, moves) = (matches!(stmt, Stmt::Load { .. }), along.of(access.index) != Some(0));
             if let Some(step) = step(&along) {
                 traffic.steps.push(step);
                 traffic.loaded += if is_load { step } else { 0 };
+                traffic.is_scattered |=
+                    matches!(stmt, Stmt::Let(_, Op::Atomic { op, .. }) if !updates::has_words(*op, *scalar));
             } else if moves && step(&across).is_some() {
                 traffic.is_transposed = true;
             } else {
@@ -142,13 +164,13 @@ impl Tile {
     pub fn choose(kernel: &Kernel, gpu: &Gpu, tier: Tier) -> Tile {
         // Items that take their own number of iterations cannot share a loop, and would only make fewer threads.
         let agreement = Agreement::of(kernel, 1);
-        let is_even = agreement.on_every_loop(kernel);
-        let has_even_rows = is_even || agreement.within_a_row(kernel).on_every_loop(kernel);
+        let [has_even_rows, is_even] =
+            [1, 2].map(|axes| agreement.clone().apart_in(kernel, axes).on_every_loop(kernel));
         if tier == Tier::General || !has_even_rows || tier == Tier::Unaligned && has_loops(kernel) {
             return Tile::ONE;
         }
         let (traffic, word) = (Traffic::of(kernel), i64::from(gpu.word_bytes));
-        let width = if tier == Tier::Fast { traffic.width(word) } else { 1 };
+        let width = if tier.is_aligned() { traffic.width(word) } else { 1 };
         // Rows that read each other's elements, or are written as a column, gain from being taken together.
         let fewest_rows = match kernel.signature.form.extents().len() {
             1 => 1,

@@ -6,14 +6,56 @@ use kern_ir::{
 };
 
 use super::linear::{AtomId, Linear};
-use super::probes::Role;
+use super::probes::{Probed, Probes, Role};
 use super::prover::{Kind, Prover};
 
-/// No length or offset passes this under the guard. It leaves room below 2^31 for a tile or a constant offset.
+/// No length or offset passes this under the guard, unless it does in the probes. It leaves room below 2^31 for a tile
+/// or a constant offset.
 pub const LIMIT: i128 = (1 << 31) - (1 << 24);
+/// The limit of those that do.
+const LONG_LIMIT: i128 = 1 << 46;
+
+/// An integer parameter or a dimension.
+pub struct Bounded {
+    pub symbol: Symbol,
+    pub ty: Scalar,
+    pub probed: Probed,
+    /// What the guard holds its size to.
+    pub limit: Option<i128>,
+}
+
+/// How large the guard lets the integers and the arrays of a launch be.
+pub struct Limits {
+    pub symbols: Vec<Bounded>,
+    /// Whether each parameter may have more scalars than [`LIMIT`], and so takes 64-bit indices.
+    pub is_long: Vec<bool>,
+}
+
+impl Limits {
+    pub fn new(kernel: &Kernel, definitions: &[Option<&Op>], extents: &[Term], probes: Probes) -> Limits {
+        let bounded = |(symbol, ty, role)| {
+            let probed = probes.of_symbol(symbol, role);
+            let limit = if probed[0].is_some_and(|value| value.abs() > LIMIT) { LONG_LIMIT } else { LIMIT };
+            Bounded { symbol, ty, probed, limit: (!matches!(role, Role::Wild(_))).then_some(limit) }
+        };
+        let symbols: Vec<_> = roles(kernel, definitions, extents).into_iter().map(bounded).collect();
+        let (signature, mut terms) = (&kernel.signature, Vec::new());
+        let mut is_long = vec![false; signature.params.len()];
+        if !matches!(probes, Probes::Usual) {
+            let probed = |symbol| symbols.iter().find(|it| it.symbol == symbol).and_then(|it| it.probed[0]);
+            signature.formulas.evaluate(&mut terms, |symbol| probed(symbol).unwrap_or(1));
+            for (param, shape) in signature.shapes() {
+                let each = i128::from(signature.params[param].element.count());
+                let scalars = shape.iter().try_fold(each, |all, dim| all.checked_mul(terms[dim.index()]?));
+                is_long[param] |= scalars.is_none_or(|scalars| scalars > LIMIT);
+            }
+        }
+        Limits { symbols, is_long }
+    }
+}
 
 /// What each integer parameter and each dimension is to a launch.
-pub fn roles(kernel: &Kernel, definitions: &[Option<&Op>], extents: &[Term]) -> Vec<(Symbol, Scalar, Role)> {
+fn roles(kernel: &Kernel, definitions: &[Option<&Op>], extents: &[Term]) -> Vec<(Symbol, Scalar, Role)> {
     let signature = &kernel.signature;
     let shapes: Vec<_> = signature.shapes().map(|(_, shape)| shape).chain([extents]).collect();
     let offsets = offset_params(kernel, definitions);
@@ -174,14 +216,15 @@ impl Clauses<'_> {
         self.terms.push(formulas.binary(BinaryOp::Eq, low, zero));
     }
 
-    /// That all lengths, offsets, extents and arrays are within [`LIMIT`].
-    pub fn limits(&mut self, roles: &[(Symbol, Scalar, Role)]) {
-        for &(symbol, ty, _) in roles.iter().filter(|(_, ty, role)| ty.bits() >= 32 && !matches!(role, Role::Wild(_))) {
+    /// That all lengths, offsets, extents and arrays are within their limits.
+    pub fn limits(&mut self, limits: &Limits) {
+        for &Bounded { symbol, ty, limit, .. } in &limits.symbols {
+            let Some(limit) = limit.filter(|_| ty.bits() >= 32) else { continue };
             let term = self.symbol(symbol);
-            self.at_most(term, LIMIT);
+            self.at_most(term, limit);
             if ty.is_signed() && matches!(symbol, Symbol::Param(_)) {
                 let negated = self.by_constant(BinaryOp::Mul, term, -1);
-                self.at_most(negated, LIMIT);
+                self.at_most(negated, limit);
             }
         }
         for extent in self.signature.form.extents().to_vec() {
@@ -190,7 +233,7 @@ impl Clauses<'_> {
             }
         }
         let shapes: Vec<_> = self.signature.shapes().map(|(param, shape)| (param, shape.to_vec())).collect();
-        for (param, shape) in shapes {
+        for (param, shape) in shapes.into_iter().filter(|(param, _)| !limits.is_long[*param]) {
             let elements = shape.into_iter().reduce(|product, dim| self.binary(BinaryOp::Mul, product, dim));
             if let Some(elements) = elements {
                 self.at_most(elements, LIMIT / i128::from(self.signature.params[param].element.count().max(1)));

@@ -103,7 +103,10 @@ impl Ranges<'_> {
         let value = match (self.prover.atom(atom).value, self.prover.atom(atom).kind.clone()) {
             (Some(value), _) | (_, Kind::Opaque(value) | Kind::Counter(value, ..)) => value,
             (_, Kind::Input(input)) => self.w.op(Scalar::I32, Op::Input(input)),
-            (_, Kind::Symbol(Symbol::Dim(dim))) => self.w.op(Scalar::I32, Op::Input(Input::Dim(dim))),
+            (_, Kind::Symbol(Symbol::Dim(dim))) => {
+                let ty = if self.prover.atom(atom).range.1 <= NARROW.1 { Scalar::I32 } else { Scalar::I64 };
+                self.w.op(ty, Op::Input(Input::Dim(dim)))
+            }
             (_, Kind::Symbol(Symbol::Param(param) | Symbol::Address(param))) => self.w.op(
                 self.old.signature.params[param as usize].element.scalar,
                 Op::Input(Input::Scalar { param, item: 0 }),

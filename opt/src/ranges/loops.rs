@@ -19,6 +19,8 @@ use crate::simplify::is_light;
 
 /// A loop whose every thread takes the same few iterations unrolls, if it then has at most this many statements.
 const UNROLLED: usize = 600;
+/// The same on a GPU for a loop that is asked to, of which some threads may take one iteration more.
+const ASKED: usize = 12_000;
 /// The most iterations that a loop takes at once, so that their loads overlap.
 const MOST_AT_ONCE: usize = 16;
 
@@ -123,6 +125,14 @@ impl Ranges<'_> {
         let is_short = most <= MOST_AT_ONCE as i128 && most as usize * size(&old.body) <= UNROLLED;
         if fewest == most && is_short && old.unroll != Unroll::By(1) {
             return self.copies(old, &bounds.start, step, most);
+        }
+        let is_asked = old.unroll == Unroll::Fully && self.target.gpu.is_some();
+        if is_asked && most <= fewest + 1 && most * size(&old.body) as i128 <= ASKED as i128 {
+            self.copies(old, &bounds.start, step, fewest);
+            if fewest < most {
+                self.run_if_inside(old, &bounds, bounds.start.clone() + fewest * step, 1);
+            }
+            return;
         }
         let at_once = self.unroll_factor(old, self.bytes_in_flight()).min(1 << most.max(1).ilog2());
         let stride = step * at_once;

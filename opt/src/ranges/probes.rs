@@ -1,12 +1,13 @@
-//! Made-up launches, on which a clause is tried before it joins the guard.
+//! Sample launches, on which a clause is tried before it joins the guard.
 //!
 //! They decide nothing about safety, since the launcher evaluates each clause. They keep out of the guard what real
 //! launches would often falsify: those would lose the fast entry, where they could have kept one check.
 
-use kern_ir::{BinaryOp, arith};
+use kern_ir::{BinaryOp, Symbol, arith};
 
 use super::linear::Linear;
 use super::prover::Kind;
+use crate::Launch;
 
 /// The first three are large and ragged. Then come a small one, and three whose dimensions are round and equal.
 pub const PROBES: usize = 7;
@@ -51,18 +52,32 @@ pub enum Role {
     Wild(i128),
 }
 
-pub fn of_symbol(role: Role) -> Probed {
-    let values = match role {
-        Role::Length { rank, number } => {
-            // The largest array then has about a billion elements.
-            let (side, number) = (1i128 << (30 / rank.max(1)).max(1), i128::from(number));
-            let apart = |step: i128| (side - 1 - step * (side / 64).max(1) * 2).max(3);
-            [apart(number % 8), apart(7 - number % 8), apart(number % 2 * 24), 5 + number, 4096, 4096, 4096]
-        }
-        Role::Offset => [3, 1, 7, 2, 1, 4096, 64],
-        Role::Wild(greatest) => [greatest, 1, 7, 2, 1, 4096, 64].map(|value| value.min(greatest)),
-    };
-    values.map(Some)
+/// The launches that an entry is meant for.
+#[derive(Clone, Copy)]
+pub enum Probes<'a> {
+    /// The largest array has about a billion elements.
+    Usual,
+    /// It has 64 times as many.
+    Huge,
+    /// Those that are like this one, which stands for all the probes.
+    Like(Launch<'a>),
+}
+
+impl Probes<'_> {
+    pub fn of_symbol(self, symbol: Symbol, role: Role) -> Probed {
+        let values = match (role, self) {
+            (Role::Wild(greatest), _) => [greatest, 1, 7, 2, 1, 4096, 64].map(|value| value.min(greatest)),
+            (_, Probes::Like(launch)) => [launch.symbol(symbol); PROBES],
+            (Role::Length { rank, number }, _) => {
+                let bits = if matches!(self, Probes::Huge) { 36 } else { 30 };
+                let (side, number) = (1i128 << (bits / rank.max(1)).max(1), i128::from(number));
+                let apart = |step: i128| (side - 1 - step * (side / 64).max(1) * 2).max(3);
+                [apart(number % 8), apart(7 - number % 8), apart(number % 2 * 24), 5 + number, 4096, 4096, 4096]
+            }
+            (Role::Offset, _) => [3, 1, 7, 2, 1, 4096, 64],
+        };
+        values.map(Some)
+    }
 }
 
 /// The values of an atom that the launcher can compute. A symbol's are set apart from this.

@@ -9,7 +9,8 @@
 //!
 //! Threads that differ only in a part of their rank that no digit uses hold copies of the same items.
 
-pub const WARP: u32 = 32;
+pub use crate::WARP;
+
 /// The threads that one instruction of the tensor cores spans, and the rows that it gives.
 pub const WARPGROUP: u32 = 128;
 pub const WARPGROUP_ROWS: u32 = 64;

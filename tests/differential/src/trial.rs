@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kern_cpu::{Code, Cpu};
 use kern_frontend::{Files, Modules};
 use kern_ir::{Kernel, Stmt};
-use kern_opt::{Entry, Settings, Target, Tier};
+use kern_opt::{Entry, Settings, Specialiser, Target, Tier};
 use kern_program::{ListingKind, Options, Program};
 use kern_runtime::{Backend, Compiled, Error, Problem, compile};
 use kern_sanitize::Sanitize;
@@ -27,6 +27,8 @@ const UNOPTIMISED: Settings = Settings { optimise: false, general_only: false };
 #[derive(Clone, Copy)]
 pub enum Path {
     Interpreted(Target, Tier),
+    /// The entries that some of the launches get for themselves, each interpreted on all that it admits.
+    Specialised,
     /// The fast entry, interpreted, of the kernel with some statements as named operations.
     Named(Target),
     Cpu(Settings),
@@ -36,12 +38,14 @@ pub enum Path {
 }
 
 /// Each way to run a kernel, other than the reference. An optimiser's bug shows first where no back end is involved.
-pub const PATHS: [(&str, Path); 15] = [
+pub const PATHS: [(&str, Path); 17] = [
     ("opt-cpu-general", Path::Interpreted(Target::Cpu, Tier::General)),
     ("opt-cpu-fast", Path::Interpreted(Target::Cpu, Tier::Fast)),
     ("opt-gpu-general", Path::Interpreted(Target::Gpu, Tier::General)),
     ("opt-gpu-unaligned", Path::Interpreted(Target::Gpu, Tier::Unaligned)),
     ("opt-gpu-fast", Path::Interpreted(Target::Gpu, Tier::Fast)),
+    ("opt-gpu-large", Path::Interpreted(Target::Gpu, Tier::Large)),
+    ("opt-gpu-specialised", Path::Specialised),
     ("named-cpu", Path::Named(Target::Cpu)),
     ("named-gpu", Path::Named(Target::Gpu)),
     ("cpu-unoptimised", Path::Cpu(UNOPTIMISED)),
@@ -201,6 +205,7 @@ impl Trial {
             Path::Interpreted(target, tier) => {
                 return self.interpret(name, target, &kern_opt::entry(&self.kernel, target, tier, OPTIMISED));
             }
+            Path::Specialised => return self.specialised(name),
             Path::Named(target) => {
                 return self.interpret(name, target, &named::entry(&self.kernel, target, Tier::Fast, OPTIMISED));
             }
@@ -235,6 +240,28 @@ impl Trial {
             count(&format!("launches on {name}"));
             compare(&kernel.signature, wanted, &execute(&kernel.signature, setting, &run))
         })
+    }
+
+    fn specialised(&self, name: &str) -> Result<(), Mismatch> {
+        let general = kern_opt::entry(&self.kernel, Target::Gpu, Tier::General, UNOPTIMISED);
+        for (at, Case { launch, arguments, .. }) in self.cases.iter().enumerate().filter(|(at, _)| *at < 2 || *at == 3)
+        {
+            tell("launch", &launch.to_string());
+            // Mostly the GPU is so small that these launches fill it.
+            let (mut target, full_blocks) = (Target::Gpu, [1, 1, 2, 1024][(launch.get("data") as usize + at) % 4]);
+            target.gpu.iter_mut().for_each(|gpu| gpu.full_blocks = full_blocks);
+            let Some(specialiser) = Specialiser::new(&self.kernel, target) else { return Ok(()) };
+            let mut entry = None;
+            execute(&self.kernel.signature, Setting { launch, arguments, options: &[], device: None }, |ready| {
+                let plan = ready.plan();
+                let launch = kern_opt::Launch(&|symbol| plan.symbol(symbol));
+                let class = specialiser.class(launch, &general).filter(|_| !plan.is_empty());
+                entry = class.and_then(|class| specialiser.entry(&self.kernel, &class, launch));
+                Ok(())
+            });
+            entry.iter().try_for_each(|entry| self.interpret(name, target, entry))?;
+        }
+        Ok(())
     }
 
     fn interpret(&self, name: &str, target: Target, entry: &Entry) -> Result<(), Mismatch> {

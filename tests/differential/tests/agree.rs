@@ -18,7 +18,9 @@ fn differential(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Strin
 fn generated_programs_agree() {
     let report = differential(["0..60", "--threads=2", "--export-every=15"]);
     assert!(report.contains(" 60 programs\n") && report.contains(" programs with strides\n"), "{report}");
-    for path in ["opt-gpu-fast", "named-gpu", "cpu-fast", "cpu-unoptimised", "exported"] {
+    for path in
+        ["opt-gpu-fast", "opt-gpu-large", "opt-gpu-specialised", "named-gpu", "cpu-fast", "cpu-unoptimised", "exported"]
+    {
         assert!(report.contains(&format!("launches on {path}\n")), "{report}");
     }
 }

@@ -43,7 +43,14 @@ impl Emitter<'_> {
     pub(super) fn block(&mut self, block: &[Stmt], sequel: Option<Sequel>) {
         let is_needed = |part: &Part| !matches!(part, Part::Stmt(stmt) if !self.usage.is_needed(stmt));
         let needed: Vec<_> = self.kernel.parts(block).filter(is_needed).collect();
+        let mut done = 0;
         for (i, part) in needed.iter().enumerate() {
+            if i >= done {
+                done = i + self.add_word(&needed[i..]);
+            }
+            if i < done {
+                continue;
+            }
             let sequel = match needed.get(i + 1) {
                 None => sequel,
                 Some(Part::Stmt(Stmt::Exit { label, .. })) => Some(self.scope_of(*label).sequel),

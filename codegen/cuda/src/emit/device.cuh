@@ -386,6 +386,68 @@ __device__ __forceinline__ bf16 atomic_add_bf16(bf16* at, bf16 x) {
 #endif
 }
 
+//: add_word
+// Adds atomically to each scalar of an aligned word. In a kernel that may fault, `atomicAdd` would fetch an old float.
+template <class T, int N> __device__ __forceinline__ void add_word(T* at, const T (&x)[N]) {
+    const u64 global = __cvta_generic_to_global(at);
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+    if (N == 4)
+        asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(global), "f"((f32)x[0]), "f"((f32)x[1 % N]),
+                     "f"((f32)x[2 % N]), "f"((f32)x[3 % N]) : "memory");
+    else if (N == 2)
+        asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(global), "f"((f32)x[0]), "f"((f32)x[1 % N]) : "memory");
+    else
+#endif
+    for (int i = 0; i < N; i++) {
+        if ((T)0.5 == 0) atomicAdd(at + i, x[i]);
+        else if (sizeof(T) == 4) asm volatile("red.global.add.f32 [%0], %1;" ::"l"(global + 4 * i), "f"((f32)x[i]) : "memory");
+        else asm volatile("red.global.add.f64 [%0], %1;" ::"l"(global + 8 * i), "d"((f64)x[i]) : "memory");
+    }
+}
+
+//: add_in_warp
+// Where a whole warp adds to one word, its first thread adds for all.
+template <class T, int N> __device__ __forceinline__ void add_in_warp(T* at, Items<T, N> x) {
+    const u32 all = 0xffffffffu;
+    int is_one_place = 0;
+    if (__activemask() == all) __match_all_sync(all, (u64)at, &is_one_place);
+    if (is_one_place) {
+#pragma unroll 1
+        for (int half = 1; half < 32; half *= 2)
+            for (int i = 0; i < N; i++) x.at[i] += __shfl_xor_sync(all, x.at[i], half);
+        u32 lane;
+        asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+        if (lane != 0) return;
+    }
+    add_word(at, x.at);
+}
+
+//: add_pairs_f16
+template <int N> __device__ __forceinline__ void add_pairs_f16(f16* at, const u32 (&pairs)[N]) {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+    if (N == 4)
+        asm volatile("red.global.add.noftz.v4.f16x2 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(at)),
+                     "r"(pairs[0]), "r"(pairs[1 % N]), "r"(pairs[2 % N]), "r"(pairs[3 % N]) : "memory");
+    else
+        for (int i = 0; i < N; i++) asm volatile("red.add.noftz.f16x2 [%0], %1;" ::"l"(at + 2 * i), "r"(pairs[i]) : "memory");
+#else
+    for (int i = 0; i < N; i++) asm volatile("red.add.noftz.f16x2 [%0], %1;" ::"l"(at + 2 * i), "r"(pairs[i]) : "memory");
+#endif
+}
+
+//: add_pairs_bf16
+template <int N> __device__ __forceinline__ void add_pairs_bf16(bf16* at, const u32 (&pairs)[N]) {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+    if (N == 4)
+        asm volatile("red.global.add.noftz.v4.bf16x2 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(at)),
+                     "r"(pairs[0]), "r"(pairs[1 % N]), "r"(pairs[2 % N]), "r"(pairs[3 % N]) : "memory");
+    else
+        for (int i = 0; i < N; i++) asm volatile("red.add.noftz.bf16x2 [%0], %1;" ::"l"(at + 2 * i), "r"(pairs[i]) : "memory");
+#else
+    for (int i = 0; i < 2 * N; i++) atomic_add_bf16(at + i, (bf16)(pairs[i / 2] >> i % 2 * 16));
+#endif
+}
+
 //: Faults
 // The way back to the host for a fault. The first thread to fail sets `claimed`, and then alone writes `report`.
 struct Faults {

@@ -1,9 +1,9 @@
-//! Loads, stores and atomics. Neighbouring scalars move in the widest words that their alignment allows.
+//! Loads and stores. Neighbouring scalars move in the widest words that their alignment allows.
 
 use std::ops::Range;
 
-use kern_ir::Scalar::{self, Bool, F32, F64, I32, U16, U32, U64};
-use kern_ir::{Access, AtomicOp, Constant, Storage, Value};
+use kern_ir::Scalar::{self, F32, F64, I32, U16, U32, U64};
+use kern_ir::{Access, Constant, Storage, Value};
 
 use super::ops::convert;
 use super::pairs::stores_pairs;
@@ -70,7 +70,7 @@ impl Emitter<'_> {
     }
 
     /// The scalar `item` places into the access. Its constant part stands apart, to fold into the instruction.
-    fn place(&self, access: &Access, item: usize) -> String {
+    pub(super) fn place(&self, access: &Access, item: usize) -> String {
         let buffer = names::buffer(self.kernel, access.buffer);
         let (index, offset) = (self.get(access.index), i64::from(access.offset) + item as i64);
         if offset == 0 { format!("{buffer}[{}]", index.text) } else { format!("({buffer} + {index})[{offset}]") }
@@ -81,7 +81,7 @@ impl Emitter<'_> {
         (self.constant(access.allowed) != Some(Constant::TRUE)).then(|| self.get(access.allowed))
     }
 
-    fn line_if_allowed(&mut self, access: &Access, statement: String) {
+    pub(super) fn line_if_allowed(&mut self, access: &Access, statement: String) {
         self.line(match self.permission(access) {
             Some(allowed) => format!("if ({}) {statement};", allowed.text),
             None => format!("{statement};"),
@@ -89,7 +89,7 @@ impl Emitter<'_> {
     }
 
     /// Names what an access gives, or zero where it is not allowed.
-    fn define_if_allowed(&mut self, result: Value, access: &Access, read: Expr) {
+    pub(super) fn define_if_allowed(&mut self, result: Value, access: &Access, read: Expr) {
         let ty = self.kernel.type_of(result);
         let zero = Expr::literal(Constant::zero(ty));
         let read = match self.permission(access) {
@@ -192,42 +192,6 @@ impl Emitter<'_> {
                 _ => Expr::compound(U32, format!("{} | {} << {}", bits(low), bits(high), ty.bits())).to(lane),
             },
             _ => Expr::call(U32, "pack_bytes", items.iter().map(|&item| bits(item))),
-        }
-    }
-
-    pub(super) fn atomic(&mut self, old: Value, op: AtomicOp, access: &Access, operands: &[Value]) {
-        let ty = self.kernel.type_of(old);
-        debug_assert!(ty != Bool && (ty.bytes() >= 4 || ty.is_half()));
-        let bits = ty.unsigned();
-        // The function, the type that it takes and gives the memory as, and that of its operands.
-        let (function, memory, operand) = match op {
-            AtomicOp::Load => (format!("acquire_{bits}"), bits, bits),
-            AtomicOp::Store => (format!("release_{bits}"), bits, bits),
-            AtomicOp::Add if ty.is_half() => (format!("atomic_add_{ty}"), ty, ty),
-            AtomicOp::Add if ty.is_float() => ("atomicAdd".to_owned(), ty, ty),
-            AtomicOp::Min if ty.is_float() => (format!("atomic_min_{ty}"), bits, ty),
-            AtomicOp::Max if ty.is_float() => (format!("atomic_max_{ty}"), bits, ty),
-            AtomicOp::Min => ("atomicMin".to_owned(), ty, ty),
-            AtomicOp::Max => ("atomicMax".to_owned(), ty, ty),
-            AtomicOp::Add => ("atomicAdd".to_owned(), bits, bits),
-            AtomicOp::And => ("atomicAnd".to_owned(), bits, bits),
-            AtomicOp::Or => ("atomicOr".to_owned(), bits, bits),
-            AtomicOp::Xor => ("atomicXor".to_owned(), bits, bits),
-            AtomicOp::Exchange => ("atomicExch".to_owned(), bits, bits),
-            AtomicOp::CompareExchange => ("atomicCAS".to_owned(), bits, bits),
-        };
-        if self.usage.signalling[access.buffer.index()] {
-            self.claim();
-        }
-        let cast = if memory == ty { String::new() } else { format!("({memory}*)") };
-        let address = Expr::tight(U64, format!("{cast}&{}", self.place(access, 0)));
-        let operands = operands.iter().map(|&value| self.held(value).bitcast(operand));
-        let call = Expr::call(memory, &function, [address].into_iter().chain(operands));
-        self.locate(access.loc);
-        if self.usage.is_live(old) {
-            self.define_if_allowed(old, access, call.bitcast(ty));
-        } else {
-            self.line_if_allowed(access, call.text);
         }
     }
 }

@@ -187,6 +187,26 @@ impl Generator {
         text
     }
 
+    /// The block's threads write its own row and read it again, each other's items too if a barrier comes between.
+    pub(super) fn sweeps_in_place(&mut self) -> String {
+        let (size, ty, target, own) = (self.block, self.number_type(), self.name("rewritten"), self.name("v"));
+        self.parameter(&target, &format!("mut {ty}[{} / {size}, n]", self.total()));
+        let item = |at: &str| format!("{target}[block_idx.y * grid_dim.x + block_idx.x, {at}]");
+        let sweep = |body: String| optional(&format!("for at in rank..n step {size} {{ {body} }}\n"));
+        let mut text = format!("let mut {own} = 1{ty};\n");
+        text += &sweep(format!("{0} += {1}; {own} -= {0};", item("at"), self.scalar(ty, 0)));
+        match self.random.below(3) {
+            _ if self.scope.together != Together::Block => {}
+            0 => text += &format!("barrier();\n{}barrier();\n", sweep(format!("{} *= 3;", item("n - 1 - at")))),
+            _ => {
+                self.items.insert("use coop;\n".to_owned());
+                text += &format!("{own} = coop::max(coop::this_block(), {own});\n");
+            }
+        }
+        self.declare(&own, Type::Scalar(ty));
+        text + &sweep(format!("{} -= {own};", item("at")))
+    }
+
     fn algorithm(&mut self, is_warp: bool) -> String {
         let all = ["direct", "striped", "vectorize", "transpose", "warp_transpose", "warp_transpose_timesliced"];
         let usable = if is_warp || !self.block.is_multiple_of(32) { 4 } else { 6 };

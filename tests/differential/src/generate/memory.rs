@@ -264,6 +264,20 @@ impl Generator {
         format!("let {name} = {call};\n")
     }
 
+    /// Atomic sums that the optimiser may join: on neighbouring elements, or many on a few. All are exact in any order.
+    pub(super) fn updates(&mut self) -> String {
+        let (name, (extent, index)) = (self.name("sums"), self.axes[self.axes.len() - 1].clone());
+        let (ty, shape, place) = match self.random.below(4) {
+            0 => (self.random.pick(&[Scalar::F16, Scalar::BF16, Scalar::F32]), self.total(), "id".to_owned()),
+            1 => (Scalar::F32, format!("3, {extent}"), format!("{}, {index}", self.index_into("3", 0))),
+            2 => (self.random.pick(&ATOMIC), "2".to_owned(), "1".to_owned()),
+            _ => (self.random.pick(&ATOMIC), "n".to_owned(), self.index_into("n", 1)),
+        };
+        self.parameter(&name, &format!("out {ty}[{shape}] = 0"));
+        let update = |g: &mut Generator| format!("atomic_add({name}[{place}], ({} & 3) as {ty});\n", g.index(1));
+        update(self) + &if self.random.percent(30) { update(self) } else { String::new() }
+    }
+
     /// A function whose last bits may differ. Its result goes to an array that is compared loosely, and nowhere else.
     pub(super) fn inexact(&mut self) -> String {
         let function = self.random.pick(kern_ir::MathFn::ALL);

@@ -27,7 +27,11 @@ impl Generator {
             return self.collective();
         }
         if self.scope.together > Together::None && self.scope.loops == 0 && self.random.percent(15) {
-            return if self.random.percent(70) { self.sweep() } else { self.two_sweeps() };
+            return match self.random.below(10) {
+                0..5 => self.sweep(),
+                5..8 => self.two_sweeps(),
+                _ => self.sweeps_in_place(),
+            };
         }
         let written = match self.random.below(44) {
             0..4 => None,
@@ -38,6 +42,7 @@ impl Generator {
             20..23 => self.exit(),
             23..28 if in_kernel => Some(self.store()),
             28 if in_kernel => Some(self.atomic()),
+            41 if in_kernel => Some(self.updates()),
             29 if in_kernel => Some(self.inexact()),
             30 | 31 => self.view(),
             32 => self.read(),

@@ -1,0 +1,32 @@
+//! What the optimiser may know of one launch.
+
+use kern_ir::{Form, Formulas, Signature, Symbol, Term};
+
+use crate::Gpu;
+
+/// About how many of a flat kernel's threads a block takes.
+const FLAT_BLOCK: i128 = 256;
+
+/// The value of each symbol. It guides choices and proves nothing: what an entry assumes is in its guard.
+#[derive(Clone, Copy)]
+pub struct Launch<'a>(pub &'a (dyn Fn(Symbol) -> i128 + Sync));
+
+impl Launch<'_> {
+    pub fn symbol(self, symbol: Symbol) -> i128 {
+        self.0(symbol)
+    }
+
+    /// The product of some terms, if each has a value. That of one `bool` is 1 if it holds.
+    pub fn product(self, formulas: &Formulas, terms: &[Term]) -> Option<i128> {
+        let mut values = Vec::new();
+        formulas.evaluate(&mut values, self.0);
+        terms.iter().try_fold(1i128, |all, term| all.checked_mul(values[term.index()]?))
+    }
+
+    /// Whether it leaves room on the GPU.
+    pub(crate) fn has_few_blocks(self, signature: &Signature, gpu: &Gpu) -> bool {
+        let each = if matches!(signature.form, Form::Flat(_)) { FLAT_BLOCK } else { 1 };
+        let count = self.product(&signature.formulas, signature.form.extents());
+        count.is_some_and(|count| count < i128::from(gpu.full_blocks) * each)
+    }
+}

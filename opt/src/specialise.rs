@@ -1,0 +1,190 @@
+//! An entry for one class of launches on a GPU: partial evaluation, and choices that suit the launch's size.
+//!
+//! Small lengths of loops and small divisors become constants. The passes then unroll, divide by multiplying, and keep
+//! rows in registers, as they would had the source named those constants.
+//!
+//! ```text
+//! for k in 0..taps { f(k) }     =>   f(0); f(1); f(2)       (and the guard gains `taps == 3`)
+//! ```
+
+use kern_ir::{
+    BinaryOp, Constant, Form, Formulas, Input, Kernel, Node, Op, Scalar, Stmt, Storage, Symbol, Term, walk, walk_mut,
+};
+
+use crate::gpu::coarsen::cooperates;
+use crate::gpu::privatise::Updated;
+use crate::gpu::tile::walked;
+use crate::{Entry, Guard, Launch, Settings, Target, Tier, optimise, simplified};
+
+/// The greatest value that is fixed of a symbol that steers control, and of any other in an index, such as a padding.
+const MOST_STEERING: i128 = 1 << 15;
+const MOST_INDEXING: i128 = 4;
+
+/// The launches that one specialised entry is meant for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Class {
+    /// That of the entry which they would otherwise take.
+    tier: Tier,
+    /// The symbols that become constants.
+    pub fixed: Vec<(Symbol, i128)>,
+    /// The dimensions of the small arrays that threads update.
+    updated: Vec<Option<i128>>,
+    has_few_blocks: bool,
+}
+
+/// What a kernel could gain from knowing its launch.
+pub struct Specialiser {
+    /// The simplified kernel, which only guides choices.
+    plain: Kernel,
+    target: Target,
+    /// Those that lead to a loop's bound, a divisor, or a branch around accesses that the launch alone decides.
+    steering: Vec<Symbol>,
+    /// The others that lead to an index.
+    indexing: Vec<Symbol>,
+    updated: Updated,
+    is_team: bool,
+}
+
+/// Symbols, as the bits of their places in a list. A kernel that has more is not specialised on the rest.
+type Symbols = u128;
+
+/// The symbols that steer control, and the others that lead to an index.
+fn uses(kernel: &Kernel) -> [Vec<Symbol>; 2] {
+    let (mut symbols, mut steering, mut indexing) = (Vec::new(), 0, 0);
+    // For each value, the symbols that it is computed from, and whether it depends on nothing else.
+    let (mut values, mut vars) = (vec![(0, false); kernel.values.len()], vec![0; kernel.vars.len()]);
+    let mut is_global = |stmt: &Stmt| {
+        stmt.access().is_some_and(|access| matches!(kernel.buffer(access.buffer).storage, Storage::Param(_)))
+    };
+    walk(&kernel.body, &mut |stmt| {
+        let (mut sources, mut is_decided): (Symbols, _) = (0, true);
+        stmt.operands(|operand| {
+            sources |= values[operand.index()].0;
+            is_decided &= values[operand.index()].1;
+        });
+        indexing |= stmt.access().map_or(0, |access| values[access.index.index()].0);
+        match *stmt {
+            Stmt::For(_) => steering |= sources,
+            Stmt::If { .. } if is_decided && stmt.any(&mut is_global) => steering |= sources,
+            Stmt::Set(var, _) => vars[var.index()] |= sources,
+            Stmt::Let(value, _) if kernel.type_of(value).is_float() => {}
+            Stmt::Let(value, Op::Get(var)) => values[value.index()].0 = vars[var.index()],
+            Stmt::Let(value, Op::Input(input)) => {
+                let Some(symbol) = symbol_of(kernel, input) else { return };
+                symbols.extend((!symbols.contains(&symbol)).then_some(symbol));
+                let place = symbols.iter().position(|known| *known == symbol).unwrap_or(0);
+                values[value.index()] = (Symbols::checked_shl(1, place as u32).unwrap_or(0), true);
+            }
+            Stmt::Let(value, ref op) if op.is_pure() => {
+                if let Op::Binary(BinaryOp::Div | BinaryOp::Rem, _, divisor) = op {
+                    steering |= values[divisor.index()].0;
+                }
+                values[value.index()] = (sources, is_decided);
+            }
+            _ => {}
+        }
+    });
+    [steering, indexing & !steering].map(|set| {
+        (0..Symbols::BITS).zip(&symbols).filter(|(place, _)| set >> place & 1 == 1).map(|(_, symbol)| *symbol).collect()
+    })
+}
+
+/// The symbol that a guard knows an input by, if that is a dimension or an integer parameter.
+fn symbol_of(kernel: &Kernel, input: Input) -> Option<Symbol> {
+    match input {
+        Input::Dim(dim) => Some(Symbol::Dim(dim)),
+        Input::Scalar { param, .. } => {
+            let element = &kernel.signature.params[param as usize].element;
+            (element.shape.is_empty() && element.scalar.is_int()).then_some(Symbol::Param(param))
+        }
+        Input::Tid(_) | Input::ThreadIdx(_) | Input::BlockIdx(_) => None,
+    }
+}
+
+impl Specialiser {
+    /// A tile kernel has none: its sizes are constants already.
+    pub fn new(kernel: &Kernel, target: Target) -> Option<Specialiser> {
+        let plain = kernel.tile_hints().is_none().then(|| simplified(kernel.clone()))?;
+        let ([steering, indexing], is_team) = (uses(&plain), plain.body.iter().any(cooperates));
+        Some(Specialiser { updated: Updated::of(&plain), plain, target, steering, indexing, is_team })
+    }
+
+    /// The class of a launch that would take the entry `generic`, if one of its own could be better.
+    pub fn class(&self, launch: Launch, generic: &Entry) -> Option<Class> {
+        let small = |symbols: &[Symbol], most: i128| {
+            let values = symbols.iter().map(|symbol| (*symbol, launch.symbol(*symbol)));
+            values.filter(|(_, value)| value.abs() <= most).collect::<Vec<_>>()
+        };
+        let (signature, mut fixed) = (&self.plain.signature, small(&self.steering, MOST_STEERING));
+        let dims = self.updated.candidates(&self.plain, launch).into_iter().flat_map(|array| array.shape);
+        let updated: Vec<_> = dims.map(|dim| launch.product(&signature.formulas, &[dim])).collect();
+        let is_few = launch.has_few_blocks(signature, &self.target.gpu?);
+        let has_few_blocks = is_few && (self.is_team || !updated.is_empty());
+        let joins_too_many = is_few && 2 * generic.kernel.signature.form.block_size() < signature.form.block_size();
+        let gains = !fixed.is_empty() || !updated.is_empty() || joins_too_many || generic.tier == Tier::General;
+        fixed.extend(small(&self.indexing, MOST_INDEXING));
+        gains.then_some(Class { tier: generic.tier, fixed, updated, has_few_blocks })
+    }
+
+    /// An entry whose guard holds of this launch, for the kernel that [`Specialiser::new`] was given.
+    pub fn entry(&self, kernel: &Kernel, class: &Class, launch: Launch) -> Option<Entry> {
+        let (kernel, clauses) = with_constants(kernel, &class.fixed);
+        let walked = walked(&simplified(kernel.clone()));
+        [Tier::Fast, Tier::Unaligned].into_iter().find_map(|tier| {
+            let guard = Guard { clauses: clauses.clone(), ..Guard::default() };
+            let settings = Settings { optimise: true, general_only: false };
+            let entry = optimise(kernel.clone(), self.target, tier, settings, Some(launch), guard);
+            // Joined threads that cannot move words would each stride past the others.
+            let strides = tier == Tier::Fast && entry.misaligned.iter().any(|buffer| walked.contains(buffer));
+            let holds = launch.product(&entry.kernel.signature.formulas, entry.guard.as_slice()) == Some(1);
+            (holds && !strides).then_some(entry)
+        })
+    }
+}
+
+/// The kernel with constants for these symbols, and the clauses that say so.
+fn with_constants(kernel: &Kernel, fixed: &[(Symbol, i128)]) -> (Kernel, Vec<Term>) {
+    let value_of = |symbol| fixed.iter().find(|(own, _)| Some(*own) == symbol).map(|(_, value)| *value);
+    let mut new = kernel.clone();
+    walk_mut(&mut new.body, &mut |stmt| {
+        if let Stmt::Let(result, op) = stmt
+            && let Op::Input(input) = *op
+            && let Some(value) = value_of(symbol_of(kernel, input))
+        {
+            *op = Op::Const(Constant::from_int(kernel.type_of(*result), value));
+        }
+    });
+    let signature = &mut new.signature;
+    let terms = with_values(&mut signature.formulas, |symbol| value_of(Some(symbol)));
+    let extents = match &mut signature.form {
+        Form::Flat(extents) => &mut extents[..],
+        Form::Blocks { grid, .. } => grid,
+    };
+    extents.iter_mut().chain(&mut signature.requires).for_each(|term| *term = terms[term.index()]);
+    let clause = |&(symbol, value): &(Symbol, i128)| {
+        let ty =
+            if let Symbol::Param(at) = symbol { signature.params[at as usize].element.scalar } else { Scalar::I64 };
+        let own = signature.formulas.add(Node::Symbol(symbol), ty);
+        let value = signature.formulas.constant(Constant::from_int(ty, value));
+        signature.formulas.binary(BinaryOp::Eq, own, value)
+    };
+    let clauses = fixed.iter().map(clause).collect();
+    (new, clauses)
+}
+
+/// For each term, its like with the values that are known.
+fn with_values(formulas: &mut Formulas, value_of: impl Fn(Symbol) -> Option<i128>) -> Vec<Term> {
+    let mut terms = Vec::<Term>::new();
+    for term in formulas.terms() {
+        let (ty, new) = (formulas.type_of(term), |old: Term| terms[old.index()]);
+        let node = match formulas.node(term) {
+            Node::Symbol(symbol) if let Some(value) = value_of(symbol) => Node::Const(Constant::from_int(ty, value)),
+            Node::Binary(op, a, b) => Node::Binary(op, new(a), new(b)),
+            Node::DivCeil(a, b) => Node::DivCeil(new(a), new(b)),
+            Node::Cast(a) => Node::Cast(new(a)),
+            same @ (Node::Const(_) | Node::Symbol(_)) => same,
+        };
+        terms.push(formulas.add(node, ty));
+    }
+    terms
+}
