@@ -42,8 +42,24 @@ GROUPS = {
     "core": "The twelve workloads",
     "extra": "The other copy algorithms, and the matrix product",
     "odd": "Rows of an odd length",
-    "untuned": "Plainly written kernels",
+    "plain": "Plainly written kernels",
 }
+
+
+def summary(rows: dict[str, Results]) -> list[str]:
+    """The mean and the least of a group's speeds, and what each byte costs in its largest rows."""
+    parts, costs = [], {name: row["ms"] / row["bytes"] for name, row in rows.items()}
+    if speeds := {name: ratio for name, row in rows.items() if (ratio := speed(row))}:
+        mean, least = statistics.geometric_mean(speeds.values()), min(speeds, key=speeds.__getitem__)
+        parts.append(
+            f"The geometric mean of these {len(speeds)} is **{mean:.2f}**, and the least is {speeds[least]:.2f} (`{least}`)."
+        )
+    lines = [
+        f"- A byte of `{name}` takes {costs[name] / costs[row['baseline']]:.2f} times as long as one of `{row['baseline']}`."
+        for name, row in rows.items()
+        if row.get("baseline") in rows
+    ]
+    return [*parts, "\n".join(lines)] if lines else parts
 
 
 def tables(results: Results) -> str:
@@ -54,9 +70,10 @@ def tables(results: Results) -> str:
         if rows:
             lines = [line(name, row, results["copy_speed"]) for name, row in rows.items()]
             parts += [f"### {title}", "\n".join([HEAD, RULE, *lines])]
-        speeds = [ratio for row in rows.values() if (ratio := speed(row))]
-        if group == "core" and speeds:
-            parts.append(f"The geometric mean of these {len(speeds)} is **{statistics.geometric_mean(speeds):.2f}**.")
+        if group in ("core", "plain"):
+            parts += summary(rows)
+    if results.get("failed"):
+        parts.append(f"These rows failed, and are in no mean: {', '.join(results['failed'])}.")
     overheads = [("compile", "From source to the first result of saxpy", "ms"), ("launch", "A small launch", "µs")]
     measured = [(results[key], what, unit) for key, what, unit in overheads if key in results]
     if measured:

@@ -1,64 +1,13 @@
-"""The suite's workloads: their data, their expected results, and their peers."""
+"""The twelve workloads and their extras: their data, their expected results, and their peers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import cub
 import torch
 import torch.nn.functional as F
-
-Tensor = Any
-Run = Callable[[], Tensor]
-Shape = tuple[int, ...]
-
-
-@dataclass
-class Case:
-    """One workload at one size."""
-
-    arguments: tuple[Any, ...]
-    #: Kern's first `out` array, which the peers that can take one write too.
-    result: Tensor
-    expected: Run
-    #: Each peer's launches, one for each of its settings.
-    peers: Callable[[], dict[str, list[Run]]]
-    #: The relative error that is allowed, in the norm; 0 for equality.
-    tolerance: float = 0
-
-
-@dataclass
-class Row:
-    name: str
-    #: "core" rows make the mean; the others are "extra" or "untuned".
-    group: str
-    file: str
-    kernel: str
-    make: Callable[..., Case]
-    shape: Shape
-    #: A size for checking the suite itself, on any device.
-    small: Shape
-    #: "ragged" is timed against the full size, and "odd" against the peers.
-    variants: dict[str, Shape] = field(default_factory=dict)
-    cub_part: str | None = None
-
-
-def triton() -> Any:
-    return import_module("triton_kernels")
-
-
-def compiled(function: Callable[..., Tensor], *arguments: Any) -> list[Run]:
-    return [partial(torch.compile(function, dynamic=False), *arguments)]
-
-
-def eager_and_compiled(function: Callable[..., Tensor], *arguments: Any) -> Callable[[], dict[str, list[Run]]]:
-    return lambda: {"PyTorch": [partial(function, *arguments)], "torch.compile": compiled(function, *arguments)}
-
-
-def normal(*shape: int, dtype: Any = torch.float32) -> Tensor:
-    return torch.randn(shape, dtype=dtype)
+from cases import Case, Peers, Row, Tensor, compiled, eager_and_compiled, normal, triton
 
 
 def uniform(n: int, dtype: Any) -> Tensor:
@@ -68,7 +17,7 @@ def uniform(n: int, dtype: Any) -> Tensor:
 def saxpy(n: int) -> Case:
     x, y, z = normal(n), normal(n), torch.empty(n)
 
-    def peers() -> dict[str, list[Run]]:
+    def peers() -> Peers:
         return {"PyTorch": [lambda: torch.add(y, x, alpha=2, out=z)], "Triton": triton().saxpy(2.0, x, y, z)}
 
     return Case((2.0, x, y), z, lambda: 2 * x + y, peers, 1e-6)
@@ -77,7 +26,7 @@ def saxpy(n: int) -> Case:
 def add_u8(n: int) -> Case:
     x, y, z = (uniform(n, torch.uint8) for _ in range(3))
 
-    def peers() -> dict[str, list[Run]]:
+    def peers() -> Peers:
         return {"PyTorch": [lambda: torch.add(x, y, out=z)], "torch.compile": compiled(lambda x, y: x + y, x, y)}
 
     return Case((x, y), z, lambda: x + y, peers)
@@ -105,7 +54,7 @@ def stencil(m: int, n: int) -> Case:
 def softmax(m: int, n: int) -> Case:
     x, y = normal(m, n, dtype=torch.bfloat16), torch.empty(m, n, dtype=torch.bfloat16)
 
-    def peers() -> dict[str, list[Run]]:
+    def peers() -> Peers:
         return {"PyTorch": [lambda: torch.softmax(x, 1)], "Triton": triton().softmax(x, y)}
 
     return Case((x,), y, lambda: torch.softmax(x.float(), 1), peers, 4e-3)
@@ -115,7 +64,7 @@ def rmsnorm(m: int, n: int) -> Case:
     x, weight = normal(m, n, dtype=torch.bfloat16), normal(n, dtype=torch.bfloat16)
     y = torch.empty_like(x)
 
-    def peers() -> dict[str, list[Run]]:
+    def peers() -> Peers:
         return {"PyTorch": [lambda: F.rms_norm(x, (n,), weight, 1e-6)], "Triton": triton().rms_norm(x, weight, y)}
 
     return Case((x, weight), y, lambda: F.rms_norm(x.float(), (n,), weight.float(), 1e-6), peers, 4e-3)
@@ -130,7 +79,7 @@ def total(n: int) -> Case:
     # The mean is not 0, so that the sum's relative error means something.
     x, y = normal(n) + 1, torch.empty(1)
 
-    def peers() -> dict[str, list[Run]]:
+    def peers() -> Peers:
         return {"PyTorch": [lambda: x.sum(0, keepdim=True)], "CUB": [cub.call("sum", x, y)]}
 
     return Case((x,), y, lambda: x.sum(0, keepdim=True, dtype=torch.float64), peers, 2e-5)
@@ -175,69 +124,6 @@ def matmul(m: int, k: int, n: int) -> Case:
     return Case((a, b), c, lambda: a.double() @ b.double(), lambda: {"cuBLAS": [lambda: torch.mm(a, b, out=c)]}, 1e-5)
 
 
-def plain(function: Callable[..., Tensor], tolerance: float, *arguments: Tensor) -> Case:
-    """A workload that is one function in PyTorch."""
-
-    def expected() -> Tensor:
-        return function(*(given.float() if given.is_floating_point() else given for given in arguments))
-
-    result = torch.empty_like(function(*arguments), memory_format=torch.contiguous_format)
-    return Case(arguments, result, expected, eager_and_compiled(function, *arguments), tolerance)
-
-
-def layer_norm(m: int, n: int) -> Case:
-    return plain(lambda x, weight, bias: F.layer_norm(x, (n,), weight, bias), 1e-5, normal(m, n), normal(n), normal(n))
-
-
-def cross_entropy(m: int, n: int) -> Case:
-    return plain(
-        lambda x, labels: F.cross_entropy(x, labels, reduction="none"), 1e-5, normal(m, n), torch.randint(n, (m,))
-    )
-
-
-def rope(tokens: int, heads: int, width: int) -> Case:
-    def function(x: Tensor, cosine: Tensor, sine: Tensor) -> Tensor:
-        (a, b), cosine, sine = x.chunk(2, -1), cosine[:, None], sine[:, None]
-        return torch.cat([a * cosine - b * sine, b * cosine + a * sine], -1).to(x.dtype)
-
-    angles = normal(tokens, width // 2)
-    return plain(function, 4e-3, normal(tokens, heads, width, dtype=torch.bfloat16), angles.cos(), angles.sin())
-
-
-def swiglu(m: int, n: int) -> Case:
-    gate, up = (normal(m, n, dtype=torch.float16) for _ in range(2))
-    return plain(lambda gate, up: F.silu(gate) * up, 1e-3, gate, up)
-
-
-def conv(channels: int, m: int, n: int) -> Case:
-    def function(x: Tensor, weight: Tensor) -> Tensor:
-        return F.conv2d(x[None], weight[:, None], padding=1, groups=channels)[0]
-
-    return plain(function, 1e-5, normal(channels, m, n), normal(channels, 3, 3))
-
-
-def embedding(n: int, width: int) -> Case:
-    table, ids = normal(n, width, dtype=torch.bfloat16), torch.randperm(n)
-    return plain(lambda table, ids: F.embedding(ids, table), 1e-9, table, ids)
-
-
-def spmv(rows: int, mean: int) -> Case:
-    lengths = torch.randint(1, 2 * mean, (rows,))
-    starts, owners = F.pad(lengths.cumsum(0), (1, 0)).int(), torch.repeat_interleave(lengths)
-    # The columns lie near the diagonal and rise along each row, as a mesh's do.
-    steps = (torch.arange(len(owners)) - starts[owners]) * 8 + torch.randint(8, owners.shape)
-    columns, values, x = (owners + steps).int(), normal(len(owners)), normal(rows + 16 * mean)
-
-    def peers() -> dict[str, list[Run]]:
-        matrix = torch.sparse_csr_tensor(starts, columns, values, (rows, len(x)))
-        return {"cuSPARSE": [lambda: matrix @ x]}
-
-    def expected() -> Tensor:
-        return torch.zeros(rows).index_add_(0, owners, values * x[columns])
-
-    return Case((starts, columns, values, x), torch.empty(rows), expected, peers, 1e-5)
-
-
 def flat(name: str, file: str, kernel: str, make: Callable[[int], Case], n: int, cub_part: str | None = None) -> Row:
     group = "extra" if name.startswith("warp_copy_") else "core"
     return Row(name, group, file, kernel, make, (n,), (20_000,), {"ragged": (n - 3,)}, cub_part)
@@ -249,11 +135,6 @@ def matrix(name: str, file: str, kernel: str, make: Callable[[int, int], Case], 
 
 def copy(name: str, algorithm: str) -> Row:
     return flat(name, "bench/kernels/warp_copy.kern", algorithm, partial(warp_copy, algorithm), 1 << 28, "warp_copy")
-
-
-def untuned(make: Callable[..., Case], shape: Shape, small: Shape) -> Row:
-    name = make.__name__
-    return Row(name, "untuned", f"bench/kernels/untuned/{name}.kern", name, make, shape, small)
 
 
 ROWS = [
@@ -272,12 +153,14 @@ ROWS = [
     copy("warp_copy_direct", "direct"),
     copy("warp_copy_striped", "striped"),
     copy("warp_copy_vectorize", "vectorize"),
-    Row("matmul", "extra", "bench/kernels/matmul.kern", "matmul", matmul, (4096, 4096, 4096), (128, 48, 256)),
-    untuned(layer_norm, (32768, 3072), (9, 700)),
-    untuned(cross_entropy, (8192, 32000), (9, 700)),
-    untuned(rope, (32768, 32, 128), (9, 3, 16)),
-    untuned(swiglu, (16384, 11008), (9, 700)),
-    untuned(conv, (128, 1024, 1024), (3, 20, 33)),
-    untuned(embedding, (65536, 4096), (50, 24)),
-    untuned(spmv, (1 << 21, 32), (300, 6)),
+    Row(
+        "matmul",
+        "extra",
+        "bench/kernels/matmul.kern",
+        "matmul",
+        matmul,
+        (4096, 4096, 4096),
+        (128, 48, 256),
+        warms=False,
+    ),
 ]

@@ -7,12 +7,11 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from cases import Run, Tensor, bf16, compiled, normal, triton
 from measure import kernel_of
-from rows import Run, Tensor, compiled, normal, triton
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Contenders = dict[str, list[Run]]
-bf16 = partial(normal, dtype=torch.bfloat16)
 
 
 @dataclass

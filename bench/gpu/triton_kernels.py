@@ -71,12 +71,14 @@ def transpose_tile(x: tl.tensor, y: tl.tensor, m: tl.tensor, n: tl.tensor, B: tl
     tl.store(y + c * m + r, tl.load(x + r * n + c, inside), inside)
 
 
-def settings(result: Tensor, sizes: tuple[int, ...], launch: Callable[..., object]) -> list[Callable[[], Tensor]]:
+def settings(
+    result: Tensor, sizes: tuple[int, ...], launch: Callable[..., object], warps: tuple[int, ...] = (4, 8, 16)
+) -> list[Callable[[], Tensor]]:
     def run(size: int, warps: int) -> Tensor:
         launch(B=size, num_warps=warps)
         return result
 
-    return [partial(run, size, warps) for size in sizes for warps in (4, 8, 16)]
+    return [partial(run, size, count) for size in sizes for count in warps]
 
 
 def saxpy(a: float, x: Tensor, y: Tensor, z: Tensor) -> list[Callable[[], Tensor]]:
