@@ -5,6 +5,7 @@
 
 pub mod arith;
 mod builder;
+mod exposed;
 mod float8;
 mod formula;
 pub mod host;
@@ -22,6 +23,7 @@ pub mod uniformity;
 mod verify;
 
 pub use builder::Builder;
+pub use exposed::exposed;
 pub use float8::Float8;
 pub use formula::{Formulas, Node, Symbol, Term};
 pub use kernel::{Buffer, BufferId, Kernel, Loc, Place, Source, Storage};

@@ -10,7 +10,7 @@ handle! {
     Value
 }
 handle! {
-    /// A mutable scalar of one thread, visible in the whole kernel. It is set before it is read.
+    /// A mutable scalar of one thread, visible in the whole kernel. Until it is set, it may hold anything.
     Var
 }
 handle! {

@@ -71,8 +71,10 @@ enum Body {
     Function(Box<Function>),
 }
 
-impl Compiled for HostFunction {
-    unsafe fn launch(&self, plan: &Plan, context: &Context) -> Result<()> {
+impl HostFunction {
+    /// # Safety
+    /// As for [`Compiled::launch`].
+    unsafe fn run(&self, plan: &Plan, context: &Context, is_timed: bool) -> Result<()> {
         let mut options = context.options.to_vec();
         // Temporaries lie where the arguments do.
         if let (Some(Location::Device(device)), None) = (plan.location(), context.option(LaunchOption::DEVICE))
@@ -82,7 +84,14 @@ impl Compiled for HostFunction {
         }
         let (context, _plain) = (Context { options: &options, ..*context }, PlainFloats::enter());
         // SAFETY: The caller's promise.
-        unsafe { Run::new(&*self.backend, &context)?.start(&self.function, plan) }
+        unsafe { Run::new(&*self.backend, &context, is_timed)?.start(&self.function, plan) }
+    }
+}
+
+impl Compiled for HostFunction {
+    unsafe fn launch(&self, plan: &Plan, context: &Context) -> Result<()> {
+        // SAFETY: The caller's promise.
+        unsafe { self.run(plan, context, false) }
     }
 
     /// Each time runs from an idle device until all the work has ended, so it includes the host's part.
@@ -92,7 +101,7 @@ impl Compiled for HostFunction {
         let run = |_| {
             let start = Instant::now();
             // SAFETY: The caller's promise.
-            unsafe { self.launch(plan, context) }.and_then(|()| wait()).map(|()| start.elapsed())
+            unsafe { self.run(plan, context, true) }.and_then(|()| wait()).map(|()| start.elapsed())
         };
         (0..runs).map(run).collect()
     }

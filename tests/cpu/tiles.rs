@@ -27,11 +27,12 @@ fn factors(random: &mut Random, rows: usize, len: usize, reach: i32) -> Vec<f64>
 
 #[test]
 fn products_have_the_interpreter_s_bits() {
-    let (m, n, k) = (15, 43, 75);
+    let (n, k) = (43, 75);
     let pairs =
         [("bf16", "bf16", 128), ("f16", "f16", 16), ("f8e4m3", "f8e5m2", 8), ("f32", "f32", 70), ("f64", "f64", 70)];
     let mut random = Random(1);
-    for (left, right, reach) in pairs {
+    // Few rows take another way.
+    for (m, (left, right, reach)) in pairs.map(|pair| (15, pair)).into_iter().chain([(1, pairs[3]), (4, pairs[4])]) {
         let sum = if left == "f64" { left } else { "f32" };
         let kernel = kernel(&format!(
             "use tile;

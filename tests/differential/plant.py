@@ -36,7 +36,11 @@ BUGS = {
     "gpu/merge": ("opt-gpu-fast", "start.rem_euclid(count.into()) == 0", "true"),
     "gpu/updates": ("opt-gpu-fast", "first.offset + at", "first.offset + at / 2"),
     "gpu/forward": ("opt-gpu-specialised", "run.start != start", "false"),
-    "gpu/tails": ("opt-gpu-specialised", "b.binary(BinaryOp::And, all, *condition)", "b.binary(BinaryOp::Or, all, *condition)"),
+    "gpu/tails": (
+        "opt-gpu-specialised",
+        "b.binary(BinaryOp::And, all, *condition)",
+        "b.binary(BinaryOp::Or, all, *condition)",
+    ),
     "gpu/privatise": ("opt-gpu-specialised", "(0..self.array.copies())", "(1..self.array.copies())"),
     "gpu/stage": ("opt-gpu-specialised", "numbers[index.index()]", "numbers[0]"),
     "gpu/swizzle": ("opt-gpu-fast", "b.with(Mul, mix, unit.into())", "mix"),

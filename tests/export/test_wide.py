@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import select
 import shutil
 import subprocess
 import time
@@ -77,6 +78,23 @@ def test_nothing_waits_for_a_compiler_that_hangs(kern, tmp_path):
         assert time.monotonic() - start < 300
     finally:
         os.kill(int((tmp_path / "pid").read_text()), 9)
+
+
+def test_a_compiler_that_hangs_is_killed_with_its_children(kern, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
+        compiler = script(tmp_path, f"exec > {tmp_path}/pipe; echo started; sleep 600 & wait")
+        found = tier(kern, CC=compiler)
+        assert "cranelift, and not wide" in found and "did not end" in found
+        # The pipe ends when no process holds it any more.
+        assert pipe.read(99) == b"started\n" and select.select([pipe], [], [], 60)[0] and pipe.read(1) == b""
+    assert not [path for path in (tmp_path / "a $(cache)").rglob("*") if path.is_file()]
+
+
+def test_the_kernels_of_a_host_function_are_timed_in_the_wide_tier(kern, tmp_path):
+    (tmp_path / "hash.kern").write_text(HASH + "host fn twice(y: mut u32[n]) { hash(1, y); hash(2, y); }")
+    kern("bench", "hash.kern", "twice", "y=u32:range:40", "--backend", "cpu", "--runs", "1")
+    assert len(list(tmp_path.glob("*/*/*.kerncode"))) == 1
 
 
 def test_a_short_run_starts_no_compiler(kern, tmp_path):
@@ -171,6 +189,13 @@ def test_the_wide_source_stands_for_the_object_and_keeps_its_threads(kern, tmp_p
     found = run("-O2", "k_cpu_wide.c")
     assert found == run("k_cpu.c", "k_kernels.o") and found["x"] == run("-O0", "k_cpu_wide.c")["x"]
     assert found | {"x": None} == {"threads": 3, "child": 0, "bin": 50 * 14286, "x": None, "after": 1}
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs Clang")
+def test_clang_keeps_the_used_part_of_a_shuffle(kern):
+    case = Path(__file__).parents[1] / "conformance/rules/part_of_a_shuffle.kern"
+    found = kern("run", case, "x=range:8", "flip=zeros:8", *SHORT[3:], KERN_CPU="wide", CC="clang")
+    assert json.loads(found) == {"y": [0, 1]}
 
 
 def test_only_wide_processors_have_wide_source(kern):

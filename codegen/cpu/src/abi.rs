@@ -13,8 +13,10 @@ pub const PRINT: usize = 1;
 pub const PRINT_CONTEXT: usize = 2;
 /// The word that is not 0 if no other worker touches the arrays of this one's atomics.
 pub const ALONE: usize = 3;
+/// The address of a byte that is not 0 once the caller has cancelled the launch.
+pub const CANCEL: usize = 4;
 /// The host program's slots follow these.
-pub const OWN_WORDS: usize = 4;
+pub const OWN_WORDS: usize = 5;
 /// Three words.
 pub const EXTENTS: usize = word(Slot::EXTENTS);
 
@@ -40,7 +42,7 @@ pub struct Layout {
     pub width: usize,
     /// How many of a flat kernel's last extents make a row; none for blocks.
     pub row_extents: usize,
-    /// Whether it has a loop that looks at [`STOP`], since nothing bounds it.
+    /// Whether it has a loop that looks at [`STOP`] and [`CANCEL`], since nothing bounds it.
     pub polls: bool,
     /// Roughly the instructions in one unit of work, if it does not poll.
     pub cost: u64,

@@ -5,7 +5,7 @@ use kern_runtime::{Error, Result};
 
 use crate::abi::Layout;
 use crate::vir::{Function, Graph, Isa};
-use crate::{emit, gangs, passes};
+use crate::{emit, gangs, passes, starts};
 
 /// With this much for each thread, a gang's record is still within an instruction's reach.
 const MOST_LOCAL_BYTES: u64 = 1 << 24;
@@ -40,6 +40,7 @@ pub fn vectorise(mut kernel: Kernel, isa: Isa) -> Result<Vectorised> {
         let limit = format!("the back end `cpu` allows {MOST_LOCAL_BYTES}");
         return Err(Error::usage(format!("each thread of `{key}` has {bytes} bytes of value arrays, but {limit}")));
     }
+    starts::add(&mut kernel);
     let kernel = kern_opt::cpu::join_neighbours(kernel);
     let write = |width| {
         let (mut func, layout) = emit::emit(kernel.clone(), width, isa);
@@ -47,9 +48,9 @@ pub fn vectorise(mut kernel: Kernel, isa: Isa) -> Result<Vectorised> {
         Vectorised { func, graph, layout }
     };
     let widths = gangs::widths(&kernel, isa);
-    let widest = write(widths[0]);
-    let width = gangs::choose(&widths, passes::measure(&widest.func, &widest.graph, isa), isa);
-    Ok(if width == widths[0] { widest } else { write(width) })
+    let tried = write(gangs::first_try(&kernel, &widths));
+    let width = gangs::choose(&widths, tried.layout.width, passes::measure(&tried.func, &tried.graph, isa), isa);
+    Ok(if width == tried.layout.width { tried } else { write(width) })
 }
 
 impl Vectorised {

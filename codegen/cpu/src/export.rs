@@ -93,6 +93,7 @@ fn preamble(export: &Export, baseline: &Baseline, tier: &Output) -> String {
         ("PRINT", abi::PRINT as u64),
         ("PRINT_CONTEXT", abi::PRINT_CONTEXT as u64),
         ("ALONE", abi::ALONE as u64),
+        ("CANCEL", abi::CANCEL as u64),
         ("RECORD_SITE", abi::RECORD_SITE as u64),
         ("RECORD_THREAD", abi::RECORD_THREAD as u64),
         ("RECORD_ARGUMENTS", abi::RECORD_ARGUMENTS as u64),

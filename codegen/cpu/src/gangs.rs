@@ -15,6 +15,8 @@ const MOST_CARRIED: usize = 10;
 const MOST_LIVE: usize = 48;
 /// A gang's statements over all its vectors. More code than that outgrows the caches, and only takes long to compile.
 const MOST_WORK: usize = 1 << 14;
+/// A kernel of more statements than this seldom fits the registers at a great width.
+const LONG: usize = 300;
 /// A flat kernel's rows are too short for gangs below this length.
 pub const SHORT: usize = 16;
 
@@ -25,14 +27,20 @@ pub fn short_extent(kernel: &Kernel) -> Option<usize> {
     (extents.len() > 1 && (1..SHORT as u64).contains(&last.bits)).then_some(last.bits as usize)
 }
 
-/// The widest of the widths at which the code about fits the registers, given what it needs at the first.
+/// The width at which the code is written first, to see what it needs.
+pub fn first_try(kernel: &Kernel, widths: &[usize]) -> usize {
+    let is_long = matches!(kernel.signature.form, Form::Flat(_)) && size(&kernel.body) > LONG;
+    widths[if is_long { widths.len() - 1 } else { 0 }]
+}
+
+/// The widest of the widths at which the code about fits the registers, given what it needs at the one that was tried.
 ///
 /// One vector alone waits for each result, so that is only for code that is far from fitting with two.
-pub fn choose(widths: &[usize], Pressure { carried, live }: Pressure, isa: Isa) -> usize {
+pub fn choose(widths: &[usize], tried: usize, Pressure { carried, live }: Pressure, isa: Isa) -> usize {
     let registers = if isa == Isa::Avx512 { 2 } else { 1 };
     let fits = |&width: &usize| {
         let slack = if width <= 2 * isa.per_vector(Scalar::I32) { 2 } else { 1 };
-        let room = registers * widths[0];
+        let room = registers * tried;
         carried * width <= slack * MOST_CARRIED * room && live * width <= MOST_LIVE * room
     };
     widths.iter().copied().find(fits).unwrap_or(widths[widths.len() - 1])

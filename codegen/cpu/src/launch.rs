@@ -2,13 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use kern_ir::{Form, Kernel, SiteId};
-use kern_runtime::{Context, Error, Fault, Plan, Result, Thread};
+use kern_runtime::{Context, Error, Fault, Monitor, Plan, Result, Thread};
 
 use crate::abi::{self, Layout};
 use crate::machine::{Line, Machine};
@@ -27,8 +26,8 @@ pub const MOST_WORKERS: u64 = 1024;
 pub const CALLERS_STACK: usize = 32 << 10;
 /// What such a thread has besides, for the C library and for printing.
 const SPARE_STACK: usize = 2 << 20;
-/// How often a launch that may not end by itself is looked at for a cancel.
-const WATCH: Duration = Duration::from_millis(20);
+/// The flag of a launch that nobody can cancel.
+static NEVER: AtomicBool = AtomicBool::new(false);
 
 struct Run<'a> {
     tiers: &'a Arc<Tiers>,
@@ -84,10 +83,11 @@ pub unsafe fn run(tiers: &Arc<Tiers>, kernel: &Kernel, plan: &Plan, context: &Co
     for words in &launch.words {
         words[abi::PRINT].store(print as extern "C" fn(&Run, u64, *const u64) as usize as u64, Relaxed);
         words[abi::PRINT_CONTEXT].store(std::ptr::from_ref(&launch) as u64, Relaxed);
+        words[abi::CANCEL].store(context.monitor.map_or(&NEVER, Monitor::cancel_flag).as_ptr() as u64, Relaxed);
         words[abi::ALONE].store(u64::from(workers == 1 || launch.copies.is_some()), Relaxed);
     }
     let work = || if workers == 1 { launch.work() } else { pool::share(workers as usize - 1, &|| launch.work()) };
-    launch.watched(|| launch.with_stack(work));
+    launch.with_stack(work);
     let copies = launch.copies.into_iter().flat_map(|all| all.into_inner().unwrap_or_else(PoisonError::into_inner));
     for (sum, copy) in copies.flat_map(|own| tiers.sums.iter().zip(own)) {
         let _plain = kern_runtime::PlainFloats::enter();
@@ -150,26 +150,6 @@ impl Run<'_> {
             if std::thread::Builder::new().stack_size(bytes + SPARE_STACK).spawn_scoped(scope, run).is_err() {
                 self.stop(Error::usage(format!("cannot start a thread with the {bytes} bytes of stack that it needs")));
             }
-        });
-    }
-
-    /// Passes a cancel on to code that is in a long loop, while `run` runs.
-    fn watched(&self, run: impl FnOnce()) {
-        if self.context.monitor.is_none() || !self.machine.layout.polls {
-            return run();
-        }
-        std::thread::scope(|scope| {
-            let (_running, ended) = channel::<()>();
-            let watch = move || {
-                while ended.recv_timeout(WATCH) == Err(RecvTimeoutError::Timeout) {
-                    if self.context.is_cancelled() {
-                        self.stop(Error::Cancelled);
-                    }
-                }
-            };
-            // Without the thread, the workers still look between their bites.
-            drop(std::thread::Builder::new().spawn_scoped(scope, watch));
-            run();
         });
     }
 

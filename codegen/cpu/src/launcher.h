@@ -121,6 +121,8 @@ KERN_HELPER int kern_run(const kern_entry* entry, uint64_t* words, int64_t count
     kern_job job = {entry, all + KERN_FRAME_ALIGN - (uintptr_t)all % KERN_FRAME_ALIGN, room_bytes, units, workers, 0, 0, NULL};
     words[KERN_PRINT] = (uintptr_t)kern_print;
     words[KERN_PRINT_CONTEXT] = (uintptr_t)entry;
+    static const bool never = false;
+    words[KERN_CANCEL] = (uintptr_t)&never;
     words[KERN_ALONE] = workers == 1 || copy_bytes;
     for (uint64_t i = 0; i < workers; i++) {
         uint64_t *own = (uint64_t*)memcpy(kern_words(&job, i), words, 8 * entry->words), copy = (uintptr_t)own + words_bytes;

@@ -23,6 +23,7 @@ mod machine;
 mod passes;
 mod pool;
 mod simd;
+mod starts;
 mod sums;
 mod target;
 mod tiers;

@@ -132,54 +132,14 @@ pub fn written(block: &[Stmt]) -> Vec<Node> {
 
 /// What a block may read before it has written all of it, in order.
 pub fn exposed(kernel: &Kernel, block: &[Stmt]) -> Vec<Node> {
-    let mut exposure = Exposure { kernel, exposed: Vec::new(), exits: FxHashMap::default() };
-    exposure.block(block, Some(FxHashSet::default()));
-    let mut seen = FxHashSet::default();
-    exposure.exposed.retain(|node| seen.insert(*node));
-    exposure.exposed
-}
-
-/// What is sure to be written by some point, if that can be reached.
-type Written = Option<FxHashSet<Node>>;
-
-struct Exposure<'k> {
-    kernel: &'k Kernel,
-    exposed: Vec<Node>,
-    exits: FxHashMap<Label, Written>,
-}
-
-fn meet(a: Written, b: Written) -> Written {
-    match (a, b) {
-        (Some(a), Some(b)) => Some(&a & &b),
-        (a, b) => a.or(b),
-    }
-}
-
-impl Exposure<'_> {
-    fn block(&mut self, block: &[Stmt], before: Written) -> Written {
-        block.iter().try_fold(before?, |mut written, stmt| {
-            self.exposed.extend(touched(stmt)[0].filter(|node| !written.contains(node)));
-            match stmt {
-                Stmt::Set(var, _) => _ = written.insert((*var).into()),
-                Stmt::Store { values, access } => {
-                    let is_whole =
-                        self.kernel.buffer(access.buffer).storage == Storage::Local { len: values.len() as u32 };
-                    written.extend(is_whole.then_some(Node::Buffer(access.buffer)));
-                }
-                Stmt::If { then, otherwise, .. } => {
-                    return meet(self.block(then, Some(written.clone())), self.block(otherwise, Some(written)));
-                }
-                Stmt::Scope { label, body } => {
-                    return meet(self.block(body, Some(written)), self.exits.remove(label).flatten());
-                }
-                Stmt::Exit { label, .. } => {
-                    let others = self.exits.remove(label).flatten();
-                    self.exits.insert(*label, meet(others, Some(written)));
-                    return None;
-                }
-                _ => stmt.blocks().for_each(|body| _ = self.block(body, Some(written.clone()))),
+    kern_ir::exposed(block, |stmt| {
+        let is_whole = match stmt {
+            Stmt::Store { values, access } => {
+                kernel.buffer(access.buffer).storage == Storage::Local { len: values.len() as u32 }
             }
-            Some(written)
-        })
-    }
+            _ => matches!(stmt, Stmt::Set(..)),
+        };
+        let [read, written] = touched(stmt);
+        [read, written.filter(|_| is_whole)]
+    })
 }

@@ -191,6 +191,10 @@ impl Run<'_> {
     }
 
     fn launch(&self, compiled: &dyn Compiled, plan: &Plan, arrays: &[Span]) -> Result<()> {
+        if self.settles {
+            // SAFETY: This makes no launch. It only does what a back end does before it times one.
+            unsafe { compiled.time(plan, self.context, 0) }?;
+        }
         if !self.memory.tracks_writes {
             // SAFETY: The plan's arrays are these spans, and a temporary's memory is reused only by later work.
             return unsafe { compiled.launch(plan, self.context) };

@@ -15,6 +15,8 @@ pub struct Run<'a> {
     pub context: &'a Context<'a>,
     pub memory: Memory<'a>,
     pub location: Location,
+    /// Whether each launch waits for the code that a long run would end on.
+    pub settles: bool,
 }
 
 /// One call of a host function.
@@ -46,10 +48,11 @@ impl From<Error> for Stop {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(backend: &'a dyn Backend, context: &'a Context<'a>) -> Result<Run<'a>> {
+    pub fn new(backend: &'a dyn Backend, context: &'a Context<'a>, is_timed: bool) -> Result<Run<'a>> {
         let device = backend.device_memory();
         let location = device.map_or(Ok(Location::Host), |device| device.device(context).map(Location::Device))?;
-        Ok(Run { backend, context, memory: Memory::new(device, context, backend.tracks_writes()), location })
+        let memory = Memory::new(device, context, backend.tracks_writes());
+        Ok(Run { backend, context, memory, location, settles: is_timed && device.is_none() })
     }
 
     /// # Safety

@@ -11,6 +11,7 @@ mod index;
 mod kernel;
 mod memory;
 mod statement;
+mod sweep;
 
 use std::collections::BTreeSet;
 use std::fmt;

@@ -28,7 +28,7 @@ pub fn expression(func: &Function, value: Value) -> String {
         (Op::Splat, &[a]) if is_bit_mask(ty) => format!("({name})-{a}"),
         (Op::Splat, &[a]) if ty.is_mask() => format!("({name}){{0}} - (u{}){a}", ty.item_bits()),
         (Op::Splat, &[a]) => format!("{{{}}}", list(vec![a; ty.count])),
-        (Op::Build, _) => format!("{{{}}}", list(operands)),
+        (Op::Build, _) => format!("KERN_WHOLE(({name}){{{}}})", list(operands)),
         (Op::Extract(item), &[a]) if is_bit_mask(from) => format!("{a} >> {item} & 1"),
         (Op::Extract(item), &[a]) => format!("{a}[{item}]"),
         (Op::Insert(item), &[a, b]) => format!("{a}; {value}[{item}] = {b}"),

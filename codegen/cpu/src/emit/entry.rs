@@ -237,8 +237,12 @@ impl<'a> Emitter<'a> {
             let stop = this.code.arith(Binary::Min(Unsigned), stop, extents[0]);
             let whole = whole_gangs(this, stop);
             let whole = this.code.arith_with(Binary::Mul, whole, steps);
-            // Wide vectors have masked accesses, so the rest is one gang.
-            let rest = if this.code.isa.is_wide() { steps } else { 1 };
+            // Wide vectors have masked accesses. An idle lane costs a gather as much as a busy one, so the rest has fewer.
+            let rest = match this.code.isa {
+                Isa::Narrow => 1,
+                isa if width >= 2 * isa.per_vector(Scalar::I32) => steps / 2,
+                _ => steps,
+            };
             for (steps, start, stop, is_masked) in [(steps, start, whole, false), (rest, whole, stop, rest > 1)] {
                 if steps == 1 && start == whole && width == short.unwrap_or(1) {
                     break;

@@ -228,11 +228,13 @@ impl Emitter<'_> {
     /// Returns if another worker has faulted, or the launch was cancelled.
     fn poll(&mut self) {
         self.polls = true;
-        let address = self.code.arith_with(Binary::Add, self.prologue.words, 8 * abi::STOP as i64);
-        let stop = self.code.op(vir::Op::Atomic(AtomicOp::Load, Scalar::U64), Type::I64, &[address]);
-        let go_on = self.code.new_block();
-        self.code.branch(stop, self.prologue.stopped, go_on);
-        self.code.block = go_on;
+        let stop = self.code.arith_with(Binary::Add, self.prologue.words, 8 * abi::STOP as i64);
+        for (address, scalar) in [(stop, Scalar::U64), (self.word(abi::CANCEL), Scalar::U8)] {
+            let is_set = self.code.op(vir::Op::Atomic(AtomicOp::Load, scalar), Type::of(scalar), &[address]);
+            let go_on = self.code.new_block();
+            self.code.branch(is_set, self.prologue.stopped, go_on);
+            self.code.block = go_on;
+        }
     }
 
     /// Now and then lets another worker have the core, since that may be the one that this waits for.

@@ -61,7 +61,6 @@ impl Code {
         }
         let numbers = if vector.is_mask() { vector.as_int() } else { vector };
         if self.isa.is_wide() && !lone.is_empty() {
-            // The other items are zeros. With copies of the first there, Clang 23 has given a wrong second item.
             let lane = |i: usize| if lone.contains(&i) { lanes[i] } else { Lane::Dead };
             let built = match lone.len() {
                 1 => self.spread(ty, vector, &[lanes[lone[0]]]),

@@ -180,6 +180,12 @@ impl Loops {
         *at.known.entry(tile.buffer).or_insert(value)
     }
 
+    /// The same in a loop that is not over the tile's own items.
+    pub fn item_at(&mut self, tile: Tile, place: [Value; 2], recipes: &Recipes) -> Value {
+        let index = self.linear(place[0], tile.shape[1], place[1]);
+        self.item(tile, &mut At { place, shape: tile.shape, index, recipes, known: Default::default() })
+    }
+
     fn map(&mut self, function: &Function, from: &[Tile], at: &mut At) -> Option<Value> {
         let mut arguments = at.place.to_vec();
         arguments.extend(from.iter().map(|&tile| self.item(tile, at)));

@@ -1,6 +1,7 @@
 //! `a @ b`, with a block of the sums in registers.
 //!
 //! `b` is first packed into panels of a few columns, which stay in the nearest cache while the rows of `a` pass by.
+//! If those rows are few, that does not pay, and `b` is read once, row by row.
 
 use kern_ir::tile::{Factors, Tile};
 use kern_ir::{BinaryOp, Constant, Float8, Op, Scalar, Stmt, Value};
@@ -9,6 +10,8 @@ use super::loops::{Loops, Recipes};
 
 /// With two vectors for each row, the sums hide the latency of `fma` and still fit 16 registers.
 const ROWS: u32 = 6;
+/// Up to so many rows of `a`, `b` is not packed.
+const FEW_ROWS: u32 = 4;
 /// The columns of a panel, which two of the widest vectors hold.
 const COLUMNS: u32 = 32;
 /// How many terms of each sum an iteration adds.
@@ -55,11 +58,15 @@ impl Loops {
             return self.tensor_product(to, [a, b], start, (factors, group), recipes);
         }
         // Both are copied before any sum is written, since `to` may be one of them.
-        let (left, right) = (self.b.new_tile(ty, a.shape), self.new_panels(ty, depth, columns));
+        let left = self.b.new_tile(ty, a.shape);
         self.make(left, recipes, |this, at| {
             let item = this.item(a, at);
             this.b.cast(item, ty)
         });
+        if rows <= FEW_ROWS {
+            return self.streamed_product(to, [left, b], start, recipes);
+        }
+        let right = self.new_panels(ty, depth, columns);
         self.for_items(b.shape, recipes, |this, at| {
             let (item, index) = (this.item(b, at), this.panel_index(right, at.place[0], at.place[1]));
             let item = this.b.cast(item, ty);
@@ -95,6 +102,39 @@ impl Loops {
                 })
             })
         });
+    }
+
+    /// Adds a few rows of `b` at a time to sums of their own, since `to` may be in `b`.
+    fn streamed_product(&mut self, to: Tile, [left, b]: [Tile; 2], start: Option<Tile>, recipes: &Recipes) {
+        let (ty, [rows, columns], depth) = (self.scalar(to), to.shape, left.shape[1]);
+        let sums = self.b.new_tile(ty, to.shape);
+        self.start_sums(sums, start, recipes);
+        self.parts(depth, TERMS, |this, k, terms| {
+            this.lanes(columns, ty.bytes(), false, |this, column| {
+                let factor = |term: u32| {
+                    let row = this.b.plus(k, term.into());
+                    let item = this.item_at(b, [row, column], recipes);
+                    this.b.cast(item, ty)
+                };
+                let factors: Vec<_> = (0..terms).map(factor).collect();
+                for row in 0..rows {
+                    let mut sum = this.read(sums, column, row * columns);
+                    for (term, &y) in (0..).zip(&factors) {
+                        let x = this.read(left, k, row * depth + term);
+                        sum = this.multiply_add(x, y, sum);
+                    }
+                    this.set(sums, column, row * columns, sum);
+                }
+            })
+        });
+        self.fill(to, sums, &Recipes::default());
+    }
+
+    pub fn start_sums(&mut self, sums: Tile, start: Option<Tile>, recipes: &Recipes) {
+        match start {
+            Some(start) => self.fill(sums, start, recipes),
+            None => self.make(sums, recipes, |this, _| this.b.constant(Constant::zero(this.scalar(sums)))),
+        }
     }
 
     pub fn multiply_add(&mut self, x: Value, y: Value, sum: Value) -> Value {

@@ -76,10 +76,7 @@ impl Loops {
         recipes: &Recipes,
     ) {
         let [left, right] = [0, 1].map(|side| self.prepare(operands[side], side, rule, recipes));
-        match start {
-            Some(start) => self.fill(to, start, recipes),
-            None => self.make(to, recipes, |this, _| this.b.constant(Constant::zero(F32))),
-        }
+        self.start_sums(to, start, recipes);
         let [rows, columns] = to.shape;
         self.parts(columns, right.raw.width, |this, first, count| {
             this.parts(right.tops.depth, 1, |this, group, _| {

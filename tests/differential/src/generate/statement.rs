@@ -27,10 +27,11 @@ impl Generator {
             return self.collective();
         }
         if self.scope.together > Together::None && self.scope.loops == 0 && self.random.percent(15) {
-            return match self.random.below(10) {
+            return match self.random.below(12) {
                 0..5 => self.sweep(),
                 5..8 => self.two_sweeps(),
-                _ => self.sweeps_in_place(),
+                8..10 => self.sweeps_in_place(),
+                _ => self.rolled_sweeps(),
             };
         }
         let written = match self.random.below(44) {
