@@ -105,7 +105,7 @@ impl Specialiser {
     /// A tile kernel has none: its sizes are constants already.
     pub fn new(kernel: &Kernel, target: Target) -> Option<Specialiser> {
         let plain = kernel.tile_hints().is_none().then(|| simplified(kernel.clone()))?;
-        let ([steering, indexing], is_team) = (uses(&plain), plain.body.iter().any(cooperates));
+        let ([steering, indexing], is_team) = (uses(&plain), cooperates(&plain));
         Some(Specialiser { updated: Updated::of(&plain), plain, target, steering, indexing, is_team })
     }
 

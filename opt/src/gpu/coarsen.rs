@@ -23,8 +23,14 @@ use crate::{Gpu, WARP};
 /// The narrowest access that keeps up with the memory.
 const NARROWEST_WORD: u32 = 4;
 
-pub fn cooperates(stmt: &Stmt) -> bool {
-    stmt.any(&mut |stmt| stmt.is_collective() || matches!(stmt, Stmt::Let(_, Op::AssumeUniform(..))))
+/// Whether a block's threads share anything, and so must stay a block of their own.
+pub fn cooperates(kernel: &Kernel) -> bool {
+    let mut shares = |stmt: &Stmt| {
+        stmt.is_collective()
+            || matches!(stmt, Stmt::Let(_, Op::AssumeUniform(..)))
+            || stmt.access().is_some_and(|it| matches!(kernel.buffer(it.buffer).storage, Storage::Shared { .. }))
+    };
+    kernel.body.iter().any(|stmt| stmt.any(&mut shares))
 }
 
 /// The bytes of the narrowest and the widest scalars that neighbouring threads move side by side, if joining suits all
@@ -55,7 +61,7 @@ fn factor(kernel: &Kernel, block: [u32; 3], gpu: &Gpu, held: Option<Held>, has_f
     let (narrowest, widest) = scalar_sizes(kernel, &along)?;
     let (least, whole) = ((NARROWEST_WORD / narrowest).max(1), gpu.word_bytes / widest);
     let threads: u32 = block.iter().product();
-    let is_team = kernel.body.iter().any(cooperates);
+    let is_team = cooperates(kernel);
     let (most, fewest_threads) = match held {
         // Where few blocks run at once, they need all their threads to keep the memory busy.
         _ if is_team && has_few_blocks => (least, WARP),
@@ -102,7 +108,7 @@ pub fn coarsen(kernel: &Kernel, gpu: &Gpu, held: Option<Held>, has_few_blocks: b
     let mut b = Writer::new(kernel).b;
     let mut place = own_indices(&mut b);
     let (factor, mut is_inside) = (b.constant(i64::from(count)), b.constant(true));
-    if kernel.body.iter().any(cooperates) {
+    if cooperates(kernel) {
         block[0] /= count;
     } else {
         let (share, blocks) = (b.constant(i64::from(block[0] / count)), b.term(grid[0]));

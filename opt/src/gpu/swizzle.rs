@@ -32,10 +32,11 @@ pub fn swizzle(kernel: Kernel) -> Kernel {
     if units.is_empty() { kernel } else { swizzled(kernel, &units) }
 }
 
-/// The user's shared arrays of whole lines, of which no access spans two aligned words.
+/// The user's shared arrays of whole lines, of which no access spans two aligned words, and which no named operation has.
 fn units(kernel: &Kernel) -> Units {
     let mut units = FxHashMap::<BufferId, Option<u32>>::default();
     walk(&kernel.body, &mut |stmt| {
+        units.extend(kernel.operation(stmt).iter().flat_map(|operation| &operation.buffers).map(|it| (*it, None)));
         let Some(access) = stmt.access() else { return };
         let (buffer, count) = (kernel.buffer(access.buffer), super::warp::scalars(stmt));
         let Storage::Shared { shape, scratch: false, .. } = &buffer.storage else { return };

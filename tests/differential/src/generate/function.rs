@@ -54,7 +54,7 @@ impl Generator {
     fn invoke(&mut self, function: &Function, depth: usize) -> Option<(String, String)> {
         let (mut before, mut arguments) = (String::new(), Vec::<String>::new());
         if let Some(scalar) = function.view {
-            let suits = |array: &Readable| array.scalar == scalar && array.members.is_empty();
+            let suits = |array: &Readable| array.scalar == scalar && array.members.is_empty() && !array.has_gaps;
             arguments.push(format!("flat({})", self.readable(suits)?.name));
         }
         for &(ty, mutable) in &function.params {
