@@ -4,6 +4,7 @@ Usage: python3 bench/cpu/backward.py
 """
 
 import importlib
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,8 @@ import kern
 import numpy as np
 
 SIDE, STEPS, TURNS = 64, 200, 10**6
+# A long run ends on this tier.
+os.environ.setdefault("KERN_CPU", "wide")
 module = kern.load(Path(__file__).parents[1] / "kernels/gradients.kern")
 
 

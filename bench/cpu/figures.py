@@ -47,7 +47,7 @@ def serve(name: str, pipe: Connection) -> None:
     try:
         peer = importlib.import_module(f"peers.with_{name.split(',')[0].lower()}").peer
         version, bind = peer(**OPTIONS.get(name, {}))
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         return pipe.send(error)
     pipe.send(version)
     for workload in iter(pipe.recv, None):

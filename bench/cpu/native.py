@@ -13,7 +13,7 @@ PEERS = Path(__file__).with_name("peers")
 
 def need(program: str) -> None:
     if not shutil.which(program):
-        raise ImportError(f"`{program}` is not on the PATH")
+        raise ModuleNotFoundError(f"`{program}` is not on the PATH")
 
 
 def has_avx512() -> bool:

@@ -61,6 +61,7 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
         "dead" => in_place(kernel, simplify::dead::remove),
         "locals" => in_place(kernel, |kernel| _ = simplify::locals::promote(kernel, true)),
         "syncs" => in_place(kernel, simplify::syncs::remove_needless),
+        "counted" => crate::counted::count_loops(kernel, &mut guard.clauses),
         "flat" => gpu::flat::map(&kernel, gpu, Tier::Fast, None, guard),
         "coarsen" => gpu::coarsen::coarsen(&kernel, gpu, None, false).unwrap_or(kernel),
         "stage" => in_place(kernel, |kernel| _ = gpu::stage::stage_rows(kernel, gpu)),

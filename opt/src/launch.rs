@@ -23,6 +23,13 @@ impl Launch<'_> {
         terms.iter().try_fold(1i128, |all, term| all.checked_mul(values[term.index()]?))
     }
 
+    /// How many threads it starts of a kernel.
+    pub(crate) fn threads(self, signature: &Signature) -> i128 {
+        let each = if let Form::Flat(_) = signature.form { 1 } else { signature.form.block_size() };
+        self.product(&signature.formulas, signature.form.extents())
+            .map_or(i128::MAX, |count| count.saturating_mul(each.into()))
+    }
+
     /// Whether it leaves room on the GPU.
     pub(crate) fn has_few_blocks(self, signature: &Signature, gpu: &Gpu) -> bool {
         let each = if matches!(signature.form, Form::Flat(_)) { FLAT_BLOCK } else { 1 };

@@ -1,10 +1,11 @@
 //! Kern's optimiser: from a lowered kernel to an entry that a back end compiles.
 //!
-//! `tiles` spreads a tile kernel over a GPU's threads; `simplify` folds and unrolls; `gpu` maps threads onto blocks and
-//! merges neighbouring accesses; and `ranges` removes checks and narrows arithmetic, under a guard that the launcher
-//! evaluates. `specialise` runs them all again for a launch that recurs on a GPU. `cpu` has the passes that the CPU's
-//! back end runs on an entry once it knows the launch.
+//! `tiles` spreads a tile kernel over a GPU's threads; `simplify` folds and unrolls; `counted` finds the `for` in a
+//! `while`; `gpu` maps threads onto blocks and merges neighbouring accesses; and `ranges` removes checks and narrows
+//! arithmetic, under a guard that the launcher evaluates. `specialise` runs them all again for a launch that recurs on a
+//! GPU. `cpu` has the passes that the CPU's back end runs on an entry once it knows the launch.
 
+mod counted;
 pub mod cpu;
 #[cfg(test)]
 mod filetests;
@@ -130,6 +131,9 @@ fn optimise(
     });
     if settings.optimise {
         kernel = simplify::fully(kernel);
+    }
+    if tier != Tier::General {
+        kernel = counted::count_loops(kernel, &mut guard.clauses);
     }
     if let Some(gpu) = &target.gpu {
         kernel = verified(match spread {

@@ -8,17 +8,22 @@
 //! ```
 
 use kern_ir::{
-    BinaryOp, Constant, Form, Formulas, Input, Kernel, Node, Op, Scalar, Stmt, Storage, Symbol, Term, walk, walk_mut,
+    BinaryOp, Constant, Form, Formulas, Kernel, Node, Op, Scalar, Stmt, Storage, Symbol, Term, walk, walk_mut,
 };
 
+use crate::counted::count_loops;
 use crate::gpu::coarsen::cooperates;
 use crate::gpu::privatise::Updated;
-use crate::gpu::tile::walked;
+use crate::gpu::tile::{has_loops, walked};
+use crate::writer::symbol_of;
 use crate::{Entry, Guard, Launch, Settings, Target, Tier, optimise, simplified};
 
 /// The greatest value that is fixed of a symbol that steers control, and of any other in an index, such as a padding.
 const MOST_STEERING: i128 = 1 << 15;
 const MOST_INDEXING: i128 = 4;
+/// A launch with fewer threads than this for each block that fills the GPU keeps so many times the loads in flight.
+const LONELY_THREADS: i128 = 16;
+const LONELY_DEPTH: usize = 4;
 
 /// The launches that one specialised entry is meant for.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +35,8 @@ pub struct Class {
     /// The dimensions of the small arrays that threads update.
     updated: Vec<Option<i128>>,
     has_few_blocks: bool,
+    /// Whether so few threads run its loops that they would mostly wait for the memory.
+    is_lonely: bool,
 }
 
 /// What a kernel could gain from knowing its launch.
@@ -89,22 +96,10 @@ fn uses(kernel: &Kernel) -> [Vec<Symbol>; 2] {
     })
 }
 
-/// The symbol that a guard knows an input by, if that is a dimension or an integer parameter.
-fn symbol_of(kernel: &Kernel, input: Input) -> Option<Symbol> {
-    match input {
-        Input::Dim(dim) => Some(Symbol::Dim(dim)),
-        Input::Scalar { param, .. } => {
-            let element = &kernel.signature.params[param as usize].element;
-            (element.shape.is_empty() && element.scalar.is_int()).then_some(Symbol::Param(param))
-        }
-        Input::Tid(_) | Input::ThreadIdx(_) | Input::BlockIdx(_) => None,
-    }
-}
-
 impl Specialiser {
     /// A tile kernel has none: its sizes are constants already.
     pub fn new(kernel: &Kernel, target: Target) -> Option<Specialiser> {
-        let plain = kernel.tile_hints().is_none().then(|| simplified(kernel.clone()))?;
+        let plain = kernel.tile_hints().is_none().then(|| count_loops(simplified(kernel.clone()), &mut Vec::new()))?;
         let ([steering, indexing], is_team) = (uses(&plain), cooperates(&plain));
         Some(Specialiser { updated: Updated::of(&plain), plain, target, steering, indexing, is_team })
     }
@@ -118,24 +113,32 @@ impl Specialiser {
         let (signature, mut fixed) = (&self.plain.signature, small(&self.steering, MOST_STEERING));
         let dims = self.updated.candidates(&self.plain, launch).into_iter().flat_map(|array| array.shape);
         let updated: Vec<_> = dims.map(|dim| launch.product(&signature.formulas, &[dim])).collect();
-        let is_few = launch.has_few_blocks(signature, &self.target.gpu?);
+        let gpu = self.target.gpu?;
+        let is_few = launch.has_few_blocks(signature, &gpu);
+        let is_lonely = !self.is_team
+            && has_loops(&self.plain)
+            && launch.threads(signature) < LONELY_THREADS * i128::from(gpu.full_blocks);
         let has_few_blocks = is_few && (self.is_team || !updated.is_empty());
         let joins_too_many = is_few && 2 * generic.kernel.signature.form.block_size() < signature.form.block_size();
-        let gains = !fixed.is_empty() || !updated.is_empty() || joins_too_many || generic.tier == Tier::General;
+        let gains =
+            !fixed.is_empty() || !updated.is_empty() || joins_too_many || is_lonely || generic.tier == Tier::General;
         fixed.extend(small(&self.indexing, MOST_INDEXING));
-        gains.then_some(Class { tier: generic.tier, fixed, updated, has_few_blocks })
+        gains.then_some(Class { tier: generic.tier, fixed, updated, has_few_blocks, is_lonely })
     }
 
     /// An entry whose guard holds of this launch, for the kernel that [`Specialiser::new`] was given.
     pub fn entry(&self, kernel: &Kernel, class: &Class, launch: Launch) -> Option<Entry> {
         let (kernel, clauses) = with_constants(kernel, &class.fixed);
-        let walked = walked(&simplified(kernel.clone()));
+        let (walked, mut target) = (walked(&count_loops(simplified(kernel.clone()), &mut Vec::new())), self.target);
+        target.gpu.as_mut()?.bytes_in_flight *= if class.is_lonely { LONELY_DEPTH } else { 1 };
         [Tier::Fast, Tier::Unaligned].into_iter().find_map(|tier| {
             let guard = Guard { clauses: clauses.clone(), ..Guard::default() };
             let settings = Settings { optimise: true, general_only: false };
-            let entry = optimise(kernel.clone(), self.target, tier, settings, Some(launch), guard);
+            let entry = optimise(kernel.clone(), target, tier, settings, Some(launch), guard);
             // Joined threads that cannot move words would each stride past the others.
-            let strides = tier == Tier::Fast && entry.misaligned.iter().any(|buffer| walked.contains(buffer));
+            let is_joined = launch.threads(&entry.kernel.signature) < launch.threads(&kernel.signature);
+            let strides =
+                tier == Tier::Fast && is_joined && entry.misaligned.iter().any(|buffer| walked.contains(buffer));
             let holds = launch.product(&entry.kernel.signature.formulas, entry.guard.as_slice()) == Some(1);
             (holds && !strides).then_some(entry)
         })

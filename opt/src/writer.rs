@@ -10,8 +10,8 @@
 //! ```
 
 use kern_ir::{
-    BinaryOp, Block, Builder, Check, Constant, For, Kernel, Loc, Op, Scalar, SiteId, Stmt, UnaryOp, Value, walk,
-    walk_mut,
+    BinaryOp, Block, Builder, Check, Constant, For, Input, Kernel, Loc, Op, Scalar, SiteId, Stmt, Symbol, UnaryOp,
+    Value, walk, walk_mut,
 };
 use rustc_hash::FxHashMap;
 
@@ -21,6 +21,18 @@ pub struct Writer {
     known: FxHashMap<(Scalar, Op), Value>,
     /// The keys of `known`, in the order in which they came.
     trail: Vec<(Scalar, Op)>,
+}
+
+/// The symbol that a guard knows an input by, if that is a dimension or an integer parameter.
+pub fn symbol_of(kernel: &Kernel, input: Input) -> Option<Symbol> {
+    match input {
+        Input::Dim(dim) => Some(Symbol::Dim(dim)),
+        Input::Scalar { param, .. } => {
+            let element = &kernel.signature.params[param as usize].element;
+            (element.shape.is_empty() && element.scalar.is_int()).then_some(Symbol::Param(param))
+        }
+        Input::Tid(_) | Input::ThreadIdx(_) | Input::BlockIdx(_) => None,
+    }
 }
 
 /// The operation that defines each value, where a `Let` does.

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 import numpy as np
-from workloads import BLOCK, BODIES, COLS, GRID, ITERS, MAT, ROWS, SIDE, SOFT, TILE, WORKLOADS, N, Peer, f32
+from workloads import BLOCK, BODIES, COLS, GRID, ITERS, MAT, REGULAR, ROWS, SIDE, SOFT, TILE, N, Peer, f32
 
 
 def peer(tiny: bool = False) -> Peer:
@@ -82,5 +82,5 @@ def peer(tiny: bool = False) -> Peer:
                                 acc[i, j] += a[i0 + i, k0 + k] * b[k0 + k, j0 + j]
                 out[i0 : i0 + TILE, j0 : j0 + TILE] = acc
 
-    kernels = dict(zip(WORKLOADS, (saxpy, mandelbrot, nbody, stencil, block_sum, softmax, matmul)))
+    kernels = dict(zip(REGULAR, (saxpy, mandelbrot, nbody, stencil, block_sum, softmax, matmul)))
     return version("numba"), lambda name, host: (lambda: kernels[name](*host), lambda: host[-1])

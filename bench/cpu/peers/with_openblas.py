@@ -7,7 +7,7 @@ from workloads import Array, Job, Peer, as_f32
 def peer() -> Peer:
     blas = np.show_config("dicts")["Build Dependencies"]["blas"]
     if "openblas" not in blas["name"]:
-        raise ImportError(f"NumPy uses {blas['name']}")
+        raise ModuleNotFoundError(f"NumPy uses {blas['name']}")
 
     def bind(name: str, host: list[Array]) -> Job:
         a, b, c = map(as_f32, host)

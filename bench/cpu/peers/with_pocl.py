@@ -83,7 +83,7 @@ def peer(tiny: bool = False) -> Peer:
     try:
         pocl = next(p for p in cl.get_platforms() if "Portable" in p.name)
     except (cl.Error, StopIteration) as error:
-        raise ImportError("no PoCL platform") from error
+        raise ModuleNotFoundError("no PoCL platform") from error
     queue = cl.CommandQueue(cl.Context(pocl.get_devices(cl.device_type.CPU)[:1]))
     sizes = [
         f"-D{k}={getattr(workloads, k)}"

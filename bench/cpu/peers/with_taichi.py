@@ -4,7 +4,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from workloads import BLOCK, BODIES, COLS, GRID, ITERS, MAT, ROWS, SIDE, SOFT, TILE, WORKLOADS, Array, Job, N, Peer
+from workloads import BLOCK, BODIES, COLS, GRID, ITERS, MAT, REGULAR, ROWS, SIDE, SOFT, TILE, Array, Job, N, Peer
 
 
 def peer(tiny: bool = False) -> Peer:
@@ -77,7 +77,7 @@ def peer(tiny: bool = False) -> Peer:
                 for j in ti.static(range(TILE)):
                     out[i, bj * TILE + j] = acc[j]
 
-    kernels = dict(zip(WORKLOADS, (saxpy, mandelbrot, nbody, stencil, block_sum, softmax, matmul)))
+    kernels = dict(zip(REGULAR, (saxpy, mandelbrot, nbody, stencil, block_sum, softmax, matmul)))
 
     def field(a: Array) -> Any:
         kind = ti.i32 if a.dtype == np.int32 else ti.f32

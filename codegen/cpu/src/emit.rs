@@ -44,6 +44,8 @@ struct Emitter<'a> {
     frames: Vec<Frame>,
     /// What each loop carried when it was last written, by its position, the gang's width and whether it was cold.
     carried: FxHashMap<(u32, usize, bool), BTreeMap<Key, Shape>>,
+    /// How many loops enclose the statement.
+    depth: u32,
     saved: Saved,
     polls: bool,
 }

@@ -17,6 +17,7 @@ mod masked;
 mod masks;
 mod math;
 mod pack;
+mod prefetch;
 mod ranges;
 mod rules;
 mod shape;

@@ -114,6 +114,8 @@ pub enum Op {
     /// The same, with a vector of signed indices after the mask. Of items with one index, the last is stored.
     Gather(Place),
     Scatter(Place),
+    /// For a wide target: asks the cache for the line at this place, which need not exist.
+    Prefetch(Place),
     /// On an integer of this type in memory, in one order for all threads. It is no minimum or maximum.
     Atomic(AtomicOp, Scalar),
     Fence,
@@ -192,7 +194,10 @@ impl Op {
 
     pub fn has_effect(&self) -> bool {
         use Op::*;
-        matches!(self, Store(_) | MaskedStore(_) | Scatter(_) | Atomic(..) | Fence | Call(_) | CallIndirect)
+        matches!(
+            self,
+            Store(_) | MaskedStore(_) | Scatter(_) | Prefetch(_) | Atomic(..) | Fence | Call(_) | CallIndirect
+        )
     }
 
     /// Whether it is cheaper to make again than to keep in a register.

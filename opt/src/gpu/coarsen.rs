@@ -16,7 +16,7 @@ use super::agreement::Agreement;
 use super::grid::own_indices;
 use super::jam::jam;
 use super::rows::Held;
-use super::tile::{STATEMENTS, Strides};
+use super::tile::{STATEMENTS, Strides, has_loops};
 use crate::writer::{Writer, definitions};
 use crate::{Gpu, WARP};
 
@@ -67,6 +67,8 @@ fn factor(kernel: &Kernel, block: [u32; 3], gpu: &Gpu, held: Option<Held>, has_f
         _ if is_team && has_few_blocks => (least, WARP),
         Some(held) => (held.joined().clamp(least.min(whole), whole), if is_team { WARP } else { 1 }),
         None if !is_team => (whole, 1),
+        // With one item for each thread, only joining puts enough bytes in flight.
+        None if !has_loops(kernel) => (whole, WARP),
         // With fewer threads a block, more blocks run at once, and their rows leave the cache between two passes. Only
         // narrow elements gain more than that loses.
         None if widest >= NARROWEST_WORD => return None,

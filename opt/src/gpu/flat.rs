@@ -18,7 +18,7 @@ use super::tile::{Tile, has_loops};
 use crate::writer::Writer;
 use crate::{Gpu, Guard, Launch, Tier};
 
-/// A kernel with loops gives each thread several items only if it has this many for each block that fills the GPU.
+/// A kernel with loops gives each thread a whole tile only if it has this many items for each block that fills the GPU.
 const MANY_ITEMS: i64 = 1024;
 
 /// The items of a thread along one axis: `count` of them from `first`, `apart` apart, as far as they are below `end`.
@@ -43,13 +43,17 @@ fn times(b: &mut Builder, value: Value, constant: i64) -> Value {
 pub fn map(kernel: &Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard: &mut Guard) -> Kernel {
     let (extents, many) = (kernel.signature.form.extents(), MANY_ITEMS * gpu.full_blocks);
     let items = launch.and_then(|launch| launch.product(&kernel.signature.formulas, extents));
-    let is_few = has_loops(kernel) && items.is_some_and(|items| items < many.into());
-    let tile = if is_few { Tile::ONE } else { Tile::choose(kernel, gpu, tier) };
+    let few = items.filter(|items| has_loops(kernel) && *items < many.into());
     let (rank, threads) = (extents.len(), if has_loops(kernel) { 128 } else { 256 });
+    let mut tile = Tile::choose(kernel, gpu, tier);
+    if let Some(items) = few {
+        let spare = (items as i64 / (threads * gpu.full_blocks)).max(1);
+        tile = Tile { rows: 1, width: tile.width.min(1 << spare.ilog2()) };
+    }
     let mut b = Writer::new(kernel).b;
     let formulas = &mut b.kernel.signature.formulas;
 
-    if tile != Tile::ONE && has_loops(kernel) {
+    if tile != Tile::ONE && has_loops(kernel) && few.is_none() {
         let items =
             extents[1..].iter().fold(extents[0], |product, extent| formulas.binary(BinaryOp::Mul, product, *extent));
         let many = formulas.constant(many);

@@ -21,8 +21,10 @@ use crate::simplify::is_light;
 const UNROLLED: usize = 600;
 /// The same on a GPU for a loop that is asked to, of which some threads may take one iteration more.
 const ASKED: usize = 12_000;
-/// The most iterations that a loop takes at once, so that their loads overlap.
-const MOST_AT_ONCE: usize = 16;
+/// The most iterations of a loop that unrolls so.
+const SHORT: i128 = 16;
+/// A load in flight takes a register, however narrow it is.
+const REGISTER_BYTES: usize = 4;
 
 /// A loop's counter runs from `start`, in steps of `step`, while it is below `end`.
 #[derive(Clone)]
@@ -122,7 +124,7 @@ impl Ranges<'_> {
         let distance = bounds.end.clone() - &bounds.start + (step - 1);
         let (least, greatest) = self.prover.range(&distance);
         let (fewest, most) = (least.max(0) / step, greatest.max(0) / step);
-        let is_short = most <= MOST_AT_ONCE as i128 && most as usize * size(&old.body) <= UNROLLED;
+        let is_short = most <= SHORT && most as usize * size(&old.body) <= UNROLLED;
         if fewest == most && is_short && old.unroll != Unroll::By(1) {
             return self.copies(old, &bounds.start, step, most);
         }
@@ -200,7 +202,7 @@ impl Ranges<'_> {
             _ if in_flight == 0 || !is_plain => 1,
             Unroll::By(factor) => factor as usize,
             _ if bytes == 0 => 1,
-            _ => in_flight.div_ceil(bytes).next_power_of_two().min(MOST_AT_ONCE),
+            _ => in_flight.div_ceil(bytes).next_power_of_two().min(self.bytes_in_flight() / REGISTER_BYTES),
         };
         1 << wanted.min(UNROLLED / size(&old.body).max(1)).max(1).ilog2()
     }

@@ -4,6 +4,7 @@
 use std::alloc::Layout;
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Mutex;
 
 use kern_ir::{Constant, Scalar};
 
@@ -16,6 +17,11 @@ const ALIGN: usize = 16;
 
 /// Temporaries that nothing refers to, as their addresses and sizes.
 type Idle = Rc<RefCell<Vec<(u64, u64)>>>;
+
+/// The host's idle blocks between two runs, since a fresh page costs more than most kernels' work on it. No run waits
+/// for the lock, which a forked child may find taken for ever.
+static SPARE: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
+const MOST_SPARE_BYTES: u64 = 64 << 20;
 
 /// An argument's memory, or a temporary's.
 struct Block {
@@ -89,7 +95,8 @@ pub struct Memory<'a> {
 
 impl<'a> Memory<'a> {
     pub fn new(device: Option<&'a dyn DeviceMemory>, context: &'a Context<'a>, tracks_writes: bool) -> Memory<'a> {
-        Memory { device, context, tracks_writes, idle: Idle::default() }
+        let spare = SPARE.try_lock().ok().filter(|_| device.is_none()).map(|mut spare| std::mem::take(&mut *spare));
+        Memory { device, context, tracks_writes, idle: Rc::new(spare.unwrap_or_default().into()) }
     }
 
     /// Where no idle block fits, as many bytes of them are freed. So the run never holds more than it once needed.
@@ -210,6 +217,13 @@ fn lack(bytes: u64) -> Error {
 
 impl Drop for Memory<'_> {
     fn drop(&mut self) {
+        if self.device.is_none() {
+            let bytes: u64 = self.idle.borrow().iter().map(|(_, size)| size).sum();
+            self.free(bytes.saturating_sub(MOST_SPARE_BYTES));
+            if let Some(mut spare) = SPARE.try_lock().ok().filter(|spare| spare.is_empty()) {
+                *spare = self.idle.take();
+            }
+        }
         self.free(u64::MAX);
     }
 }

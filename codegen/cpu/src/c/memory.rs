@@ -25,6 +25,7 @@ pub fn expression(func: &Function, Inst { op, ty, operands }: &Inst) -> String {
             let name = format!("_mm512_mask_i{}scatter_{}", indices.item_bits(), suffix(ty, Signed));
             format!("{name}({}, {mask}, {index}, {value}, {})", at(place, 0), ty.item_bits() / 8)
         }
+        (Op::Prefetch(place), _) => format!("__builtin_prefetch({})", at(place, 0)),
         (Op::Atomic(op, scalar), [address, rest @ ..]) => atomic(*op, &format!("(u{}*){address}", scalar.bits()), rest),
         (Op::Fence, _) => "__atomic_thread_fence(__ATOMIC_SEQ_CST)".to_owned(),
         _ => unreachable!("{op:?} has other operands"),

@@ -108,6 +108,7 @@ impl<'a> Emitter<'a> {
             is_reachable: true,
             frames: Vec::new(),
             carried: FxHashMap::default(),
+            depth: 0,
             polls: false,
             kernel,
             analysis,

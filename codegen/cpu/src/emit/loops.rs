@@ -204,7 +204,9 @@ impl Emitter<'_> {
                 self.state.insert(key, shape.lanes(&registers));
             }
             let at_top = self.state.clone();
+            self.depth += 1;
             iteration(self);
+            self.depth -= 1;
             if self.is_reachable && widen(self.code.isa, &mut shapes, &at_top, &self.state, tries > PATIENCE) {
                 self.code.func.blocks.truncate(blocks);
                 self.frames.iter_mut().zip(&paths).for_each(|(frame, &count)| frame.paths.truncate(count));

@@ -82,8 +82,16 @@ impl Emitter<'_> {
         }
     }
 
+    /// What nested loops touch is mostly in the cache already.
+    fn prefetch(&mut self, access: &Access, memory: BufferView, index: &Lanes, count: usize) {
+        if self.depth < 2 && matches!(self.kernel.buffer(access.buffer).storage, Storage::Param(_)) {
+            self.code.prefetch_after(memory, index, count);
+        }
+    }
+
     pub(super) fn load(&mut self, access: &Access, count: usize) -> Vec<Lanes> {
         let ((memory, index, stride), mask) = (self.resolve(access), self.mask());
+        self.prefetch(access, memory, &index, count);
         if stride == 1 {
             return self.code.load(memory, &index, count, &mask);
         }
@@ -93,6 +101,7 @@ impl Emitter<'_> {
 
     pub(super) fn store(&mut self, access: &Access, values: &[Value]) {
         let ((memory, index, stride), values, mask) = (self.resolve(access), self.values(values), self.mask());
+        self.prefetch(access, memory, &index, values.len());
         for (part, i) in values.chunks(if stride == 1 { values.len() } else { 1 }).zip(0..) {
             self.code.store(BufferView { start: memory.start + i * stride, ..memory }, &index, part, &mask);
         }

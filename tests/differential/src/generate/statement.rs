@@ -188,7 +188,10 @@ impl Generator {
                 self.declare_index(&counter, true, together);
                 let declare = format!("let mut {counter} = {start} & 15;\n");
                 match self.random.below(3) {
-                    0 => (format!("{declare}while {counter} < min({end}, 17)"), format!("{counter} += {by};\n")),
+                    0 => {
+                        let (test, most) = (self.random.pick(&["<", "<="]), self.random.pick(&["17", "17", "l"]));
+                        (format!("{declare}while {counter} {test} min({end}, {most})"), format!("{counter} += {by};\n"))
+                    }
                     1 => (
                         format!("{declare}while {counter} > 0"),
                         format!("{counter} {};\n", self.random.pick(&[">>= 1", "-= 1", "/= 3"])),
