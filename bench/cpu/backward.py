@@ -19,13 +19,13 @@ module = kern.load(Path(__file__).parents[1] / "kernels/gradients.kern")
 
 
 def best(runs: dict[str, Callable[[], object]], rounds: int = 7) -> dict[str, float]:
-    """The least milliseconds of the processor that each took, in turns."""
+    """The least milliseconds that each took, in turns. The process's time would include OpenBLAS's idle threads."""
     times = dict.fromkeys(runs, float("inf"))
     for _ in range(rounds):
         for name, run in runs.items():
-            start = time.process_time()
+            start = time.perf_counter()
             run()
-            times[name] = min(times[name], (time.process_time() - start) * 1e3)
+            times[name] = min(times[name], (time.perf_counter() - start) * 1e3)
     return times
 
 

@@ -14,7 +14,7 @@ use crate::{Compiler, Error, Result};
 
 pub fn check(compiler: &Compiler, options: &Check) -> Result<u8> {
     let (mut errors, mut warnings) = (0, 0);
-    let mut first_code = None;
+    let mut codes = Vec::new();
     // A file that several others import has its diagnostics shown once.
     let mut seen = HashSet::new();
     let code = each_file(&options.paths, |path| {
@@ -28,7 +28,7 @@ pub fn check(compiler: &Compiler, options: &Check) -> Result<u8> {
                 diagnostic.labels.iter().map(|label| (label.span.start, label.message.clone())).collect();
             seen.insert((places[span.file.0 as usize].clone(), span.range(), diagnostic.message.clone(), remarks))
         });
-        first_code = first_code.or(diagnostics.first().map(|first| first.code.id()));
+        codes.extend(diagnostics.iter().map(|diagnostic| (diagnostic.is_error(), diagnostic.code.id())));
         let failed = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
         (errors, warnings) = (errors + failed, warnings + diagnostics.len() - failed);
         if options.json {
@@ -44,7 +44,7 @@ pub fn check(compiler: &Compiler, options: &Check) -> Result<u8> {
         terminal::say(&format!(
             "{}; `kern explain {}` says more\n",
             counts.join(" and "),
-            first_code.unwrap_or("CODE")
+            codes.iter().min_by_key(|(is_error, _)| !is_error).map_or("CODE", |(_, code)| code)
         ));
     }
     Ok(code)

@@ -39,6 +39,12 @@ fn warnings_fail_only_when_denied() {
 }
 
 #[test]
+fn the_last_line_points_to_an_error_before_a_warning() {
+    let folder = Folder::with(&[("w.kern", UNUSED), ("e.kern", "pub fn f() -> i32 { missing }")]);
+    folder.refuses("check w.kern e.kern", 1, &["1 error and 1 warning; `kern explain E"]);
+}
+
+#[test]
 fn imports_are_found_on_the_include_path() {
     let folder = Folder::with(&[
         ("k.kern", "use util; pub fn f() -> i32 { util::ONE }"),

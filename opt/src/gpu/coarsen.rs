@@ -33,9 +33,8 @@ pub fn cooperates(kernel: &Kernel) -> bool {
     kernel.body.iter().any(|stmt| stmt.any(&mut shares))
 }
 
-/// The bytes of the narrowest and the widest scalars that neighbouring threads move side by side, if joining suits all
-/// of the kernel's accesses.
-fn scalar_sizes(kernel: &Kernel, along: &Strides) -> Option<(u32, u32)> {
+/// The bytes of each scalar that neighbouring threads move side by side, if joining suits all of the kernel's accesses.
+fn scalar_sizes(kernel: &Kernel, along: &Strides) -> Option<Vec<u32>> {
     let (mut sizes, mut suits) = (Vec::new(), kernel.signature.form.block()[2] == 1);
     walk(&kernel.body, &mut |stmt| match (stmt, stmt.access().map(|access| (access, kernel.buffer(access.buffer)))) {
         (Stmt::Loop { .. } | Stmt::Print { .. }, _) => suits = false,
@@ -52,13 +51,14 @@ fn scalar_sizes(kernel: &Kernel, along: &Strides) -> Option<(u32, u32)> {
         }
         _ => {}
     });
-    sizes.iter().copied().min().zip(sizes.iter().copied().max()).filter(|_| suits)
+    suits.then_some(sizes)
 }
 
 /// How many threads to join, if that gains anything.
 fn factor(kernel: &Kernel, block: [u32; 3], gpu: &Gpu, held: Option<Held>, has_few_blocks: bool) -> Option<u32> {
     let along = Strides::along(kernel, Input::ThreadIdx(0));
-    let (narrowest, widest) = scalar_sizes(kernel, &along)?;
+    let sizes = scalar_sizes(kernel, &along)?;
+    let (narrowest, widest) = (*sizes.iter().min()?, *sizes.iter().max()?);
     let (least, whole) = ((NARROWEST_WORD / narrowest).max(1), gpu.word_bytes / widest);
     let threads: u32 = block.iter().product();
     let is_team = cooperates(kernel);
@@ -67,8 +67,8 @@ fn factor(kernel: &Kernel, block: [u32; 3], gpu: &Gpu, held: Option<Held>, has_f
         _ if is_team && has_few_blocks => (least, WARP),
         Some(held) => (held.joined().clamp(least.min(whole), whole), if is_team { WARP } else { 1 }),
         None if !is_team => (whole, 1),
-        // With one item for each thread, only joining puts enough bytes in flight.
-        None if !has_loops(kernel) => (whole, WARP),
+        // Where a thread moves a word or less in all, only joining puts enough bytes in flight.
+        None if !has_loops(kernel) && sizes.iter().sum::<u32>() <= gpu.word_bytes => (whole, WARP),
         // With fewer threads a block, more blocks run at once, and their rows leave the cache between two passes. Only
         // narrow elements gain more than that loses.
         None if widest >= NARROWEST_WORD => return None,

@@ -11,8 +11,8 @@
 //! ```
 
 use kern_ir::{
-    BinaryOp, Block, BufferId, Builder, For, Group, Input, Kernel, Label, Loc, Op, Scalar, ShuffleMode, Stmt, Storage,
-    Value, Var, size, walk,
+    BinaryOp, Block, BufferId, Builder, For, Form, Group, Input, Kernel, Label, Loc, Op, Scalar, ShuffleMode, Stmt,
+    Storage, Value, Var, size, walk,
 };
 
 use super::agreement::Agreement;
@@ -139,9 +139,7 @@ impl Jam<'_> {
                     self.stmt(stmt, items, versioned)
                 }
                 Stmt::If { condition, then, otherwise, .. }
-                    if versioned < VERSIONED
-                        && !self.from_data[condition.index()]
-                        && !is_light(std::slice::from_ref(stmt)) =>
+                    if versioned < VERSIONED && !self.from_data[condition.index()] && self.gains_by_version(stmt) =>
                 {
                     self.version(stmt, *condition, size(then) >= size(otherwise), items, versioned);
                 }
@@ -187,6 +185,14 @@ impl Jam<'_> {
 
     fn joined(&mut self, op: BinaryOp, conditions: &[Value]) -> Value {
         conditions[1..].iter().fold(conditions[0], |all, one| self.b.binary(op, all, *one))
+    }
+
+    /// A light `if` could be predicated instead. In a block it mostly tests for the array's end, which few threads meet,
+    /// and loads under several predicates do not merge.
+    fn gains_by_version(&self, stmt: &Stmt) -> bool {
+        let mut walks = |stmt: &Stmt| stmt.access().is_some_and(|access| self.along.of(access.index) == Some(1));
+        !is_light(std::slice::from_ref(stmt))
+            || matches!(self.old.signature.form, Form::Blocks { .. }) && stmt.any(&mut walks)
     }
 
     /// An `if` on the items' places, such as a test for the border: where all take its larger arm, they do so together.

@@ -71,7 +71,7 @@ impl Ranges<'_> {
         for stmt in &old.body {
             if let Stmt::Let(_, Op::Check(check)) = stmt
                 && let Some(&Op::Binary(BinaryOp::Below, index, len)) = self.definitions[check.condition.index()]
-                && index == old.counter
+                && self.before_casts(index) == old.counter
                 && let Some(len) = self.forms[len.index()].clone().filter(|len| !len.varies())
                 && self.prover.is_within(&len, NARROW, Speculation::Never)
             {
@@ -100,6 +100,13 @@ impl Ranges<'_> {
         });
         let otherwise = self.nested(|this| this.write_loop(old, &bounds, plain, Unroll::By(1)));
         self.w.b.push(Stmt::If { condition, then, otherwise, loc: old.loc });
+    }
+
+    fn before_casts(&self, mut value: Value) -> Value {
+        while let Some(&Op::Cast(earlier)) = self.definitions[value.index()] {
+            value = earlier;
+        }
+        value
     }
 
     /// Where each thread has its own number of iterations, a warp would wait for the runs of every length that are

@@ -169,9 +169,10 @@ pub fn try_seeds(arguments: &Arguments, seeds: std::ops::Range<u64>) -> bool {
     };
     let (next, counts, failed) =
         (AtomicU64::new(seeds.start), Mutex::new(BTreeMap::<_, u64>::new()), Mutex::new(Vec::new()));
+    let start = std::time::Instant::now();
     let work = || {
-        for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < seeds.end)
-        {
+        let goes_on = |seed: &u64| *seed < seeds.end && start.elapsed().as_secs() < arguments.seconds;
+        for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(goes_on) {
             let mut lines = generate::program(seed);
             match attempt(&lines, seed) {
                 Ok(outcome) => *counts.lock().unwrap().entry(outcome).or_default() += 1,

@@ -222,7 +222,17 @@ impl Trial {
             Path::Cuda => Arc::new(kern_cuda::Cuda),
         };
         let compiled = compile(&backend, &self.kernel).map_err(error)?;
-        self.each_case(name, &self.kernel, &*backend, |ready| ready.run(&*compiled))
+        match self.each_case(name, &self.kernel, &*backend, |ready| ready.run(&*compiled)) {
+            // The generator may ask for more stages than a GPU has room for.
+            Err((_, text))
+                if self.kernel.tile_hints().is_some_and(|it| it.stages.is_some())
+                    && text.contains("fewer `#[stages]`") =>
+            {
+                count("programs that need too much shared memory");
+                Ok(())
+            }
+            result => result,
+        }
     }
 
     fn each_case(

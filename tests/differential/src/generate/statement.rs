@@ -189,7 +189,10 @@ impl Generator {
                 let declare = format!("let mut {counter} = {start} & 15;\n");
                 match self.random.below(3) {
                     0 => {
-                        let (test, most) = (self.random.pick(&["<", "<="]), self.random.pick(&["17", "17", "l"]));
+                        let (test, most) = (
+                            self.random.pick(&["<", "<="]),
+                            self.random.pick(&["17", if self.scope.result.is_none() { "l" } else { "9" }]),
+                        );
                         (format!("{declare}while {counter} {test} min({end}, {most})"), format!("{counter} += {by};\n"))
                     }
                     1 => (
