@@ -6,7 +6,9 @@
 //! while j < n { f(j); j += 256 }    =>   for k in j..n step 256 { f(k); j = k + 256 }
 //! ```
 
-use kern_ir::{BinaryOp, Block, Constant, For, Kernel, Label, Loc, Node, Op, Stmt, Symbol, Unroll, Value, Var, walk};
+use kern_ir::{
+    BinaryOp, Block, Constant, For, Kernel, Label, Loc, Node, Op, Scalar, Stmt, Symbol, Unroll, Value, Var, walk,
+};
 use rustc_hash::FxHashMap;
 
 use crate::simplify;
@@ -88,7 +90,7 @@ fn count(kernel: &Kernel, definitions: &[Option<&Op>], own: Label, body: &[Stmt]
     let &Op::Binary(BinaryOp::Add, from, by) = definitions[next?.index()]? else { return None };
     let &Op::Const(step) = definitions[by.index()]? else { return None };
     let is_regular = gets == [counter] && (uses, sets, from) == (1, 1, counter);
-    if !(leaves && is_regular && step.ty.is_int() && step.as_int() > 0) {
+    if !(leaves && is_regular && step.ty.is_int() && step.ty != Scalar::U64 && step.as_int() > 0) {
         return None;
     }
     let inclusive = op == BinaryOp::Le;
@@ -113,14 +115,19 @@ fn at_most(kernel: &Kernel, definitions: &[Option<&Op>], value: Value, most: i12
     }
 }
 
+/// The other passes expect a counter of 64 bits.
 fn counted(kernel: &mut Kernel, count: &Count, mut before: Block, loc: Loc) -> Block {
     let &Count { test, var, counter, end, inclusive, .. } = count;
     let mut body = before.split_off(test);
     let Stmt::If { condition, .. } = body[0] else { unreachable!("the test is a branch") };
     body[0] = Stmt::Let(condition, Op::Const(Constant::TRUE));
     before.retain(|stmt| !matches!(stmt, Stmt::Let(value, _) if [counter, condition].contains(value)));
-    let [start, step] = [(); 2].map(|()| kernel.new_value(count.step.ty));
-    let counted = For { counter, start, end, step, inclusive, may_wrap: false, unroll: Unroll::Unasked, body, loc };
-    before.extend([Stmt::Let(start, Op::Get(var)), Stmt::Let(step, Op::Const(count.step)), Stmt::For(counted)]);
+    let (first, wide) = (kernel.new_value(count.step.ty), [(); 4].map(|()| kernel.new_value(Scalar::I64)));
+    let bounds = [Op::Cast(first), Op::Cast(end), Op::Const(count.step.cast(Scalar::I64))];
+    before.push(Stmt::Let(first, Op::Get(var)));
+    before.extend(wide.into_iter().zip(bounds).map(|(value, op)| Stmt::Let(value, op)));
+    body.insert(0, Stmt::Let(counter, Op::Cast(wide[3])));
+    let ([start, end, step, counter], unroll) = (wide, Unroll::Unasked);
+    before.push(Stmt::For(For { counter, start, end, step, inclusive, may_wrap: false, unroll, body, loc }));
     before
 }

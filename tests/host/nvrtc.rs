@@ -53,8 +53,13 @@ fn nothing_is_negated_in_16_bits() {
 #[test]
 fn a_warps_sum_is_one_instruction_where_there_is_one() {
     let Some(nvrtc) = nvrtc() else { return };
-    let module = kern::load(format!("{ROOT}/tests/golden/count.kern")).unwrap();
-    let source = kern_cuda::source([&**module.kernel("count").unwrap().instances().unwrap()[0].ir()]);
+    let source = "use coop;
+        kernel k(y: out i32[1]) grid(1) block(32) {
+            let total = coop::this_warp().sum(thread_idx.x as i32);
+            if thread_idx.x == 0 { y[0] = total; }
+        }";
+    let module = kern::compile(source).unwrap();
+    let source = kern_cuda::source([&**module.kernel("k").unwrap().instances().unwrap()[0].ir()]);
     for (arch, has_redux) in [("sm_75", false), ("sm_80", true)] {
         let ptx = String::from_utf8(nvrtc.compile(&source, arch, Code::Ptx, &[]).unwrap().bytes).unwrap();
         assert_eq!((ptx.contains("redux.sync.add"), ptx.contains("shfl.sync")), (has_redux, !has_redux), "{ptx}");

@@ -205,6 +205,14 @@ impl Generator {
                     ),
                 }
             }
+            5 => {
+                let (ty, by) = (self.type_where(Scalar::is_int), self.random.between(1, 3));
+                let (start, test) = (self.natural(1), self.random.pick(&["<", "<="]));
+                let end = self.random.pick(&["9".to_owned(), format!("{ty}::MAX - 3")]);
+                self.declare(&counter, Type::Scalar(ty));
+                let declare = format!("let mut {counter}: {ty} = {end} - ({start} & 7) as {ty};\n");
+                (format!("{declare}while {counter} {test} {end}"), format!("{counter} += {by};\n"))
+            }
             2 if let Some(Variable { name, ty: Type::Array(item, _), .. }) =
                 self.variable(|variable| matches!(variable.ty, Type::Array(..))) =>
             {
