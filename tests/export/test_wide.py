@@ -198,5 +198,12 @@ def test_clang_keeps_the_used_part_of_a_shuffle(kern):
     assert json.loads(found) == {"y": [0, 1]}
 
 
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs Clang")
+def test_clang_keeps_the_order_of_two_zeros(kern):
+    case = Path(__file__).parents[1] / "conformance/rules/zeros_of_extremes.kern"
+    found = kern("run", case, "x=zeros:64", *SHORT[3:], KERN_CPU="avx2", CC="clang")
+    assert found.count("[0.0,0.0,-0.0,-0.0]") == 64
+
+
 def test_only_wide_processors_have_wide_source(kern):
     assert "x86-64-v3" in kern("build", "hash.kern", "--emit", "wide", "--cpu", "aarch64", code=2)

@@ -18,6 +18,11 @@ pub fn expression(func: &Function, value: Value) -> String {
         (Op::Temporary(number), _) => format!("(uintptr_t)room{number}"),
         (Op::Table(number), _) => format!("(uintptr_t)table{number}"),
         (Op::Unary(op), &[a]) => unary(*op, ty, a),
+        (Op::Binary(op @ (Binary::Min(_) | Binary::Max(_))), &[a, b]) if ty.is_vector() && ty.is_float() => {
+            let hidden =
+                |it: Value| if func[it].op.is_constant() { it.to_string() } else { format!("KERN_OPAQUE({it})") };
+            intrinsic(ty, if matches!(op, Binary::Min(_)) { "min" } else { "max" }, Signed, &[hidden(b), hidden(a)])
+        }
         (Op::Binary(op), &[a, b]) => binary(*op, ty, a, b),
         (Op::Compare(op), &[a, b]) => compare(*op, from, a, b),
         (Op::Fma, _) if ty.is_vector() => intrinsic(ty, "fmadd", Signed, &[list(operands)]),
@@ -28,7 +33,7 @@ pub fn expression(func: &Function, value: Value) -> String {
         (Op::Splat, &[a]) if is_bit_mask(ty) => format!("({name})-{a}"),
         (Op::Splat, &[a]) if ty.is_mask() => format!("({name}){{0}} - (u{}){a}", ty.item_bits()),
         (Op::Splat, &[a]) => format!("{{{}}}", list(vec![a; ty.count])),
-        (Op::Build, _) => format!("KERN_WHOLE(({name}){{{}}})", list(operands)),
+        (Op::Build, _) => format!("KERN_OPAQUE(({name}){{{}}})", list(operands)),
         (Op::Extract(item), &[a]) if is_bit_mask(from) => format!("{a} >> {item} & 1"),
         (Op::Extract(item), &[a]) => format!("{a}[{item}]"),
         (Op::Insert(item), &[a, b]) => format!("{a}; {value}[{item}] = {b}"),

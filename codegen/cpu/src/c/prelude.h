@@ -11,12 +11,13 @@
 #ifdef __clang__
 #pragma clang fp contract(off)
 #define KERN_TARGET(features, bits) __attribute__((target(features), min_vector_width(bits)))
-/* Clang 23 gets a shuffle wrong if only its first 128 bits are used, so all of one must seem to be. */
-#define KERN_WHOLE(...) __extension__({ __auto_type whole = __VA_ARGS__; __asm__("" : "+v"(whole)); whole; })
-#define KERN_SHUFFLE(Picks, a, b, ...) KERN_WHOLE(__builtin_shufflevector(a, b, __VA_ARGS__))
+/* Clang 23 gets a shuffle wrong if only its first 128 bits are used, and swaps the zeros of a minimum or a maximum if
+ * it knows too much of the operands. This hides both. */
+#define KERN_OPAQUE(...) __extension__({ __auto_type hidden = __VA_ARGS__; __asm__("" : "+v"(hidden)); hidden; })
+#define KERN_SHUFFLE(Picks, a, b, ...) KERN_OPAQUE(__builtin_shufflevector(a, b, __VA_ARGS__))
 #else
 #define KERN_TARGET(features, bits) __attribute__((target(features), optimize("fp-contract=off")))
-#define KERN_WHOLE(...) __VA_ARGS__
+#define KERN_OPAQUE(...) __VA_ARGS__
 #define KERN_SHUFFLE(Picks, a, b, ...) __builtin_shuffle(a, b, (Picks){__VA_ARGS__})
 #endif
 
