@@ -92,6 +92,9 @@ def measure(names: list[str], workloads: list[str]) -> tuple[dict[str, str], Tim
             pipe.send(False)
     for pipe in pipes.values():
         pipe.send(None)
+    # Their exits would take the cores from what is timed next.
+    for child in mp.active_children():
+        child.join()
     return versions, times
 
 
