@@ -40,21 +40,17 @@ pub fn count_loops(mut kernel: Kernel, clauses: &mut Vec<kern_ir::Term>) -> Kern
     if counts.is_empty() {
         return kernel;
     }
-    let formulas = &mut kernel.signature.formulas;
     let mut body = std::mem::take(&mut kernel.body);
-    walk(&body, &mut |stmt| {
-        if let Stmt::Scope { label, .. } = stmt
-            && let Some((symbol, most)) = counts.get(label).and_then(|count| count.limit)
-        {
-            let [end, most] = [formulas.add(Node::Symbol(symbol), most.ty), formulas.constant(most)];
-            clauses.push(formulas.binary(BinaryOp::Le, end, most));
-        }
-    });
     kern_ir::walk_mut(&mut body, &mut |stmt| {
         if let Stmt::Scope { label, body } = stmt
             && let Some(count) = counts.get(label)
             && let Some(Stmt::Loop { body: iteration, loc }) = body.pop()
         {
+            if let Some((symbol, most)) = count.limit {
+                let formulas = &mut kernel.signature.formulas;
+                let [end, most] = [formulas.add(Node::Symbol(symbol), most.ty), formulas.constant(most)];
+                clauses.push(formulas.binary(BinaryOp::Le, end, most));
+            }
             *body = counted(&mut kernel, count, iteration, loc);
         }
     });

@@ -96,10 +96,15 @@ fn uses(kernel: &Kernel) -> [Vec<Symbol>; 2] {
     })
 }
 
+/// The kernel as the GPU's passes meet it. It only guides choices, so what it assumes is dropped.
+fn plain(kernel: &Kernel) -> Kernel {
+    count_loops(simplified(kernel.clone()), &mut Vec::new())
+}
+
 impl Specialiser {
     /// A tile kernel has none: its sizes are constants already.
     pub fn new(kernel: &Kernel, target: Target) -> Option<Specialiser> {
-        let plain = kernel.tile_hints().is_none().then(|| count_loops(simplified(kernel.clone()), &mut Vec::new()))?;
+        let plain = kernel.tile_hints().is_none().then(|| plain(kernel))?;
         let ([steering, indexing], is_team) = (uses(&plain), cooperates(&plain));
         Some(Specialiser { updated: Updated::of(&plain), plain, target, steering, indexing, is_team })
     }
@@ -129,7 +134,7 @@ impl Specialiser {
     /// An entry whose guard holds of this launch, for the kernel that [`Specialiser::new`] was given.
     pub fn entry(&self, kernel: &Kernel, class: &Class, launch: Launch) -> Option<Entry> {
         let (kernel, clauses) = with_constants(kernel, &class.fixed);
-        let (walked, mut target) = (walked(&count_loops(simplified(kernel.clone()), &mut Vec::new())), self.target);
+        let (walked, mut target) = (walked(&plain(&kernel)), self.target);
         target.gpu.as_mut()?.bytes_in_flight *= if class.is_lonely { LONELY_DEPTH } else { 1 };
         [Tier::Fast, Tier::Unaligned].into_iter().find_map(|tier| {
             let guard = Guard { clauses: clauses.clone(), ..Guard::default() };

@@ -13,7 +13,6 @@ use crate::source::{self, file_error};
 use crate::{Compiler, Error, Result};
 
 pub fn check(compiler: &Compiler, options: &Check) -> Result<u8> {
-    let (mut errors, mut warnings) = (0, 0);
     let mut codes = Vec::new();
     // A file that several others import has its diagnostics shown once.
     let mut seen = HashSet::new();
@@ -29,17 +28,17 @@ pub fn check(compiler: &Compiler, options: &Check) -> Result<u8> {
             seen.insert((places[span.file.0 as usize].clone(), span.range(), diagnostic.message.clone(), remarks))
         });
         codes.extend(diagnostics.iter().map(|diagnostic| (diagnostic.is_error(), diagnostic.code.id())));
-        let failed = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
-        (errors, warnings) = (errors + failed, warnings + diagnostics.len() - failed);
+        let has_failed = diagnostics.iter().any(|diagnostic| diagnostic.is_error());
         if options.json {
             terminal::print(|out| diagnostics.iter().try_for_each(|one| writeln!(out, "{}", one.to_json(&sources))))?;
         } else {
             terminal::say(&module.render(&diagnostics));
         }
-        Ok(failed > 0 || (options.deny_warnings && !diagnostics.is_empty()))
+        Ok(has_failed || (options.deny_warnings && !diagnostics.is_empty()))
     });
-    if !options.json && errors + warnings > 0 {
-        let counts = [(errors, "error"), (warnings, "warning")].into_iter().filter(|&(count, _)| count > 0);
+    if !options.json && !codes.is_empty() {
+        let errors = codes.iter().filter(|(is_error, _)| *is_error).count();
+        let counts = [(errors, "error"), (codes.len() - errors, "warning")].into_iter().filter(|&(count, _)| count > 0);
         let counts: Vec<_> = counts.map(|(count, noun)| counted(count, noun)).collect();
         terminal::say(&format!(
             "{}; `kern explain {}` says more\n",

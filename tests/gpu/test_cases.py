@@ -50,7 +50,8 @@ def test_the_cache_is_hit_and_mended(cli, tmp_path, monkeypatch):
 def test_what_is_missing_is_named(cli, tmp_path, monkeypatch):
     (tmp_path / "huge.kern").write_text("kernel k(n: i64, y: out u8[n]) threads(1) { y[0] = 1; }")
     # The host may refuse its copy before the GPU is asked.
-    assert "memory" in cli("run", "huge.kern", f"n={1 << 42}", "--backend", "cuda", code=2).stderr
+    lack = cli("run", "huge.kern", f"n={1 << 42}", "--backend", "cuda", code=2).stderr
+    assert "out of memory" in lack or "`y`: there is not enough memory" in lack
     assert "no `device` 99" in cli(*SAXPY, "--device", "99", code=2).stderr
     monkeypatch.setenv("KERN_NVRTC", str(tmp_path))
     assert "pip install nvidia-cuda-nvrtc" in cli(*SAXPY, code=4).stderr
