@@ -59,7 +59,7 @@ fn load(scalar: Scalar, ty: Type, address: &str, mask: Option<Value>) -> String 
     let items = format!("{start}_cvtep{}{bits}_epi32({narrow})", if scalar.is_signed() { 'i' } else { 'u' });
     match ty.bytes() {
         _ if !ty.is_mask() => format!("({name}){items}"),
-        64 => format!("_mm512_cmpneq_epi32_mask({items}, _mm512_setzero_si512())"),
+        64 => format!("KERN_MASK(_mm512_cmpneq_epi32_mask({items}, _mm512_setzero_si512()))"),
         _ => format!("({name})(({name}){items} != 0)"),
     }
 }

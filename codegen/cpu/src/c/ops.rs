@@ -163,7 +163,7 @@ fn compare(op: Compare, ty: Type, a: Value, b: Value) -> String {
     let predicate = if ty.is_float() { format!("_CMP_{float}") } else { format!("_MM_CMPINT_{int}") };
     match op {
         _ if ty.bytes() == 64 => {
-            format!("{start}_cmp_{end}_mask({}, {}, {predicate})", argument(ty, a), argument(ty, b))
+            format!("KERN_MASK({start}_cmp_{end}_mask({}, {}, {predicate}))", argument(ty, a), argument(ty, b))
         }
         Compare::Unordered if ty.is_vector() => format!("({condition}){start}_cmp_{end}({a}, {b}, {predicate})"),
         Compare::Unordered => format!("__builtin_isunordered({a}, {b})"),
@@ -187,15 +187,20 @@ fn select(ty: Type, condition: impl std::fmt::Display, a: Value, b: Value) -> St
 
 fn convert(sign: Sign, from: Type, to: Type, a: Value) -> String {
     let (name, source, target) = (name_of(to), read_as(from, sign, a), name_with(to, sign));
+    // GCC 12 takes a float that goes to an integer and back for a `trunc`, which keeps the sign of a zero.
+    let hidden = |kind: &str, converted: String| match from.is_float() && !to.is_float() {
+        true => format!("({name})KERN_HIDDEN(\"{kind}\", {converted})"),
+        false => format!("({name}){converted}"),
+    };
     if !to.is_vector() {
-        return format!("({name})({target}){source}");
+        return hidden("r", format!("({target}){source}"));
     }
     if (from.item, to.item, sign) == (Item::F32, Item::I32, Signed) {
         // In a lane that nobody reads the float may not fit, which only the intrinsic allows.
         return intrinsic(to, "cvttps", Signed, &[source]);
     }
     if from.count == to.count {
-        return format!("({name})__builtin_convertvector({source}, {target})");
+        return hidden("v", format!("__builtin_convertvector({source}, {target})"));
     }
     let (start, bits) = (prefix(to), 8 * to.bytes());
     let truncates = if from.is_float() && !to.is_float() { "t" } else { "" };

@@ -7,17 +7,23 @@
 #error "Kern's kernels need exact floats: compile this file without -ffast-math"
 #endif
 
+/* Keeps from the compiler what it knows of a value, in this kind of register. */
+#define KERN_HIDDEN(kind, ...) __extension__({ __auto_type hidden = __VA_ARGS__; __asm__("" : "+" kind(hidden)); hidden; })
+
 /* A product and a sum are fused only where the kernel says so. */
 #ifdef __clang__
 #pragma clang fp contract(off)
 #define KERN_TARGET(features, bits) __attribute__((target(features), min_vector_width(bits)))
 /* Clang 23 gets a shuffle wrong if only its first 128 bits are used, and swaps the zeros of a minimum or a maximum if
  * it knows too much of the operands. This hides both. */
-#define KERN_OPAQUE(...) __extension__({ __auto_type hidden = __VA_ARGS__; __asm__("" : "+v"(hidden)); hidden; })
+#define KERN_OPAQUE(...) KERN_HIDDEN("v", __VA_ARGS__)
+#define KERN_MASK(...) __VA_ARGS__
 #define KERN_SHUFFLE(Picks, a, b, ...) KERN_OPAQUE(__builtin_shufflevector(a, b, __VA_ARGS__))
 #else
 #define KERN_TARGET(features, bits) __attribute__((target(features), optimize("fp-contract=off")))
 #define KERN_OPAQUE(...) __VA_ARGS__
+/* GCC 12 may spill a comparison's 16 bits, and load 32. */
+#define KERN_MASK(...) KERN_HIDDEN("k", __VA_ARGS__)
 #define KERN_SHUFFLE(Picks, a, b, ...) __builtin_shuffle(a, b, (Picks){__VA_ARGS__})
 #endif
 
