@@ -108,6 +108,12 @@ impl Uniformity {
         self.of_loop(stmt).unwrap_or(Group::Warp(1))
     }
 
+    /// The widest group that gets to every barrier and collective together.
+    pub fn at_collectives(&self) -> Group {
+        let controls = self.obligations.iter().filter(|obligation| obligation.is_control);
+        controls.map(|obligation| self.group(obligation.node)).fold(Group::Block, Group::min)
+    }
+
     /// In the order of the kernel's statements.
     pub fn violations(&self) -> impl Iterator<Item = Violation> {
         self.obligations.iter().filter(|obligation| self.group(obligation.node) < obligation.group).map(|obligation| {

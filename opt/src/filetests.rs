@@ -5,6 +5,7 @@ use std::path::Path;
 use kern_ir::uniformity::Uniformity;
 use kern_ir::{BinaryOp, Kernel, Node, Symbol};
 
+use crate::launch::Blocks;
 use crate::simplify::fold::Extra;
 use crate::{Gpu, Guard, Launch, Settings, Specialiser, Target, Tier, cpu, gpu, names, ranges, simplify};
 
@@ -63,9 +64,9 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
         "syncs" => in_place(kernel, simplify::syncs::remove_needless),
         "counted" => crate::counted::count_loops(kernel, &mut guard.clauses),
         "flat" => gpu::flat::map(&kernel, gpu, Tier::Fast, None, guard),
-        "coarsen" => gpu::coarsen::coarsen(&kernel, gpu, None, false).unwrap_or(kernel),
-        "stage" => in_place(kernel, |kernel| _ = gpu::stage::stage_rows(kernel, gpu)),
-        "swizzle" => gpu::swizzle(kernel),
+        "coarsen" => gpu::coarsen::coarsen(&kernel, gpu, None, false, Blocks::Enough).unwrap_or(kernel),
+        "stage" => in_place(kernel, |kernel| _ = gpu::stage::stage_rows(kernel, gpu, true)),
+        "swizzle" => gpu::swizzle::swizzle(kernel),
         "tails" => gpu::tails::version_tails(kernel, false),
         "rows" => in_place(kernel, |kernel| _ = gpu::rows::hold(kernel)),
         "privatise" => gpu::privatise::privatise(kernel, gpu, LAUNCH, guard),
@@ -79,8 +80,14 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
             gpu::merge_accesses(&mut narrowed, gpu, Tier::Fast);
             narrowed.finish(&mut guard.clauses).0
         }
-        "overlap" => in_place(kernel, gpu::overlap_loads),
-        "reread" => gpu::favour_rereads(kernel),
+        "overlap" => in_place(kernel, gpu::overlap::overlap_loads),
+        "reread" => gpu::reread::favour_rereads(kernel),
+        "pack" => gpu::pack::pack(kernel, gpu),
+        "interleave" => gpu::interleave::interleave(&kernel).unwrap_or(kernel),
+        "persist" => gpu::persist::persist(kernel, gpu),
+        "sink" => gpu::sink::sink_updates(kernel),
+        "prefetch" => gpu::prefetch::prefetch(kernel, usize::MAX, |_, _| true),
+        "divide" => gpu::divide::share_reciprocals(kernel),
         "neighbours" => cpu::join_neighbours(kernel),
         "short-extent" => cpu::with_short_extent(kernel, 3),
         "split" => cpu::split_at_barriers(kernel).0,

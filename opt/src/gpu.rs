@@ -3,33 +3,49 @@
 
 mod agreement;
 pub mod coarsen;
+pub mod divide;
 pub mod flat;
 mod forward;
 pub mod grid;
+pub mod interleave;
 mod jam;
 mod merge;
-mod overlap;
+mod occupancy;
+pub mod overlap;
+pub mod pack;
+pub mod persist;
+pub mod prefetch;
 pub mod privatise;
-mod reread;
+pub mod reread;
 pub mod rows;
+pub mod sink;
 pub mod stage;
-mod swizzle;
+pub mod swizzle;
 pub mod tails;
 pub mod tile;
 pub mod updates;
 pub mod warp;
 
 pub use forward::forward_loads;
-use kern_ir::{Form, Kernel};
+use kern_ir::{For, Form, Kernel};
 pub use merge::merge_accesses;
-pub use overlap::overlap_loads;
-pub use reread::favour_rereads;
-pub use swizzle::swizzle;
+pub use occupancy::Occupancy;
 
+use crate::launch::Blocks;
 use crate::{Gpu, Guard, Launch, Tier, names};
 
+/// A tile kernel's products leave registers for only so many scalars that are loaded ahead.
+const AHEAD_OF_PRODUCTS: usize = 8;
+
+pub struct Mapped {
+    pub kernel: Kernel,
+    /// Only if it is low.
+    pub occupancy: Option<Occupancy>,
+}
+
 /// Gives a kernel a grid and a block within the GPU's limits, provided that the clauses that this adds hold.
-pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard: &mut Guard) -> Kernel {
+pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard: &mut Guard) -> Mapped {
+    let mut is_staged = false;
     if tier.is_aligned() {
         kernel = tails::version_tails(kernel, launch.is_some());
     }
@@ -37,17 +53,39 @@ pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option
         kernel = flat::map(&names::for_jamming(&kernel).unwrap_or(kernel), gpu, tier, launch, guard);
     } else {
         let held = if tier == Tier::General { None } else { rows::hold(&mut kernel) };
-        let is_staged = tier != Tier::General && held.is_none() && stage::stage_rows(&mut kernel, gpu);
-        if tier.is_aligned() {
-            let has_few_blocks = is_staged || launch.is_some_and(|it| it.has_few_blocks(&kernel.signature, gpu));
-            let joinable = names::for_jamming(&kernel);
-            kernel =
-                coarsen::coarsen(joinable.as_ref().unwrap_or(&kernel), gpu, held, has_few_blocks).unwrap_or(kernel);
+        let blocks = launch.map_or(Blocks::Enough, |launch| launch.blocks(&kernel.signature, gpu));
+        // The rows of a few blocks stay in the cache.
+        is_staged = tier != Tier::General
+            && held.is_none()
+            && blocks != Blocks::Few
+            && stage::stage_rows(&mut kernel, gpu, launch.is_some());
+        let joinable = names::for_jamming(&kernel);
+        let joinable = joinable.as_ref().unwrap_or(&kernel);
+        let joined = tier.is_aligned().then(|| coarsen::coarsen(joinable, gpu, held, is_staged, blocks)).flatten();
+        let may_interleave = blocks == Blocks::Many && held.is_none();
+        kernel = joined.or_else(|| may_interleave.then(|| interleave::interleave(joinable))?).unwrap_or(kernel);
+        if blocks == Blocks::Many {
+            kernel = pack::pack(kernel, gpu);
         }
         kernel = grid::map(kernel, gpu, tier, guard);
     }
-    match launch {
-        Some(launch) => privatise::privatise(kernel, gpu, launch, guard),
-        None => kernel,
+    if let Some(launch) = launch {
+        kernel = privatise::privatise(kernel, gpu, launch, guard);
     }
+    Mapped { occupancy: Occupancy::low(&kernel, gpu, launch, is_staged), kernel }
+}
+
+/// The last passes, on a kernel whose accesses have merged. They choose when and how often things are done.
+pub fn schedule(mut kernel: Kernel, gpu: &Gpu, is_tiled: bool, occupancy: Option<Occupancy>) -> Kernel {
+    overlap::overlap_loads(&mut kernel);
+    kernel = sink::sink_updates(persist::persist(reread::favour_rereads(kernel), gpu));
+    if is_tiled {
+        let is_pipelined =
+            |kernel: &Kernel, counted: &For| counted.body.iter().any(|it| it.any(&mut |it| kernel.is_marker(it)));
+        return prefetch::prefetch(kernel, AHEAD_OF_PRODUCTS, is_pipelined);
+    }
+    if occupancy.is_some() && !coarsen::cooperates(&kernel) {
+        kernel = prefetch::prefetch(kernel, usize::MAX, overlap::only_reads);
+    }
+    divide::share_reciprocals(swizzle::swizzle(kernel))
 }

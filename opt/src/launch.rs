@@ -7,6 +7,14 @@ use crate::Gpu;
 /// About how many of a flat kernel's threads a block takes.
 const FLAT_BLOCK: i128 = 256;
 
+/// How many blocks a launch has, for those that fill the GPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Blocks {
+    Few,
+    Enough,
+    Many,
+}
+
 /// The value of each symbol. It guides choices and proves nothing: what an entry assumes is in its guard.
 #[derive(Clone, Copy)]
 pub struct Launch<'a>(pub &'a (dyn Fn(Symbol) -> i128 + Sync));
@@ -30,10 +38,13 @@ impl Launch<'_> {
             .map_or(i128::MAX, |count| count.saturating_mul(each.into()))
     }
 
-    /// Whether it leaves room on the GPU.
-    pub(crate) fn has_few_blocks(self, signature: &Signature, gpu: &Gpu) -> bool {
+    pub(crate) fn blocks(self, signature: &Signature, gpu: &Gpu) -> Blocks {
         let each = if matches!(signature.form, Form::Flat(_)) { FLAT_BLOCK } else { 1 };
-        let count = self.product(&signature.formulas, signature.form.extents());
-        count.is_some_and(|count| count < i128::from(gpu.full_blocks) * each)
+        let count = self.product(&signature.formulas, signature.form.extents()).unwrap_or(i128::MAX);
+        match count / each {
+            blocks if blocks < gpu.full_blocks.into() => Blocks::Few,
+            blocks if blocks < gpu.many_blocks.into() => Blocks::Enough,
+            _ => Blocks::Many,
+        }
     }
 }

@@ -90,6 +90,8 @@ pub struct Entry {
     pub kept: Vec<(SiteId, &'static str)>,
     /// For a tile kernel on a GPU.
     pub spread: Option<tiles::Spread>,
+    /// If a multiprocessor will have few threads: how many blocks must fit, whose threads may take all other registers.
+    pub resident_blocks: Option<u32>,
     /// The arrays whose neighbouring scalars could not move in whole words, for want of alignment.
     misaligned: Vec<BufferId>,
 }
@@ -111,7 +113,7 @@ pub fn entry(kernel: &Kernel, target: Target, tier: Tier, settings: Settings) ->
 /// With a `launch`, the choices are those that suit it. The guard must already hold what the caller has assumed.
 fn optimise(
     mut kernel: Kernel,
-    target: Target,
+    mut target: Target,
     tier: Tier,
     settings: Settings,
     launch: Option<Launch>,
@@ -135,11 +137,15 @@ fn optimise(
     if tier != Tier::General {
         kernel = counted::count_loops(kernel, &mut guard.clauses);
     }
-    if let Some(gpu) = &target.gpu {
-        kernel = verified(match spread {
-            Some(_) => gpu::grid::map(kernel, gpu, tier, &mut guard),
-            None => gpu::map_onto_blocks(kernel, gpu, tier, launch, &mut guard),
-        });
+    let mut occupancy = None;
+    if let Some(gpu) = &mut target.gpu {
+        if spread.is_some() {
+            kernel = gpu::grid::map(kernel, gpu, tier, &mut guard);
+        } else {
+            gpu::Mapped { kernel, occupancy } = gpu::map_onto_blocks(kernel, gpu, tier, launch, &mut guard);
+        }
+        kernel = verified(kernel);
+        gpu.bytes_in_flight *= occupancy.map_or(1, |it| it.depth as usize);
     }
     let (mut reasons, mut misaligned) = (rustc_hash::FxHashMap::default(), Vec::new());
     if tier != Tier::General {
@@ -152,10 +158,8 @@ fn optimise(
         }
         (kernel, reasons) = narrowed.finish(&mut guard.clauses);
         kernel = simplify::without_dead_code(verified(kernel));
-        if target.gpu.is_some() {
-            gpu::overlap_loads(&mut kernel);
-            kernel = gpu::favour_rereads(kernel);
-            kernel = if spread.is_some() { kernel } else { gpu::swizzle(kernel) };
+        if let Some(gpu) = &target.gpu {
+            kernel = gpu::schedule(kernel, gpu, spread.is_some(), occupancy);
         }
     }
     let dialect = if target.gpu.is_some() { Dialect::Mapped } else { Dialect::Logical };
@@ -173,7 +177,8 @@ fn optimise(
     clauses.dedup();
     let formulas = &mut kernel.signature.formulas;
     let guard = clauses.into_iter().reduce(|all, clause| formulas.binary(BinaryOp::And, all, clause));
-    Entry { tier, kernel, guard, profitable_if: for_speed, kept, spread, misaligned }
+    let resident_blocks = occupancy.map(|it| it.blocks).or(spread.as_ref().and_then(|it| it.blocks));
+    Entry { tier, kernel, guard, profitable_if: for_speed, kept, spread, resident_blocks, misaligned }
 }
 
 /// A kernel without its names, folded and unrolled, whose threads are still the user's.

@@ -32,7 +32,7 @@ use self::linear::{AtomId, Linear};
 pub use self::probes::Probes;
 use self::probes::Speculation;
 use self::prover::{Kind, Prover};
-use crate::writer::{Writer, definitions, head};
+use crate::writer::{Writer, definitions, head, is_row_length};
 use crate::{Target, names};
 
 const NARROW: (i128, i128) = (i32::MIN as i128, i32::MAX as i128);
@@ -217,6 +217,7 @@ impl Ranges<'_> {
             let range = limit.map_or((least, greatest), |limit| (least.max(-limit), ty.range().1.min(limit)));
             let atom = self.prover.add(Kind::Symbol(symbol), range);
             self.prover.atom_mut(atom).probed = probed;
+            self.prover.atom_mut(atom).from_row = is_row_length(&self.old.signature, symbol);
         }
         let form = &self.old.signature.form;
         for axis in (0..3).rev() {

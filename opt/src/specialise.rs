@@ -13,17 +13,20 @@ use kern_ir::{
 
 use crate::counted::count_loops;
 use crate::gpu::coarsen::cooperates;
+use crate::gpu::interleave::has_common_work;
 use crate::gpu::privatise::Updated;
 use crate::gpu::tile::{has_loops, walked};
+use crate::launch::Blocks;
 use crate::writer::symbol_of;
-use crate::{Entry, Guard, Launch, Settings, Target, Tier, optimise, simplified};
+use crate::{Entry, Guard, Launch, Settings, Target, Tier, WARP, optimise, simplified};
 
 /// The greatest value that is fixed of a symbol that steers control, and of any other in an index, such as a padding.
 const MOST_STEERING: i128 = 1 << 15;
 const MOST_INDEXING: i128 = 4;
-/// A launch with fewer threads than this for each block that fills the GPU keeps so many times the loads in flight.
-const LONELY_THREADS: i128 = 16;
-const LONELY_DEPTH: usize = 4;
+/// The same as the first, where a block's threads share out a row: a vocabulary is longer, and seldom changes.
+const LONGEST_ROW: i128 = 1 << 18;
+/// A launch with fewer threads than this for each block that fills the GPU must keep more loads in flight.
+const LONELY_THREADS: i128 = 64;
 
 /// The launches that one specialised entry is meant for.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +37,7 @@ pub struct Class {
     pub fixed: Vec<(Symbol, i128)>,
     /// The dimensions of the small arrays that threads update.
     updated: Vec<Option<i128>>,
-    has_few_blocks: bool,
+    blocks: Blocks,
     /// Whether so few threads run its loops that they would mostly wait for the memory.
     is_lonely: bool,
 }
@@ -44,12 +47,14 @@ pub struct Specialiser {
     /// The simplified kernel, which only guides choices.
     plain: Kernel,
     target: Target,
-    /// Those that lead to a loop's bound, a divisor, or a branch around accesses that the launch alone decides.
+    /// Those that lead to a loop's bound, a divisor, a comparison with a counter, or a branch around accesses that the
+    /// launch alone decides.
     steering: Vec<Symbol>,
     /// The others that lead to an index.
     indexing: Vec<Symbol>,
     updated: Updated,
     is_team: bool,
+    has_common_work: bool,
 }
 
 /// Symbols, as the bits of their places in a list. A kernel that has more is not specialised on the rest.
@@ -60,16 +65,20 @@ fn uses(kernel: &Kernel) -> [Vec<Symbol>; 2] {
     let (mut symbols, mut steering, mut indexing) = (Vec::new(), 0, 0);
     // For each value, the symbols that it is computed from, and whether it depends on nothing else.
     let (mut values, mut vars) = (vec![(0, false); kernel.values.len()], vec![0; kernel.vars.len()]);
+    let mut is_counted = vec![false; kernel.values.len()];
     let mut is_global = |stmt: &Stmt| {
         stmt.access().is_some_and(|access| matches!(kernel.buffer(access.buffer).storage, Storage::Param(_)))
     };
     walk(&kernel.body, &mut |stmt| {
         let (mut sources, mut is_decided): (Symbols, _) = (0, true);
+        let mut counts = matches!(stmt, Stmt::For(_));
         stmt.operands(|operand| {
+            counts |= is_counted[operand.index()];
             sources |= values[operand.index()].0;
             is_decided &= values[operand.index()].1;
         });
         indexing |= stmt.access().map_or(0, |access| values[access.index.index()].0);
+        stmt.results().iter().for_each(|result| is_counted[result.index()] = counts && stmt.access().is_none());
         match *stmt {
             Stmt::For(_) => steering |= sources,
             Stmt::If { .. } if is_decided && stmt.any(&mut is_global) => steering |= sources,
@@ -85,6 +94,9 @@ fn uses(kernel: &Kernel) -> [Vec<Symbol>; 2] {
             Stmt::Let(value, ref op) if op.is_pure() => {
                 if let Op::Binary(BinaryOp::Div | BinaryOp::Rem, _, divisor) = op {
                     steering |= values[divisor.index()].0;
+                }
+                if counts && matches!(op, Op::Binary(BinaryOp::Lt | BinaryOp::Le, ..)) {
+                    steering |= sources;
                 }
                 values[value.index()] = (sources, is_decided);
             }
@@ -106,7 +118,8 @@ impl Specialiser {
     pub fn new(kernel: &Kernel, target: Target) -> Option<Specialiser> {
         let plain = kernel.tile_hints().is_none().then(|| plain(kernel))?;
         let ([steering, indexing], is_team) = (uses(&plain), cooperates(&plain));
-        Some(Specialiser { updated: Updated::of(&plain), plain, target, steering, indexing, is_team })
+        let (updated, has_common_work) = (Updated::of(&plain), is_team && has_common_work(&plain));
+        Some(Specialiser { plain, target, steering, indexing, updated, is_team, has_common_work })
     }
 
     /// The class of a launch that would take the entry `generic`, if one of its own could be better.
@@ -115,27 +128,40 @@ impl Specialiser {
             let values = symbols.iter().map(|symbol| (*symbol, launch.symbol(*symbol)));
             values.filter(|(_, value)| value.abs() <= most).collect::<Vec<_>>()
         };
-        let (signature, mut fixed) = (&self.plain.signature, small(&self.steering, MOST_STEERING));
+        let (signature, mut fixed) =
+            (&self.plain.signature, small(&self.steering, if self.is_team { LONGEST_ROW } else { MOST_STEERING }));
         let dims = self.updated.candidates(&self.plain, launch).into_iter().flat_map(|array| array.shape);
         let updated: Vec<_> = dims.map(|dim| launch.product(&signature.formulas, &[dim])).collect();
         let gpu = self.target.gpu?;
-        let is_few = launch.has_few_blocks(signature, &gpu);
+        let blocks = match launch.blocks(signature, &gpu) {
+            Blocks::Few if self.is_team || !updated.is_empty() => Blocks::Few,
+            Blocks::Many if matches!(signature.form, Form::Blocks { .. }) => Blocks::Many,
+            _ => Blocks::Enough,
+        };
         let is_lonely = !self.is_team
             && has_loops(&self.plain)
             && launch.threads(signature) < LONELY_THREADS * i128::from(gpu.full_blocks);
-        let has_few_blocks = is_few && (self.is_team || !updated.is_empty());
-        let joins_too_many = is_few && 2 * generic.kernel.signature.form.block_size() < signature.form.block_size();
-        let gains =
-            !fixed.is_empty() || !updated.is_empty() || joins_too_many || is_lonely || generic.tier == Tier::General;
+        let threads = generic.kernel.signature.form.block_size();
+        let is_misfit = match blocks {
+            Blocks::Few => 2 * threads < signature.form.block_size(),
+            Blocks::Enough => false,
+            Blocks::Many => threads <= WARP || self.has_common_work,
+        };
+        let gains = !fixed.is_empty() || !updated.is_empty() || is_misfit || is_lonely || generic.tier == Tier::General;
         fixed.extend(small(&self.indexing, MOST_INDEXING));
-        gains.then_some(Class { tier: generic.tier, fixed, updated, has_few_blocks, is_lonely })
+        gains.then_some(Class { tier: generic.tier, fixed, updated, blocks, is_lonely })
+    }
+
+    /// About how many iterations all of a launch's threads take.
+    pub fn iterations(&self, launch: Launch) -> i128 {
+        let longest = self.steering.iter().map(|symbol| launch.symbol(*symbol)).fold(1, i128::max);
+        launch.threads(&self.plain.signature).saturating_mul(if self.is_team { 1 } else { longest })
     }
 
     /// An entry whose guard holds of this launch, for the kernel that [`Specialiser::new`] was given.
     pub fn entry(&self, kernel: &Kernel, class: &Class, launch: Launch) -> Option<Entry> {
         let (kernel, clauses) = with_constants(kernel, &class.fixed);
-        let (walked, mut target) = (walked(&plain(&kernel)), self.target);
-        target.gpu.as_mut()?.bytes_in_flight *= if class.is_lonely { LONELY_DEPTH } else { 1 };
+        let (walked, target) = (walked(&plain(&kernel)), self.target);
         [Tier::Fast, Tier::Unaligned].into_iter().find_map(|tier| {
             let guard = Guard { clauses: clauses.clone(), ..Guard::default() };
             let settings = Settings { optimise: true, general_only: false };

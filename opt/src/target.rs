@@ -4,6 +4,8 @@ use kern_ir::{Kernel, Named};
 
 /// How many threads a GPU's warp has.
 pub const WARP: u32 = 32;
+/// The shared memory that the GPU itself takes for each block.
+const RESERVED_BYTES: u32 = 1 << 10;
 
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -32,6 +34,8 @@ pub struct Gpu {
     pub fewest_threads: u32,
     /// The fewest blocks with which the whole GPU is full.
     pub full_blocks: i64,
+    /// The fewest with which it is still full if several become one.
+    pub many_blocks: i64,
     /// How many bytes a thread's loop should be loading at once.
     pub bytes_in_flight: usize,
     /// The most shared memory that a block may have.
@@ -48,10 +52,31 @@ impl Gpu {
         word_bytes: 16,
         fewest_threads: 128,
         full_blocks: 1024,
+        many_blocks: 8192,
         bytes_in_flight: 64,
         shared_bytes: 227 << 10,
         tensor_cores: false,
     };
+
+    /// The same GPU, but so small that a test's few blocks meet what is meant for large launches.
+    pub fn crowded(self) -> Gpu {
+        Gpu { full_blocks: 1, many_blocks: 2, ..self }
+    }
+
+    /// About so many.
+    pub(crate) fn multiprocessors(&self) -> i64 {
+        (self.full_blocks / 8).max(1)
+    }
+
+    /// How many blocks a multiprocessor has the shared memory for.
+    pub(crate) fn resident_blocks(&self, shared_bytes: u32) -> u32 {
+        (self.shared_bytes + RESERVED_BYTES) / (shared_bytes + RESERVED_BYTES)
+    }
+
+    /// The most that each of so many may have.
+    pub(crate) fn shared_bytes_each(&self, blocks: u32) -> u32 {
+        ((self.shared_bytes + RESERVED_BYTES) / blocks).saturating_sub(RESERVED_BYTES)
+    }
 }
 
 #[allow(non_upper_case_globals, reason = "back ends spell these as the variants of an enum")]

@@ -49,6 +49,8 @@ pub struct Spread {
     pub warps: u32,
     /// The slots of each ring, if any load runs ahead.
     pub stages: Option<u32>,
+    /// How many blocks a multiprocessor should have at once, if the stages were chosen for that.
+    pub blocks: Option<u32>,
     /// How each load, store and product is made.
     pub notes: Vec<(Loc, String)>,
     /// The bytes of shared memory that the largest tile takes, and its place.
@@ -106,6 +108,8 @@ pub fn spread(mut kernel: Kernel, gpu: &Gpu, tier: Tier, clauses: &mut Vec<Term>
     kern_ir::walk(&kernel.body, &mut |stmt| stmt.operands(|operand| _ = used.insert(*operand)));
     // Where the registers allow it, a second block keeps the tensor cores busy while the first waits.
     let products = ops.iter().filter(|op| plan.factors(op).is_some()).filter_map(|op| op.result());
+    // However few its rows, an instruction has a sum in each thread for every two columns.
+    let halves_suffice = products.clone().all(|it| (it.shape[1] / 2 + OTHER_REGISTERS) * plan.threads <= REGISTERS / 2);
     let registers = products.map(Tile::items).sum::<u32>() + OTHER_REGISTERS * plan.threads;
     let halves = (2..=MOST_STAGES)
         .rev()
@@ -123,7 +127,8 @@ pub fn spread(mut kernel: Kernel, gpu: &Gpu, tier: Tier, clauses: &mut Vec<Term>
             let Spreader { b, notes, shared, running_ahead, .. } = spreader;
             clauses.extend(spreader.clauses);
             let stages = (!running_ahead.is_empty()).then_some(stages);
-            return (b.finish(), Spread { warps: plan.threads / WARP, stages, notes, largest: shared.largest });
+            let blocks = (stages.is_some() && (1..gpu.shared_bytes).contains(&room) && halves_suffice).then_some(2);
+            return (b.finish(), Spread { warps: plan.threads / WARP, stages, blocks, notes, largest: shared.largest });
         }
     }
 }

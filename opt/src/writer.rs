@@ -10,8 +10,8 @@
 //! ```
 
 use kern_ir::{
-    BinaryOp, Block, Builder, Check, Constant, For, Input, Kernel, Loc, Op, Scalar, SiteId, Stmt, Symbol, UnaryOp,
-    Value, walk, walk_mut,
+    BinaryOp, Block, Builder, Check, Constant, For, Input, Kernel, Loc, Node, Op, Scalar, Signature, SiteId, Stmt,
+    Symbol, Term, UnaryOp, Value, walk, walk_mut,
 };
 use rustc_hash::FxHashMap;
 
@@ -33,6 +33,12 @@ pub fn symbol_of(kernel: &Kernel, input: Input) -> Option<Symbol> {
         }
         Input::Tid(_) | Input::ThreadIdx(_) | Input::BlockIdx(_) => None,
     }
+}
+
+/// Whether it is the last dimension of an array that has several.
+pub fn is_row_length(signature: &Signature, symbol: Symbol) -> bool {
+    let is_it = |term: &Term| signature.formulas.node(*term) == Node::Symbol(symbol);
+    signature.shapes().any(|(_, shape)| shape.len() > 1 && shape.last().is_some_and(is_it))
 }
 
 /// The operation that defines each value, where a `Let` does.
@@ -72,6 +78,26 @@ pub fn value_numbers(kernel: &Kernel, counter: impl Fn(&For) -> Value) -> Vec<Va
 pub fn substitute(block: &mut [Stmt], replacements: &FxHashMap<Value, Value>) {
     if !replacements.is_empty() {
         walk_mut(block, &mut |stmt| stmt.operands_mut(|value| *value = *replacements.get(value).unwrap_or(value)));
+    }
+}
+
+/// Writes a kernel's body anew. `write` appends what takes the place of each statement, whose own blocks it has met.
+pub fn rewrite(mut kernel: Kernel, write: &mut impl FnMut(&mut Builder, Stmt)) -> Kernel {
+    let body = std::mem::take(&mut kernel.body);
+    let mut b = Builder::new(kernel);
+    append(&mut b, body, write);
+    b.finish()
+}
+
+/// The same for one block.
+pub fn append(b: &mut Builder, block: Block, write: &mut impl FnMut(&mut Builder, Stmt)) {
+    for mut stmt in block {
+        for nested in stmt.blocks_mut() {
+            b.open();
+            append(b, std::mem::take(nested), write);
+            *nested = b.close();
+        }
+        write(b, stmt);
     }
 }
 
@@ -151,6 +177,7 @@ impl Writer {
                 let any = Check { condition, site: SiteId(0), arguments: Vec::new(), thread: Vec::new() };
                 self.remembered((ty, Op::Check(any)), op)
             }
+            Op::Shuffle { value, .. } if self.b.as_constant(value).is_some() => value,
             // A group that gets here together got to the earlier one together too.
             Op::Shuffle { mode, value, lane, width, .. } => {
                 self.remembered((ty, Op::Shuffle { mode, value, lane, width, loc: Loc::KERNEL }), op)

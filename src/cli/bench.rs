@@ -66,6 +66,9 @@ fn explain_for(compiler: &Compiler, request: &Request, expression: &str, arch: &
     let device = compiler.device("sanitize")?;
     let prepared = call.launch(&device).prepare()?;
     let (kernel, plan) = (prepared.instance().ir(), prepared.plan()?);
+    if kernel.signature.is_host() {
+        return Err(Error::usage(format!("`--arch` explains one kernel, but `{expression}` is a host function")));
+    }
     let report = compiler.registry().backends().find_map(|backend| backend.report_for(kernel, &plan, arch));
     let report = report.unwrap_or_else(|| Err(Error::usage(format!("no back end knows the architecture `{arch}`"))))?;
     terminal::print(|out| match options.run.json {

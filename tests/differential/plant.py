@@ -45,6 +45,12 @@ BUGS = {
     "gpu/privatise": ("opt-gpu-specialised", "(0..self.array.copies())", "(1..self.array.copies())"),
     "gpu/stage": ("opt-gpu-specialised", "numbers[index.index()]", "numbers[0]"),
     "gpu/swizzle": ("opt-gpu-fast", "b.with(Mul, mix, unit.into())", "mix"),
+    "gpu/pack": ("opt-gpu-specialised", "(bytes / scalar.bytes())", "0"),
+    "gpu/interleave": ("opt-gpu-specialised", "at.into()", "(at / 2).into()"),
+    "gpu/persist": ("opt-gpu-specialised", "Op::Cast(indices[0])", "op.clone()"),
+    "gpu/sink": ("opt-gpu-fast", "updates::identity(join, ty)", "kern_ir::Constant::from_int(ty, 1)"),
+    "gpu/prefetch": ("opt-gpu-specialised", "b.select(has_next, next, counted.counter)", "next"),
+    "gpu/divide": ("opt-gpu-fast", "b.binary(BinaryOp::Le, reciprocal.least, size)", "b.binary(BinaryOp::Le, size, size)"),
     "specialise": ("opt-gpu-specialised", "fixed.iter().map(clause).collect()", "Vec::new()"),
     "gpu/agreement": ("opt-gpu-fast", "*axis < first", "*axis <= first"),
     "gpu/overlap": (

@@ -27,37 +27,43 @@ template <class T> __device__ __forceinline__ T warp_sum(T x) {
 }
 
 // Adds atomically to each scalar of an aligned word. In a kernel that may fault, `atomicAdd` would fetch an old float.
-template <class T, int N> __device__ __forceinline__ void add_word(T* at, const T (&x)[N]) {
+template <class T, int N> __device__ __forceinline__ void add_word(T* at, Items<T, N> x) {
     const u64 global = __cvta_generic_to_global(at);
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
     if (N == 4)
-        asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(global), "f"((f32)x[0]), "f"((f32)x[1 % N]),
-                     "f"((f32)x[2 % N]), "f"((f32)x[3 % N]) : "memory");
+        asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(global), "f"((f32)x.at[0]), "f"((f32)x.at[1 % N]),
+                     "f"((f32)x.at[2 % N]), "f"((f32)x.at[3 % N]) : "memory");
     else if (N == 2)
-        asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(global), "f"((f32)x[0]), "f"((f32)x[1 % N]) : "memory");
+        asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(global), "f"((f32)x.at[0]), "f"((f32)x.at[1 % N]) : "memory");
     else
 #endif
     for (int i = 0; i < N; i++) {
-        if ((T)0.5 == 0) atomicAdd(at + i, x[i]);
-        else if (sizeof(T) == 4) asm volatile("red.global.add.f32 [%0], %1;" ::"l"(global + 4 * i), "f"((f32)x[i]) : "memory");
-        else asm volatile("red.global.add.f64 [%0], %1;" ::"l"(global + 8 * i), "d"((f64)x[i]) : "memory");
+        if ((T)0.5 == 0) atomicAdd(at + i, x.at[i]);
+        else if (sizeof(T) == 4) asm volatile("red.global.add.f32 [%0], %1;" ::"l"(global + 4 * i), "f"((f32)x.at[i]) : "memory");
+        else asm volatile("red.global.add.f64 [%0], %1;" ::"l"(global + 8 * i), "d"((f64)x.at[i]) : "memory");
     }
 }
 
-// Where a whole warp adds to one word, its first thread adds for all.
-template <class T, int N> __device__ __forceinline__ void add_in_warp(T* at, Items<T, N> x) {
+// For scalars that all of a warp adds to. In each round a lane hands on half of its sums, and so ends with one.
+template <class T, int N> __device__ __forceinline__ void add_across_warp(T* at, Items<T, N> x) {
     const u32 all = 0xffffffffu;
-    int is_one_place = 0;
-    if (__activemask() == all) __match_all_sync(all, (u64)at, &is_one_place);
-    if (is_one_place) {
-#pragma unroll 1
-        for (int half = 1; half < 32; half *= 2)
-            for (int i = 0; i < N; i++) x.at[i] += __shfl_xor_sync(all, x.at[i], half);
-        u32 lane;
-        asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-        if (lane != 0) return;
+    if (__activemask() != all) {
+#pragma unroll
+        for (int i = 0; i < N; i++) add_word<T, 1>(at + i, {{x.at[i]}});
+        return;
     }
-    add_word(at, x.at);
+    u32 lane;
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+#pragma unroll
+    for (int round = 0; round < 5; round++) {
+        const int half = 1 << round;
+#pragma unroll
+        for (int i = 0; i < N; i += 2 * half) {
+            const T low = x.at[i], high = x.at[i + half < N ? i + half : i];
+            x.at[i] = (lane & half ? high : low) + __shfl_xor_sync(all, lane & half ? low : high, half);
+        }
+    }
+    if (lane < N) add_word<T, 1>(at + lane, {{x.at[0]}});
 }
 
 // The way back to the host for a fault. The first thread to fail sets `claimed`, and then alone writes `report`.
@@ -103,7 +109,7 @@ kern0_count_fast(const f32* __restrict__ p_x, i32* __restrict__ p_total, const i
 #line 11
     if (v22 == 0) {
 #line 11
-        add_in_warp<u32, 1>((u32*)&p_total[0], {{(u32)v40}});
+        add_across_warp<u32, 1>((u32*)&p_total[0], {{(u32)v40}});
     }
 }
 #line 4 "count.kern"
@@ -148,7 +154,7 @@ kern0_count_large(const f32* __restrict__ p_x, i32* __restrict__ p_total, const 
 #line 11
     if (v36 == 0) {
 #line 11
-        add_in_warp<u32, 1>((u32*)&p_total[0], {{(u32)v54}});
+        add_across_warp<u32, 1>((u32*)&p_total[0], {{(u32)v54}});
     }
 }
 #line 4 "count.kern"
@@ -181,7 +187,7 @@ kern0_count_general(const f32* __restrict__ p_x, i32* __restrict__ p_total, cons
 #line 11
     if (v17 == 0ll) {
 #line 11
-        add_in_warp<u32, 1>((u32*)&p_total[0ll], {{(u32)v35}});
+        add_across_warp<u32, 1>((u32*)&p_total[0ll], {{(u32)v35}});
     }
 #line 4
     if (fault == 0) return;

@@ -12,7 +12,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 FILES = sorted(path for folder in ("tests", "examples", "bench") for path in (ROOT / folder).rglob("*.kern"))
 CASES = [path for path in FILES if b"//! run:" in path.read_bytes() and not path.name.startswith("_")]
-SETTINGS = {"fast": {}, "general": {"KERN_ENTRY": "general"}, "specialised": {"KERN_SPECIALISE": "always"}}
+SETTINGS = {"fast": {}, "general": {"KERN_ENTRY": "general"}, "specialised": {"KERN_SPECIALISE": "crowded"}}
 
 
 @pytest.mark.parametrize("entry", SETTINGS)

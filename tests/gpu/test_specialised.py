@@ -48,3 +48,72 @@ def test_joined_atomics_lose_nothing(torch, dtype, places, width):
     with pytest.raises(kern.Fault, match=f"{places}"):
         module.scatter(x, at, sums)
         kern.synchronize()
+
+
+LARGE = """
+use coop;
+kernel short(x: f32[rows, n], turns: i32[rows], y: out f32[rows, n] = 0) grid(rows) block(64) {
+    let (block, row) = (coop::this_block(), block_idx.x);
+    let mut own = x[row, thread_idx.x];
+    #[unroll]
+    for turn in 0..3 {
+        if turn < turns[row] { own = own / (1.0 + abs(block.sum(own))) + block.max(own); }
+    }
+    y[row, thread_idx.x] = own;
+}
+kernel turn(x: f32[rows, 256], y: out f32[rows, 256]) grid(rows) block(256) {
+    shared row: f32[256];
+    row[thread_idx.x] = x[block_idx.x, thread_idx.x] * sin(thread_idx.x as f32) * cos(thread_idx.x as f32);
+    barrier();
+    y[block_idx.x, thread_idx.x] = row[255 - thread_idx.x];
+}
+kernel share(x: f32[rows, n], by: f32[rows], y: out f32[rows, n]) threads(rows, n) {
+    let (i, j) = tid();
+    y[i, j] = x[i, j] / by[i];
+}
+kernel column_sums(x: f32[rows, 128], sums: out f32[128] = 0) grid(rows) block(128) {
+    atomic_add(sums[thread_idx.x], x[block_idx.x, thread_idx.x] - coop::this_block().max(x[block_idx.x, thread_idx.x]));
+}
+kernel pairs(x: i32[n], mine: out i32[n] = 0, theirs: out i32[n, 3] = 0) threads(n) {
+    for j in 0..n {
+        atomic_add(mine[tid()], x[j] ^ x[tid()]);
+        for k in 0..3 { atomic_add(theirs[j, k], (x[j] ^ x[tid()]) * k as i32); }
+    }
+}
+"""
+
+
+def test_packed_blocks_go_their_own_ways(torch):
+    short, rows = kern.compile(LARGE).short, 20_003
+    x, turns = torch.randn(rows, 64, device="cuda"), torch.randint(4, (rows,), dtype=torch.int32, device="cuda")
+    wanted = short(x.cpu(), turns.cpu())
+    assert all(torch.equal(short(x, turns).cpu(), wanted) for _ in range(3))
+    assert short.explain(x, turns)["block"].startswith("128 ")
+
+
+def test_interleaved_blocks_keep_their_own_arrays(torch):
+    turn, x = kern.compile(LARGE).turn, torch.randn(20_003, 256, device="cuda")
+    first = turn(x)
+    assert all(torch.equal(turn(x), first) for _ in range(3))
+    assert turn.explain(x)["grid"].startswith("5001 ")
+
+
+def test_a_shared_reciprocal_gives_the_bits_of_a_division(torch):
+    share = kern.compile(LARGE).share
+    for least, most in [(-(2**31), 2**31), (0x3F00_0000, 0x4080_0000)]:
+        x = torch.randint(least, most, (1 << 16, 1028), dtype=torch.int32, device="cuda").view(torch.float32)
+        x[::3, 5], x[::5, 6] = 0.0, -0.0
+        x, by = x[:, :1024].contiguous(), x[:, 1024].contiguous()
+        found, wanted = share(x, by), x / by[:, None]
+        assert ((found.view(torch.int32) == wanted.view(torch.int32)) | found.isnan() & wanted.isnan()).all()
+
+
+@pytest.mark.parametrize("n", [5, 513, 4099])
+def test_updates_that_leave_their_loop_or_block_lose_nothing(torch, n):
+    module, x = kern.compile(LARGE), torch.randint(9, (n, 128), dtype=torch.int32, device="cuda")
+    first = x[:, 0].contiguous()
+    unlike = (first ^ first[:, None]).sum(0)
+    for _ in range(3):
+        assert torch.equal(module.column_sums(x.float()).long(), (x - x.amax(1, keepdim=True)).sum(0))
+        mine, theirs = module.pairs(first)
+        assert torch.equal(mine.long(), unlike) and torch.equal(theirs[:, 2].long(), 2 * unlike)

@@ -1,6 +1,6 @@
 //! What the optimiser makes of a plain kernel once it knows a launch on a GPU.
 
-use kern::ir::{Kernel, Op, Stmt, Storage, Symbol};
+use kern::ir::{Group, Kernel, Op, Stmt, Storage, Symbol};
 use kern_opt::{Entry, Launch, Specialiser, Target, Tier, warp};
 
 use crate::entries::{COPY, NORM, OPTIMISED, STENCIL, count};
@@ -59,7 +59,7 @@ fn loaded(kernel: &Kernel) -> usize {
 fn a_kernel_with_nothing_to_gain_is_not_compiled_again() {
     assert!(Sizes(&[1 << 24], 0).entries(COPY).1.is_none());
     assert!(Sizes(&[4096, 4096], 0).entries(STENCIL).1.is_none());
-    assert!(Sizes(&[4096, 128_256], 0).entries(NORM).1.is_none());
+    assert!(Sizes(&[4096, 300_000], 0).entries(NORM).1.is_none());
 }
 
 #[test]
@@ -78,10 +78,46 @@ fn a_row_that_is_written_and_read_again_is_loaded_once() {
 }
 
 #[test]
-fn a_longer_row_stays_in_shared_memory_if_enough_blocks_still_fit() {
+fn of_a_longer_row_as_much_stays_in_shared_memory_as_leaves_room_for_enough_blocks() {
+    let kept = |n, source: &str| Sizes(&[4096, n], 0).own(source).kernel.shared_bytes() / 1000;
     let source = NORM.replace("256", "1024");
-    assert!(Sizes(&[4096, 32_000], 0).own(&source).kernel.shared_bytes() > 64_000);
-    assert!(Sizes(&[4096, 32_000], 0).own(NORM).kernel.shared_bytes() < 1000);
+    assert_eq!([18_000, 32_000, 128_256].map(|n| kept(n, &source)), [36, 36, 231]);
+    assert_eq!(kept(200_000, NORM), 0);
+}
+
+#[test]
+fn a_generic_entry_takes_no_more_shared_memory_than_every_gpu_has() {
+    let source = NORM.replace("256", "1024").replace("..n ", "..60000 ");
+    let generic = Sizes(&[4096, 60_000], 0).entries(&source).0.kernel;
+    assert!((40_000..=48 << 10).contains(&generic.shared_bytes()));
+}
+
+#[test]
+fn many_short_rows_share_a_block() {
+    let shape = |rows| {
+        let own = Sizes(&[rows, 256], 0).own(&NORM.replace("256", "128")).kernel;
+        (
+            own.signature.form.block_size(),
+            count(&own, |stmt| matches!(stmt, Stmt::Sync { group: Group::Block, .. })) > 0,
+        )
+    };
+    assert_eq!([4096, 100_000].map(shape), [(32, true), (128, false)]);
+}
+
+#[test]
+fn a_plane_of_any_height_moves_in_words_if_its_rows_do() {
+    let flat = "kernel k(x: f32[b, m, n], y: out f32[b, m, n]) threads(b, m, n) {
+        let (p, i, j) = tid();
+        y[p][i][j] = x[p][i, j];
+    }";
+    assert_eq!(Sizes(&[64, 33, 768], 0).entries(flat).0.tier, Tier::Fast);
+    let tiled = "use tile;
+    kernel k(x: f32[b, m, n], y: out f32[b, m, n]) grid(div_ceil(n, 512), m, b) {
+        let (i, j) = (block_idx.y, 512 * block_idx.x);
+        tile::store(y[block_idx.z], i, j, tile::load::<1, 512>(x[block_idx.z], i, j));
+    }";
+    let instances = kern::compile(tiled).unwrap().kernel("k").unwrap().instances().unwrap();
+    assert!(Sizes(&[64, 1, 768], 0).admits(&kern_opt::entry(instances[0].ir(), Target::Gpu, Tier::Fast, OPTIMISED)));
 }
 
 #[test]

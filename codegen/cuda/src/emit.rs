@@ -4,6 +4,7 @@
 
 mod atomics;
 mod control;
+mod extremes;
 mod faults;
 mod groups;
 mod memory;
@@ -19,8 +20,12 @@ mod text;
 mod tiles;
 mod usage;
 
+use std::cell::OnceCell;
+
+use kern_ir::uniformity::Uniformity;
 use kern_ir::{Constant, Kernel, Loc, Op, Scalar, Stmt, Value, walk};
 use kern_opt::tiles::instruction::{Instruction, TensorMap};
+use rustc_hash::FxHashSet;
 
 use control::{Nesting, Sequel};
 use faults::Faults;
@@ -49,16 +54,18 @@ pub struct Function {
 }
 
 /// Emits an entry that the optimiser made for a [`target`].
-pub fn function(kernel: &Kernel, symbol: &str) -> Function {
+pub fn function(kernel: &Kernel, resident_blocks: Option<u32>, symbol: &str) -> Function {
     let mut line_words = 0;
     walk(&kernel.body, &mut |stmt| {
         if let Stmt::Print { arguments, .. } = stmt {
             line_words = line_words.max(1 + arguments.len().max(1));
         }
     });
+    let usage = Usage::of(kernel);
     let mut emitter = Emitter {
         kernel,
-        usage: Usage::of(kernel),
+        misfused: extremes::misfused(kernel, &usage),
+        usage,
         exprs: vec![None; kernel.values.len()],
         redoing: false,
         lines: Vec::new(),
@@ -66,6 +73,8 @@ pub fn function(kernel: &Kernel, symbol: &str) -> Function {
         file: None,
         nesting: Nesting::default(),
         faults: Faults::of(&kernel.body),
+        uniformity: OnceCell::new(),
+        keeps_warps_whole: OnceCell::new(),
         line_words,
         instructions: tiles::instructions(kernel),
     };
@@ -77,7 +86,8 @@ pub fn function(kernel: &Kernel, symbol: &str) -> Function {
     parameters.extend((line_words > 0).then(|| "const Lines lines".to_owned()));
 
     emitter.locate(Loc::KERNEL);
-    emitter.line(format!("extern \"C\" __global__ void __launch_bounds__({})", kernel.signature.form.block_size()));
+    let bounds = [kernel.signature.form.block_size()].into_iter().chain(resident_blocks).map(|it| it.to_string());
+    emitter.line(format!("extern \"C\" __global__ void __launch_bounds__({})", text::list(bounds)));
     emitter.line(format!("{symbol}({}) {{", text::list(parameters)));
     let dynamic_shared_bytes = emitter.declare_storage();
     let top = emitter.lines.len();
@@ -97,6 +107,7 @@ pub fn function(kernel: &Kernel, symbol: &str) -> Function {
 struct Emitter<'a> {
     kernel: &'a Kernel,
     usage: Usage<'a>,
+    misfused: FxHashSet<Value>,
     /// How to spell each value that has been emitted.
     exprs: Vec<Option<Expr>>,
     /// Whether values are being spelt out from the kernel's inputs, for a place where their names are out of scope.
@@ -108,6 +119,9 @@ struct Emitter<'a> {
     file: Option<u32>,
     nesting: Nesting,
     faults: Faults,
+    /// Most kernels need neither of these.
+    uniformity: OnceCell<Uniformity>,
+    keeps_warps_whole: OnceCell<bool>,
     line_words: usize,
     instructions: Vec<Instruction>,
 }
@@ -137,6 +151,10 @@ impl Emitter<'_> {
             _ => format!("#line {} \"{}\"", place.line, plain_path(&self.kernel.source(place).portable_path)),
         };
         self.line(directive);
+    }
+
+    fn uniformity(&self) -> &Uniformity {
+        self.uniformity.get_or_init(|| Uniformity::of(self.kernel))
     }
 
     fn constant(&self, value: Value) -> Option<Constant> {
@@ -231,6 +249,10 @@ impl Emitter<'_> {
             Op::Ballot { flag, width, loc } => {
                 self.locate(loc);
                 self.ballot(flag, width)
+            }
+            _ if self.misfused.contains(&result) => {
+                let ty = self.kernel.type_of(result);
+                Expr::call(ty, &format!("unfused<{ty}>"), [self.expression(ty, op).to(ty)])
             }
             _ => self.expression(self.kernel.type_of(result), op),
         };

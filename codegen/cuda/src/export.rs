@@ -130,7 +130,7 @@ fn entries_of(kernel: &Kernel, target: Target, general: &str, is_weak: bool, fir
             _ => format!("{general}_{}", tier.name()),
         };
         let gpu = GpuEntry::new(kernel, target, tier, settings);
-        let mut function = emit::function(&gpu.entry.kernel, &symbol);
+        let mut function = emit::function(&gpu.entry.kernel, gpu.entry.resident_blocks, &symbol);
         if is_weak {
             // nvcc gives each entry a symbol on the host too.
             function.text.insert_str(0, &format!("#ifndef __CUDACC_RTC__\n#pragma weak {symbol}\n#endif\n"));

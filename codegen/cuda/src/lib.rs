@@ -114,7 +114,7 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = &'a Kernel>) -> String {
         entries.dedup_by(|a, b| a.kernel.body == b.kernel.body);
         for entry in entries {
             let symbol = format!("kern{number}_{}_{}", kernel.signature.key, entry.tier.name());
-            functions += &emit::function(&entry.kernel, &symbol).text;
+            functions += &emit::function(&entry.kernel, entry.resident_blocks, &symbol).text;
         }
     }
     emit::prelude(&functions) + &functions

@@ -34,7 +34,8 @@ impl Prepared {
     }
 
     pub fn emitted(&self) -> &emit::Function {
-        self.emitted.get_or_init(|| with_deep_stack(|| emit::function(&self.gpu.entry.kernel, &self.symbol())))
+        let Entry { kernel, resident_blocks, .. } = &self.gpu.entry;
+        self.emitted.get_or_init(|| with_deep_stack(|| emit::function(kernel, *resident_blocks, &self.symbol())))
     }
 
     fn source(&self) -> String {

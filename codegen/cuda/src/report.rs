@@ -54,6 +54,7 @@ pub fn complete<'a>(
 
 /// For the architecture `name`, with the resources that the assembler says it uses.
 pub fn without_device(kernel: &Arc<Kernel>, plan: &Plan, name: &str, arch: u32) -> Result<Report> {
+    kern_runtime::refuse_host_function(kernel)?;
     let (nvrtc, settings, target) = (Nvrtc::for_arch(name)?, Settings::from_environment(), target(kernel, arch));
     let admits = |gpu: &&GpuEntry| plan.choose([(gpu.guard(), ())]).is_some();
     let mut tried = Vec::new();
@@ -71,7 +72,7 @@ pub fn without_device(kernel: &Arc<Kernel>, plan: &Plan, name: &str, arch: u32) 
     if kernel.shared_bytes() > arch::shared_bytes(arch) {
         return Err(Error::Usage(too_much_shared(kernel, spread.as_ref(), name, arch::shared_bytes(arch))));
     }
-    let text = with_deep_stack(|| emit::function(kernel, "kern").text);
+    let text = with_deep_stack(|| emit::function(kernel, gpu.entry.resident_blocks, "kern").text);
     let source = emit::prelude(&text) + &text;
     let compile = || nvrtc.compile(&source, &arch::for_source(name, &source), Code::Cubin, &["--ptxas-options=-v"]);
     let log = with_deep_stack(compile)?.log;

@@ -13,8 +13,11 @@ use crate::entry::GpuEntry;
 const MOST_MADE: usize = 8;
 /// How many of those that have come once are remembered.
 const MOST_SEEN: usize = 64;
-/// A launch on less takes little longer than one that does nothing.
+/// A launch on less takes little longer than one that does nothing, unless it has the next many iterations.
 const FEWEST_BYTES: u64 = 1 << 20;
+const FEWEST_ITERATIONS: i128 = 1 << 22;
+/// On less than this, they are not even counted.
+const TINY_BYTES: u64 = 16 << 10;
 
 /// Why an entry is asked for.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,6 +81,8 @@ enum When {
     Never,
     Hot,
     Always,
+    /// Always, and for a [crowded](kern_opt::Gpu::crowded) GPU.
+    Crowded,
 }
 
 /// The specialised entries of one kernel.
@@ -95,6 +100,7 @@ impl<T: Send + Sync> Specialised<T> {
             _ if settings.general_only || !settings.optimise => When::Never,
             Ok("never") => When::Never,
             Ok("always") => When::Always,
+            Ok("crowded") => When::Crowded,
             _ => When::Hot,
         };
         Specialised { kernel: kernel.clone(), when, specialiser: OnceLock::new(), entries: Recurring::new() }
@@ -105,19 +111,23 @@ impl<T: Send + Sync> Specialised<T> {
         &self,
         plan: &Plan,
         generic: &Entry,
-        target: Target,
+        mut target: Target,
         meeting: Meeting,
         finish: impl FnOnce(GpuEntry) -> Option<T>,
     ) -> Found<'_, T> {
         let bytes = (0..plan.signature().params.len()).map(|param| plan.bytes(param)).fold(0, u64::saturating_add);
-        if self.when == When::Never || self.when == When::Hot && bytes < FEWEST_BYTES {
+        if self.when == When::Never || self.when == When::Hot && bytes < TINY_BYTES {
             return Found::Never;
         }
+        target.gpu = target.gpu.map(|gpu| if self.when == When::Crowded { gpu.crowded() } else { gpu });
         let symbol = |symbol| plan.symbol(symbol);
         let specialiser = self.specialiser.get_or_init(|| with_deep_stack(|| Specialiser::new(&self.kernel, target)));
-        let Some(specialiser) = specialiser else { return Found::Never };
+        let is_long = |it: &&Specialiser| {
+            self.when != When::Hot || bytes >= FEWEST_BYTES || it.iterations(Launch(&symbol)) >= FEWEST_ITERATIONS
+        };
+        let Some(specialiser) = specialiser.as_ref().filter(is_long) else { return Found::Never };
         let Some(class) = specialiser.class(Launch(&symbol), generic) else { return Found::Never };
-        self.entries.meet(class, if self.when == When::Always { Meeting::LongRun } else { meeting }, |class| {
+        self.entries.meet(class, if self.when == When::Hot { meeting } else { Meeting::LongRun }, |class| {
             let mut gpu = GpuEntry::of(with_deep_stack(|| specialiser.entry(&self.kernel, class, Launch(&symbol)))?);
             gpu.class = Some(class.clone());
             finish(gpu)

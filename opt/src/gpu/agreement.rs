@@ -11,8 +11,9 @@ use super::tile::Strides;
 #[derive(Clone)]
 pub struct Agreement {
     uniformity: Rc<Uniformity>,
-    group: Group,
-    /// What else they agree on, if they are near each other in a flat kernel.
+    /// The group that they are in, unless they are in different blocks.
+    group: Option<Group>,
+    /// What else they agree on.
     same: Vec<bool>,
 }
 
@@ -20,17 +21,27 @@ impl Agreement {
     /// In block form, the items are `count` neighbouring ranks.
     pub fn of(kernel: &Kernel, count: u32) -> Agreement {
         let group = if matches!(kernel.signature.form, Form::Flat(_)) { Group::Block } else { Group::Warp(count) };
-        Agreement { uniformity: Rc::new(Uniformity::of(kernel)), group, same: Vec::new() }
+        Agreement { uniformity: Rc::new(Uniformity::of(kernel)), group: Some(group), same: Vec::new() }
+    }
+
+    /// For the threads of one rank in blocks that differ along `x`.
+    pub fn across_blocks(kernel: &Kernel) -> Agreement {
+        Agreement { group: None, ..Agreement::of(kernel, 1) }.with_inputs(kernel, |input| input != Input::BlockIdx(0))
     }
 
     /// For items of a flat kernel that differ only along so many of its last axes. In block form it changes nothing.
-    pub fn apart_in(mut self, kernel: &Kernel, axes: usize) -> Agreement {
+    pub fn apart_in(self, kernel: &Kernel, axes: usize) -> Agreement {
         let Form::Flat(extents) = &kernel.signature.form else { return self };
         let first = extents.len().saturating_sub(axes) as u32;
+        self.with_inputs(kernel, |input| !matches!(input, Input::Tid(axis) if axis >= first))
+    }
+
+    /// Adds what follows from the inputs that they agree on.
+    fn with_inputs(mut self, kernel: &Kernel, agree: impl Fn(Input) -> bool) -> Agreement {
         self.same = vec![false; kernel.values.len()];
         walk(&kernel.body, &mut |stmt| {
             let mut is_same = match stmt {
-                Stmt::Let(_, Op::Input(Input::Tid(axis))) => *axis < first,
+                Stmt::Let(_, Op::Input(input)) => agree(*input),
                 Stmt::Let(_, op) => op.is_pure() || matches!(op, Op::Check(_)),
                 Stmt::Load { access, .. } => kernel.is_read_only(access.buffer),
                 _ => matches!(stmt, Stmt::For(_)),
@@ -54,7 +65,8 @@ impl Agreement {
     }
 
     pub fn on(&self, value: Value) -> bool {
-        self.uniformity.value(value) >= self.group || self.same.get(value.index()) == Some(&true)
+        self.group.is_some_and(|group| self.uniformity.value(value) >= group)
+            || self.same.get(value.index()) == Some(&true)
     }
 
     /// Whether all the items go the same way through a branch or a counted loop.
@@ -66,7 +78,7 @@ impl Agreement {
 
     /// Whether each item starts a loop one after its neighbour, as in `for j in thread_idx.x..n step 256`.
     pub fn staggers(&self, counted: &For, along: &Strides) -> bool {
-        self.group != Group::Block
+        matches!(self.group, Some(Group::Warp(_)))
             && along.of(counted.start) == Some(1)
             && self.on(counted.end)
             && self.on(counted.step)

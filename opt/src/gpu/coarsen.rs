@@ -10,18 +10,23 @@
 //! sum += shuffle_xor(sum, 2)            sum0 += shuffle_xor(sum0, 1); sum1 += shuffle_xor(sum1, 1)
 //! ```
 
-use kern_ir::{BinaryOp, Form, Input, Kernel, Loc, Node, Op, Scalar, ShuffleMode, Stmt, Storage, size, walk};
+use kern_ir::{BinaryOp, Form, Input, Kernel, Loc, Op, ShuffleMode, Stmt, Storage, size, walk};
 
 use super::agreement::Agreement;
-use super::grid::own_indices;
+use super::grid::{joined_blocks, own_indices};
 use super::jam::jam;
 use super::rows::Held;
 use super::tile::{STATEMENTS, Strides, has_loops};
+use crate::launch::Blocks;
 use crate::writer::{Writer, definitions};
 use crate::{Gpu, WARP};
 
 /// The narrowest access that keeps up with the memory.
 const NARROWEST_WORD: u32 = 4;
+/// Where rows fill its shared memory, a multiprocessor does best with about so many threads, each with deep loads.
+const STAGING_THREADS: u32 = 768;
+/// The fewest threads of a block that will share a warp with others.
+const SMALLEST_PACKED: u32 = 8;
 
 /// Whether a block's threads share anything, and so must stay a block of their own.
 pub fn cooperates(kernel: &Kernel) -> bool {
@@ -55,20 +60,33 @@ fn scalar_sizes(kernel: &Kernel, along: &Strides) -> Option<Vec<u32>> {
 }
 
 /// How many threads to join, if that gains anything.
-fn factor(kernel: &Kernel, block: [u32; 3], gpu: &Gpu, held: Option<Held>, has_few_blocks: bool) -> Option<u32> {
+fn factor(
+    kernel: &Kernel,
+    block: [u32; 3],
+    gpu: &Gpu,
+    held: Option<Held>,
+    is_staged: bool,
+    blocks: Blocks,
+) -> Option<u32> {
     let along = Strides::along(kernel, Input::ThreadIdx(0));
     let sizes = scalar_sizes(kernel, &along)?;
     let (narrowest, widest) = (*sizes.iter().min()?, *sizes.iter().max()?);
     let (least, whole) = ((NARROWEST_WORD / narrowest).max(1), gpu.word_bytes / widest);
     let threads: u32 = block.iter().product();
     let is_team = cooperates(kernel);
+    let will_pack = blocks == Blocks::Many && threads >= WARP && threads == block[0] && threads.is_power_of_two();
+    let smallest_team = if will_pack { SMALLEST_PACKED } else { WARP };
     let (most, fewest_threads) = match held {
         // Where few blocks run at once, they need all their threads to keep the memory busy.
-        _ if is_team && has_few_blocks => (least, WARP),
-        Some(held) => (held.joined().clamp(least.min(whole), whole), if is_team { WARP } else { 1 }),
+        _ if is_team && blocks == Blocks::Few => (least, WARP),
+        _ if is_team && is_staged => {
+            let resident = threads * gpu.resident_blocks(kernel.shared_bytes());
+            (resident.div_ceil(STAGING_THREADS).next_power_of_two().clamp(least.min(whole), whole), 2 * WARP)
+        }
+        Some(held) => (held.joined(threads).clamp(least.min(whole), whole), if is_team { smallest_team } else { 1 }),
         None if !is_team => (whole, 1),
         // Where a thread moves a word or less in all, only joining puts enough bytes in flight.
-        None if !has_loops(kernel) && sizes.iter().sum::<u32>() <= gpu.word_bytes => (whole, WARP),
+        None if !has_loops(kernel) && sizes.iter().sum::<u32>() <= gpu.word_bytes => (whole, smallest_team),
         // With fewer threads a block, more blocks run at once, and their rows leave the cache between two passes. Only
         // narrow elements gain more than that loses.
         None if widest >= NARROWEST_WORD => return None,
@@ -104,24 +122,20 @@ fn can_join(kernel: &Kernel, along: &Strides, count: u32) -> bool {
 }
 
 /// Threads that never cooperate need not keep their blocks apart, so a GPU block then takes several.
-pub fn coarsen(kernel: &Kernel, gpu: &Gpu, held: Option<Held>, has_few_blocks: bool) -> Option<Kernel> {
-    let Form::Blocks { mut grid, mut block } = kernel.signature.form else { return None };
-    let count = factor(kernel, block, gpu, held, has_few_blocks)?;
+pub fn coarsen(kernel: &Kernel, gpu: &Gpu, held: Option<Held>, is_staged: bool, blocks: Blocks) -> Option<Kernel> {
+    let Form::Blocks { grid, block } = kernel.signature.form else { return None };
+    let count = factor(kernel, block, gpu, held, is_staged, blocks)?;
     let mut b = Writer::new(kernel).b;
     let mut place = own_indices(&mut b);
     let (factor, mut is_inside) = (b.constant(i64::from(count)), b.constant(true));
     if cooperates(kernel) {
-        block[0] /= count;
+        b.kernel.signature.form = Form::Blocks { grid, block: [block[0] / count, block[1], block[2]] };
     } else {
-        let (share, blocks) = (b.constant(i64::from(block[0] / count)), b.term(grid[0]));
-        let (first, own) = (b.binary(BinaryOp::Mul, place[0], factor), b.binary(BinaryOp::Div, place[3], share));
+        let (share, [first, blocks]) = (b.constant(i64::from(block[0] / count)), joined_blocks(&mut b, count));
+        let own = b.binary(BinaryOp::Div, place[3], share);
         (place[0], place[3]) = (b.binary(BinaryOp::Add, first, own), b.binary(BinaryOp::Rem, place[3], share));
         is_inside = b.binary(BinaryOp::Lt, place[0], blocks);
-        let formulas = &mut b.kernel.signature.formulas;
-        let count = formulas.constant(i64::from(count));
-        grid[0] = formulas.add(Node::DivCeil(grid[0], count), Scalar::I64);
     }
-    b.kernel.signature.form = Form::Blocks { grid, block };
     let first = b.binary(BinaryOp::Mul, place[3], factor);
     let item = |offset: u32| {
         let offset = b.constant(i64::from(offset));

@@ -54,6 +54,18 @@ pub fn own_indices(b: &mut Builder) -> Vec<Value> {
     inputs.map(|input| b.define(Scalar::I64, Op::Input(input))).collect()
 }
 
+/// Makes the grid so many times shorter along `x`. It gives the first of the old blocks that this one stands for, and
+/// how many there were.
+pub fn joined_blocks(b: &mut Builder, count: u32) -> [Value; 2] {
+    let signature = &mut b.kernel.signature;
+    let (blocks, divisor) = (signature.form.extents()[0], signature.formulas.constant(i64::from(count)));
+    if let Form::Blocks { grid, .. } = &mut signature.form {
+        grid[0] = signature.formulas.add(Node::DivCeil(blocks, divisor), Scalar::I64);
+    }
+    let own = b.define(Scalar::I64, Op::Input(Input::BlockIdx(0)));
+    [b.with(BinaryOp::Mul, own, count.into()), b.term(blocks)]
+}
+
 /// Makes a body that of the thread which has these as its [`own_indices`].
 pub fn run_as(body: &mut [Stmt], indices: &[Value]) {
     let mut replacements = FxHashMap::default();

@@ -60,15 +60,22 @@ struct Jam<'a> {
     labels: Vec<Label>,
 }
 
-/// Appends the body of `old` for the logical thread at each of these places. They come in rows of `width`.
+/// Appends the body of `old` for the logical thread at each of these places. They come in rows of `width`. In block
+/// form, they are one row of neighbours, or each is of another block.
 pub fn jam(b: &mut Builder, old: &Kernel, places: &[Vec<Value>], width: usize) {
-    let item = |place: &Vec<Value>| {
+    let spans_blocks = matches!(old.signature.form, Form::Blocks { .. }) && places.len() > width;
+    let item = |(number, place): (u32, &Vec<Value>)| {
         let vars = old.vars.iter().map(|ty| b.kernel.new_var(*ty)).collect();
         let buffer = |(id, buffer): (u32, &kern_ir::Buffer)| {
-            if !matches!(buffer.storage, Storage::Local { .. }) {
-                return BufferId(id);
+            let mut own = buffer.clone();
+            match &mut own.storage {
+                Storage::Local { .. } => {}
+                Storage::Shared { offset, .. } if spans_blocks && number > 0 => {
+                    *offset += number * old.shared_bytes().next_multiple_of(16)
+                }
+                _ => return BufferId(id),
             }
-            b.kernel.buffers.push(buffer.clone());
+            b.kernel.buffers.push(own);
             BufferId(b.kernel.buffers.len() as u32 - 1)
         };
         Item {
@@ -79,7 +86,7 @@ pub fn jam(b: &mut Builder, old: &Kernel, places: &[Vec<Value>], width: usize) {
         }
     };
     let (items, all, rank) =
-        (places.iter().map(item).collect(), (0..places.len()).collect::<Vec<_>>(), places[0].len() as u32);
+        ((0..).zip(places).map(item).collect(), (0..places.len()).collect::<Vec<_>>(), places[0].len() as u32);
     let agreement = Agreement::of(old, width as u32);
     let mut jam = Jam {
         b,
@@ -88,7 +95,7 @@ pub fn jam(b: &mut Builder, old: &Kernel, places: &[Vec<Value>], width: usize) {
         width,
         across: Strides::along(old, Input::Tid(rank.saturating_sub(2))),
         along: Strides::between_threads(old),
-        in_all: agreement.clone().apart_in(old, 2),
+        in_all: if spans_blocks { Agreement::across_blocks(old) } else { agreement.clone().apart_in(old, 2) },
         in_row: agreement.apart_in(old, 1),
         from_data: from_data(old),
         labels: vec![Label(0); old.labels as usize],
@@ -130,7 +137,7 @@ impl Jam<'_> {
                 &Stmt::Sync { group, scratch_only, loc } => {
                     self.b.push(Stmt::Sync { group: self.shrunk(group), scratch_only, loc })
                 }
-                &Stmt::Let(result, Op::Shuffle { mode, value, lane, width, loc }) => {
+                &Stmt::Let(result, Op::Shuffle { mode, value, lane, width, loc }) if self.width > 1 => {
                     debug_assert_eq!(mode, ShuffleMode::Xor, "coarsening admits no other");
                     self.shuffle(result, value, lane, width, loc)
                 }
@@ -143,7 +150,7 @@ impl Jam<'_> {
                 {
                     self.version(stmt, *condition, size(then) >= size(otherwise), items, versioned);
                 }
-                Stmt::For(counted) if self.in_row.staggers(counted, &self.along) => {
+                Stmt::For(counted) if self.agreement(items).staggers(counted, &self.along) => {
                     self.staggered(stmt, counted, items, versioned)
                 }
                 Stmt::Store { access, .. }
@@ -156,7 +163,9 @@ impl Jam<'_> {
                 // Later stores fill the gaps that this one leaves, and merge with it only if no other row's are
                 // between.
                 Stmt::Store { access, values }
-                    if items.len() > self.width && self.along.of(access.index) > Some(values.len() as i64) =>
+                    if items.len() > self.width
+                        && matches!(self.old.signature.form, Form::Flat(_))
+                        && self.along.of(access.index) > Some(values.len() as i64) =>
                 {
                     return items.chunks(self.width).for_each(|row| self.block(&block[at..], row, versioned));
                 }
@@ -167,7 +176,7 @@ impl Jam<'_> {
 
     /// A group of logical threads is that many times fewer GPU threads.
     fn shrunk(&self, group: Group) -> Group {
-        if let Group::Warp(width) = group { Group::Warp((width / self.items.len() as u32).max(1)) } else { group }
+        if let Group::Warp(width) = group { Group::Warp((width / self.width as u32).max(1)) } else { group }
     }
 
     /// A shuffle by a constant mask, which all the items take part in. Within a thread that is a copy.

@@ -45,7 +45,7 @@ struct Merger<'a> {
     misaligned: Vec<BufferId>,
 }
 
-/// It gives the buffers that had wider words than their alignment allows.
+/// It gives the buffers whose neighbouring scalars are in no aligned word.
 pub fn merge_accesses(narrowed: &mut Narrowed, gpu: &Gpu, tier: Tier) -> Vec<BufferId> {
     let updates = Updates::of(&narrowed.kernel);
     let mut body = std::mem::take(&mut narrowed.kernel.body);
@@ -68,11 +68,12 @@ fn may_overlap(kernel: &Kernel, a: BufferId, b: BufferId) -> bool {
 }
 
 /// Whether a group's later members must not move across `stmt`, nor its earlier ones.
-fn separates(kernel: &Kernel, stmt: &Stmt, group: &Candidates) -> bool {
+fn separates(kernel: &Kernel, updates: &Updates, stmt: &Stmt, group: &Candidates) -> bool {
     let mut separates = false;
     walk(std::slice::from_ref(stmt), &mut |stmt| {
         separates |= match (stmt, stmt.access()) {
             (Stmt::Exit { .. } | Stmt::Loop { .. }, _) => true,
+            _ if updates.op(stmt).is_some_and(|op| group.kind == Kind::Update(op)) => false,
             _ if kernel.is_read_only(group.access.buffer) => matches!(stmt, Stmt::Sync { .. }),
             (Stmt::Sync { .. } | Stmt::Fence | Stmt::Let(_, Op::Atomic { .. }), _) => true,
             (_, Some(access)) => {
@@ -115,7 +116,7 @@ impl Merger<'_> {
             let is_own = |group: &Candidates| {
                 access.is_some_and(|(kind, access)| kind == group.kind && key(access) == key(&group.access))
             };
-            groups.extend(open.extract_if(.., |group| !is_own(group) && separates(kernel, stmt, group)));
+            groups.extend(open.extract_if(.., |group| !is_own(group) && separates(kernel, &self.updates, stmt, group)));
             match (open.iter_mut().find(|group| is_own(group)), access) {
                 (Some(group), _) => group.members.push(at),
                 (None, Some((kind, &access))) => open.push(Candidates { access, kind, members: vec![at] }),
@@ -192,11 +193,11 @@ impl Merger<'_> {
             return None;
         }
         let is_filled = |count: &u32| moved.keys().any(|start| has_word(moved, *start, *count));
-        counts(self.word_bytes / scalar.bytes()).filter(is_filled).find(|count| {
-            let aligns = self.narrowed.aligns(buffer, index, *count, self.may_speculate);
-            self.misaligned.extend((!aligns).then_some(buffer));
-            aligns
-        })
+        let filled: Vec<_> = counts(self.word_bytes / scalar.bytes()).filter(is_filled).collect();
+        let widest =
+            filled.iter().copied().find(|count| self.narrowed.aligns(buffer, index, *count, self.may_speculate));
+        self.misaligned.extend((widest.is_none() && !filled.is_empty()).then_some(buffer));
+        widest
     }
 }
 

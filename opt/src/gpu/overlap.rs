@@ -7,19 +7,22 @@
 //! b = at[k + 1]; q = x[b]           =>   p = x[a]; q = x[b]
 //! ```
 
-use kern_ir::{Kernel, Op, Stmt, Value, Var, walk_mut};
+use kern_ir::{For, Kernel, Op, Stmt, Value, Var, walk_mut};
 use rustc_hash::FxHashMap;
 
-pub fn overlap_loads(kernel: &mut Kernel) {
-    let mut body = std::mem::take(&mut kernel.body);
-    let only_reads = |stmt: &Stmt| match stmt {
+pub fn only_reads(kernel: &Kernel, counted: &For) -> bool {
+    counted.body.iter().all(|stmt| match stmt {
         Stmt::Let(_, op) => op.is_pure() || matches!(op, Op::Get(_) | Op::Check(_)),
         Stmt::Load { access, .. } => kernel.is_input(access.buffer),
         _ => matches!(stmt, Stmt::Set(..)),
-    };
+    })
+}
+
+pub fn overlap_loads(kernel: &mut Kernel) {
+    let mut body = std::mem::take(&mut kernel.body);
     walk_mut(&mut body, &mut |stmt| {
         if let Stmt::For(counted) = stmt
-            && counted.body.iter().all(only_reads)
+            && only_reads(kernel, counted)
         {
             sort_by_waits(&mut counted.body);
         }

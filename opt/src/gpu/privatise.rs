@@ -17,7 +17,7 @@ use kern_ir::{
 
 use super::grid::{own_indices, run_as};
 use super::updates::{self, Updates};
-use crate::writer::definitions;
+use crate::writer::{append, definitions};
 use crate::{Gpu, Guard, Launch, WARP};
 
 /// The shared memory that a block may take for all its arrays, and that which one may fill with further copies.
@@ -182,12 +182,7 @@ fn shared_out(b: &mut Builder, rank: Value, count: u32, fill: impl FnOnce(&mut B
 
 /// Appends a block whose updates go to the copies.
 fn redirect(b: &mut Builder, block: Block, privates: &[Private], rank: Value) {
-    for mut stmt in block {
-        for nested in stmt.blocks_mut() {
-            b.open();
-            redirect(b, std::mem::take(nested), privates, rank);
-            *nested = b.close();
-        }
+    append(b, block, &mut |b, mut stmt| {
         if let Some(access) = stmt.access_mut()
             && let Some(private) = privates.iter().find(|private| private.array.buffer == access.buffer)
         {
@@ -195,7 +190,7 @@ fn redirect(b: &mut Builder, block: Block, privates: &[Private], rank: Value) {
             *access = Access { allowed: access.allowed, ..private.slot(b, index, rank, access.loc) };
         }
         b.push(stmt);
-    }
+    });
 }
 
 /// The kernel is in block form. It stays as it is unless this launch has many updates for each scalar.

@@ -11,6 +11,7 @@ use kern_ir::{BufferId, For, Kernel, Op, Stmt, Storage, Unroll, Value, walk, wal
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tile::Strides;
+use crate::WARP;
 use crate::writer::definitions;
 
 /// The scalars that a GPU thread should hold, and that one of the kernel's threads may.
@@ -24,9 +25,9 @@ const MOST_IN_BLOCK: u32 = 16 << 10;
 pub struct Held(u32);
 
 impl Held {
-    /// How many threads one GPU thread has the registers for.
-    pub fn joined(self) -> u32 {
-        WANTED / self.0
+    /// How many of a block's `threads` one GPU thread has the registers for. Fewer warps have less to exchange.
+    pub fn joined(self, threads: u32) -> u32 {
+        (WANTED / self.0).max((MOST / self.0).min(threads / (2 * WARP)))
     }
 }
 

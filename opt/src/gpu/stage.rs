@@ -1,25 +1,29 @@
 //! Keeps a row of known length in shared memory, where several loops read it and it is too long for registers.
 //!
-//! Each thread reads back only what it has stored itself, so none waits for another.
+//! Each thread reads back only what it has stored itself, so none waits for another. Of a row that is too long
+//! for that too, the start is kept.
 //!
 //! ```text
 //! for j in t..9000 step 512 { f(x[i, j]) }          for j in t..9000 step 512 { row[j] = x[i, j]; f(x[i, j]) }
 //! for j in t..9000 step 512 { g(x[i, j]) }    =>    for j in t..9000 step 512 { g(row[j]) }
 //! ```
 
-use kern_ir::{Access, Buffer, BufferId, For, Input, Kernel, Op, Stmt, Storage, Value};
+use kern_ir::{Access, BinaryOp, Buffer, BufferId, Builder, For, Input, Kernel, Op, Stmt, Storage, Value};
 use rustc_hash::FxHashMap;
 
 use super::tile::Strides;
-use crate::Gpu;
 use crate::writer::{definitions, value_numbers};
+use crate::{Gpu, simplify};
 
-/// The fewest blocks, and of the kernel's threads, that must still fit on a multiprocessor, so that some load while
-/// others compute.
-const FEWEST_BLOCKS: u32 = 3;
-const FEWEST_THREADS: u32 = 1536;
-/// The shared memory that the GPU itself takes for each block.
-const RESERVED_BYTES: u32 = 1 << 10;
+/// A multiprocessor gets no more blocks than the first, nor fewer of the kernel's threads than the second.
+const MOST_BLOCKS: u32 = 6;
+const FEWEST_THREADS: u32 = 1024;
+/// What one multiprocessor's blocks can count on finding in the cache again.
+const CACHED_BYTES: u32 = 170 << 10;
+/// What every GPU gives a block.
+const PORTABLE_BYTES: u32 = 48 << 10;
+/// A row that is more than so many times too long is left to the cache.
+const MOST_EXCESS: u32 = 4;
 
 /// An array, the value number of an index into it, the offset, and how far the loop counts.
 type Row = (BufferId, Value, i32, u32);
@@ -64,10 +68,45 @@ fn readings(kernel: &Kernel) -> Vec<(Row, [usize; 2])> {
     readings
 }
 
-/// It says whether any row is kept.
-pub fn stage_rows(kernel: &mut Kernel, gpu: &Gpu) -> bool {
-    let (readings, threads) = (readings(kernel), kernel.signature.form.block_size());
-    let room = (gpu.shared_bytes / FEWEST_BLOCKS.max(FEWEST_THREADS.div_ceil(threads))).saturating_sub(RESERVED_BYTES);
+/// Gives the start of a row loops of its own, if the whole has more than `room` bytes.
+fn split(kernel: &mut Kernel, row: Row, loops: &[usize], room: u32) {
+    let threads = kernel.signature.form.block_size();
+    let kept = room / kernel.buffer(row.0).scalar.bytes() / threads * threads;
+    if !(kept + 1..=kept * MOST_EXCESS).contains(&row.3) {
+        return;
+    }
+    let body = std::mem::take(&mut kernel.body);
+    let mut b = Builder::new(std::mem::take(kernel));
+    for (at, mut stmt) in body.into_iter().enumerate() {
+        if let Stmt::For(counted) = &mut stmt
+            && loops.contains(&at)
+        {
+            let end = b.constant(i64::from(kept));
+            b.push(Stmt::For(For { end, ..counted.clone() }));
+            counted.start = b.binary(BinaryOp::Add, counted.start, end);
+        }
+        b.push(stmt);
+    }
+    // This gives the values of each second loop numbers of their own.
+    *kernel = simplify::once(&b.finish());
+}
+
+/// It says whether any row is kept. Only an entry that `is_specialised` is sure to run on this very GPU.
+pub fn stage_rows(kernel: &mut Kernel, gpu: &Gpu, is_specialised: bool) -> bool {
+    let whole = readings(kernel);
+    let loops_of = |row| whole.iter().filter(move |(other, _)| *other == row).map(|(_, [at, _])| *at);
+    let Some(&(first, _)) = whole.iter().find(|(row, [at, _])| loops_of(*row).any(|later| later > *at)) else {
+        return false;
+    };
+    // With more blocks, some load while others compute. What is left of their rows must then stay in the cache.
+    let bytes = first.3.saturating_mul(kernel.buffer(first.0).scalar.bytes()).max(1);
+    let fewest = FEWEST_THREADS.div_ceil(kernel.signature.form.block_size());
+    let room = gpu.shared_bytes_each(((gpu.shared_bytes + CACHED_BYTES) / bytes).min(MOST_BLOCKS).max(fewest));
+    let room = if is_specialised { room } else { room.min(PORTABLE_BYTES) };
+    let (loops, taken): (Vec<_>, _) = (loops_of(first).collect(), kernel.shared_bytes().next_multiple_of(16));
+    split(kernel, first, &loops, room.saturating_sub(taken));
+
+    let readings = readings(kernel);
     let (mut staged, mut stores) = (FxHashMap::default(), Vec::new());
     for &(row, [at, within]) in &readings {
         let (offset, Buffer { name, scalar, .. }) =

@@ -6,11 +6,12 @@
 //! load tile[32 * t]     =>   load tile[32 * t ^ mix(t)]
 //! ```
 
-use kern_ir::{Access, BinaryOp, Block, BufferId, Builder, Kernel, Storage, Value, walk};
+use kern_ir::{Access, BinaryOp, BufferId, Builder, Kernel, Storage, Value, walk};
 use rustc_hash::FxHashMap;
 
 use super::warp::{BANK_BYTES, LINE_BYTES, follow};
 use crate::Launch;
+use crate::writer::rewrite;
 
 /// For each buffer, how many neighbouring scalars stay together.
 type Units = FxHashMap<BufferId, u32>;
@@ -60,27 +61,15 @@ fn traffic(kernel: &Kernel) -> FxHashMap<BufferId, [f64; 2]> {
     traffic
 }
 
-fn swizzled(mut kernel: Kernel, units: &Units) -> Kernel {
-    let body = std::mem::take(&mut kernel.body);
-    let mut b = Builder::new(kernel);
-    rewrite(&mut b, body, units);
-    b.finish()
-}
-
-fn rewrite(b: &mut Builder, block: Block, units: &Units) {
-    for mut stmt in block {
-        for nested in stmt.blocks_mut() {
-            b.open();
-            rewrite(b, std::mem::take(nested), units);
-            *nested = b.close();
-        }
+fn swizzled(kernel: Kernel, units: &Units) -> Kernel {
+    rewrite(kernel, &mut |b, mut stmt| {
         if let Some(access) = stmt.access_mut()
             && let Some(unit) = units.get(&access.buffer)
         {
             *access = Access { index: place(b, access, *unit), offset: 0, ..*access };
         }
         b.push(stmt);
-    }
+    })
 }
 
 /// A line's units change places by its number, and an odd line is also reversed.

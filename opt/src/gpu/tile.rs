@@ -15,6 +15,7 @@ const LONGEST_STEP: i64 = 8;
 const MOST_ROWS: i64 = 8;
 /// The most statements that a thread's items may have together.
 pub const STATEMENTS: usize = 2400;
+const WINDOW_STATEMENTS: usize = 8000;
 
 /// The items of one thread: `width` neighbours along the last axis, in each of `rows` rows. With one axis, a row is
 /// as long as the block's share of it.
@@ -117,6 +118,7 @@ struct Traffic {
     is_scattered: bool,
     /// Whether an array is loaded in several places.
     rereads: bool,
+    stores: usize,
 }
 
 impl Traffic {
@@ -139,6 +141,7 @@ impl Traffic {
             } else {
                 traffic.is_scattered |= moves && matches!(stmt, Stmt::Store { .. });
             }
+            traffic.stores += usize::from(!is_load);
             traffic.rereads |= is_load && !read.insert(access.buffer);
         });
         traffic
@@ -180,7 +183,9 @@ impl Tile {
         };
         let rows = traffic.rows(word, width).max(fewest_rows);
         let mut tile = Tile { rows: if is_even { 1 << rows.ilog2() } else { 1 }, width };
-        while tile != Tile::ONE && (tile.rows * tile.width) as usize * size(&kernel.body) > STATEMENTS {
+        // A window's loads are mostly those of its neighbours too, and it needs few registers.
+        let statements = if traffic.rereads && traffic.stores == 1 { WINDOW_STATEMENTS } else { STATEMENTS };
+        while tile != Tile::ONE && (tile.rows * tile.width) as usize * size(&kernel.body) > statements {
             *(if tile.rows > 1 { &mut tile.rows } else { &mut tile.width }) /= 2;
         }
         tile

@@ -1,6 +1,7 @@
 //! Updates: atomics whose old value nothing uses. No thread can tell in which order or groups they take effect.
 
-use kern_ir::{Access, AtomicOp, BinaryOp, Constant, Kernel, Op, Scalar, Stmt, Value, walk};
+use kern_ir::{Access, AtomicOp, BinaryOp, BufferId, Constant, Kernel, Op, Scalar, Stmt, Storage, Value, walk};
+use rustc_hash::FxHashSet;
 
 /// Tells a kernel's updates from its other statements.
 pub struct Updates {
@@ -17,6 +18,31 @@ impl Updates {
     pub fn op(&self, stmt: &Stmt) -> Option<AtomicOp> {
         let Stmt::Let(old, Op::Atomic { op, .. }) = stmt else { return None };
         (self.is_used.get(old.index()) != Some(&true) && operation(*op).is_some()).then_some(*op)
+    }
+
+    /// Whether a block updates, by one operation, runs to its end, and could neither tell nor show if that were later.
+    pub fn may_wait(&self, kernel: &Kernel, block: &[Stmt]) -> bool {
+        let is_scratch = |buffer| matches!(kernel.buffer(buffer).storage, Storage::Shared { scratch: true, .. });
+        let (mut ops, mut updated, mut accessed) = (FxHashSet::default(), FxHashSet::default(), FxHashSet::default());
+        let (mut syncs_scratch, mut is_quiet) = (false, true);
+        walk(block, &mut |stmt| match (self.op(stmt), stmt) {
+            (Some(op), _) => {
+                ops.insert(op);
+                updated.extend(stmt.access().map(|access| access.buffer));
+            }
+            (_, Stmt::Sync { scratch_only: true, .. }) => syncs_scratch = true,
+            (_, Stmt::Sync { .. } | Stmt::Fence | Stmt::Let(_, Op::Atomic { .. }) | Stmt::Exit { .. }) => {
+                is_quiet = false
+            }
+            _ => {
+                is_quiet &= !kernel.is_marker(stmt);
+                accessed.extend(stmt.access().map(|access| access.buffer));
+            }
+        });
+        // Scratch buffers may overlap.
+        let uses_scratch = syncs_scratch || accessed.iter().any(|buffer| is_scratch(*buffer));
+        let is_seen = |buffer: &BufferId| accessed.contains(buffer) || uses_scratch && is_scratch(*buffer);
+        is_quiet && ops.len() == 1 && !updated.iter().any(is_seen)
     }
 }
 

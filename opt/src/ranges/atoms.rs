@@ -178,7 +178,7 @@ impl Prover {
         }
         let is_multiple = |form: &Linear, assumptions: &mut Vec<_>| self.is_multiple(form, of, assumptions, depth - 1);
         let holds = match &atom.kind {
-            Kind::Product(a, b) => [a, b].into_iter().any(|factor| {
+            Kind::Product(a, b) => if self.is_from_row(a) { [a, b] } else { [b, a] }.into_iter().any(|factor| {
                 assumptions.truncate(before);
                 is_multiple(factor, assumptions)
             }),

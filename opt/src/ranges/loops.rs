@@ -15,6 +15,7 @@ use super::linear::Linear;
 use super::probes::Speculation;
 use super::prover::Kind;
 use super::{NARROW, Ranges};
+use crate::Gpu;
 use crate::simplify::is_light;
 
 /// A loop whose every thread takes the same few iterations unrolls, if it then has at most this many statements.
@@ -211,7 +212,8 @@ impl Ranges<'_> {
             _ if bytes == 0 => 1,
             _ => in_flight.div_ceil(bytes).next_power_of_two().min(self.bytes_in_flight() / REGISTER_BYTES),
         };
-        1 << wanted.min(UNROLLED / size(&old.body).max(1)).max(1).ilog2()
+        let depth = (self.bytes_in_flight() / Gpu::CUDA.bytes_in_flight).clamp(1, 4);
+        1 << wanted.min(depth * UNROLLED / size(&old.body).max(1)).max(1).ilog2()
     }
 
     /// The body, `count` times over.

@@ -51,6 +51,8 @@ pub struct Atom {
     pub range: (i128, i128),
     /// Whether it comes from memory or a variable, so that its range says little of its usual values.
     pub from_data: bool,
+    /// Whether it comes from the length of a row, which is likelier to be round than a number of rows.
+    pub from_row: bool,
     /// Its value in each probe, if the launcher can compute it.
     pub probed: Probed,
     /// The new kernel's value for it, once there is one.
@@ -116,6 +118,10 @@ impl Prover {
     }
 
     /// A new atom, which is known by its kind until the present block ends.
+    pub fn is_from_row(&self, form: &Linear) -> bool {
+        form.terms.iter().any(|(atom, _)| self.atom(*atom).from_row)
+    }
+
     pub fn add(&mut self, kind: Kind, range: (i128, i128)) -> AtomId {
         let operands = kind.operands();
         let is_computed = !matches!(kind, Kind::Input(_) | Kind::Opaque(_) | Kind::Counter(..) | Kind::Select(..));
@@ -124,10 +130,11 @@ impl Prover {
             index: self.atoms.len() as u32,
         };
         let from_data = matches!(kind, Kind::Opaque(_)) || operands.iter().any(|form| self.is_from_data(form));
+        let from_row = operands.iter().any(|form| self.is_from_row(form));
         let probed = if id.varies { Probed::default() } else { probes::compute(&kind, |form| self.probed(form)) };
         self.known.insert(kind.clone(), id);
         self.trail.push(Change::Atom(kind.clone()));
-        self.atoms.push(Atom { kind, range, from_data, probed, value: None, cases: None, facts: Vec::new() });
+        self.atoms.push(Atom { kind, range, from_data, from_row, probed, value: None, cases: None, facts: Vec::new() });
         id
     }
 

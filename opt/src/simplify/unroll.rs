@@ -19,7 +19,7 @@ const KERNEL_VALUES: usize = 200_000;
 const EXIT_COPY: i128 = 4;
 
 /// Roughly how many instructions CUDA's library spells a function with.
-fn math_weight(function: MathFn) -> i128 {
+pub fn math_weight(function: MathFn) -> i128 {
     match function {
         MathFn::Sin | MathFn::Cos | MathFn::Tan | MathFn::Pow => 200,
         _ if function.is_fast() => 0,

@@ -4,7 +4,7 @@ use kern_ir::{BinaryOp, FaultKind, Formulas, Input, Kernel, Node, Op, Scalar, St
 use rustc_hash::FxHashMap;
 
 use super::layout::common_power_of_two;
-use crate::writer::definitions;
+use crate::writer::{definitions, is_row_length};
 
 /// How many operations deep a value is followed.
 const DEPTH: u32 = 12;
@@ -80,8 +80,12 @@ impl<'k> Facts<'k> {
             Some(&Op::Binary(Mul, a, b)) => match [a, b].map(|factor| self.constant(factor)) {
                 [Some(factor), _] => part(b, left_after(factor)),
                 [_, Some(factor)] => part(a, left_after(factor)),
-                // An index has its stride on the right, and a stride its last dimension.
-                _ => [part(b, of), part(a, of)].into_iter().flatten().min_by_key(|clauses| !clauses.is_empty()),
+                // The length of a row is likelier to be round than a number of rows.
+                _ => {
+                    let order =
+                        if self.has_row_length(a, depth) && !self.has_row_length(b, depth) { [a, b] } else { [b, a] };
+                    order.map(|it| part(it, of)).into_iter().flatten().min_by_key(|clauses| !clauses.is_empty())
+                }
             },
             Some(_) => {
                 let term = self.term(value, formulas).filter(|term| formulas.type_of(*term) == Scalar::I64)?;
@@ -89,6 +93,14 @@ impl<'k> Facts<'k> {
                 let rest = formulas.binary(And, term, mask);
                 Some(vec![formulas.binary(Eq, rest, zero)])
             }
+        }
+    }
+
+    fn has_row_length(&self, value: Value, depth: u32) -> bool {
+        match self.definition(value).filter(|_| depth > 0) {
+            Some(&Op::Input(Input::Dim(dim))) => is_row_length(&self.kernel.signature, Symbol::Dim(dim)),
+            Some(&Op::Binary(BinaryOp::Mul, a, b)) => [a, b].iter().any(|it| self.has_row_length(*it, depth - 1)),
+            _ => false,
         }
     }
 

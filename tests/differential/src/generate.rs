@@ -5,6 +5,7 @@
 
 mod boundary;
 mod collective;
+mod common;
 mod expression;
 mod function;
 mod index;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kern_cpu::{Code, Cpu};
 use kern_frontend::{Files, Modules};
 use kern_ir::{Kernel, Stmt};
-use kern_opt::{Entry, Settings, Specialiser, Target, Tier};
+use kern_opt::{Entry, Gpu, Settings, Specialiser, Target, Tier};
 use kern_program::{ListingKind, Options, Program};
 use kern_runtime::{Backend, Compiled, Error, Problem, compile};
 use kern_sanitize::Sanitize;
@@ -258,8 +258,10 @@ impl Trial {
         {
             tell("launch", &launch.to_string());
             // Mostly the GPU is so small that these launches fill it.
-            let (mut target, full_blocks) = (Target::Gpu, [1, 1, 2, 1024][(launch.get("data") as usize + at) % 4]);
-            target.gpu.iter_mut().for_each(|gpu| gpu.full_blocks = full_blocks);
+            let (mut target, mut gpus) = (Target::Gpu, [Gpu::CUDA.crowded(); 4]);
+            (gpus[1].shared_bytes, gpus[2].full_blocks, gpus[2].many_blocks) = (23 << 10, 2, 16);
+            gpus[3] = Gpu::CUDA;
+            target.gpu = Some(gpus[(launch.get("data") as usize + at) % 4]);
             let Some(specialiser) = Specialiser::new(&self.kernel, target) else { return Ok(()) };
             let mut entry = None;
             execute(&self.kernel.signature, Setting { launch, arguments, options: &[], device: None }, |ready| {

@@ -1,7 +1,8 @@
 //! Atomics. Additions whose old values are unused are joined within a warp, and within an aligned word.
 
 use kern_ir::Scalar::{Bool, U32, U64};
-use kern_ir::{Access, AtomicOp, Op, Part, Stmt, Storage, Value};
+use kern_ir::{Access, AtomicOp, Group, Op, Part, Stmt, Storage, Value};
+use kern_opt::WARP;
 
 use super::Emitter;
 use super::text::{Expr, list};
@@ -50,18 +51,22 @@ impl Emitter<'_> {
         (is_global && !self.usage.is_live(*old)).then(|| (access, operands[0]))
     }
 
-    /// If the first parts add to each scalar of a word in turn, emits them all. It gives how many it took.
+    /// If the first parts add to each scalar of a word in turn, or of a run that a warp has in common, emits them all.
+    /// It gives how many it took.
     pub(super) fn add_word(&mut self, parts: &[Part]) -> usize {
         let Some((first, _)) = self.addition(&parts[0]) else { return 0 };
         let ty = self.kernel.buffer(first.buffer).scalar;
-        let count = (first.align / ty.bytes()) as usize;
+        let agrees = |value| self.uniformity().value(value) >= Group::Warp(WARP);
+        let is_common = !ty.is_half() && agrees(first.index) && agrees(first.allowed);
+        let most = if is_common { WARP } else { first.align / ty.bytes() } as usize;
         let operand = |(at, part): (i32, &Part)| {
             let (access, operand) = self.addition(part)?;
             let place = |it: &Access, at| (it.buffer, it.index, it.allowed, it.offset + at);
             (place(access, 0) == place(first, at)).then_some(operand)
         };
-        let operands: Vec<_> = (0..).zip(parts).take(count).map_while(operand).collect();
-        if operands.len() < count || count == 1 && ty.is_half() {
+        let operands: Vec<_> = (0..).zip(parts).take(most).map_while(operand).collect();
+        let count = operands.len();
+        if count < most && !is_common || count == 1 && ty.is_half() {
             return 0;
         }
         let bits = |value: Value| self.get(value).to(ty.unsigned()).to(U32);
@@ -71,7 +76,12 @@ impl Emitter<'_> {
             true => format!("add_pairs_{ty}(&{place}, {{{}}})", list(operands.chunks(2).map(pair))),
             false => {
                 let lanes = list(operands.iter().map(|value| self.held(*value).bitcast(lane).text));
-                format!("add_in_warp<{lane}, {count}>(({lane}*)&{place}, {{{{{lanes}}}}})")
+                let function = match is_common {
+                    true => "add_across_warp",
+                    false if self.usage.is_own(first.index) => "add_word",
+                    false => "add_in_warp",
+                };
+                format!("{function}<{lane}, {count}>(({lane}*)&{place}, {{{{{lanes}}}}})")
             }
         };
         if self.usage.signalling[first.buffer.index()] {

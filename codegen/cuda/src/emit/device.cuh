@@ -43,6 +43,20 @@ template <class T> __device__ __forceinline__ T least(T a, T b) { return b < a ?
 //: greatest
 template <class T> __device__ __forceinline__ T greatest(T a, T b) { return a < b ? b : a; }
 
+//: unfused
+// Keeps a minimum or a maximum from being fused with the next. `ptxas` sees through an empty `asm`.
+template <class T> __device__ __forceinline__ T unfused(T a) {
+#if __CUDA_ARCH__ >= 900
+    i64 wide = (i64)a;
+    i32 word = (i32)a;
+    asm("" : "+l"(wide));
+    asm("prmt.b32 %0, %0, %1, 0x3210;" : "+r"(word) : "r"(threadIdx.x));
+    return sizeof(T) == 8 ? (T)wide : (T)word;
+#else
+    return a;
+#endif
+}
+
 //: min_f32
 // Unlike C's fminf, the instruction promises to put -0 below +0.
 __device__ __forceinline__ f32 min_f32(f32 a, f32 b) {
@@ -121,6 +135,13 @@ __device__ __forceinline__ f32 fast_div(f32 a, f32 b) {
 //: zero_if_nan
 // Conversions from f64, and to 64 bits, saturate but do not make 0 of a NaN.
 template <class T> __device__ __forceinline__ T zero_if_nan(T x) { return x == x ? x : (T)0; }
+
+//: i8_from_f32
+__device__ __forceinline__ i32 i8_from_f32(f32 x) {
+    i32 result;
+    asm("cvt.rzi.s8.f32 %0, %1;" : "=r"(result) : "f"(x));
+    return result;
+}
 
 //: f32_from_f16
 __device__ __forceinline__ f32 f32_from_f16(f16 x) {
@@ -338,6 +359,19 @@ template <class T> __device__ __forceinline__ T warp_max(T x) {
 #endif
 }
 
+//: warp_match_byte
+// The lanes whose low byte is this one's. Written in C, it takes twice the instructions.
+template <class T> __device__ __forceinline__ T warp_match_byte(T x) {
+    u32 peers = 0xffffffffu, votes;
+#pragma unroll
+    for (int bit = 0; bit < 8; bit++) {
+        asm volatile("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, %0; }"
+                     : "=r"(votes) : "r"(x), "r"(1 << bit));
+        peers &= votes;
+    }
+    return peers;
+}
+
 //: atomic_update
 // An atomic update that the hardware lacks. One that changes nothing only reads.
 template <class Bits, class Update> __device__ __forceinline__ Bits atomic_update(Bits* at, Update update) {
@@ -388,20 +422,20 @@ __device__ __forceinline__ bf16 atomic_add_bf16(bf16* at, bf16 x) {
 
 //: add_word
 // Adds atomically to each scalar of an aligned word. In a kernel that may fault, `atomicAdd` would fetch an old float.
-template <class T, int N> __device__ __forceinline__ void add_word(T* at, const T (&x)[N]) {
+template <class T, int N> __device__ __forceinline__ void add_word(T* at, Items<T, N> x) {
     const u64 global = __cvta_generic_to_global(at);
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
     if (N == 4)
-        asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(global), "f"((f32)x[0]), "f"((f32)x[1 % N]),
-                     "f"((f32)x[2 % N]), "f"((f32)x[3 % N]) : "memory");
+        asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(global), "f"((f32)x.at[0]), "f"((f32)x.at[1 % N]),
+                     "f"((f32)x.at[2 % N]), "f"((f32)x.at[3 % N]) : "memory");
     else if (N == 2)
-        asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(global), "f"((f32)x[0]), "f"((f32)x[1 % N]) : "memory");
+        asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(global), "f"((f32)x.at[0]), "f"((f32)x.at[1 % N]) : "memory");
     else
 #endif
     for (int i = 0; i < N; i++) {
-        if ((T)0.5 == 0) atomicAdd(at + i, x[i]);
-        else if (sizeof(T) == 4) asm volatile("red.global.add.f32 [%0], %1;" ::"l"(global + 4 * i), "f"((f32)x[i]) : "memory");
-        else asm volatile("red.global.add.f64 [%0], %1;" ::"l"(global + 8 * i), "d"((f64)x[i]) : "memory");
+        if ((T)0.5 == 0) atomicAdd(at + i, x.at[i]);
+        else if (sizeof(T) == 4) asm volatile("red.global.add.f32 [%0], %1;" ::"l"(global + 4 * i), "f"((f32)x.at[i]) : "memory");
+        else asm volatile("red.global.add.f64 [%0], %1;" ::"l"(global + 8 * i), "d"((f64)x.at[i]) : "memory");
     }
 }
 
@@ -419,7 +453,30 @@ template <class T, int N> __device__ __forceinline__ void add_in_warp(T* at, Ite
         asm("mov.u32 %0, %%laneid;" : "=r"(lane));
         if (lane != 0) return;
     }
-    add_word(at, x.at);
+    add_word(at, x);
+}
+
+//: add_across_warp
+// For scalars that all of a warp adds to. In each round a lane hands on half of its sums, and so ends with one.
+template <class T, int N> __device__ __forceinline__ void add_across_warp(T* at, Items<T, N> x) {
+    const u32 all = 0xffffffffu;
+    if (__activemask() != all) {
+#pragma unroll
+        for (int i = 0; i < N; i++) add_word<T, 1>(at + i, {{x.at[i]}});
+        return;
+    }
+    u32 lane;
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+#pragma unroll
+    for (int round = 0; round < 5; round++) {
+        const int half = 1 << round;
+#pragma unroll
+        for (int i = 0; i < N; i += 2 * half) {
+            const T low = x.at[i], high = x.at[i + half < N ? i + half : i];
+            x.at[i] = (lane & half ? high : low) + __shfl_xor_sync(all, lane & half ? low : high, half);
+        }
+    }
+    if (lane < N) add_word<T, 1>(at + lane, {{x.at[0]}});
 }
 
 //: add_pairs_f16

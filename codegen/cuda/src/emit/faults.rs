@@ -4,10 +4,7 @@
 //! registers, and goes on with zeros. It claims the launch's one report before any other thread can see its bad data,
 //! so the fault that is reported is a cause and not a consequence, and it writes the report as it ends.
 
-use std::cell::OnceCell;
-
 use kern_ir::Scalar::{Bool, U32, U64};
-use kern_ir::uniformity::Uniformity;
 use kern_ir::{Check, Constant, Group, Op, SiteId, Stmt, Value};
 use rustc_hash::FxHashMap;
 
@@ -29,8 +26,6 @@ pub struct Faults {
     pub unclaimed: bool,
     /// The group that must leave the kernel together, if any of it leaves early.
     widest_collective: Group,
-    /// Only a kernel that polls needs it.
-    uniformity: OnceCell<Uniformity>,
     /// The number of each different report, by the lines that write it.
     reports: FxHashMap<Vec<String>, usize>,
     jumps_to_report: bool,
@@ -46,7 +41,6 @@ impl Faults {
             possible: body.iter().any(has_check),
             unclaimed: false,
             widest_collective: widest_collective(body),
-            uniformity: OnceCell::new(),
             reports: FxHashMap::default(),
             jumps_to_report: false,
         }
@@ -105,10 +99,7 @@ impl Emitter<'_> {
 
     /// Ends a loop if the launch has failed. Threads that take its iterations together must also leave it together.
     pub(super) fn poll(&mut self, looping: &Stmt) {
-        let uniformity = self.faults.uniformity.get_or_init(|| Uniformity::of(self.kernel));
-        // A loop that the analysis did not reach never runs.
-        let together =
-            uniformity.of_loop(looping).unwrap_or(Group::Warp(1)).max(widest_collective(std::slice::from_ref(looping)));
+        let together = self.uniformity().turns(looping).max(widest_collective(std::slice::from_ref(looping)));
         let widest = self.faults.widest_collective;
         let unclaimed = self.faults.unclaimed;
         self.faults.unclaimed = true;

@@ -1,7 +1,8 @@
 //! Barriers, shuffles and votes.
 
 use kern_ir::Scalar::{Bool, I32, U32};
-use kern_ir::{Group, Op, ShuffleMode, Stmt, Value, walk};
+use kern_ir::uniformity::Uniformity;
+use kern_ir::{Group, Kernel, Op, ShuffleMode, Stmt, Value, walk};
 
 use super::Emitter;
 use super::text::Expr;
@@ -15,6 +16,20 @@ pub fn widest_collective(block: &[Stmt]) -> Group {
         _ => {}
     });
     widest
+}
+
+/// Whether all of a warp's threads that have not ended get to each collective together.
+fn keeps_warps_whole(kernel: &Kernel) -> bool {
+    let mut kernel = kernel.clone();
+    // Those that skip a last `if` end.
+    while let Some(Stmt::If { then, otherwise, .. }) = kernel.body.last_mut()
+        && (then.is_empty() || otherwise.is_empty())
+    {
+        let inside = std::mem::take(if then.is_empty() { otherwise } else { then });
+        kernel.body.pop();
+        kernel.body.extend(inside);
+    }
+    kernel.signature.form.block_size().is_multiple_of(32) && Uniformity::of(&kernel).at_collectives() >= Group::Warp(32)
 }
 
 impl Emitter<'_> {
@@ -50,10 +65,16 @@ impl Emitter<'_> {
         Expr::tight(U32, format!("members{width}"))
     }
 
+    /// The lanes that a group waits for. With a mask that is not constant, the GPU must first find who else has it.
+    fn company(&mut self, width: u32) -> Expr {
+        let is_whole = width < 32 && *self.keeps_warps_whole.get_or_init(|| keeps_warps_whole(self.kernel));
+        self.members(if is_whole { 32 } else { width })
+    }
+
     pub(super) fn sync(&mut self, group: Group) {
         let line = match group {
             Group::Block => "__syncthreads();".to_owned(),
-            Group::Warp(width) => format!("__syncwarp({});", self.members(width)),
+            Group::Warp(width) => format!("__syncwarp({});", self.company(width)),
         };
         self.line(line);
     }
@@ -67,13 +88,13 @@ impl Emitter<'_> {
             ShuffleMode::Down => ("__shfl_down_sync", U32),
         };
         let moved = if ty.bytes() >= 4 { ty } else { U32 };
-        let arguments = [self.members(width), self.get(value).to(moved), self.get_as(lane, lane_type)];
+        let arguments = [self.company(width), self.get(value).to(moved), self.get_as(lane, lane_type)];
         Expr::call(moved, function, arguments.into_iter().chain([Expr::int(I32, width)])).to(ty)
     }
 
     pub(super) fn ballot(&mut self, flag: Value, width: u32) -> Expr {
         let members = self.members(width);
-        let votes = Expr::call(U32, "__ballot_sync", [members.clone(), self.get(flag)]);
+        let votes = Expr::call(U32, "__ballot_sync", [self.company(width), self.get(flag)]);
         match width {
             32 => votes,
             _ => Expr::infix(U32, Expr::infix(U32, votes, "&", members), ">>", self.first_lane(width)),

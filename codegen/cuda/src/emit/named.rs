@@ -9,16 +9,17 @@ use super::text::Expr;
 
 /// What to optimise for, on an architecture such as 90. The entry then has no name that [`Emitter::named`] does not know.
 pub fn target(arch: u32) -> Target {
-    let mut target = Target::Gpu.taking(is_whole_warp_reduction);
+    let mut target = Target::Gpu.taking(is_of_whole_warp);
     if let Some(gpu) = &mut target.gpu {
         (gpu.tensor_cores, gpu.shared_bytes) = (arch >= 80, crate::arch::shared_bytes(arch));
     }
     target
 }
 
-/// From `sm_80` on this is one `redux.sync`, in the place of five shuffles. Integers give the same bits in any order.
-fn is_whole_warp_reduction(kernel: &Kernel, named: &Named) -> bool {
-    matches!(&*named.operation.name, "warp_sum" | "warp_min" | "warp_max")
+/// From `sm_80` on a reduction is one `redux.sync`, in the place of five shuffles. Integers give the same bits in any
+/// order. A match is its expansion, in a form that NVRTC leaves alone.
+fn is_of_whole_warp(kernel: &Kernel, named: &Named) -> bool {
+    matches!(&*named.operation.name, "warp_sum" | "warp_min" | "warp_max" | "warp_match_byte")
         && matches!(named.operands, &[item] if matches!(kernel.type_of(item), Scalar::I32 | Scalar::U32))
         && named.results.len() == 1
         && named.operation.group == Group::Warp(32)
@@ -40,7 +41,7 @@ impl Emitter<'_> {
         if let Some(instruction) = Instruction::of(named.operation) {
             return self.instruction(instruction, named);
         }
-        assert!(is_whole_warp_reduction(self.kernel, named), "an entry has only the names that its target takes");
+        assert!(is_of_whole_warp(self.kernel, named), "an entry has only the names that its target takes");
         self.claim();
         let item = self.get(named.operands[0]);
         let total = Expr::call(item.ty, &format!("{}<{}>", named.operation.name, item.ty), [item]);

@@ -199,6 +199,7 @@ pub fn convert(a: Expr, to: Scalar) -> Expr {
         (I32 | U32, BF16) => helper(a.to(I64), to),
         // An integer that `f32` would round is past the largest `f16` anyway.
         (_, F16 | BF16) => helper(a.to(F32), to),
+        (F32, Scalar::I8) => Expr::call(I32, "i8_from_f32", [a]).to(to),
         (F32 | F64, _) if to.is_int() => saturate(a, to),
         _ => a.to(to),
     }

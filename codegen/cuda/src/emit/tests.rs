@@ -84,7 +84,7 @@ impl Sample {
     fn compile(self, archs: &[&str]) -> Option<(String, String)> {
         let kernel = self.b.finish();
         kernel.verify().unwrap();
-        let text = super::function(&kernel, "sample").text;
+        let text = super::function(&kernel, None, "sample").text;
         assert!(text.is_ascii());
         let nvrtc = Nvrtc::find().inspect_err(|why| eprintln!("SKIPPED: {why}")).ok()?;
         let source = super::prelude(&text) + &text;

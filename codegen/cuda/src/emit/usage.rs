@@ -1,6 +1,6 @@
 //! Which values the emitted code needs, and which of them can do without a name.
 
-use kern_ir::{AtomicOp, BinaryOp, Check, Input, Kernel, Op, Part, Scalar, Stmt, UnaryOp, Value};
+use kern_ir::{AtomicOp, BinaryOp, Check, For, Input, Kernel, Op, Part, Scalar, Stmt, UnaryOp, Value};
 use kern_opt::tiles::instruction::Instruction;
 
 use super::named::walk_parts;
@@ -23,6 +23,8 @@ struct Facts<'a> {
     redone_in: Option<u32>,
     /// Whether it is about as small as the arrays' dimensions, whatever the data.
     modest: bool,
+    /// Whether neighbouring threads likely differ in it.
+    is_own: bool,
 }
 
 pub struct Usage<'a> {
@@ -91,6 +93,10 @@ impl<'a> Usage<'a> {
         self.values[value.index()].modest
     }
 
+    pub fn is_own(&self, value: Value) -> bool {
+        self.values[value.index()].is_own
+    }
+
     /// The `f32` that a half is rounded from. Two such are converted and packed in one instruction.
     pub fn rounded_from(&self, value: Value) -> Option<Value> {
         let Op::Cast(source) = *self.op(value)? else { return None };
@@ -128,12 +134,20 @@ impl<'a> Usage<'a> {
             Stmt::Let(..) => is_pure,
             _ => true,
         };
+        let is_own = match *stmt {
+            Stmt::Let(_, Op::Input(input)) => input == Input::ThreadIdx(0),
+            Stmt::Let(_, Op::Binary(BinaryOp::Div | BinaryOp::Shr, ..)) => false,
+            Stmt::Let(_, Op::Binary(_, a, b)) => self.is_own(a) || self.is_own(b),
+            Stmt::Let(_, Op::Cast(a)) | Stmt::For(For { start: a, .. }) => self.is_own(a),
+            _ => false,
+        };
         for &value in stmt.results() {
             let ty = self.kernel.type_of(value);
             self.values[value.index()] = Facts {
                 definition: Some(stmt),
                 redone_in: redone_in.filter(|&count| is_pure && count <= MOST_REDONE),
                 modest: !ty.is_float() && (ty.bytes() <= 2 || modest && ty.is_signed()),
+                is_own,
                 ..Facts::default()
             };
         }

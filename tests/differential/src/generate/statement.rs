@@ -34,7 +34,7 @@ impl Generator {
                 _ => self.rolled_sweeps(),
             };
         }
-        let written = match self.random.below(44) {
+        let written = match self.random.below(48) {
             0..4 => None,
             4..8 => Some(self.index_variable()),
             8..12 => self.assignment(2),
@@ -48,6 +48,10 @@ impl Generator {
             30 | 31 => self.view(),
             32 => self.read(),
             42 | 43 => self.related_loads(),
+            44 => Some(self.quotients()),
+            45 if in_kernel && self.block > 0 => Some(self.twiddles()),
+            46 if in_kernel && self.block > 0 => Some(self.row_update()),
+            47 if in_kernel && self.scope.loops == 0 => Some(self.updates_in_a_loop()),
             33 => Some(self.closure()),
             39 => Some(self.overloaded_call()),
             40 if self.scope.loops == 0 => self.sparse_row(),

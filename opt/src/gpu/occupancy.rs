@@ -1,0 +1,33 @@
+//! How many threads a multiprocessor will have. Where they are few, each must keep more loads in flight.
+
+use kern_ir::Kernel;
+
+use crate::{Gpu, Launch};
+
+/// As many as it can hold.
+const FULL_THREADS: u32 = 2048;
+const MOST_DEPTH: u32 = 8;
+
+#[derive(Clone, Copy)]
+pub struct Occupancy {
+    /// How many times the usual bytes a thread should be loading at once.
+    pub depth: u32,
+    /// How many blocks must have room for their registers.
+    pub blocks: u32,
+}
+
+impl Occupancy {
+    /// That of a mapped kernel, if its launch is small or its rows fill the shared memory.
+    pub fn low(kernel: &Kernel, gpu: &Gpu, launch: Option<Launch>, is_staged: bool) -> Option<Occupancy> {
+        let threads = kernel.signature.form.block_size();
+        let (resident, blocks) = if is_staged {
+            let blocks = gpu.resident_blocks(kernel.shared_bytes()).max(1);
+            (blocks * threads, blocks)
+        } else {
+            let each = u32::try_from(launch?.threads(&kernel.signature) / i128::from(gpu.multiprocessors())).ok()?;
+            (each.max(threads), 1)
+        };
+        let depth = FULL_THREADS.div_ceil(resident).next_power_of_two().min(MOST_DEPTH);
+        (2 * resident <= FULL_THREADS).then_some(Occupancy { depth, blocks })
+    }
+}

@@ -1,0 +1,47 @@
+//! Work that several operations, iterations or blocks have in common, and which the optimiser may do once.
+
+use kern_ir::Scalar;
+
+use super::{Generator, Type};
+use crate::marked::optional;
+
+impl Generator {
+    /// Divisions by one number, some of them of an earlier quotient.
+    pub(super) fn quotients(&mut self) -> String {
+        let divisor = self.name("v");
+        let (mut text, mut last) = (format!("let {divisor} = {};\n", self.scalar(Scalar::F32, 1)), divisor.clone());
+        for _ in 0..self.random.between(4, 6) {
+            let name = self.name("v");
+            let dividend = if self.random.percent(25) { format!("{last} + 1") } else { self.scalar(Scalar::F32, 0) };
+            text += &format!("let {name} = ({dividend}) / {divisor};\n");
+            self.declare(&name, Type::Scalar(Scalar::F32));
+            last = name;
+        }
+        text
+    }
+
+    /// Costly functions of the rank alone.
+    pub(super) fn twiddles(&mut self) -> String {
+        let name = self.name("near");
+        self.parameter(&name, &format!("mut f32[{}]", self.total()));
+        let sines = (1..9).map(|turn| format!("sin(rank as f32 * 0.001 + 0.{turn})"));
+        format!("{name}[id] = {};\n", sines.reduce(|all, next| format!("max({all}, {next})")).unwrap_or_default())
+    }
+
+    /// Every block adds to the same row.
+    pub(super) fn row_update(&mut self) -> String {
+        let (name, ty) = (self.name("sums"), self.random.pick(&[Scalar::I32, Scalar::I64, Scalar::F32]));
+        self.parameter(&name, &format!("out {ty}[{}] = 0", self.block));
+        format!("atomic_add({name}[rank], ((id + {}) & 3) as {ty});\n", self.index(1))
+    }
+
+    /// A loop that adds to the thread's own place, and to places that all threads have in common.
+    pub(super) fn updates_in_a_loop(&mut self) -> String {
+        let (own, common, ty) = (self.name("sums"), self.name("sums"), self.random.pick(&[Scalar::I32, Scalar::F32]));
+        self.parameter(&own, &format!("out {ty}[{}] = 0", self.total()));
+        self.parameter(&common, &format!("out {ty}[n] = 0"));
+        let updates = [format!("{own}[id]"), format!("{common}[at]")]
+            .map(|place| optional(&format!("atomic_add({place}, ((at + id) & 3) as {ty});\n")));
+        format!("for at in 0..min(n, {}) {{\n{}}}\n", self.random.pick(&["20", "a", "b"]), updates.concat())
+    }
+}
