@@ -151,6 +151,7 @@ impl<'k> Reverse<'k> {
         });
         self.scratch.retain(|it| live.contains(&it.buffer.into()) || results.contains(&it.buffer.into()));
         if self.is_tiled() {
+            self.drop_needless_fills(&main);
             let first = self.nested(|this| this.write_op(TileOp::Kernel(Hints::default()), Loc::KERNEL));
             main = without_units([first, main].concat());
         }

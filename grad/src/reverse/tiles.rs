@@ -1,5 +1,6 @@
 //! The two sweeps over operations on tiles. A tile is treated as a value is, and a tile variable as a variable.
 
+mod fills;
 mod functions;
 mod windows;
 
