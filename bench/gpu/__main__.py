@@ -27,7 +27,7 @@ OVERHEADS = ["compile", "launch"]
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python bench/gpu", description=__doc__)
     parser.add_argument(
-        "rows", nargs="*", help="workloads, groups (core, extra, plain), compile or launch; default all"
+        "rows", nargs="*", help="workloads, groups (core, extra, plain, fresh), compile or launch; default all"
     )
     parser.add_argument("--kern-only", action="store_true", help="leave out the peers")
     parser.add_argument("--no-variants", action="store_true", help="leave out #[unchecked], ragged and odd sizes")
@@ -87,8 +87,8 @@ def check(chosen: list[Any]) -> bool:
     from measure import checker, kern_run, kernel_of
 
     def is_right(row: Any) -> bool:
-        case, forms = row.make(*row.small), [False] if row.group == "plain" else [False, True]
-        right = all(checker(case)(kern_run(kernel_of(row.file, row.kernel, bare), case)) for bare in forms)
+        case, forms = row.make(*row.small), [""] if row.is_plain else ["", "#[unchecked]"]
+        right = all(checker(case)(kern_run(kernel_of(row.file, row.kernel, form), case)) for form in forms)
         print(row.name, "ok" if right else "WRONG")
         return right
 
@@ -163,12 +163,13 @@ def main() -> bool:
         report.publish(json.loads(asked.publish.read_text()), HERE.parents[1] / "docs/gpu-speed.md")
         return True
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    import plain_fresh
     import plain_layers
     import plain_simulations
     import rows
     import torch
 
-    every = [*rows.ROWS, *plain_simulations.ROWS, *plain_layers.ROWS]
+    every = [*rows.ROWS, *plain_simulations.ROWS, *plain_layers.ROWS, *plain_fresh.ROWS]
     known = {*OVERHEADS, *(row.name for row in every), *(row.group for row in every)}
     if unknown := set(asked.rows) - known:
         sys.exit(f"there is no row {', '.join(unknown)}; there are {', '.join(sorted(known))}")

@@ -38,7 +38,7 @@ class Case:
 @dataclass
 class Row:
     name: str
-    #: "core" and "plain" rows each make a mean; the others are "extra".
+    #: "core", "plain" and "fresh" rows each make a mean; the others are "extra".
     group: str
     file: str
     kernel: str
@@ -53,6 +53,10 @@ class Row:
     warms: bool = True
     #: The row with which its time for each byte is compared.
     baseline: str | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        return self.group in ("plain", "fresh")
 
 
 def several(result: Any) -> tuple[Tensor, ...]:
@@ -104,7 +108,7 @@ def like(
     return Case(arguments, (*changes, *outputs), expected, peers, tolerance)
 
 
-def plain(make: Callable[..., Case], shape: Shape, small: Shape, suffix: str = "", **options: Any) -> Row:
-    """A row of the plain suite, whose kernel and file have the name of `make`."""
+def plain(make: Callable[..., Case], shape: Shape, small: Shape, suffix: str = "", group: str = "plain", **options: Any) -> Row:
+    """A row of plainly written kernels, whose kernel and file have the name of `make`."""
     name = make.__name__
-    return Row(name + suffix, "plain", f"bench/kernels/plain/{name}.kern", name, make, shape, small, **options)
+    return Row(name + suffix, group, f"bench/kernels/{group}/{name}.kern", name, make, shape, small, **options)

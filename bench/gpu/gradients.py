@@ -15,6 +15,7 @@ import kern
 import torch
 import torch.nn.functional as F
 from measure import medians
+from torch._functorch import config
 
 Tensor = Any
 module = kern.load(Path(__file__).parents[1] / "kernels/gradients.kern")
@@ -74,7 +75,7 @@ def main() -> None:
             "gradient": partial(backward, *arguments, flowing),
         }
         if kernel == "layer_norm":
-            with torch._functorch.config.patch(donated_buffer=False):
+            with config.patch(donated_buffer=False):
                 result = torch.compile(function, dynamic=False)(*leaves)
                 runs["torch.compile"] = partial(torch.autograd.grad, result, tensors, flowing, retain_graph=True)
                 runs["torch.compile"]()

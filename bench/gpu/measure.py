@@ -17,10 +17,8 @@ ROUNDS = 21
 
 
 @cache
-def kernel_of(file: str, expression: str, unchecked: bool = False) -> kern.Kernel:
-    source = (ROOT / file).read_text()
-    if unchecked:
-        source = re.sub(r"^( *)(kernel \w+[(<])", r"\1#[unchecked] \2", source, flags=re.MULTILINE)
+def kernel_of(file: str, expression: str, attribute: str = "") -> kern.Kernel:
+    source = re.sub(r"^( *)(kernel \w+[(<])", rf"\1{attribute}\2", (ROOT / file).read_text(), flags=re.MULTILINE)
     return kern.compile(source, name=str(ROOT / file))[expression]
 
 
@@ -102,8 +100,8 @@ def quickest(settings: list[Run]) -> Run:
 def measure(row: Row, shape: tuple[int, ...], with_peers: bool, variants: bool) -> dict[str, Any]:
     case, kernel = row.make(*shape), kernel_of(row.file, row.kernel)
     runs = {"Kern": kern_run(kernel, case)}
-    if variants and row.group != "plain":
-        runs["unchecked"] = kern_run(kernel_of(row.file, row.kernel, unchecked=True), case)
+    if variants and not row.is_plain:
+        runs["unchecked"] = kern_run(kernel_of(row.file, row.kernel, "#[unchecked]"), case)
     is_right, peers = checker(case), case.peers() if with_peers else {}
     for name, settings in peers.items():
         try:
@@ -116,7 +114,7 @@ def measure(row: Row, shape: tuple[int, ...], with_peers: bool, variants: bool) 
         runs["ragged"] = kern_run(kernel, ragged)
         wrong += [] if checker(ragged)(runs["ragged"]) else ["ragged"]
 
-    ms = medians(runs, lead=300 if row.group == "plain" else 0)
+    ms = medians(runs, lead=300 if row.is_plain else 0)
     return {
         "shape": shape,
         "bytes": moved(case),

@@ -84,7 +84,7 @@ def torch_step(model: dict[str, Tensor], cache: Tensor, tokens: Tensor, at: Tens
     return (norm(x[:, -1], -1) @ model["words"].T).argmax(-1)
 
 
-def gpt2_row(name: str, model: dict[str, Tensor], texts: int, known: int, new: int) -> Result:
+def gpt2_row(name: str, model: dict[str, Tensor], texts: int, known: int, new: int) -> Iterator[Result]:
     generate = import_module("kern").load(Path(__file__).resolve().parents[2] / "examples/gpt2/gpt2.kern").generate
     ours = torch.randint(50257, (texts, known + new))
     theirs, at, step = ours.clone(), torch.arange(known), torch.compile(torch_step, dynamic=False)
@@ -100,12 +100,17 @@ def gpt2_row(name: str, model: dict[str, Tensor], texts: int, known: int, new: i
             graph.replay()
 
     advance()
-    graph = torch.cuda.CUDAGraph()
+    graph, own_graph = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         advance()
-    times = on_the_clock(lambda: generate(model, ours, known), replay)
+    generate(model, ours, known)
+    with torch.cuda.graph(own_graph):
+        generate(model, ours, known)
+    called, replayed, peer = on_the_clock(lambda: generate(model, ours, known), own_graph.replay, replay)
     # Roundings in `bf16` may tip a close choice, after which the texts part.
-    return name, times, bool((ours[:, known] == theirs[:, known]).float().mean() >= 0.5)
+    agrees = bool((ours[:, known] == theirs[:, known]).float().mean() >= 0.5)
+    yield name, [called, peer], agrees
+    yield f"{name}, in a graph", [replayed, peer], agrees
 
 
 def gpt2() -> Iterator[Result]:
@@ -114,8 +119,8 @@ def gpt2() -> Iterator[Result]:
     shapes |= {"merge": (12, d + 1, d), "expand": (12, d + 1, 4 * d), "contract": (12, 4 * d + 1, d)}
     model = {name: (0.02 * torch.randn(shape)).bfloat16() for name, shape in shapes.items()}
     model["norms"][:, 0] += 1
-    yield gpt2_row("GPT-2, decoding 256 tokens", model, 1, 1, 256)
-    yield gpt2_row("GPT-2, reading 8 x 1024 tokens", model, 8, 1024, 1)
+    yield from gpt2_row("GPT-2, decoding 256 tokens", model, 1, 1, 256)
+    yield from gpt2_row("GPT-2, reading 8 x 1024 tokens", model, 8, 1024, 1)
 
 
 def main() -> bool:

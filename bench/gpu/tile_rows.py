@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import torch
@@ -30,8 +31,9 @@ class Row:
     make: Callable[[], Race]
 
 
-def kern(file: str, name: str, settings: list[str], *arguments: Any) -> list[Run]:
-    return [partial(kernel_of(f"examples/tiles/{file}.kern", f"{name}::<{each}>"), *arguments) for each in settings]
+def kern(file: str, name: str, settings: list[str], *arguments: Any, attribute: str = "") -> list[Run]:
+    kernels = (kernel_of(f"examples/tiles/{file}.kern", f"{name}::<{each}>", attribute) for each in settings)
+    return [partial(kernel, *arguments) for kernel in kernels]
 
 
 def matmul(m: int, n: int, k: int, by_rows: bool, dtype: Any = torch.bfloat16) -> Race:
@@ -90,12 +92,14 @@ def attend(backend: Any, causal: bool, *qkv: Tensor) -> Tensor:
         return F.scaled_dot_product_attention(q, k, v, is_causal=causal).flatten(0, 1)
 
 
-def attention(d: int, causal: bool) -> Race:
+def attention(d: int, causal: bool, is_reproducible: bool = False) -> Race:
     qkv, head = [bf16(4 * 2048 // d, 4096, d) for _ in "qkv"], f"{d}, {str(causal).lower()}"
-    contenders: Contenders = {
-        "Kern": kern("attention", "attention", [f"{head}, {rows}, 128" for rows in (64, 128, 192)], *qkv),
-        "cuDNN": [partial(attend, SDPBackend.CUDNN_ATTENTION, causal, *qkv)],
-    }
+    own = partial(kern, "attention", "attention", [f"{head}, {rows}, 128" for rows in (64, 128, 192)], *qkv)
+    contenders: Contenders = (
+        {"Kern": own(attribute="#[reproducible]"), "the lesson as it is": own()}
+        if is_reproducible
+        else {"Kern": own(), "cuDNN": [partial(attend, SDPBackend.CUDNN_ATTENTION, causal, *qkv)]}
+    )
     return Race(contenders, lambda: attend(SDPBackend.EFFICIENT_ATTENTION, causal, *(x.float() for x in qkv)))
 
 
@@ -173,9 +177,8 @@ def all_rows() -> Iterator[Row]:
     for size in sizes:
         for by_rows, layout in [(False, "[k, n]"), (True, "[n, k]")]:
             yield Row("matmul", f"{' x '.join(map(str, size))}, `b` as `{layout}`", partial(matmul, *size, by_rows))
-    for d in 128, 64:
-        for causal in False, True:
-            yield Row("attention", f"head {d}{', causal' * causal}", partial(attention, d, causal))
+    for group, d, causal in product(["attention", "reproducible"], [128, 64], [False, True]):
+        yield Row(group, f"head {d}{', causal' * causal}", partial(attention, d, causal, group == "reproducible"))
     for vectors, function in enumerate([softmax, rms_norm, layer_norm]):
         for cols in 768, 4095, 4096, 8192:
             yield Row("rows", f"{function.__name__} {cols}", partial(row_kernel, function, vectors, cols))

@@ -17,7 +17,13 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 MATMUL = HERE.parents[1] / "examples/tiles/matmul.kern"
-TITLES = {"matmul": "Matrix products in `bf16`", "attention": "Attention", "rows": "Rows", "other": "Other workloads"}
+TITLES = {
+    "matmul": "Matrix products in `bf16`",
+    "attention": "Attention",
+    "reproducible": "Attention with `#[reproducible]`",
+    "rows": "Rows",
+    "other": "Other workloads",
+}
 #: The seconds from a kernel's source to its first result, in a process whose framework is ready.
 FIRST_RESULT = """import time, torch
 a = torch.randn(512, 512, dtype=torch.bfloat16, device="cuda"); c = a @ a; torch.cuda.synchronize()
