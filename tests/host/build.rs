@@ -155,3 +155,19 @@ fn more_shared_memory_than_the_gpu_has_draws_a_warning() {
         assert!(said.contains(says) && said.lines().count() == usize::from(!says.is_empty()), "{words}: {said}");
     }
 }
+
+#[test]
+fn a_gradient_is_zeroed_first_unless_its_tiles_cover_it() {
+    for (blocks, width, is_zeroed) in [("m", 64, false), ("m", 32, true), ("1", 64, true)] {
+        let source = format!(
+            "use tile;
+            kernel k(x: f32[m, 64], y: out f32[{blocks}, {width}]) grid({blocks}) {{
+                let row = tile::load::<1, {width}>(x, block_idx.x, 0);
+                tile::store(y, block_idx.x, 0, row * row);
+            }}"
+        );
+        let folder = Folder::with(&[("k.kern", &source)]);
+        let text = folder.sh("kern build k.kern --kernel 'grad(k)' --emit ir -o . >&2 && cat k.ir").exits(0).out;
+        assert_eq!(text.contains("grad_x: out f32[m, 64] = 0.0"), is_zeroed, "{text}");
+    }
+}

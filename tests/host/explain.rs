@@ -73,3 +73,9 @@ fn too_few_threads_and_odd_rows() {
     explains(source, "x=zeros:4x1048576", &[r#""advice":"share the work among more blocks"#]);
     explains(source, "x=zeros:1024x1023", &["2 bytes a thread", r#""advice":"start each row at a multiple of 16"#]);
 }
+
+#[test]
+fn a_host_function_has_no_one_entry_to_explain() {
+    let folder = Folder::with(&[("h.kern", "host fn h(x: f32[n], y: out f32[n]) { copy(x, into = y); }")]);
+    folder.refuses("bench h.kern x=zeros:4 --arch sm_90", 2, &["`h` is a host function"]);
+}

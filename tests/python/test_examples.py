@@ -60,16 +60,30 @@ def assert_continues(weights, prompt, tokens):
     assert tokens == expected and len(set(tokens)) > 3
 
 
-def test_gpt2_agrees_with_numpy(device):
+@pytest.fixture
+def gpt2():
     spec = importlib.util.spec_from_file_location("gpt2", ROOT / "examples/gpt2/gpt2.py")
-    gpt2 = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(gpt2)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def test_gpt2_agrees_with_numpy(gpt2, device):
     weights = random_weights()
     model = gpt2.GPT2(weights, device)
     for prompt in PROMPTS:
         assert_continues(weights, prompt, model.generate(prompt, 50))
     with pytest.raises(kern.Fault, match="can read 90 tokens"):
         model.generate(PROMPTS[0], 87)
+
+
+def test_gpt2_in_bf16_picks_tokens_near_the_likeliest(gpt2, device, torch):
+    weights = random_weights()
+    model = gpt2.GPT2(weights, device, "bfloat16")
+    for prompt in PROMPTS:
+        tokens = model.generate(prompt, 20)
+        logits = reference_logits(weights, prompt + tokens)[len(prompt) - 1 : -1]
+        assert (logits.max(1) - logits[range(20), tokens]).max() < 0.2 * logits.std()
 
 
 def test_exported_gpt2_does_so_too(cli, tmp_path):
