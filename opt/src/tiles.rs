@@ -109,7 +109,10 @@ pub fn spread(mut kernel: Kernel, gpu: &Gpu, tier: Tier, clauses: &mut Vec<Term>
     // Where the registers allow it, a second block keeps the tensor cores busy while the first waits.
     let products = ops.iter().filter(|op| plan.factors(op).is_some()).filter_map(|op| op.result());
     // However few its rows, an instruction has a sum in each thread for every two columns.
-    let halves_suffice = products.clone().all(|it| (it.shape[1] / 2 + OTHER_REGISTERS) * plan.threads <= REGISTERS / 2);
+    let fits = |it: Tile| (it.shape[1] / 2 + OTHER_REGISTERS) * plan.threads <= REGISTERS / 2;
+    // Without the tensor cores, a product keeps its factors in registers too.
+    let on_tensor_cores = ops.iter().filter_map(|op| plan.factors(op)).all(|it| plan.uses_tensor_cores(it));
+    let halves_suffice = on_tensor_cores && products.clone().all(fits);
     let registers = products.map(Tile::items).sum::<u32>() + OTHER_REGISTERS * plan.threads;
     let halves = (2..=MOST_STAGES)
         .rev()

@@ -52,7 +52,7 @@ BUGS = {
     "gpu/prefetch": ("opt-gpu-specialised", "b.select(has_next, next, counted.counter)", "next"),
     "gpu/divide": ("opt-gpu-fast", "b.binary(BinaryOp::Le, reciprocal.least, size)", "b.binary(BinaryOp::Le, size, size)"),
     "specialise": ("opt-gpu-specialised", "fixed.iter().map(clause).collect()", "Vec::new()"),
-    "gpu/agreement": ("opt-gpu-fast", "*axis < first", "*axis <= first"),
+    "gpu/agreement": ("opt-gpu-fast", "agree(*input)", "agree(*input) || matches!(input, Input::Tid(_))"),
     "gpu/overlap": (
         "opt-gpu-fast",
         "waits.max(values.get(operand).copied().unwrap_or(0))",

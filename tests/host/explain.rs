@@ -26,6 +26,36 @@ fn words_gathers_and_broadcasts() {
 }
 
 #[test]
+fn a_search_and_a_clamped_index_are_gathers_too() {
+    let source = "kernel k(x: f32[n], edges: f32[m], table: f32[m], y: out f32[n]) threads(n) {
+        let (mut low, mut high) = (0, m);
+        while low < high {
+            let middle = (low + high) / 2;
+            if edges[middle] < x[tid()] { low = middle + 1; } else { high = middle; }
+        }
+        y[tid()] = low as f32 + table[min(x[tid()] as i64 + 1, m - 1)];
+    }";
+    let says = ["`edges`", "`table`"].map(|name| format!("{name}, 4 bytes a thread, at places that come from memory"));
+    explains(source, "x=zeros:1000000 edges=zeros:1000 table=zeros:1000", &[&says[0], &says[1]]);
+}
+
+#[test]
+fn threads_are_not_joined_over_rows_of_an_odd_constant_length() {
+    let source = "kernel k(x: bf16[m, 1023], y: out bf16[m, 1023]) grid(m) block(256) {
+        for j in thread_idx.x..1023 step 256 { y[block_idx.x, j] = x[block_idx.x, j]; }
+    }";
+    explains(source, "x=zeros:65536x1023", &["`x`, 2 bytes a thread, coalesced"]);
+}
+
+#[test]
+fn a_product_without_tensor_cores_keeps_its_registers() {
+    let Some(_) = nvrtc() else { return };
+    let folder = Folder::with(&[("k.kern", include_str!("../../examples/tiles/matmul.kern"))]);
+    let words = "bench k.kern 'matmul::<f32, 128, 128, 32>' a=zeros:512x512 b=zeros:512x512 --arch sm_90 --json";
+    assert_eq!(folder.kern(words).json()["explain"]["spill_bytes"], 0);
+}
+
+#[test]
 fn a_thread_for_each_row_does_not_coalesce() {
     let source = "kernel k(x: f32[m, n], y: out f32[m]) threads(m) {
         let mut sum = 0.0;

@@ -10,7 +10,7 @@
 //! sum += shuffle_xor(sum, 2)            sum0 += shuffle_xor(sum0, 1); sum1 += shuffle_xor(sum1, 1)
 //! ```
 
-use kern_ir::{BinaryOp, Form, Input, Kernel, Loc, Op, ShuffleMode, Stmt, Storage, size, walk};
+use kern_ir::{BinaryOp, Form, Input, Kernel, Loc, Node, Op, ShuffleMode, Stmt, Storage, size, walk};
 
 use super::agreement::Agreement;
 use super::grid::{joined_blocks, own_indices};
@@ -59,6 +59,18 @@ fn scalar_sizes(kernel: &Kernel, along: &Strides) -> Option<Vec<u32>> {
     suits.then_some(sizes)
 }
 
+/// The constant lengths of rows that threads stride over. Joined threads gain nothing where rows start within a word.
+fn long_rows(kernel: &Kernel, threads: u32) -> impl Iterator<Item = u64> {
+    let lengths = kernel.signature.shapes().filter_map(move |(_, shape)| match shape {
+        [_, .., last] => match kernel.signature.formulas.node(*last) {
+            Node::Const(length) => Some(length.bits),
+            _ => None,
+        },
+        _ => None,
+    });
+    lengths.filter(move |length| *length > threads.into())
+}
+
 /// How many threads to join, if that gains anything.
 fn factor(
     kernel: &Kernel,
@@ -96,6 +108,7 @@ fn factor(
     let fits = |count: &u32| {
         block[0].is_multiple_of(*count)
             && threads.is_multiple_of(fewest_threads * count)
+            && long_rows(kernel, block[0]).all(|length| length.is_multiple_of((*count).into()))
             && *count as usize * size(&kernel.body) <= STATEMENTS
     };
     (1..=most.ilog2()).rev().map(|power| 1 << power).find(fits).filter(|count| can_join(kernel, &along, *count))

@@ -100,8 +100,10 @@ impl<'k> Warp<'k, '_> {
             Stmt::Let(result, Op::Get(var)) => self.values[result.index()] = self.vars[var.index()].clone(),
             Stmt::If { condition, then, otherwise, .. } => {
                 let holds = self.mask(|lane| self.at(*condition, lane).as_bool());
-                let [first, second] = if self.is_guess(*condition) { [active; 2] } else { [holds, !holds] };
-                return self.block(then, active & first) | self.block(otherwise, active & second);
+                if self.is_guess(*condition) {
+                    return self.both([then, otherwise], holds, active);
+                }
+                return self.block(then, active & holds) | self.block(otherwise, active & !holds);
             }
             Stmt::For(counted) => return self.counted(counted, active),
             Stmt::Loop { body, .. } => {
@@ -119,6 +121,20 @@ impl<'k> Warp<'k, '_> {
             _ => stmt.results().iter().for_each(|result| self.values[result.index()] = self.result(stmt, *result)),
         }
         active
+    }
+
+    /// Any lane may take either branch of a guess, but keeps the variables of the one that is guessed for it.
+    fn both(&mut self, [then, otherwise]: [&'k [Stmt]; 2], holds: Mask, active: Mask) -> Mask {
+        let before = self.vars.clone();
+        let first = self.block(then, active);
+        let taken = std::mem::replace(&mut self.vars, before);
+        let second = self.block(otherwise, active);
+        let keeps = first & (holds | !second);
+        for (var, taken) in self.vars.iter_mut().zip(taken) {
+            var.is_guess |= taken.is_guess || first != 0 && var.values != taken.values;
+            (0..self.lanes as usize).filter(|at| keeps >> at & 1 == 1).for_each(|at| var.values[at] = taken.values[at]);
+        }
+        first | second
     }
 
     fn goes_on(&self, turn: u32) -> bool {
@@ -174,8 +190,14 @@ impl<'k> Warp<'k, '_> {
             Stmt::Let(_, op) if is_whole => self.compute(op, ty, lane),
             _ => None,
         };
-        if let Some(values) = (0..self.lanes).map(computed).collect() {
-            return Lanes { values, is_guess: operands.iter().any(|operand| self.is_guess(*operand)) };
+        let is_guess = operands.iter().any(|operand| self.is_guess(*operand));
+        // A guess may be far out of range, and a clamp would then bring all lanes to one place.
+        let is_clamped = |values: &Vec<Constant>| {
+            let is_clamp = matches!(stmt, Stmt::Let(_, Op::Binary(BinaryOp::Min | BinaryOp::Max, ..)));
+            is_guess && is_clamp && values.iter().all(|value| *value == values[0])
+        };
+        if let Some(values) = (0..self.lanes).map(computed).collect::<Option<_>>().filter(|it| !is_clamped(it)) {
+            return Lanes { values, is_guess };
         }
         let guess = |lane| {
             let mut origin = FxHasher::with_seed(result.index());
