@@ -79,7 +79,8 @@ def main() -> None:
                 result = torch.compile(function, dynamic=False)(*leaves)
                 runs["torch.compile"] = partial(torch.autograd.grad, result, tensors, flowing, retain_graph=True)
                 runs["torch.compile"]()
-        ms = medians(runs)
+        # Autograd's work on the host takes longer than its kernels.
+        ms = medians(runs, lead=1000)
         peer = "torch.compile" if "torch.compile" in ms else "4 forwards"
         ratio = ms.get(peer, 4 * ms["forward"]) / ms["gradient"]
         print(f"{name}: {', '.join(f'{what} {time:.3f} ms' for what, time in ms.items())}; {ratio:.2f} of {peer}")
