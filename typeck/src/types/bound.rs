@@ -4,19 +4,23 @@ use kern_ir::{Float8, Scalar};
 
 use super::{Len, Type};
 
-/// The types that a generic parameter admits, as a set: one bit for each scalar, one for groups, one for 8-bit floats, and one for the rest.
+/// The types that a generic parameter admits, as a set: one bit for each scalar and 8-bit float, one for groups, and
+/// others for the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Bound(u16);
+pub struct Bound(u32);
 
 impl Bound {
     pub const NOTHING: Bound = Bound(0);
     pub const GROUP: Bound = Bound(1 << 13);
-    pub const FLOAT8: Bound = Bound(1 << 14);
-    pub const ANY: Bound = Bound(u16::MAX);
+    pub const ANY: Bound = Bound(u32::MAX);
     pub const NAMES: [&str; 7] = ["Float", "Signed", "Unsigned", "Int", "Num", "Scalar", "Float8"];
 
     pub fn of(test: impl Fn(Scalar) -> bool) -> Bound {
-        Bound(Scalar::ALL.into_iter().filter(|&scalar| test(scalar)).map(|scalar| 1 << scalar as u16).sum())
+        Bound(Scalar::ALL.into_iter().filter(|&scalar| test(scalar)).map(|scalar| 1 << scalar as u32).sum())
+    }
+
+    pub fn float8(format: Float8) -> Bound {
+        Bound(1 << (14 + format as u32))
     }
 
     pub fn named(name: &str) -> Option<Bound> {
@@ -27,7 +31,7 @@ impl Bound {
             "Int" => Bound::of(Scalar::is_int),
             "Num" => Bound::of(|scalar| scalar != Scalar::Bool),
             "Scalar" => Bound::of(|_| true),
-            "Float8" => Bound::FLOAT8,
+            "Float8" => Float8::ALL.into_iter().map(Bound::float8).fold(Bound::NOTHING, Bound::union),
             _ => return None,
         })
     }
@@ -43,9 +47,9 @@ impl Bound {
     pub fn admits(self, ty: &Type) -> bool {
         match ty {
             Type::Unknown(_) | Type::Never => true,
-            Type::Scalar(scalar) => self.0 >> *scalar as u16 & 1 == 1,
+            Type::Scalar(scalar) => self.0 >> *scalar as u32 & 1 == 1,
             Type::Block | Type::Warp(_) => self.includes(Bound::GROUP),
-            Type::Float8(_) => self.includes(Bound::FLOAT8),
+            Type::Float8(format) => self.includes(Bound::float8(*format)),
             _ if ty.is_view() => false,
             _ => self == Bound::ANY,
         }

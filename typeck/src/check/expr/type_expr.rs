@@ -315,6 +315,7 @@ impl Body<'_> {
         }
         match self.named_type(qualifier, name, &path.generics, path.span) {
             Type::Scalar(member) => return Some(Bound::of(|scalar| scalar == member)),
+            Type::Float8(format) => return Some(Bound::float8(format)),
             Type::Unknown(_) => {}
             other => {
                 _ = self.error(
