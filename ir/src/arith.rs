@@ -143,19 +143,25 @@ pub fn math(function: MathFn, a: Constant, b: Constant) -> Constant {
 
 /// What an atomic leaves in memory that held `old`. `operands` are those of [`crate::Op::Atomic`].
 pub fn atomic(op: AtomicOp, old: Constant, operands: &[Constant]) -> Constant {
-    let combine = |op| binary(op, old, operands[0]);
-    match op {
-        AtomicOp::Load => old,
-        AtomicOp::Store | AtomicOp::Exchange => operands[0],
-        AtomicOp::CompareExchange if old == operands[0] => operands[1],
-        AtomicOp::CompareExchange => old,
-        AtomicOp::Add => combine(BinaryOp::Add),
-        AtomicOp::Min => combine(BinaryOp::Min),
-        AtomicOp::Max => combine(BinaryOp::Max),
-        AtomicOp::And => combine(BinaryOp::And),
-        AtomicOp::Or => combine(BinaryOp::Or),
-        AtomicOp::Xor => combine(BinaryOp::Xor),
+    match (op, combining(op)) {
+        (_, Some(op)) => binary(op, old, operands[0]),
+        (AtomicOp::CompareExchange, _) if old == operands[0] => operands[1],
+        (AtomicOp::Load | AtomicOp::CompareExchange, _) => old,
+        _ => operands[0],
     }
+}
+
+/// The operator by which an atomic combines the old value with its operand, if it does.
+pub fn combining(op: AtomicOp) -> Option<BinaryOp> {
+    Some(match op {
+        AtomicOp::Add => BinaryOp::Add,
+        AtomicOp::Min => BinaryOp::Min,
+        AtomicOp::Max => BinaryOp::Max,
+        AtomicOp::And => BinaryOp::And,
+        AtomicOp::Or => BinaryOp::Or,
+        AtomicOp::Xor => BinaryOp::Xor,
+        AtomicOp::Load | AtomicOp::Store | AtomicOp::Exchange | AtomicOp::CompareExchange => return None,
+    })
 }
 
 #[cfg(test)]

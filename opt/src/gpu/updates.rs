@@ -1,5 +1,6 @@
 //! Updates: atomics whose old value nothing uses. No thread can tell in which order or groups they take effect.
 
+use kern_ir::arith::combining;
 use kern_ir::{Access, AtomicOp, BinaryOp, BufferId, Constant, Kernel, Op, Scalar, Stmt, Storage, Value, walk};
 use rustc_hash::FxHashSet;
 
@@ -17,7 +18,7 @@ impl Updates {
 
     pub fn op(&self, stmt: &Stmt) -> Option<AtomicOp> {
         let Stmt::Let(old, Op::Atomic { op, .. }) = stmt else { return None };
-        (self.is_used.get(old.index()) != Some(&true) && operation(*op).is_some()).then_some(*op)
+        (self.is_used.get(old.index()) != Some(&true) && combining(*op).is_some()).then_some(*op)
     }
 
     /// Whether a block updates, by one operation, runs to its end, and could neither tell nor show if that were later.
@@ -46,21 +47,9 @@ impl Updates {
     }
 }
 
-fn operation(op: AtomicOp) -> Option<BinaryOp> {
-    Some(match op {
-        AtomicOp::Add => BinaryOp::Add,
-        AtomicOp::Min => BinaryOp::Min,
-        AtomicOp::Max => BinaryOp::Max,
-        AtomicOp::And => BinaryOp::And,
-        AtomicOp::Or => BinaryOp::Or,
-        AtomicOp::Xor => BinaryOp::Xor,
-        AtomicOp::Load | AtomicOp::Store | AtomicOp::Exchange | AtomicOp::CompareExchange => return None,
-    })
-}
-
 /// What makes one update of two on the same scalar. Halves round too coarsely to be grouped anew.
 pub fn joining(op: AtomicOp, ty: Scalar) -> Option<BinaryOp> {
-    operation(op).filter(|_| !ty.is_half())
+    combining(op).filter(|_| !ty.is_half())
 }
 
 /// The operand that changes nothing, whatever the old value is.

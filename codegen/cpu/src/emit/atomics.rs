@@ -1,5 +1,6 @@
 //! Atomics, lane by lane. Only those on an array that other workers have need a lock, and lanes at one address share it.
 
+use kern_ir::arith::combining;
 use kern_ir::{Access, AtomicOp, BinaryOp, Scalar, Value};
 
 use super::Emitter;
@@ -90,21 +91,16 @@ fn contended(
 
 /// What an atomic leaves in memory that held `old`.
 fn updated(code: &mut Code, op: AtomicOp, old: &Lanes, operands: &[Lanes]) -> Lanes {
-    let op = match op {
-        AtomicOp::Load => return old.clone(),
-        AtomicOp::Store | AtomicOp::Exchange => return operands[0].clone(),
-        AtomicOp::CompareExchange => {
+    let op = match (op, combining(op)) {
+        (_, Some(op)) => op,
+        (AtomicOp::Load, _) => return old.clone(),
+        (AtomicOp::CompareExchange, _) => {
             let [found, expected] =
                 [old, &operands[0]].map(|lanes| code.apply(Calc::Bitcast, old.ty.unsigned(), &[lanes]));
             let is_expected = code.binary(BinaryOp::Eq, &found, &expected);
             return code.select(&is_expected, &operands[1], old);
         }
-        AtomicOp::Add => BinaryOp::Add,
-        AtomicOp::Min => BinaryOp::Min,
-        AtomicOp::Max => BinaryOp::Max,
-        AtomicOp::And => BinaryOp::And,
-        AtomicOp::Or => BinaryOp::Or,
-        AtomicOp::Xor => BinaryOp::Xor,
+        _ => return operands[0].clone(),
     };
     let [a, b] = [old, &operands[0]].map(|lanes| code.cast(lanes, if old.ty.is_half() { Scalar::F32 } else { old.ty }));
     let result = code.binary(op, &a, &b);
