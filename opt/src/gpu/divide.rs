@@ -212,7 +212,7 @@ mod tests {
             // The inverse modulo 2^25, by Newton's method.
             let inverse = (0..5).fold(1u64, |it, _| it.wrapping_mul(2u64.wrapping_sub(it.wrapping_mul(divisor))));
             for (bits, miss) in [24, 25].into_iter().flat_map(|bits| [-3i64, -1, 1, 3].map(|miss| (bits, miss))) {
-                let tie = inverse.wrapping_mul(miss as u64) % (1 << bits) | 1 << 24;
+                let tie = (inverse.wrapping_mul(miss as u64) % (1 << bits)) | (1 << 24);
                 let (dividend, divisor) = (((tie * divisor + 3) >> bits) as f32, divisor as f32);
                 assert_eq!(quick(dividend, divisor), Some(dividend / divisor), "{dividend} / {divisor}");
                 tried += 1;
