@@ -25,9 +25,10 @@ pub mod tails;
 pub mod tile;
 pub mod updates;
 pub mod warp;
+pub mod worksharing;
 
 pub use forward::forward_loads;
-use kern_ir::{For, Form, Kernel};
+use kern_ir::{For, Form, Kernel, Unroll};
 pub use merge::merge_accesses;
 pub use occupancy::Occupancy;
 
@@ -78,14 +79,19 @@ pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option
 /// The last passes, on a kernel whose accesses have merged. They choose when and how often things are done.
 pub fn schedule(mut kernel: Kernel, gpu: &Gpu, is_tiled: bool, occupancy: Option<Occupancy>) -> Kernel {
     overlap::overlap_loads(&mut kernel);
-    kernel = sink::sink_updates(persist::persist(reread::favour_rereads(kernel), gpu));
+    kernel = persist::persist(reread::favour_rereads(kernel), gpu);
+    if let Some(occupancy) = occupancy {
+        kernel = worksharing::share_loop(kernel, occupancy.spare);
+    }
+    kernel = sink::sink_updates(kernel);
     if is_tiled {
         let is_pipelined =
             |kernel: &Kernel, counted: &For| counted.body.iter().any(|it| it.any(&mut |it| kernel.is_marker(it)));
-        return prefetch::prefetch(kernel, AHEAD_OF_PRODUCTS, is_pipelined);
+        return prefetch::prefetch(kernel, AHEAD_OF_PRODUCTS, None, is_pipelined);
     }
     if occupancy.is_some() && !coarsen::cooperates(&kernel) {
-        kernel = prefetch::prefetch(kernel, usize::MAX, overlap::only_reads);
+        // Two iterations in a row take turns with two sets of registers, and need not copy one to the other.
+        kernel = prefetch::prefetch(kernel, usize::MAX, Some(Unroll::By(2)), overlap::only_reads);
     }
     divide::share_reciprocals(swizzle::swizzle(kernel))
 }

@@ -145,7 +145,7 @@ fn optimise(
             gpu::Mapped { kernel, occupancy } = gpu::map_onto_blocks(kernel, gpu, tier, launch, &mut guard);
         }
         kernel = verified(kernel);
-        gpu.bytes_in_flight *= occupancy.map_or(1, |it| it.depth as usize);
+        gpu.depth = occupancy.map_or(1, |it| it.depth as usize);
     }
     let (mut reasons, mut misaligned) = (rustc_hash::FxHashMap::default(), Vec::new());
     if tier != Tier::General {

@@ -42,9 +42,11 @@ const NARROW: (i128, i128) = (i32::MIN as i128, i32::MAX as i128);
 struct Claim {
     non_negative: bool,
     narrow: bool,
+    /// That once it is given a length or the like, it stays at most that until the block ends, as in a binary search.
+    falls: bool,
 }
 
-const NO_CLAIM: Claim = Claim { non_negative: false, narrow: false };
+const NO_CLAIM: Claim = Claim { non_negative: false, narrow: false, falls: false };
 
 struct Ranges<'k> {
     old: &'k Kernel,
@@ -63,6 +65,8 @@ struct Ranges<'k> {
     claims: &'k [Claim],
     /// What is left of the claims.
     upheld: Vec<Claim>,
+    /// What variables that fall were given, in the blocks that are open.
+    ceilings: Vec<(Var, Linear)>,
     /// Whether a launch may not get here.
     is_conditional: bool,
     /// The form of each access's index.
@@ -93,7 +97,7 @@ pub fn narrow(kernel: Kernel, extents: &[Term], target: Target, probes: Probes) 
     let results = names::result_vars(&kernel);
     let claim = |(var, ty): (u32, &Scalar)| {
         let is_index = *ty == Scalar::I64 && !results.contains(&Var(var));
-        Claim { non_negative: is_index, narrow: is_index }
+        Claim { non_negative: is_index, narrow: is_index, falls: is_index }
     };
     let (mut claims, mut round): (Vec<_>, _) = ((0..).zip(&kernel.vars).map(claim).collect(), 0);
     loop {
@@ -111,6 +115,7 @@ pub fn narrow(kernel: Kernel, extents: &[Term], target: Target, probes: Probes) 
             labels: vec![Label(0); kernel.labels as usize],
             claims: &claims,
             upheld: claims.clone(),
+            ceilings: Vec::new(),
             is_conditional: false,
             bases: FxHashMap::default(),
             reasons: FxHashMap::default(),
@@ -244,8 +249,9 @@ impl Ranges<'_> {
     }
 
     fn nested(&mut self, fill: impl FnOnce(&mut Self)) -> Block {
-        let (values, facts) = (self.w.open(), self.prover.mark());
+        let (values, facts, ceilings) = (self.w.open(), self.prover.mark(), self.ceilings.len());
         fill(self);
+        self.ceilings.truncate(ceilings);
         self.prover.undo(facts);
         self.w.close(values)
     }
@@ -313,14 +319,23 @@ impl Ranges<'_> {
         Access { index, offset: offset as i32, ..access }
     }
 
+    fn ceiling(&self, var: Var) -> Option<Linear> {
+        self.ceilings.iter().find(|(own, _)| *own == var).map(|(_, ceiling)| ceiling.clone())
+    }
+
     fn set(&mut self, var: Var, old: Value) {
         let claim = self.claims[var.index()];
         let value = if claim.narrow { self.narrowed(old) } else { self.value(old) };
         if claim != NO_CLAIM {
             let (form, upheld) = (self.exact(old), self.upheld[var.index()]);
+            let ceiling = self.ceiling(var);
+            if claim.falls && ceiling.is_none() && !form.varies() && self.prover.range(&form).1 > 1 {
+                self.ceilings.push((var, form.clone()));
+            }
             self.upheld[var.index()] = Claim {
                 non_negative: upheld.non_negative && self.prover.is_at_least(&form, 0, Speculation::Never),
                 narrow: upheld.narrow && self.prover.is_within(&form, NARROW, Speculation::Large),
+                falls: upheld.falls && ceiling.is_none_or(|it| self.prover.proves(&[it - &form], Speculation::Never)),
             };
         }
         self.w.b.push(Stmt::Set(var, value));

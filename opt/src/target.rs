@@ -38,6 +38,8 @@ pub struct Gpu {
     pub many_blocks: i64,
     /// How many bytes a thread's loop should be loading at once.
     pub bytes_in_flight: usize,
+    /// How many times that, where a multiprocessor will have few threads.
+    pub(crate) depth: usize,
     /// The most shared memory that a block may have.
     pub shared_bytes: u32,
     /// Whether the back end takes each [`Instruction`](crate::tiles::instruction::Instruction).
@@ -54,6 +56,7 @@ impl Gpu {
         full_blocks: 1024,
         many_blocks: 8192,
         bytes_in_flight: 64,
+        depth: 1,
         shared_bytes: 227 << 10,
         tensor_cores: false,
     };

@@ -49,6 +49,7 @@ BUGS = {
     "gpu/interleave": ("opt-gpu-specialised", "at.into()", "(at / 2).into()"),
     "gpu/persist": ("opt-gpu-specialised", "Op::Cast(indices[0])", "op.clone()"),
     "gpu/sink": ("opt-gpu-fast", "updates::identity(join, ty)", "kern_ir::Constant::from_int(ty, 1)"),
+    "gpu/worksharing": ("opt-gpu-specialised", "b.binary(BinaryOp::Mul, part, counted.step)", "part"),
     "gpu/prefetch": ("opt-gpu-specialised", "b.select(has_next, next, counted.counter)", "next"),
     "gpu/divide": ("opt-gpu-fast", "b.binary(BinaryOp::Le, reciprocal.least, size)", "b.binary(BinaryOp::Le, size, size)"),
     "specialise": ("opt-gpu-specialised", "fixed.iter().map(clause).collect()", "Vec::new()"),
@@ -66,6 +67,7 @@ BUGS = {
     ),
     "names": ("named-gpu", "!operation.buffers.iter().any(is_local)", "true"),
     "ranges": ("opt-gpu-fast", "self.target.stops_at_fault", "true"),
+    "ranges:falls": ("opt-cpu-fast", "self.prover.proves(&[it - &form], Speculation::Never)", "true"),
     "ranges/integers": ("opt-cpu-fast", "-self.form(a) + -1", "-self.form(a)"),
     "ranges/atoms": ("opt-cpu-fast", "(0, smaller - 1)", "(0, smaller - 2)"),
     "ranges/conditions": ("opt-cpu-fast", "vec![vec![-gap]]", "vec![vec![-gap + -1]]"),
@@ -78,7 +80,7 @@ BUGS = {
 
 def source(name: str) -> Path:
     crate = "grad" if name.startswith("grad/") else "opt"
-    return ROOT / crate / "src" / f"{name.removeprefix('grad/')}.rs"
+    return ROOT / crate / "src" / f"{name.removeprefix('grad/').partition(':')[0]}.rs"
 
 
 def planted(name: str, text: str) -> str:
@@ -90,22 +92,19 @@ def planted(name: str, text: str) -> str:
 
 def build(names: list[str], profile: str, to: Path) -> None:
     files = {name: source(name) for name in [*names, "lib", "grad/lib"]}
-    originals = {name: file.read_text() for name, file in files.items()}
-    changed = {
-        name: "#![allow(unused)]\n" + text + SWITCH if name.endswith("lib") else planted(name, text)
-        for name, text in originals.items()
-    }
+    originals = {file: file.read_text() for file in files.values()}
     try:
-        for name, text in changed.items():
-            files[name].write_text(text)
+        for name, file in files.items():
+            text = file.read_text()
+            file.write_text("#![allow(unused)]\n" + text + SWITCH if name.endswith("lib") else planted(name, text))
         flags = ["--release"] if profile == "release" else []
         subprocess.run(
             ["cargo", "build", "-q", "--workspace", "--example", "differential", *flags], cwd=ROOT, check=True
         )
         shutil.copy(Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), profile, "examples/differential"), to)
     finally:
-        for name, text in originals.items():
-            files[name].write_text(text)
+        for file, text in originals.items():
+            file.write_text(text)
 
 
 def first_failure(program: Path, name: str) -> str | None:

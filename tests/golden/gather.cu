@@ -1,5 +1,5 @@
-// A Kern program may compare an unsigned number with 0, or hold code that constants put out of reach.
-#pragma nv_diag_suppress 111, 128, 186, 514
+// A Kern program may compare an unsigned number with 0, or hold code that is out of reach or of no use.
+#pragma nv_diag_suppress 111, 128, 177, 186, 514
 
 typedef signed char i8;
 typedef short i16;

@@ -104,8 +104,7 @@ def test_a_shared_reciprocal_gives_the_bits_of_a_division(torch):
         x = torch.randint(least, most, (1 << 16, 1028), dtype=torch.int32, device="cuda").view(torch.float32)
         x[::3, 5], x[::5, 6] = 0.0, -0.0
         x, by = x[:, :1024].contiguous(), x[:, 1024].contiguous()
-        found, wanted = share(x, by), x / by[:, None]
-        assert ((found.view(torch.int32) == wanted.view(torch.int32)) | found.isnan() & wanted.isnan()).all()
+        assert same_bits(torch, share(x, by), x / by[:, None])
 
 
 @pytest.mark.parametrize("n", [5, 513, 4099])
@@ -117,3 +116,37 @@ def test_updates_that_leave_their_loop_or_block_lose_nothing(torch, n):
         assert torch.equal(module.column_sums(x.float()).long(), (x - x.amax(1, keepdim=True)).sum(0))
         mine, theirs = module.pairs(first)
         assert torch.equal(mine.long(), unlike) and torch.equal(theirs[:, 2].long(), 2 * unlike)
+    assert n < 4096 or " x 8 x " in module.pairs.explain(first)["grid"]
+
+
+EXACT = """
+kernel extremes<T: f16 | bf16>(x: T[rows, n], y: out f32[rows, 256, 2]) grid(rows) block(256) {
+    let (mut low, mut high) = (f32::NAN, f32::NAN);
+    for j in thread_idx.x..n step 256 { low = min(low, x[block_idx.x, j] as f32); }
+    for j in thread_idx.x..n step 256 { high = max(x[block_idx.x, j] as f32, high); }
+    (y[block_idx.x, thread_idx.x, 0], y[block_idx.x, thread_idx.x, 1]) = (low, high);
+}
+kernel roots(x: f32[n], small: f32, y: out f32[n, 2]) threads(n) {
+    (y[tid(), 0], y[tid(), 1]) = (rsqrt(x[tid()] + 2e-20), rsqrt(x[tid()] + small));
+}
+"""
+
+
+def same_bits(torch, a, b):
+    return ((a.view(torch.int32) == b.view(torch.int32)) | a.isnan() & b.isnan()).all()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("n", [1024, 20_000])
+def test_extremes_of_pairs_keep_zeros_subnormals_and_nans(torch, dtype, n):
+    extremes = kern.compile(EXACT).extremes
+    odd = torch.tensor([0, -(2**15), 1, 1 - 2**15, 2**15 - 1, -1], dtype=torch.int16)
+    for bits in torch.randint(-(2**15), 2**15, (600, n), dtype=torch.int16), odd[torch.randint(6, (600, n))]:
+        x = bits.view(getattr(torch, dtype))
+        assert all(same_bits(torch, extremes(x.cuda()).cpu(), extremes(x)) for _ in range(2))
+
+
+def test_a_root_that_skips_subnormal_numbers_keeps_its_bits(torch):
+    near = torch.tensor(-2e-20).view(torch.int32) + torch.arange(-999, 999, dtype=torch.int32)
+    x = torch.cat([near, torch.randint(-(2**31), 2**31, (1 << 22,), dtype=torch.int32)]).view(torch.float32)
+    assert same_bits(torch, *kern.compile(EXACT).roots(x.cuda(), 2e-20).unbind(1))

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::driver::{self, Attribute, Function, Gpu, Pool};
 use crate::mailbox::Mailboxes;
 use crate::nvrtc::{Code, Nvrtc};
+use crate::spares::Spares;
 
 /// Profilers show Kern's source only if the code has its lines.
 const OPTIONS: [&str; 1] = ["--generate-line-info"];
@@ -22,6 +23,7 @@ pub struct Device {
     pub mailboxes: Mailboxes,
     /// That of host functions' temporaries.
     pool: OnceLock<Result<Pool>>,
+    pub spares: Spares,
     /// Since no code is unloaded, none is loaded twice.
     functions: Mutex<FxHashMap<kern_cache::Key, Function>>,
 }
@@ -82,6 +84,7 @@ impl Device {
             context,
             mailboxes: Mailboxes::default(),
             pool: OnceLock::new(),
+            spares: Spares::default(),
             functions: Mutex::default(),
         }))
     }

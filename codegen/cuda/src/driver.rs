@@ -300,6 +300,11 @@ impl Stream {
         check(unsafe { sys::cuStreamWaitEvent(self.0, event.0, 0) })
     }
 
+    /// Unlike its handle, no other stream ever has this.
+    pub fn id(self) -> Result<u64> {
+        fetch!(0, |id| sys::cuStreamGetId(self.0, id))
+    }
+
     pub fn is_capturing(self) -> Result<bool> {
         let none = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         fetch!(none, |status| sys::cuStreamIsCapturing(self.0, status)).map(|status| status != none)

@@ -7,6 +7,7 @@ mod control;
 mod extremes;
 mod faults;
 mod groups;
+mod halves;
 mod memory;
 mod named;
 mod names;
@@ -65,6 +66,7 @@ pub fn function(kernel: &Kernel, resident_blocks: Option<u32>, symbol: &str) -> 
     let mut emitter = Emitter {
         kernel,
         misfused: extremes::misfused(kernel, &usage),
+        halves: halves::Halves::default(),
         usage,
         exprs: vec![None; kernel.values.len()],
         redoing: false,
@@ -108,6 +110,7 @@ struct Emitter<'a> {
     kernel: &'a Kernel,
     usage: Usage<'a>,
     misfused: FxHashSet<Value>,
+    halves: halves::Halves,
     /// How to spell each value that has been emitted.
     exprs: Vec<Option<Expr>>,
     /// Whether values are being spelt out from the kernel's inputs, for a place where their names are out of scope.
@@ -250,6 +253,7 @@ impl Emitter<'_> {
                 self.locate(loc);
                 self.ballot(flag, width)
             }
+            _ if let Some(expr) = self.running_extreme(result, op) => expr,
             _ if self.misfused.contains(&result) => {
                 let ty = self.kernel.type_of(result);
                 Expr::call(ty, &format!("unfused<{ty}>"), [self.expression(ty, op).to(ty)])

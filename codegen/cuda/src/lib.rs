@@ -20,6 +20,7 @@ mod repeat;
 mod report;
 mod reproducible;
 mod search;
+mod spares;
 mod specialised;
 mod tensor_map;
 

@@ -4,9 +4,9 @@
 use cudarc::driver::sys;
 use kern_runtime::{Context, DeviceMemory, Error, Fill, Result};
 
-use crate::Cuda;
 use crate::device::Device;
 use crate::driver::{self, Attribute, Stream, check};
+use crate::{Cuda, spares};
 
 /// Runs `work` in the context of the device that the options name.
 fn on_device<T>(context: &Context, work: impl FnOnce(&Device, Stream) -> Result<T>) -> Result<T> {
@@ -79,13 +79,28 @@ impl DeviceMemory for Cuda {
 
     fn allocate_in_order(&self, bytes: usize, context: &Context) -> Result<u64> {
         on_device(context, |device, stream| {
-            device.pool()?.allocate(bytes, stream)?.map_or_else(|| out_of_memory(device, bytes), Ok)
+            let pool = device.pool()?;
+            // A graph may run on any stream, so it owns its temporaries.
+            if bytes <= spares::BYTES
+                && !stream.is_capturing()?
+                && let Some(address) = device.spares.take(stream.id()?, || pool.allocate(spares::BYTES, stream))?
+            {
+                return Ok(address);
+            }
+            pool.allocate(bytes, stream)?.map_or_else(|| out_of_memory(device, bytes), Ok)
         })
     }
 
     unsafe fn free_in_order(&self, address: u64, context: &Context) {
-        // SAFETY: The caller gives the allocation up. If the context is ruined, its memory is gone all the same.
-        let _ = on_device(context, |_, stream| check(unsafe { sys::cuMemFreeAsync(address, stream.0) }));
+        // If the context is ruined, its memory is gone all the same.
+        let _ = on_device(context, |device, stream| {
+            // SAFETY: The caller gives the allocation up.
+            if device.spares.give_back(address) {
+                Ok(())
+            } else {
+                check(unsafe { sys::cuMemFreeAsync(address, stream.0) })
+            }
+        });
     }
 
     unsafe fn fill(&self, array: &Fill, context: &Context) -> Result<()> {

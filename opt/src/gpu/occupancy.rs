@@ -2,14 +2,17 @@
 
 use kern_ir::Kernel;
 
+use super::coarsen::cooperates;
 use crate::{Gpu, Launch};
 
 /// As many as it can hold.
 const FULL_THREADS: u32 = 2048;
-const MOST_DEPTH: u32 = 8;
+const MOST_SPARE: u32 = 8;
 
 #[derive(Clone, Copy)]
 pub struct Occupancy {
+    /// About how many times its threads would fit.
+    pub spare: u32,
     /// How many times the usual bytes a thread should be loading at once.
     pub depth: u32,
     /// How many blocks must have room for their registers.
@@ -27,7 +30,9 @@ impl Occupancy {
             let each = u32::try_from(launch?.threads(&kernel.signature) / i128::from(gpu.multiprocessors())).ok()?;
             (each.max(threads), 1)
         };
-        let depth = FULL_THREADS.div_ceil(resident).next_power_of_two().min(MOST_DEPTH);
-        (2 * resident <= FULL_THREADS).then_some(Occupancy { depth, blocks })
+        let spare = (FULL_THREADS / resident).next_power_of_two().min(MOST_SPARE);
+        // A thread on its own also loads an iteration ahead, which takes as many registers again.
+        let depth = if cooperates(kernel) { spare } else { spare.min(MOST_SPARE / 2) };
+        (2 * resident <= FULL_THREADS).then_some(Occupancy { spare, depth, blocks })
     }
 }

@@ -6,7 +6,7 @@
 //! }
 //! ```
 
-use kern_ir::{BinaryOp, Block, Builder, For, Kernel, Op, Stmt, Value};
+use kern_ir::{BinaryOp, Block, Builder, For, Kernel, Op, Stmt, Unroll, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::simplify::without_dead_code;
@@ -14,14 +14,21 @@ use crate::writer::rewrite;
 
 type Renamed = FxHashMap<Value, Value>;
 
-/// For each innermost loop that `wants` it, and whose loads have at most so many scalars.
-pub fn prefetch(kernel: Kernel, most_scalars: usize, wants: impl Fn(&Kernel, &For) -> bool) -> Kernel {
+/// For each innermost loop that `wants` it, and whose loads have at most so many scalars. It is then asked to `unroll`.
+pub fn prefetch(
+    kernel: Kernel,
+    most_scalars: usize,
+    unroll: Option<Unroll>,
+    wants: impl Fn(&Kernel, &For) -> bool,
+) -> Kernel {
     let is_plain = |counted: &For| {
         let mut is_control = |stmt: &Stmt| matches!(stmt, Stmt::For(_) | Stmt::Loop { .. } | Stmt::Exit { .. });
         !(counted.may_wrap || counted.inclusive || counted.body.iter().any(|stmt| stmt.any(&mut is_control)))
     };
     without_dead_code(rewrite(kernel, &mut |b, stmt| match stmt {
-        Stmt::For(counted) if is_plain(&counted) && wants(&b.kernel, &counted) => rotate(b, counted, most_scalars),
+        Stmt::For(counted) if is_plain(&counted) && wants(&b.kernel, &counted) => {
+            rotate(b, counted, most_scalars, unroll)
+        }
         _ => b.push(stmt),
     }))
 }
@@ -59,7 +66,7 @@ fn copy(b: &mut Builder, stmt: &Stmt, renamed: &mut Renamed) {
     b.push(new);
 }
 
-fn rotate(b: &mut Builder, mut counted: For, most_scalars: usize) {
+fn rotate(b: &mut Builder, mut counted: For, most_scalars: usize, unroll: Option<Unroll>) {
     let (slice, loads) = predictable(&b.kernel, &counted);
     if !(1..=most_scalars).contains(&loads.iter().map(|at| counted.body[*at].results().len()).sum()) {
         return b.push(Stmt::For(counted));
@@ -85,6 +92,6 @@ fn rotate(b: &mut Builder, mut counted: For, most_scalars: usize) {
     load(b, next);
     body.iter().enumerate().filter(|(at, _)| !loads.contains(at)).for_each(|(_, stmt)| b.push(stmt.clone()));
     counted.body = b.close();
-    b.push(Stmt::For(counted));
+    b.push(Stmt::For(For { unroll: unroll.unwrap_or(counted.unroll), ..counted }));
     b.close_if(runs, loc);
 }

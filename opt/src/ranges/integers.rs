@@ -177,8 +177,11 @@ impl Ranges<'_> {
         {
             let (claim, value) = (self.claims[var.index()], self.w.b.get(*var));
             let (least, greatest) = self.w.b.type_of(value).range();
-            self.forms[result.index()] =
-                Some(self.opaque(value, (if claim.non_negative { 0 } else { least }, greatest)));
+            let form = self.opaque(value, (if claim.non_negative { 0 } else { least }, greatest));
+            if let Some(ceiling) = self.ceiling(*var) {
+                self.prover.state(ceiling - &form);
+            }
+            self.forms[result.index()] = Some(form);
             self.values[result.index()] = Some(self.w.cast(value, ty));
             return;
         }

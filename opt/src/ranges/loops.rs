@@ -15,7 +15,6 @@ use super::linear::Linear;
 use super::probes::Speculation;
 use super::prover::Kind;
 use super::{NARROW, Ranges};
-use crate::Gpu;
 use crate::simplify::is_light;
 
 /// A loop whose every thread takes the same few iterations unrolls, if it then has at most this many statements.
@@ -194,7 +193,7 @@ impl Ranges<'_> {
     }
 
     fn bytes_in_flight(&self) -> usize {
-        self.target.gpu.map_or(0, |gpu| gpu.bytes_in_flight)
+        self.target.gpu.map_or(0, |gpu| gpu.bytes_in_flight * gpu.depth)
     }
 
     /// How many iterations load `in_flight` bytes, as far as they have at most [`UNROLLED`] statements.
@@ -212,7 +211,7 @@ impl Ranges<'_> {
             _ if bytes == 0 => 1,
             _ => in_flight.div_ceil(bytes).next_power_of_two().min(self.bytes_in_flight() / REGISTER_BYTES),
         };
-        let depth = (self.bytes_in_flight() / Gpu::CUDA.bytes_in_flight).clamp(1, 4);
+        let depth = self.target.gpu.map_or(1, |gpu| gpu.depth.min(4));
         1 << wanted.min(depth * UNROLLED / size(&old.body).max(1)).max(1).ilog2()
     }
 

@@ -117,11 +117,11 @@ impl Prover {
         self.known.get(kind).copied()
     }
 
-    /// A new atom, which is known by its kind until the present block ends.
     pub fn is_from_row(&self, form: &Linear) -> bool {
         form.terms.iter().any(|(atom, _)| self.atom(*atom).from_row)
     }
 
+    /// A new atom, which is known by its kind until the present block ends.
     pub fn add(&mut self, kind: Kind, range: (i128, i128)) -> AtomId {
         let operands = kind.operands();
         let is_computed = !matches!(kind, Kind::Input(_) | Kind::Opaque(_) | Kind::Counter(..) | Kind::Select(..));

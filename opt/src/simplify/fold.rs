@@ -15,6 +15,7 @@ use kern_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::unroll::Unroller;
+use crate::Gpu;
 use crate::names::is_sealed;
 use crate::writer::{Writer, head};
 
@@ -217,7 +218,8 @@ impl Folder<'_> {
         }
         let [(then, first), (otherwise, second)] = arms.map(|arm| self.nested(arm));
         let cost = then.iter().chain(&otherwise).try_fold(0, |cost, stmt| Some(cost + self.speculation_cost(stmt)?));
-        if cost.is_none_or(|cost| cost > SPECULATION * if self.extra == Extra::PredicatesLoads { 3 } else { 1 }) {
+        let most = SPECULATION * if self.extra == Extra::PredicatesLoads { 3 } else { 1 };
+        if cost.is_none_or(|cost| cost > most) || otherwise.is_empty() && self.loads_ahead(&then) {
             self.w.b.push(Stmt::If { condition, then, otherwise, loc });
             return self.lose(first.into_iter().chain(second));
         }
@@ -228,6 +230,20 @@ impl Folder<'_> {
             let chosen = self.w.select(condition, a, b);
             self.set(*var, chosen);
         }
+    }
+
+    /// Whether an arm loads a whole word into variables that hold an earlier iteration's. It has nothing to merge with,
+    /// and choosing between the two would wait for the load at once.
+    fn loads_ahead(&self, arm: &[Stmt]) -> bool {
+        let is_kept = |result: &Value| {
+            arm.iter()
+                .any(|it| matches!(it, Stmt::Set(var, value) if value == result && self.held[var.index()].is_none()))
+        };
+        arm.iter().any(|stmt| {
+            matches!(stmt, Stmt::Load { results, access }
+                if results.len() as u32 * self.old.buffer(access.buffer).scalar.bytes() >= Gpu::CUDA.word_bytes
+                    && results.iter().all(is_kept))
+        })
     }
 
     /// Runs a folded arm whether or not `condition` comes out as `holds`, and gives what it would have assigned.

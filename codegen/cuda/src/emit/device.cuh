@@ -224,6 +224,50 @@ __device__ __forceinline__ u32 pack_halves(u16 low, u16 high) {
     return result;
 }
 
+//: min_f16x2
+__device__ __forceinline__ u32 min_f16x2(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 800
+    asm("min.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#else
+    const f32 low = min_f32(f32_from_f16((f16)a), f32_from_f16((f16)b));
+    return f16_pair(low, min_f32(f32_from_f16((f16)(a >> 16)), f32_from_f16((f16)(b >> 16))));
+#endif
+}
+
+//: min_bf16x2
+__device__ __forceinline__ u32 min_bf16x2(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 800
+    asm("min.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#else
+    const f32 low = min_f32(f32_from_bf16((bf16)a), f32_from_bf16((bf16)b));
+    return bf16_pair(low, min_f32(f32_from_bf16((bf16)(a >> 16)), f32_from_bf16((bf16)(b >> 16))));
+#endif
+}
+
+//: max_f16x2
+__device__ __forceinline__ u32 max_f16x2(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#else
+    const f32 low = max_f32(f32_from_f16((f16)a), f32_from_f16((f16)b));
+    return f16_pair(low, max_f32(f32_from_f16((f16)(a >> 16)), f32_from_f16((f16)(b >> 16))));
+#endif
+}
+
+//: max_bf16x2
+__device__ __forceinline__ u32 max_bf16x2(u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#else
+    const f32 low = max_f32(f32_from_bf16((bf16)a), f32_from_bf16((bf16)b));
+    return bf16_pair(low, max_f32(f32_from_bf16((bf16)(a >> 16)), f32_from_bf16((bf16)(b >> 16))));
+#endif
+}
+
 //: add_f16x2
 __device__ __forceinline__ u32 add_f16x2(u32 a, u32 b) {
     asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));

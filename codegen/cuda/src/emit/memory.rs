@@ -138,6 +138,9 @@ impl Emitter<'_> {
             for (i, &result) in results.iter().enumerate() {
                 let lane = if word.lanes == 1 { name.clone() } else { format!("{name}.{}", LANES[i / per_lane]) };
                 let mut item = Expr::tight(word.lane, lane);
+                if scalar.is_half() && per_lane == 2 {
+                    self.halves.load(result, item.clone(), i % 2 == 1);
+                }
                 if i % per_lane > 0 {
                     item = Expr::infix(word.lane, item, ">>", Expr::int(I32, (i % per_lane) as u32 * scalar.bits()));
                 }

@@ -22,6 +22,10 @@ impl Emitter<'_> {
             Op::Fma(a, b, c) => {
                 Expr::call(ty, if ty == F32 { "__fmaf_rn" } else { "__fma_rn" }, [a, b, c].map(|value| self.get(value)))
             }
+            // The two differ only in that one takes three more instructions for subnormal numbers.
+            Op::Math(MathFn::Rsqrt, ref arguments) if ty == F32 && self.is_never_subnormal(arguments[0]) => {
+                math(ty, MathFn::FastRsqrt, vec![self.get(arguments[0])])
+            }
             Op::Math(function, ref arguments) => math(ty, function, arguments.iter().map(|&v| self.get(v)).collect()),
             Op::Cast(a) if ty.is_int() && self.kernel.type_of(a).is_int() => self.get_as(a, ty),
             Op::Cast(a) => convert(self.get(a), ty),
@@ -33,6 +37,16 @@ impl Emitter<'_> {
             Op::Check(_) | Op::Atomic { .. } | Op::Shuffle { .. } | Op::Ballot { .. } => {
                 unreachable!("an effect is a statement")
             }
+        }
+    }
+
+    /// Whether an `f32` is a sum with a constant so large that what is left after cancelling is 0 or normal.
+    fn is_never_subnormal(&self, value: Value) -> bool {
+        let is_large = |term: &Value| self.constant(*term).is_some_and(|it| it.as_float().abs() >= 1e-20);
+        match self.usage.op(value) {
+            Some(Op::Binary(BinaryOp::Add, a, b)) => is_large(a) || is_large(b),
+            Some(Op::Fma(_, _, addend)) => is_large(addend),
+            _ => false,
         }
     }
 

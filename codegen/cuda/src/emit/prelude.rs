@@ -7,8 +7,8 @@ use rustc_hash::FxHashSet;
 /// In those files, this and a name stand on a line before each helper. A helper may use those before it.
 const HEADING: &str = "\n//: ";
 
-const PRAGMA: &str = "// A Kern program may compare an unsigned number with 0, or hold code that constants put out of reach.\n\
-                      #pragma nv_diag_suppress 111, 128, 186, 514";
+const PRAGMA: &str = "// A Kern program may compare an unsigned number with 0, or hold code that is out of reach or of no use.\n\
+                      #pragma nv_diag_suppress 111, 128, 177, 186, 514";
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty())

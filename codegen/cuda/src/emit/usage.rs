@@ -175,6 +175,11 @@ impl<'a> Usage<'a> {
                 visit(*condition, false);
                 [a, b].into_iter().for_each(|&value| visit(value, true));
             }
+            // A later extreme may read what this one starts from.
+            Stmt::Let(_, op) if let Some((_, [before, wide, _])) = self.extreme_with_half(op) => {
+                visit(before, true);
+                visit(wide, false);
+            }
             Stmt::For(_) => stmt.operands(|&value| visit(value, true)),
             _ => stmt.operands(|&value| visit(value, stmt.results().len() > 1)),
         }

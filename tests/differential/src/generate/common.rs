@@ -42,6 +42,7 @@ impl Generator {
         self.parameter(&common, &format!("out {ty}[n] = 0"));
         let updates = [format!("{own}[id]"), format!("{common}[at]")]
             .map(|place| optional(&format!("atomic_add({place}, ((at + id) & 3) as {ty});\n")));
-        format!("for at in 0..min(n, {}) {{\n{}}}\n", self.random.pick(&["20", "a", "b"]), updates.concat())
+        let (ask, end) = (self.random.pick(&["", "", "#[unroll(2)] "]), self.random.pick(&["20", "70", "a", "b"]));
+        format!("{ask}for at in 0..min(n, {end}) {{\n{}}}\n", updates.concat())
     }
 }

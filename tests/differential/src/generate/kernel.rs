@@ -67,14 +67,8 @@ impl Generator {
             self.function(view);
         }
         let (count, depth) = self.random.pick(&[(2, 0), (3, 0), (5, 0), (2, 2), (3, 1), (4, 2), (5, 2), (3, 3)]);
-        let mut body = self.statements(count, depth);
-        if self.random.percent(40) {
-            body += &optional(&self.compare_with_constant().unwrap_or_default());
-        }
-        // Nothing waits for a thread after this, so it may leave early.
-        (self.scope.together, self.scope.may_return) = (Together::None, true);
-        body += &self.statements(1, depth);
-        body += &optional(&self.store());
+        // Only a kernel that does little else shares out a loop among blocks.
+        let body = if self.random.percent(2) { self.updates_in_a_loop() } else { self.usual_body(count, depth) };
         let (items, params, total) =
             (self.items.iter().fold(remarks, |all, item| all + item), self.params.concat(), self.total());
         let bits = self.digest_bits;
@@ -90,6 +84,16 @@ impl Generator {
         format!(
             "{items}fn make<T: {ty}>(CAPTURED: [T; 2]) -> kernel {{\n{kernel}made::<{number}>\n}}\nkernel generated = make([{table}]);\n"
         )
+    }
+
+    fn usual_body(&mut self, count: usize, depth: usize) -> String {
+        let mut body = self.statements(count, depth);
+        if self.random.percent(40) {
+            body += &optional(&self.compare_with_constant().unwrap_or_default());
+        }
+        // Nothing waits for a thread after this, so it may leave early.
+        (self.scope.together, self.scope.may_return) = (Together::None, true);
+        body + &self.statements(1, depth) + &optional(&self.store())
     }
 
     /// The digest's width decides how many threads the GPU may join.

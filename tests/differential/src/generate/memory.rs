@@ -102,6 +102,21 @@ impl Generator {
         ))
     }
 
+    /// A binary search, or a loop that is nearly one and may leave the array.
+    pub(super) fn search(&mut self) -> Option<String> {
+        let array = self.readable(|array| array.dims.len() == 1 && array.dims[0].0 == "k")?;
+        let (name, sought, low) = (&array.name, self.scalar(array.scalar, 0), self.name("v"));
+        let wrong = if self.dares() { self.random.between(1, 3) } else { 0 };
+        let (test, fall) =
+            [("<", "middle"), ("<=", "middle - 1"), ("<", "middle + 2"), ("<", "high + 1")][wrong as usize];
+        self.declare_index(&low, true, false);
+        Some(format!(
+            "let mut {low} = 0;\n{{ let mut high = len({name});\nfor _ in 0..30 {{ if {low} {test} high {{\n\
+             let middle = ({low} + high) / 2;\n\
+             if {name}[middle] < {sought} {{ {low} = middle + 1; }} else {{ high = {fall}; }} }} }} }}\n"
+        ))
+    }
+
     /// Binds a row, a slice or another shape of an array.
     pub(super) fn view(&mut self) -> Option<String> {
         let (array, name) = (self.readable(|_| true)?, self.name("view"));

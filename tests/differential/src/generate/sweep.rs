@@ -1,5 +1,7 @@
 //! Loops in which a block's threads share out a row.
 
+use kern_ir::Scalar;
+
 use super::{Generator, Together, Type};
 use crate::marked::optional;
 
@@ -38,7 +40,9 @@ impl Generator {
     pub(super) fn two_sweeps(&mut self) -> String {
         let (size, ty, source) = (self.block, self.number_type(), self.name("twice"));
         self.parameter(&source, &format!("{ty}[{} / {size}, n]", self.total()));
-        let (item, mut text) = (format!("{source}[block_idx.y * grid_dim.x + block_idx.x, at]"), String::new());
+        let ty = if ty.is_half() && self.random.percent(70) { Scalar::F32 } else { ty };
+        let (item, mut text) =
+            (format!("({source}[block_idx.y * grid_dim.x + block_idx.x, at] as {ty})"), String::new());
         let start = self.random.pick(&["rank", "rank", "rank % 3", "rank % 16"]);
         let step = self.random.pick(&[size, size, 3, 4, 16]);
         for _ in 0..2 {
