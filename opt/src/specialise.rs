@@ -13,6 +13,7 @@ use kern_ir::{
 
 use crate::counted::count_loops;
 use crate::gpu::coarsen::cooperates;
+use crate::gpu::flat::known_rows;
 use crate::gpu::interleave::has_common_work;
 use crate::gpu::privatise::Updated;
 use crate::gpu::tile::{has_loops, walked};
@@ -27,6 +28,8 @@ const MOST_INDEXING: i128 = 4;
 const LONGEST_ROW: i128 = 1 << 18;
 /// A launch with fewer threads than this for each block that fills the GPU must keep more loads in flight.
 const LONELY_THREADS: i128 = 64;
+/// With fewer rows, a flat kernel's aligned entry may have been passed over only for the height of its tile.
+const FEW_ROWS: i64 = 32;
 
 /// The launches that one specialised entry is meant for.
 #[derive(Clone, Debug, PartialEq)]
@@ -142,9 +145,13 @@ impl Specialiser {
             && has_loops(&self.plain)
             && launch.threads(signature) < LONELY_THREADS * i128::from(gpu.full_blocks);
         let threads = generic.kernel.signature.form.block_size();
+        let has_few_rows = || {
+            matches!(signature.form, Form::Flat(_))
+                && known_rows(&self.plain, Some(launch)).is_some_and(|it| it < FEW_ROWS)
+        };
         let is_misfit = match blocks {
             Blocks::Few => 2 * threads < signature.form.block_size(),
-            Blocks::Enough => false,
+            Blocks::Enough => generic.tier == Tier::Unaligned && has_few_rows(),
             Blocks::Many => threads <= WARP || self.has_common_work,
         };
         let gains = !fixed.is_empty() || !updated.is_empty() || is_misfit || is_lonely || generic.tier == Tier::General;

@@ -114,10 +114,8 @@ pub fn spread(mut kernel: Kernel, gpu: &Gpu, tier: Tier, clauses: &mut Vec<Term>
     let on_tensor_cores = ops.iter().filter_map(|op| plan.factors(op)).all(|it| plan.uses_tensor_cores(it));
     let halves_suffice = on_tensor_cores && products.clone().all(fits);
     let registers = products.map(Tile::items).sum::<u32>() + OTHER_REGISTERS * plan.threads;
-    let halves = (2..=MOST_STAGES)
-        .rev()
-        .filter(|_| registers <= REGISTERS / 2)
-        .map(|stages| (stages, gpu.shared_bytes / 2 - 1024));
+    let halves =
+        (2..=MOST_STAGES).rev().filter(|_| registers <= REGISTERS / 2).map(|stages| (stages, gpu.shared_bytes_each(2)));
     let mut tries: Vec<_> = match kernel.tile_hints().and_then(|hints| hints.stages) {
         Some(stages) => vec![(stages, 0)],
         None => halves.chain((1..=MOST_STAGES).rev().map(|stages| (stages, gpu.shared_bytes))).collect(),

@@ -115,6 +115,17 @@ pub fn head(stmt: &Stmt) -> Stmt {
     }
 }
 
+/// The counter of a plain loop's last iteration, if it has any.
+pub fn last_counter(b: &mut Builder, counted: &For) -> Value {
+    let ty = b.type_of(counted.counter);
+    let [start, end, step] = [counted.start, counted.end, counted.step].map(|bound| b.cast(bound, ty.unsigned()));
+    let before_end = b.with(BinaryOp::Sub, end, 1);
+    let span = b.binary(BinaryOp::Sub, before_end, start);
+    let spare = b.binary(BinaryOp::Rem, span, step);
+    let last = b.binary(BinaryOp::Sub, before_end, spare);
+    b.cast(last, ty)
+}
+
 pub fn commutes(op: BinaryOp) -> bool {
     use BinaryOp::*;
     matches!(op, Add | Mul | MulHi | And | Or | Xor | Min | Max | Eq | Ne)

@@ -50,7 +50,7 @@ BUGS = {
     "gpu/persist": ("opt-gpu-specialised", "Op::Cast(indices[0])", "op.clone()"),
     "gpu/sink": ("opt-gpu-fast", "updates::identity(join, ty)", "kern_ir::Constant::from_int(ty, 1)"),
     "gpu/worksharing": ("opt-gpu-specialised", "b.binary(BinaryOp::Mul, part, counted.step)", "part"),
-    "gpu/prefetch": ("opt-gpu-specialised", "b.select(has_next, next, counted.counter)", "next"),
+    "gpu/prefetch": ("opt-gpu-specialised", "b.binary(BinaryOp::Min, next, last)", "next"),
     "gpu/divide": ("opt-gpu-fast", "b.binary(BinaryOp::Le, reciprocal.least, size)", "b.binary(BinaryOp::Le, size, size)"),
     "specialise": ("opt-gpu-specialised", "fixed.iter().map(clause).collect()", "Vec::new()"),
     "gpu/agreement": ("opt-gpu-fast", "agree(*input)", "agree(*input) || matches!(input, Input::Tid(_))"),
@@ -59,7 +59,7 @@ BUGS = {
         "waits.max(values.get(operand).copied().unwrap_or(0))",
         "values.get(operand).copied().unwrap_or(0)",
     ),
-    "gpu/reread": ("opt-gpu-fast", "b.binary(BinaryOp::Sub, before_end, spare)", "before_end"),
+    "gpu/reread": ("opt-gpu-fast", "last_counter(b, counted)", "b.plus(counted.end, -1)"),
     "ranges/linear": (
         "opt-cpu-fast",
         "self.constant.div_euclid(divisor)",

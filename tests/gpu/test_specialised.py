@@ -150,3 +150,24 @@ def test_a_root_that_skips_subnormal_numbers_keeps_its_bits(torch):
     near = torch.tensor(-2e-20).view(torch.int32) + torch.arange(-999, 999, dtype=torch.int32)
     x = torch.cat([near, torch.randint(-(2**31), 2**31, (1 << 22,), dtype=torch.int32)]).view(torch.float32)
     assert same_bits(torch, *kern.compile(EXACT).roots(x.cuda(), 2e-20).unbind(1))
+
+
+RUNS = """
+kernel runs<T: u8 | bf16 | i32 | f64, const N: i64>(x: T[n, N], to: i32[n], y: out T[n, N] = 0, again: out T[n] = 0) threads(n) {
+    let i = to[tid()];
+    if i >= 0 {
+        write(y[i], 0, read::<N>(x[tid()], 0));
+        again[i] = y[i, i % N as i32];
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "int32", "float64"])
+def test_words_that_a_warp_exchanges_reach_their_own_places(torch, dtype):
+    runs, n, dtype = kern.compile(RUNS).runs, 4001, getattr(torch, dtype)
+    to = torch.randperm(n, dtype=torch.int32)
+    to[::97] = -1
+    for words in 2, 3, 4, 5:
+        x = torch.randint(100, (n, words * 16 // dtype.itemsize)).to(dtype)
+        assert all(torch.equal(found.cpu(), wanted) for found, wanted in zip(runs(x.cuda(), to.cuda()), runs(x, to)))

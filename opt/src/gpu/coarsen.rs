@@ -38,6 +38,11 @@ pub fn cooperates(kernel: &Kernel) -> bool {
     kernel.body.iter().any(|stmt| stmt.any(&mut shares))
 }
 
+/// Whether it has a `shared` array of the user's, who has laid that out for the blocks as they are.
+pub fn declares_shared(kernel: &Kernel) -> bool {
+    kernel.buffers.iter().any(|buffer| matches!(buffer.storage, Storage::Shared { scratch: false, .. }))
+}
+
 /// The bytes of each scalar that neighbouring threads move side by side, if joining suits all of the kernel's accesses.
 fn scalar_sizes(kernel: &Kernel, along: &Strides) -> Option<Vec<u32>> {
     let (mut sizes, mut suits) = (Vec::new(), kernel.signature.form.block()[2] == 1);

@@ -20,6 +20,8 @@ use crate::{Gpu, Guard, Launch, Tier};
 
 /// A kernel with loops gives each thread a whole tile only if it has this many items for each block that fills the GPU.
 const MANY_ITEMS: i64 = 1024;
+/// At most one row in so many may be left over for the ragged edge.
+const ROWS_FOR_ONE_LEFT: i64 = 8;
 
 /// The items of a thread along one axis: `count` of them from `first`, `apart` apart, as far as they are below `end`.
 #[derive(Clone, Copy)]
@@ -40,6 +42,14 @@ fn times(b: &mut Builder, value: Value, constant: i64) -> Value {
     b.binary(BinaryOp::Mul, value, constant)
 }
 
+/// The last extent but one, if it is a constant or the launch is known.
+pub fn known_rows(kernel: &Kernel, launch: Option<Launch>) -> Option<i64> {
+    let (formulas, rows) = (&kernel.signature.formulas, *kernel.signature.form.extents().iter().nth_back(1)?);
+    let rows =
+        if let Node::Const(rows) = formulas.node(rows) { rows.as_int() } else { launch?.product(formulas, &[rows])? };
+    i64::try_from(rows).ok().filter(|rows| *rows > 0)
+}
+
 pub fn map(kernel: &Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard: &mut Guard) -> Kernel {
     let (extents, many) = (kernel.signature.form.extents(), MANY_ITEMS * gpu.full_blocks);
     let items = launch.and_then(|launch| launch.product(&kernel.signature.formulas, extents));
@@ -49,6 +59,11 @@ pub fn map(kernel: &Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard
     if let Some(items) = few {
         let spare = (items as i64 / (threads * gpu.full_blocks)).max(1);
         tile = Tile { rows: 1, width: tile.width.min(1 << spare.ilog2()) };
+    }
+    if let Some(rows) = known_rows(kernel, launch) {
+        while rows % tile.rows * ROWS_FOR_ONE_LEFT > rows && tile.width > 1 {
+            tile.rows /= 2;
+        }
     }
     let mut b = Writer::new(kernel).b;
     let formulas = &mut b.kernel.signature.formulas;
@@ -62,10 +77,9 @@ pub fn map(kernel: &Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard
         guard.for_speed.push(is_large);
     }
     if rank > 1 && tile.rows > 1 && tile.width > 1 {
-        // At most one row in eight may be left over for the ragged edge.
-        let [each, eight] = [tile.rows, 8].map(|value| formulas.constant(value));
+        let [each, weight] = [tile.rows, ROWS_FOR_ONE_LEFT].map(|value| formulas.constant(value));
         let ragged = formulas.binary(BinaryOp::Rem, extents[rank - 2], each);
-        let weighted = formulas.binary(BinaryOp::Mul, ragged, eight);
+        let weighted = formulas.binary(BinaryOp::Mul, ragged, weight);
         guard.clauses.push(formulas.binary(BinaryOp::Le, weighted, extents[rank - 2]));
     }
     // How many items a thread takes along each axis, and so how many threads each axis needs.

@@ -24,7 +24,7 @@ use crate::writer::head;
 const VERSIONED: usize = 2;
 
 /// The values that depend on memory or on a variable.
-fn from_data(kernel: &Kernel) -> Vec<bool> {
+pub fn from_data(kernel: &Kernel) -> Vec<bool> {
     let mut reached = vec![false; kernel.values.len()];
     walk(&kernel.body, &mut |stmt| {
         let mut is_reached = matches!(stmt, Stmt::Load { .. } | Stmt::Let(_, Op::Get(_) | Op::Atomic { .. }));

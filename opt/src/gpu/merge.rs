@@ -3,6 +3,7 @@
 //! Accesses merge within one run of a block in which nothing else may touch their memory. A word is loaded where
 //! the first of its scalars was, and stored where the last of the group was. Atomics whose old values are unused move
 //! as stores do: those on one scalar become one, and those on a word stand together, for the back end to join.
+//! Neighbouring words of a parameter are one store, which the back end may spread over a warp.
 //!
 //! ```text
 //! v1 = load x[2 * i]              v1, v2 = load x[2 * i] align 8
@@ -170,6 +171,14 @@ impl Merger<'_> {
             let first = members.iter().copied().min().unwrap_or(group.members[0]);
             let loc = block[first].access().map_or(group.access.loc, |access| access.loc);
             let access = Access { offset: start as i32, align: count * ty.bytes(), loc, ..group.access };
+            if let Some(Stmt::Store { values: earlier, access: run }) = replacements.entry(last).or_default().last_mut()
+                && matches!(self.narrowed.kernel.buffer(access.buffer).storage, Storage::Param(_))
+                && [run.align, access.align] == [self.word_bytes; 2]
+                && i64::from(run.offset) + earlier.len() as i64 == start
+            {
+                earlier.extend(values);
+                continue;
+            }
             let (at, word) = match group.kind {
                 Kind::Load => (first, vec![Stmt::Load { results: values, access }]),
                 Kind::Store => (last, vec![Stmt::Store { values, access }]),

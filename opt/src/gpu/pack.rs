@@ -8,6 +8,7 @@
 
 use kern_ir::{BinaryOp, Block, Builder, Form, Group, Kernel, Loc, Op, Stmt, Storage, Value};
 
+use super::coarsen::declares_shared;
 use super::grid::{joined_blocks, own_indices, run_as};
 use crate::writer::append;
 use crate::{Gpu, WARP};
@@ -25,7 +26,7 @@ fn is_packable(kernel: &Kernel, threads: u32) -> bool {
     };
     threads <= WARP
         && threads.is_power_of_two()
-        && !kernel.buffers.iter().any(|buffer| matches!(buffer.storage, Storage::Shared { scratch: false, .. }))
+        && !declares_shared(kernel)
         && !kernel.body.iter().any(|stmt| stmt.any(&mut needs_more))
 }
 

@@ -8,9 +8,10 @@
 //! ```
 
 use kern_ir::uniformity::Uniformity;
-use kern_ir::{BinaryOp, Buffer, Builder, Form, Group, Input, Kernel, Loc, Op, Scalar, Stmt, Storage, walk_mut};
+use kern_ir::{BinaryOp, Builder, Form, Group, Input, Kernel, Loc, Op, Scalar, Stmt, walk_mut};
 
 use super::agreement::Agreement;
+use super::coarsen::declares_shared;
 use super::grid::own_indices;
 use super::updates::{self, Updates};
 use crate::Gpu;
@@ -23,14 +24,13 @@ const MOST_FACTOR: usize = 8;
 
 /// How many scalars of the row a block updates, if that can wait.
 fn row_len(kernel: &Kernel) -> Option<usize> {
-    let is_own = |buffer: &Buffer| matches!(buffer.storage, Storage::Shared { scratch: false, .. });
     let updates = Updates::of(kernel);
     let place = |stmt: &Stmt| {
         let access = stmt.access()?;
         updates::joining(updates.op(stmt)?, kernel.buffer(access.buffer).scalar).map(|_| (access.index, access.allowed))
     };
     let places: Vec<_> = kernel.body.iter().filter_map(place).collect();
-    if places.is_empty() || kernel.buffers.iter().any(is_own) || !updates.may_wait(kernel, &kernel.body) {
+    if places.is_empty() || declares_shared(kernel) || !updates.may_wait(kernel, &kernel.body) {
         return None;
     }
     let (across, within) = (Agreement::across_blocks(kernel), Uniformity::of(kernel));

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! for k in 0..n {              next = x[0]
-//!     f(x[k])            =>    for k in 0..n { now = next; next = x[if k + 1 < n { k + 1 } else { k }]; f(now) }
+//!     f(x[k])            =>    for k in 0..n { now = next; next = x[min(k + 1, n - 1)]; f(now) }
 //! }
 //! ```
 
@@ -10,7 +10,7 @@ use kern_ir::{BinaryOp, Block, Builder, For, Kernel, Op, Stmt, Unroll, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::simplify::without_dead_code;
-use crate::writer::rewrite;
+use crate::writer::{last_counter, rewrite};
 
 type Renamed = FxHashMap<Value, Value>;
 
@@ -83,12 +83,12 @@ fn rotate(b: &mut Builder, mut counted: For, most_scalars: usize, unroll: Option
     // A place is known to be in bounds only for an iteration that runs, so the last one loads its own again.
     let (runs, loc) = (b.binary(BinaryOp::Lt, counted.start, counted.end), counted.loc);
     b.open();
+    let last = last_counter(b, &counted);
     load(b, counted.start);
     b.open();
     vars.iter().for_each(|&(result, var)| b.push(Stmt::Let(result, Op::Get(var))));
     let next = b.binary(BinaryOp::Add, counted.counter, counted.step);
-    let has_next = b.binary(BinaryOp::Lt, next, counted.end);
-    let next = b.select(has_next, next, counted.counter);
+    let next = b.binary(BinaryOp::Min, next, last);
     load(b, next);
     body.iter().enumerate().filter(|(at, _)| !loads.contains(at)).for_each(|(_, stmt)| b.push(stmt.clone()));
     counted.body = b.close();

@@ -12,7 +12,7 @@ use kern_ir::{Access, BinaryOp, Block, BufferId, Builder, For, Input, Kernel, No
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tile::Strides;
-use crate::writer::{substitute, value_numbers};
+use crate::writer::{last_counter, substitute, value_numbers};
 
 /// Where a load starts in its loop's first iteration: its buffer, and its index's value number.
 type Row = (BufferId, Value);
@@ -97,14 +97,8 @@ fn is_order_free(kernel: &Kernel, counted: &For) -> bool {
 /// Makes a loop take its iterations in the opposite order, and gives the statements that must come before it.
 fn reverse(b: &mut Builder, counted: &mut For) -> Block {
     b.open();
-    let [start, end, step] = [counted.start, counted.end, counted.step].map(|bound| b.cast(bound, Scalar::U32));
-    let (one, distance) = (b.int(Scalar::U32, 1), b.binary(BinaryOp::Sub, end, start));
-    let before_end = b.binary(BinaryOp::Sub, distance, one);
-    let spare = b.binary(BinaryOp::Rem, before_end, step);
-    let span = b.binary(BinaryOp::Sub, before_end, spare);
-    let last = b.binary(BinaryOp::Add, start, span);
-    let both_ends = b.binary(BinaryOp::Add, start, last);
-    let (both_ends, mirrored) = (b.cast(both_ends, Scalar::I32), b.kernel.new_value(Scalar::I32));
+    let last = last_counter(b, counted);
+    let (both_ends, mirrored) = (b.binary(BinaryOp::Add, counted.start, last), b.kernel.new_value(Scalar::I32));
     let counter = counted.counter;
     substitute(&mut counted.body, &FxHashMap::from_iter([(counter, mirrored)]));
     counted.body.insert(0, Stmt::Let(mirrored, Op::Binary(BinaryOp::Sub, both_ends, counter)));

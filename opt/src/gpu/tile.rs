@@ -4,12 +4,15 @@ use kern_ir::{BinaryOp, Buffer, BufferId, Form, Input, Kernel, Op, Stmt, Storage
 use rustc_hash::FxHashSet;
 
 use super::agreement::Agreement;
+use super::jam::from_data;
 use super::updates;
 use crate::writer::definitions;
 use crate::{Gpu, Tier};
 
 /// A rank divided by a multiple of this is mostly the same as its neighbour's.
 const HALF_WARP: i64 = 16;
+/// The same for a `tid()`, whose neighbours in a word go to one thread.
+const SHORTEST_WORD: i64 = 4;
 /// An access walks along an axis if each item's is at most this many scalars past its neighbour's.
 const LONGEST_STEP: i64 = 8;
 const MOST_ROWS: i64 = 8;
@@ -78,11 +81,13 @@ impl Strides {
             Op::Binary(BinaryOp::Add, a, b) => self.of(a)?.checked_add(self.of(b)?),
             Op::Binary(BinaryOp::Sub, a, b) => self.of(a)?.checked_sub(self.of(b)?),
             Op::Binary(BinaryOp::Mul, a, b) => self.of(a)?.checked_mul(constant(b)?),
-            // Neighbouring threads are mostly in one warp.
-            Op::Binary(op @ (BinaryOp::Div | BinaryOp::Rem), a, b)
-                if axis == Input::ThreadIdx(0) && self.of(a) == Some(1) && constant(b)? % HALF_WARP == 0 =>
-            {
-                Some(i64::from(op == BinaryOp::Rem))
+            Op::Binary(op @ (BinaryOp::Div | BinaryOp::Rem), a, b) if self.of(a) == Some(1) => {
+                let run = match axis {
+                    Input::ThreadIdx(0) => HALF_WARP,
+                    Input::Tid(_) => SHORTEST_WORD,
+                    _ => return None,
+                };
+                (constant(b)? % run == 0).then_some(i64::from(op == BinaryOp::Rem))
             }
             Op::Binary(BinaryOp::Min | BinaryOp::Max, a, b) | Op::Select(_, a, b) => {
                 Some(self.of(a)?).filter(|a| *a != 0).or(self.of(b))
@@ -118,6 +123,8 @@ struct Traffic {
     is_scattered: bool,
     /// Whether an array is loaded in several places.
     rereads: bool,
+    /// Whether each item reads a stretch of its own, far from its neighbour's.
+    has_stretches: bool,
     stores: usize,
 }
 
@@ -125,6 +132,7 @@ impl Traffic {
     fn of(kernel: &Kernel) -> Traffic {
         let rank = kernel.signature.form.extents().len();
         let [along, across] = [1, 2].map(|back| Strides::along(kernel, Input::Tid(rank.saturating_sub(back) as u32)));
+        let (is_gather, loops) = (from_data(kernel), has_loops(kernel));
         let (mut traffic, mut read) = (Traffic::default(), FxHashSet::default());
         walk(&kernel.body, &mut |stmt| {
             let Some(access) = stmt.access() else { return };
@@ -141,6 +149,9 @@ impl Traffic {
             } else {
                 traffic.is_scattered |= moves && matches!(stmt, Stmt::Store { .. });
             }
+            let is_far =
+                along.of(access.index).map_or(loops && !is_gather[access.index.index()], |it| it.abs() > LONGEST_STEP);
+            traffic.has_stretches |= is_load && is_far;
             traffic.stores += usize::from(!is_load);
             traffic.rereads |= is_load && !read.insert(access.buffer);
         });
@@ -173,6 +184,10 @@ impl Tile {
             return Tile::ONE;
         }
         let (traffic, word) = (Traffic::of(kernel), i64::from(gpu.word_bytes));
+        // More stretches at once would only push each other out of the cache.
+        if traffic.has_stretches && kernel.signature.form.extents().len() == 1 {
+            return Tile::ONE;
+        }
         let width = if tier.is_aligned() { traffic.width(word) } else { 1 };
         // Rows that read each other's elements, or are written as a column, gain from being taken together.
         let fewest_rows = match kernel.signature.form.extents().len() {

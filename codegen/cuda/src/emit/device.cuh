@@ -168,11 +168,12 @@ __device__ __forceinline__ f16 f16_from_f64(f64 x) {
 }
 
 //: bf16_from_f32
+// The instruction for a pair has several times the throughput of that for one.
 __device__ __forceinline__ bf16 bf16_from_f32(f32 x) {
 #if __CUDA_ARCH__ >= 800
-    bf16 result;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result) : "f"(x));
-    return result;
+    u32 result;
+    asm("cvt.rn.bf16x2.f32 %0, 0f00000000, %1;" : "=r"(result) : "f"(x));
+    return (bf16)result;
 #else
     const u32 bits = __float_as_uint(x);
     return x == x ? (bf16)((bits + 0x7fffu + (bits >> 16 & 1u)) >> 16) : (bf16)0x7fff;
@@ -344,6 +345,54 @@ template <class Word, class Part> __device__ __forceinline__ void store_word(voi
     union { Word word; Part parts[sizeof(Word) / sizeof(Part)]; } both = {word};
 #pragma unroll
     for (u32 i = 0; i < sizeof(Word) / sizeof(Part); i++) ((Part*)at)[i] = both.parts[i];
+}
+
+//: one_of
+// An item at a place that is not a constant, with all of them kept in registers.
+template <class T, int N> __device__ __forceinline__ T one_of(const T (&items)[N], u32 at) {
+    T item = items[0];
+#pragma unroll
+    for (int i = 1; i < N; i++) item = at == i ? items[i] : item;
+    return item;
+}
+
+//: store_across_warp
+// Stores each thread's N neighbouring words. An instruction whose lanes leave gaps costs as much as if they did not, so
+// a whole warp exchanges them first: word w of lane s goes out as number N s + w, with 32 in each instruction.
+template <class T, class Index, class Word, int N>
+__device__ __forceinline__ void store_across_warp(T* array, Index index, i64 offset, Items<Word, N> words) {
+    const u32 all = 0xffffffffu;
+    if (__activemask() != all) {
+#pragma unroll
+        for (int w = 0; w < N; w++) ((Word*)(array + index + offset))[w] = words.at[w];
+        return;
+    }
+    u32 lane, sent[4][N], got[4][N], sender[N] = {};
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    // In round r, lane s sends its word r + turn(s), so that no two send to the same lane.
+    const auto turn = [](u32 s) { return s * (N & -N) / 32; };
+    const auto round = [=](u32 number) { return (number % N + N - turn(number / N)) % N; };
+#pragma unroll
+    for (int k = 0; k < N; k++) {
+        const union { Word word; u32 parts[4]; } both = {words.at[k]};
+#pragma unroll
+        for (int i = 0; i < 4; i++) sent[i][k] = both.parts[i];
+#pragma unroll
+        for (int r = 0; r < N; r++) sender[r] = round(32 * k + lane) == r ? (32 * k + lane) / N : sender[r];
+    }
+    // The barriers keep these stores in order with each thread's own accesses of the same places.
+    __syncwarp();
+#pragma unroll
+    for (int r = 0; r < N; r++)
+#pragma unroll
+        for (int i = 0; i < 4; i++) got[i][r] = __shfl_sync(all, one_of(sent[i], (r + turn(lane)) % N), sender[r]);
+#pragma unroll
+    for (int k = 0; k < N; k++) {
+        const u32 number = 32 * k + lane, r = round(number);
+        uint4* const run = (uint4*)(array + __shfl_sync(all, index, number / N) + offset);
+        run[number % N] = uint4{one_of(got[0], r), one_of(got[1], r), one_of(got[2], r), one_of(got[3], r)};
+    }
+    __syncwarp();
 }
 
 //: acquire_u32

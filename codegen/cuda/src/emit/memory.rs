@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use kern_ir::Scalar::{self, F32, F64, I32, U16, U32, U64};
-use kern_ir::{Access, Constant, Storage, Value};
+use kern_ir::{Access, Constant, Kernel, Storage, Value};
 
 use super::ops::convert;
 use super::pairs::stores_pairs;
@@ -11,6 +11,8 @@ use super::text::{Expr, list, stored};
 use super::{Emitter, names};
 
 const WIDEST_WORD: u32 = kern_opt::Gpu::CUDA.word_bytes;
+/// A warp's exchange of more words a thread would take too many instructions.
+const WORDS_ACROSS_WARP: usize = 4;
 const LANES: [&str; 4] = ["x", "y", "z", "w"];
 
 /// The scalars of an access that one instruction moves.
@@ -33,6 +35,18 @@ impl Word {
             (lanes, _) => format!("uint{lanes}"),
         }
     }
+}
+
+/// Whether a store has several whole words, which a warp's threads exchange so that each instruction fills its lines.
+pub fn is_stored_across_warp(kernel: &Kernel, access: &Access, count: usize) -> bool {
+    let buffer = kernel.buffer(access.buffer);
+    let bytes = count as u32 * buffer.scalar.bytes();
+    // Shuffles go through the unit of shared memory, so a kernel that uses that may have none of it to spare.
+    kernel.shared_bytes() == 0
+        && matches!(buffer.storage, Storage::Param(_))
+        && access.align >= WIDEST_WORD
+        && bytes > WIDEST_WORD
+        && bytes.is_multiple_of(WIDEST_WORD)
 }
 
 fn unsigned_of(bytes: u32) -> Scalar {
@@ -150,23 +164,34 @@ impl Emitter<'_> {
     }
 
     pub(super) fn store(&mut self, values: &[Value], access: &Access) {
-        let in_pairs = stores_pairs(self.kernel, access, values.len());
-        for word in self.words(access, values.len()) {
-            let (items, place) = (&values[word.items.clone()], self.place(access, word.items.start));
-            let statement = match *items {
-                [item] if values.len() == 1 => format!("{place} = {}", self.get(item).to(word.lane).text),
-                [item] => format!("{place} = {}", self.item(item).to(word.lane).text),
-                _ => {
-                    let ty = word.c_type();
-                    let lanes =
-                        items.chunks(items.len() / word.lanes).map(|items| self.pack(items, word.lane, in_pairs).text);
-                    let packed = if word.lanes == 1 { list(lanes) } else { format!("{ty}{{{}}}", list(lanes)) };
-                    match word.part {
-                        Some(part) => format!("store_word<{ty}, {part}>(&{place}, {packed})"),
-                        None => format!("*({ty}*)&{place} = {packed}"),
-                    }
-                }
-            };
+        let (in_pairs, words) = (stores_pairs(self.kernel, access, values.len()), self.words(access, values.len()));
+        let packed = |word: &Word| {
+            let items = values[word.items.clone()].chunks(word.items.len() / word.lanes);
+            let lanes = list(items.map(|items| self.pack(items, word.lane, in_pairs).text));
+            if word.lanes == 1 { lanes } else { format!("{}{{{lanes}}}", word.c_type()) }
+        };
+        let one = |word: &Word| {
+            let (ty, place) = (word.c_type(), self.place(access, word.items.start));
+            match (&values[word.items.clone()], word.part) {
+                (&[item], _) if values.len() == 1 => format!("{place} = {}", self.get(item).to(word.lane).text),
+                (&[item], _) => format!("{place} = {}", self.item(item).to(word.lane).text),
+                (_, Some(part)) => format!("store_word<{ty}, {part}>(&{place}, {})", packed(word)),
+                (_, None) => format!("*({ty}*)&{place} = {}", packed(word)),
+            }
+        };
+        let several = |words: &[Word]| {
+            let (buffer, index) = (names::buffer(self.kernel, access.buffer), self.get(access.index).text);
+            let (offset, ty) = (i64::from(access.offset) + words[0].items.start as i64, words[0].c_type());
+            let items = format!("Items<{ty}, {}>{{{{{}}}}}", words.len(), list(words.iter().map(packed)));
+            format!("store_across_warp({buffer}, {index}, {offset}, {items})")
+        };
+        let statements: Vec<_> = if is_stored_across_warp(self.kernel, access, values.len()) {
+            let each = words.len().div_ceil(words.len().div_ceil(WORDS_ACROSS_WARP));
+            words.chunks(each).map(|words| if let [word] = words { one(word) } else { several(words) }).collect()
+        } else {
+            words.iter().map(one).collect()
+        };
+        for statement in statements {
             self.locate(access.loc);
             self.line_if_allowed(access, statement);
         }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use kern_ir::{Access, BufferId, Kernel, Loc, Stmt, Storage};
 use kern_opt::Launch;
-use kern_opt::warp::{LINE_BYTES, Request, follow};
+use kern_opt::warp::{LINE_BYTES, Request, follow, scalars};
 use kern_runtime::Plan;
+
+use crate::emit::is_stored_across_warp;
 
 /// Global memory moves whole sectors.
 const SECTOR_BYTES: u32 = 32;
@@ -123,7 +125,10 @@ fn summary(kernel: &Kernel, requests: Vec<Request>) -> Summary {
         let (width, lanes) = (request.width(), request.addresses.len());
         let taken = if is_shared { request.rounds() } else { request.spanned(SECTOR_BYTES) };
         let weight = request.weight * f64::from(request.bytes().div_ceil(width));
-        let counts = taken.into_iter().chain(request.spanned(LINE_BYTES));
+        let is_exchanged =
+            kind == Kind::Store && is_stored_across_warp(kernel, request.access, scalars(request.stmt) as usize);
+        let [taken, lines] = [taken, request.spanned(LINE_BYTES)].map(|it| if is_exchanged { [it[1]; 2] } else { it });
+        let counts = taken.into_iter().chain(lines);
         totals.iter_mut().zip(counts).for_each(|(total, count)| *total += weight * count as f64);
         *widths.entry(width).or_default() += weight * f64::from(width) * lanes as f64;
         (crowd, threads) = (crowd.max(request.crowd()), threads.max(lanes));
