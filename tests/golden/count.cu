@@ -44,10 +44,17 @@ template <class T, int N> __device__ __forceinline__ void add_word(T* at, Items<
     }
 }
 
+// Whether a whole warp is here with one address.
+__device__ __forceinline__ bool warp_meets_at(const void* at) {
+    int is_one_place = 0;
+    if (__activemask() == 0xffffffffu) __match_all_sync(0xffffffffu, (u64)at, &is_one_place);
+    return is_one_place;
+}
+
 // For scalars that all of a warp adds to. In each round a lane hands on half of its sums, and so ends with one.
 template <class T, int N> __device__ __forceinline__ void add_across_warp(T* at, Items<T, N> x) {
     const u32 all = 0xffffffffu;
-    if (__activemask() != all) {
+    if (!warp_meets_at(at)) {
 #pragma unroll
         for (int i = 0; i < N; i++) add_word<T, 1>(at + i, {{x.at[i]}});
         return;

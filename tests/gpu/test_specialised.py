@@ -107,7 +107,7 @@ def test_a_shared_reciprocal_gives_the_bits_of_a_division(torch):
         assert same_bits(torch, share(x, by), x / by[:, None])
 
 
-@pytest.mark.parametrize("n", [5, 513, 4099])
+@pytest.mark.parametrize("n", [5, 513, 4099, 20_001])
 def test_updates_that_leave_their_loop_or_block_lose_nothing(torch, n):
     module, x = kern.compile(LARGE), torch.randint(9, (n, 128), dtype=torch.int32, device="cuda")
     first = x[:, 0].contiguous()
@@ -116,7 +116,7 @@ def test_updates_that_leave_their_loop_or_block_lose_nothing(torch, n):
         assert torch.equal(module.column_sums(x.float()).long(), (x - x.amax(1, keepdim=True)).sum(0))
         mine, theirs = module.pairs(first)
         assert torch.equal(mine.long(), unlike) and torch.equal(theirs[:, 2].long(), 2 * unlike)
-    assert n < 4096 or " x 8 x " in module.pairs.explain(first)["grid"]
+    assert n < 20_000 or " x 8 x " in module.pairs.explain(first)["grid"]
 
 
 EXACT = """

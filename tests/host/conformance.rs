@@ -13,15 +13,26 @@ fn passes(folder: &str) {
 }
 
 macro_rules! folders {
-    ($($name:ident)*) => {$(
-        #[test]
-        fn $name() {
-            passes(concat!("tests/conformance/", stringify!($name)));
-        }
-    )*};
+    ($($name:ident)*) => {
+        const FOLDERS: &[&str] = &[$(stringify!($name)),*];
+        $(
+            #[test]
+            fn $name() {
+                passes(concat!("tests/conformance/", stringify!($name)));
+            }
+        )*
+    };
 }
 
-folders!(coop generics gradients host language names programs sanitize tiles uniformity);
+folders!(coop data generics gradients host language names programs reproducible rules sanitize tiles uniformity);
+
+#[test]
+fn no_folder_is_left_out() {
+    for entry in std::fs::read_dir(format!("{ROOT}/tests/conformance")).unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        assert!(FOLDERS.contains(&&*name) || ["run.py", "__pycache__"].contains(&&*name), "{name}");
+    }
+}
 
 #[test]
 fn examples() {

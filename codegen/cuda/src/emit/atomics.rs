@@ -33,7 +33,7 @@ impl Emitter<'_> {
             self.claim();
         }
         let cast = if memory == ty { String::new() } else { format!("({memory}*)") };
-        let address = Expr::tight(U64, format!("{cast}&{}", self.place(access, 0)));
+        let address = Expr::tight(U64, format!("{cast}&{}", self.atomic_place(access)));
         let operands = operands.iter().map(|&value| self.held(value).bitcast(operand));
         let call = Expr::call(memory, &function, [address].into_iter().chain(operands));
         self.locate(access.loc);
@@ -42,6 +42,17 @@ impl Emitter<'_> {
         } else {
             self.line_if_allowed(access, call.text);
         }
+    }
+
+    fn atomic_place(&self, access: &Access) -> String {
+        let index = self.get(access.index);
+        let follows_iteration = !self.usage.can_redo(access.index) && !self.usage.is_by_thread(access.index);
+        let hides = self.nesting.is_in_loop() && follows_iteration;
+        self.place_at(
+            access,
+            if hides { Expr::call(index.ty, &format!("own_index<{}>", index.ty), [index]) } else { index },
+            0,
+        )
     }
 
     /// The place and the operand of an atomic addition to a parameter, whose old value is unused.
@@ -71,7 +82,7 @@ impl Emitter<'_> {
         }
         let bits = |value: Value| self.get(value).to(ty.unsigned()).to(U32);
         let pair = |pair: &[Value]| format!("{} | {} << 16", bits(pair[0]), bits(pair[1]));
-        let (lane, place) = (if ty.is_int() { ty.unsigned() } else { ty }, self.place(first, 0));
+        let (lane, place) = (if ty.is_int() { ty.unsigned() } else { ty }, self.atomic_place(first));
         let call = match ty.is_half() {
             true => format!("add_pairs_{ty}(&{place}, {{{}}})", list(operands.chunks(2).map(pair))),
             false => {

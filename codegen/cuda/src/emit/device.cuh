@@ -532,13 +532,28 @@ template <class T, int N> __device__ __forceinline__ void add_word(T* at, Items<
     }
 }
 
+//: own_index
+// The same index, but one that `ptxas` cannot take to be the same in all of a warp. It would join their atomics, though
+// threads that once went apart may meet in different iterations of a loop.
+template <class T> __device__ __forceinline__ T own_index(T index) {
+    u32 low = (u32)index;
+    asm("prmt.b32 %0, %0, %1, 0x3210;" : "+r"(low) : "r"(threadIdx.x));
+    return (T)((u64)index >> 32 << 32 | low);
+}
+
+//: warp_meets_at
+// Whether a whole warp is here with one address.
+__device__ __forceinline__ bool warp_meets_at(const void* at) {
+    int is_one_place = 0;
+    if (__activemask() == 0xffffffffu) __match_all_sync(0xffffffffu, (u64)at, &is_one_place);
+    return is_one_place;
+}
+
 //: add_in_warp
 // Where a whole warp adds to one word, its first thread adds for all.
 template <class T, int N> __device__ __forceinline__ void add_in_warp(T* at, Items<T, N> x) {
     const u32 all = 0xffffffffu;
-    int is_one_place = 0;
-    if (__activemask() == all) __match_all_sync(all, (u64)at, &is_one_place);
-    if (is_one_place) {
+    if (warp_meets_at(at)) {
 #pragma unroll 1
         for (int half = 1; half < 32; half *= 2)
             for (int i = 0; i < N; i++) x.at[i] += __shfl_xor_sync(all, x.at[i], half);
@@ -553,7 +568,7 @@ template <class T, int N> __device__ __forceinline__ void add_in_warp(T* at, Ite
 // For scalars that all of a warp adds to. In each round a lane hands on half of its sums, and so ends with one.
 template <class T, int N> __device__ __forceinline__ void add_across_warp(T* at, Items<T, N> x) {
     const u32 all = 0xffffffffu;
-    if (__activemask() != all) {
+    if (!warp_meets_at(at)) {
 #pragma unroll
         for (int i = 0; i < N; i++) add_word<T, 1>(at + i, {{x.at[i]}});
         return;

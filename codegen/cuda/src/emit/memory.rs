@@ -83,10 +83,14 @@ impl Emitter<'_> {
         words
     }
 
-    /// The scalar `item` places into the access. Its constant part stands apart, to fold into the instruction.
-    pub(super) fn place(&self, access: &Access, item: usize) -> String {
-        let buffer = names::buffer(self.kernel, access.buffer);
-        let (index, offset) = (self.get(access.index), i64::from(access.offset) + item as i64);
+    /// The scalar `item` places into the access.
+    fn place(&self, access: &Access, item: usize) -> String {
+        self.place_at(access, self.get(access.index), item)
+    }
+
+    /// Its constant part stands apart, to fold into the instruction.
+    pub(super) fn place_at(&self, access: &Access, index: Expr, item: usize) -> String {
+        let (buffer, offset) = (names::buffer(self.kernel, access.buffer), i64::from(access.offset) + item as i64);
         if offset == 0 { format!("{buffer}[{}]", index.text) } else { format!("({buffer} + {index})[{offset}]") }
     }
 

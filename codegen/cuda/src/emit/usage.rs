@@ -25,6 +25,8 @@ struct Facts<'a> {
     modest: bool,
     /// Whether neighbouring threads likely differ in it.
     is_own: bool,
+    /// Whether it surely depends on the thread, if only through the place of a load.
+    is_by_thread: bool,
 }
 
 pub struct Usage<'a> {
@@ -97,6 +99,10 @@ impl<'a> Usage<'a> {
         self.values[value.index()].is_own
     }
 
+    pub fn is_by_thread(&self, value: Value) -> bool {
+        self.values[value.index()].is_by_thread
+    }
+
     /// The `f32` that a half is rounded from. Two such are converted and packed in one instruction.
     pub fn rounded_from(&self, value: Value) -> Option<Value> {
         let Op::Cast(source) = *self.op(value)? else { return None };
@@ -121,10 +127,12 @@ impl<'a> Usage<'a> {
 
     fn define(&mut self, stmt: &'a Stmt) {
         let (mut redone_in, mut modest) = (Some(1), true);
+        let mut is_by_thread = matches!(stmt, Stmt::Let(_, Op::Input(Input::ThreadIdx(0))));
         stmt.operands(|operand| {
             let facts = &self.values[operand.index()];
             redone_in = redone_in.zip(facts.redone_in).map(|(a, b)| a + b);
             modest &= facts.modest;
+            is_by_thread |= facts.is_by_thread;
         });
         let is_pure = matches!(stmt, Stmt::Let(_, op) if op.is_pure());
         modest &= match stmt {
@@ -133,6 +141,11 @@ impl<'a> Usage<'a> {
             Stmt::Let(_, Op::Unary(UnaryOp::ReverseBits, _)) | Stmt::Load { .. } => false,
             Stmt::Let(..) => is_pure,
             _ => true,
+        };
+        let is_by_thread = match stmt {
+            Stmt::For(counted) => self.is_by_thread(counted.start),
+            Stmt::Let(_, Op::Check(_) | Op::Shuffle { .. } | Op::Ballot { .. }) => false,
+            _ => is_by_thread,
         };
         let is_own = match *stmt {
             Stmt::Let(_, Op::Input(input)) => input == Input::ThreadIdx(0),
@@ -148,6 +161,7 @@ impl<'a> Usage<'a> {
                 redone_in: redone_in.filter(|&count| is_pure && count <= MOST_REDONE),
                 modest: !ty.is_float() && (ty.bytes() <= 2 || modest && ty.is_signed()),
                 is_own,
+                is_by_thread,
                 ..Facts::default()
             };
         }
