@@ -27,7 +27,7 @@ OVERHEADS = ["compile", "launch"]
 def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python bench/gpu", description=__doc__)
     parser.add_argument(
-        "rows", nargs="*", help="workloads, groups (core, extra, plain, fresh), compile or launch; default all"
+        "rows", nargs="*", help="workloads, groups (core, extra, plain, further, fresh), compile or launch; default all"
     )
     parser.add_argument("--kern-only", action="store_true", help="leave out the peers")
     parser.add_argument("--no-variants", action="store_true", help="leave out #[unchecked], ragged and odd sizes")
@@ -163,13 +163,13 @@ def main() -> bool:
         report.publish(json.loads(asked.publish.read_text()), HERE.parents[1] / "docs/gpu-speed.md")
         return True
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
-    import plain_fresh
+    import plain_further
     import plain_layers
     import plain_simulations
     import rows
     import torch
 
-    every = [*rows.ROWS, *plain_simulations.ROWS, *plain_layers.ROWS, *plain_fresh.ROWS]
+    every = [*rows.ROWS, *plain_simulations.ROWS, *plain_layers.ROWS, *plain_further.ROWS]
     known = {*OVERHEADS, *(row.name for row in every), *(row.group for row in every)}
     if unknown := set(asked.rows) - known:
         sys.exit(f"there is no row {', '.join(unknown)}; there are {', '.join(sorted(known))}")

@@ -38,7 +38,7 @@ class Case:
 @dataclass
 class Row:
     name: str
-    #: "core", "plain" and "fresh" rows each make a mean; the others are "extra".
+    #: "core", "plain", "further" and "fresh" rows each make a mean; the others are "extra".
     group: str
     file: str
     kernel: str
@@ -56,7 +56,7 @@ class Row:
 
     @property
     def is_plain(self) -> bool:
-        return self.group in ("plain", "fresh")
+        return self.group in ("plain", "further", "fresh")
 
 
 def several(result: Any) -> tuple[Tensor, ...]:

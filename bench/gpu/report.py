@@ -43,6 +43,7 @@ GROUPS = {
     "extra": "The other copy algorithms, and the matrix product",
     "odd": "Rows of an odd length",
     "plain": "Plainly written kernels",
+    "further": "Further plain kernels",
     "fresh": "Plain kernels that guided no pass",
 }
 
@@ -71,7 +72,7 @@ def tables(results: Results) -> str:
         if rows:
             lines = [line(name, row, results["copy_speed"]) for name, row in rows.items()]
             parts += [f"### {title}", "\n".join([HEAD, RULE, *lines])]
-        if group in ("core", "plain", "fresh"):
+        if group in ("core", "plain", "further", "fresh"):
             parts += summary(rows)
     if results.get("failed"):
         parts.append(f"These rows failed, and are in no mean: {', '.join(results['failed'])}.")

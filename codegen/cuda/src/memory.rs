@@ -94,12 +94,11 @@ impl DeviceMemory for Cuda {
     unsafe fn free_in_order(&self, address: u64, context: &Context) {
         // If the context is ruined, its memory is gone all the same.
         let _ = on_device(context, |device, stream| {
-            // SAFETY: The caller gives the allocation up.
             if device.spares.give_back(address) {
-                Ok(())
-            } else {
-                check(unsafe { sys::cuMemFreeAsync(address, stream.0) })
+                return Ok(());
             }
+            // SAFETY: The caller gives the allocation up.
+            check(unsafe { sys::cuMemFreeAsync(address, stream.0) })
         });
     }
 

@@ -44,15 +44,13 @@ impl Emitter<'_> {
         }
     }
 
+    /// An index that may follow from a loop's iteration alone is hidden from `ptxas`.
     fn atomic_place(&self, access: &Access) -> String {
-        let index = self.get(access.index);
-        let follows_iteration = !self.usage.can_redo(access.index) && !self.usage.is_by_thread(access.index);
-        let hides = self.nesting.is_in_loop() && follows_iteration;
-        self.place_at(
-            access,
-            if hides { Expr::call(index.ty, &format!("own_index<{}>", index.ty), [index]) } else { index },
-            0,
-        )
+        let mut index = self.get(access.index);
+        if self.nesting.is_in_loop() && !self.usage.can_redo(access.index) && !self.usage.is_by_thread(access.index) {
+            index = Expr::call(index.ty, &format!("own_index<{}>", index.ty), [index]);
+        }
+        self.place_at(access, index, 0)
     }
 
     /// The place and the operand of an atomic addition to a parameter, whose old value is unused.

@@ -126,8 +126,7 @@ impl<'a> Usage<'a> {
     }
 
     fn define(&mut self, stmt: &'a Stmt) {
-        let (mut redone_in, mut modest) = (Some(1), true);
-        let mut is_by_thread = matches!(stmt, Stmt::Let(_, Op::Input(Input::ThreadIdx(0))));
+        let (mut redone_in, mut modest, mut is_by_thread) = (Some(1), true, false);
         stmt.operands(|operand| {
             let facts = &self.values[operand.index()];
             redone_in = redone_in.zip(facts.redone_in).map(|(a, b)| a + b);
@@ -143,6 +142,7 @@ impl<'a> Usage<'a> {
             _ => true,
         };
         let is_by_thread = match stmt {
+            Stmt::Let(_, Op::Input(input)) => *input == Input::ThreadIdx(0),
             Stmt::For(counted) => self.is_by_thread(counted.start),
             Stmt::Let(_, Op::Check(_) | Op::Shuffle { .. } | Op::Ballot { .. }) => false,
             _ => is_by_thread,

@@ -1,4 +1,4 @@
-"""Plain kernels of further kinds, which guided no pass: their data, their expected results, and their peers."""
+"""Plain kernels of further kinds: their data, their expected results, and their peers."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from cases import Case, Tensor, bf16, like, normal, plain
 
-fresh = partial(plain, group="fresh")
+further = partial(plain, group="further")
 
 
 def resize(planes: int, before: int, after: int) -> Case:
@@ -41,11 +41,31 @@ def channels_last(batch: int, channels: int, pixels: int) -> Case:
     return like(lambda x: x.transpose(1, 2).contiguous(), 0, normal(batch, channels, pixels))
 
 
+def row_sum(m: int, n: int) -> Case:
+    return like(lambda x: x.sum(1), 1e-5, normal(m, n))
+
+
+def row_scan(m: int, n: int) -> Case:
+    return like(lambda x: x.cumsum(1), 1e-5, normal(m, n))
+
+
+def directions(n: int) -> Case:
+    return like(lambda x: x / x.norm(dim=1, keepdim=True), 1e-5, normal(n, 3))
+
+
+def swap_heads(*shape: int) -> Case:
+    return like(lambda x: x.transpose(1, 2).contiguous(), 1e-6, bf16(*shape))
+
+
 ROWS = [
-    fresh(resize, (384, 256, 384), (2, 9, 14)),
-    fresh(dequantise, (14336, 8192), (5, 256)),
-    fresh(gemv, (28672, 4096), (11, 700)),
-    fresh(bias_gradient, (32768, 4096), (150, 70)),
-    fresh(bucketise, (1 << 25, 1000), (5000, 37)),
-    fresh(channels_last, (64, 256, 3136), (2, 5, 49)),
+    further(resize, (384, 256, 384), (2, 9, 14)),
+    further(dequantise, (14336, 8192), (5, 256)),
+    further(gemv, (28672, 4096), (11, 700)),
+    further(bias_gradient, (32768, 4096), (150, 70)),
+    further(bucketise, (1 << 25, 1000), (5000, 37)),
+    further(channels_last, (64, 256, 3136), (2, 5, 49)),
+    further(row_sum, (1 << 20, 64), (300, 11)),
+    further(row_scan, (1 << 18, 192), (300, 11)),
+    further(directions, (1 << 24,), (1001,)),
+    further(swap_heads, (16, 2048, 16, 128), (2, 3, 5, 8)),
 ]
