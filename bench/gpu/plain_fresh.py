@@ -45,7 +45,9 @@ def pixel_shuffle(channels: int, side: int) -> Case:
 
 def pack_signs(n: int) -> Case:
     def function(x: Tensor) -> Tensor:
-        return ((x.view(-1, 8) > 0) << torch.arange(8, dtype=torch.uint8, device=x.device)).sum(1, dtype=torch.uint8)
+        return ((x.view(-1, 8) > 0).byte() << torch.arange(8, dtype=torch.uint8, device=x.device)).sum(
+            1, dtype=torch.uint8
+        )
 
     return like(function, 0, bf16(n))
 
