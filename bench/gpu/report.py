@@ -89,10 +89,12 @@ def tables(results: Results) -> str:
 
 
 def chart(results: Results) -> str:
-    """One bar for each row, against a line at the best peer's speed."""
+    """One bar for each row, against a line at the best peer's speed. Bars end at four times that."""
     bars = [(name, ratio) for name, row in results["rows"].items() if (ratio := speed(row))]
     left, step = 170, 20
-    scale, height = 440 / max([1.2, *(ratio for _, ratio in bars)]), 50 + step * len(bars)
+    # A few far wins would leave the other bars too short to compare.
+    longest = min(max([1.2, *(ratio for _, ratio in bars)]), 4)
+    scale, height = 440 / longest, 50 + step * len(bars)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{height}" font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
@@ -102,8 +104,8 @@ def chart(results: Results) -> str:
         y, colour = 36 + step * i, "#2b6cb0" if ratio >= 0.97 else "#c05621"
         parts += [
             f'<text x="{left - 8}" y="{y + 11}" text-anchor="end">{name}</text>',
-            f'<rect x="{left}" y="{y}" width="{ratio * scale:.1f}" height="14" fill="{colour}"/>',
-            f'<text x="{left + max(ratio, 1) * scale + 5:.1f}" y="{y + 11}">{ratio:.2f}</text>',
+            f'<rect x="{left}" y="{y}" width="{min(ratio, longest) * scale:.1f}" height="14" fill="{colour}"/>',
+            f'<text x="{left + min(max(ratio, 1), longest) * scale + 5:.1f}" y="{y + 11}">{ratio:.2f}</text>',
         ]
     return "\n".join([*parts, f'<path d="M{left + scale:.1f} 30V{height - 12}" stroke="black"/>', "</svg>\n"])
 
