@@ -149,8 +149,9 @@ impl Traffic {
             } else {
                 traffic.is_scattered |= moves && matches!(stmt, Stmt::Store { .. });
             }
-            let is_far =
-                along.of(access.index).map_or(loops && !is_gather[access.index.index()], |it| it.abs() > LONGEST_STEP);
+            let is_far = along
+                .of(access.index)
+                .map_or(loops && !is_gather[access.index.index()], |it| it.saturating_abs() > LONGEST_STEP);
             traffic.has_stretches |= is_load && is_far;
             traffic.stores += usize::from(!is_load);
             traffic.rereads |= is_load && !read.insert(access.buffer);

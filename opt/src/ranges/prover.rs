@@ -162,7 +162,7 @@ impl Prover {
             let part = |&(atom, factor): &(AtomId, i128)| {
                 let (least, greatest) = self.atom(atom).range;
                 let end = if factor * sign > 0 { greatest } else { least };
-                end.checked_mul(factor).filter(|part| part.abs() < HUGE / 64 && end.abs() < HUGE)
+                end.checked_mul(factor).filter(|part| part.saturating_abs() < HUGE / 64 && end.abs() < HUGE)
             };
             form.terms.iter().try_fold(form.constant, |sum, term| Some(sum + part(term)?)).unwrap_or(sign * HUGE)
         };
