@@ -120,11 +120,11 @@ def test_updates_that_leave_their_loop_or_block_lose_nothing(torch, n):
 
 
 EXACT = """
-kernel extremes<T: f16 | bf16>(x: T[rows, n], y: out f32[rows, 256, 2]) grid(rows) block(256) {
+kernel extremes<T: f16 | bf16>(x: T[rows, n], y: out f32[2, rows, 256]) grid(rows) block(256) {
     let (mut low, mut high) = (f32::NAN, f32::NAN);
     for j in thread_idx.x..n step 256 { low = min(low, x[block_idx.x, j] as f32); }
-    for j in thread_idx.x..n step 256 { high = max(x[block_idx.x, j] as f32, high); }
-    (y[block_idx.x, thread_idx.x, 0], y[block_idx.x, thread_idx.x, 1]) = (low, high);
+    for j in thread_idx.x..n step 256 { high = max(x[rows - 1 - block_idx.x, j] as f32, high); }
+    (y[0, block_idx.x, thread_idx.x], y[1, block_idx.x, thread_idx.x]) = (low, high);
 }
 kernel roots(x: f32[n], small: f32, y: out f32[n, 2]) threads(n) {
     (y[tid(), 0], y[tid(), 1]) = (rsqrt(x[tid()] + 2e-20), rsqrt(x[tid()] + small));
@@ -144,6 +144,8 @@ def test_extremes_of_pairs_keep_zeros_subnormals_and_nans(torch, dtype, n):
     for bits in torch.randint(-(2**15), 2**15, (600, n), dtype=torch.int16), odd[torch.randint(6, (600, n))]:
         x = bits.view(getattr(torch, dtype))
         assert all(same_bits(torch, extremes(x.cuda()).cpu(), extremes(x)) for _ in range(2))
+    # Only threads that are joined load their halves in words.
+    assert extremes.explain(x.cuda())["grid"].startswith("150 ")
 
 
 def test_a_root_that_skips_subnormal_numbers_keeps_its_bits(torch):

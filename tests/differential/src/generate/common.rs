@@ -28,6 +28,16 @@ impl Generator {
         format!("{name}[id] = {};\n", sines.reduce(|all, next| format!("max({all}, {next})")).unwrap_or_default())
     }
 
+    /// The extreme of a column of halves, whose neighbours may be compared in the words that they are loaded in.
+    pub(super) fn extreme_of_halves(&mut self) -> String {
+        let (name, own, ty) = (self.name("halves"), self.name("v"), self.random.pick(&[Scalar::F16, Scalar::BF16]));
+        self.parameter(&name, &format!("{ty}[3, {}]", self.total()));
+        let (op, first) = (self.random.pick(&["min", "max"]), self.scalar(Scalar::F32, 0));
+        self.declare(&own, Type::Scalar(Scalar::F32));
+        let joined = (0..3).fold(first, |all, row| format!("{op}({all}, {name}[{row}, id] as f32)"));
+        format!("let {own}: f32 = {joined};\n")
+    }
+
     /// Every block adds to the same row.
     pub(super) fn row_update(&mut self) -> String {
         let (name, ty) = (self.name("sums"), self.random.pick(&[Scalar::I32, Scalar::I64, Scalar::F32]));

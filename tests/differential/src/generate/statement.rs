@@ -34,7 +34,7 @@ impl Generator {
                 _ => self.rolled_sweeps(),
             };
         }
-        let written = match self.random.below(49) {
+        let written = match self.random.below(50) {
             0..4 => None,
             4..8 => Some(self.index_variable()),
             8..12 => self.assignment(2),
@@ -53,6 +53,7 @@ impl Generator {
             46 if in_kernel && self.block > 0 => Some(self.row_update()),
             47 if in_kernel && self.scope.loops == 0 => Some(self.updates_in_a_loop()),
             48 if self.scope.loops == 0 => self.search(),
+            49 if in_kernel => Some(self.extreme_of_halves()),
             33 => Some(self.closure()),
             39 => Some(self.overloaded_call()),
             40 if self.scope.loops == 0 => self.sparse_row(),
