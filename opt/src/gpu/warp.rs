@@ -203,8 +203,13 @@ impl<'k> Warp<'k, '_> {
             let mut origin = FxHasher::with_seed(result.index());
             operands.iter().for_each(|operand| origin.write_u64(self.at(*operand, lane).bits));
             let hash = origin.finish().wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            // A round number, so that a run which starts there is aligned.
-            Constant::from_bits(ty, if ty.bytes() > 2 { hash >> 48 << 5 } else { hash >> 56 })
+            let bits = match ty {
+                Scalar::Bool => hash >> 63,
+                _ if ty.bytes() <= 2 => hash >> 56,
+                // A round number, so that a run which starts there is aligned.
+                _ => hash >> 48 << 5,
+            };
+            Constant::from_bits(ty, bits)
         };
         Lanes { values: (0..self.lanes).map(guess).collect(), is_guess: true }
     }
