@@ -17,6 +17,12 @@ typedef double f64;
 // A value array, passed by value.
 template <class T, int N> struct Items { T at[N]; };
 
+__device__ __forceinline__ u32 own_lane() {
+    u32 lane;
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    return lane;
+}
+
 template <class T> __device__ __forceinline__ T warp_sum(T x) {
 #if __CUDA_ARCH__ >= 800
     return __reduce_add_sync(0xffffffffu, x);
@@ -59,8 +65,7 @@ template <class T, int N> __device__ __forceinline__ void add_across_warp(T* at,
         for (int i = 0; i < N; i++) add_word<T, 1>(at + i, {{x.at[i]}});
         return;
     }
-    u32 lane;
-    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    const u32 lane = own_lane();
 #pragma unroll
     for (int round = 0; round < 5; round++) {
         const int half = 1 << round;

@@ -32,16 +32,6 @@ struct Run {
     end: Value,
 }
 
-fn plus(b: &mut Builder, value: Value, constant: i64) -> Value {
-    let constant = b.constant(constant);
-    b.binary(BinaryOp::Add, value, constant)
-}
-
-fn times(b: &mut Builder, value: Value, constant: i64) -> Value {
-    let constant = b.constant(constant);
-    b.binary(BinaryOp::Mul, value, constant)
-}
-
 /// The last extent but one, if it is a constant or the launch is known.
 pub fn known_rows(kernel: &Kernel, launch: Option<Launch>) -> Option<i64> {
     let (formulas, rows) = (&kernel.signature.formulas, *kernel.signature.form.extents().iter().nth_back(1)?);
@@ -101,10 +91,10 @@ pub fn map(kernel: &Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard
     let block = line_up(&mut b, blocks, [threads as u32, 1, 1], gpu, tier);
     let thread = b.define(Scalar::I64, Op::Input(Input::ThreadIdx(0)));
     let ends: Vec<_> = extents.iter().map(|extent| b.term(*extent)).collect();
-    let before = times(&mut b, block, threads * if rank == 1 { tile.rows } else { 1 });
+    let before = b.with(BinaryOp::Mul, block, threads * if rank == 1 { tile.rows } else { 1 });
     let place = b.binary(BinaryOp::Add, before, thread);
     let runs: Vec<_> = if rank == 1 {
-        let first = times(&mut b, place, tile.width);
+        let first = b.with(BinaryOp::Mul, place, tile.width);
         vec![
             Run { first, count: tile.rows, apart: threads * tile.width, end: ends[0] },
             Run { first, count: tile.width, apart: 1, end: ends[0] },
@@ -113,7 +103,7 @@ pub fn map(kernel: &Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard
         let tiles: Vec<_> = tiles.iter().rev().map(|count| b.term(*count)).collect();
         let coordinates = unravel(&mut b, place, &tiles).into_iter().rev();
         let run = |((coordinate, count), end): ((Value, &i64), &Value)| Run {
-            first: times(&mut b, coordinate, *count),
+            first: b.with(BinaryOp::Mul, coordinate, *count),
             count: *count,
             apart: 1,
             end: *end,
@@ -145,7 +135,7 @@ fn side_by_side(b: &mut Builder, runs: &[Run], rank: usize) -> Vec<Vec<Value>> {
         let extend = |(mut item, at): (Vec<Value>, i64)| {
             // With one axis, the second run goes on from the first.
             let first = if item.len() == rank { item.remove(0) } else { run.first };
-            item.push(plus(b, first, at * run.apart));
+            item.push(b.plus(first, at * run.apart));
             item
         };
         items = items.iter().flat_map(|item| (0..run.count).map(move |at| (item.clone(), at))).map(extend).collect();
@@ -158,7 +148,7 @@ fn one_by_one(b: &mut Builder, kernel: &Kernel, runs: &[Run], tid: &mut Vec<Valu
     let rank = kernel.signature.form.extents().len();
     let [run, rest @ ..] = runs else { return jam(b, kernel, &[tid[tid.len() - rank..].to_vec()], 1) };
     let start = if tid.len() == rank { tid[0] } else { run.first };
-    let (past, step) = (plus(b, start, run.count * run.apart), b.constant(run.apart));
+    let (past, step) = (b.plus(start, run.count * run.apart), b.constant(run.apart));
     let (end, counter) = (b.binary(BinaryOp::Min, past, run.end), b.kernel.new_value(Scalar::I64));
     tid.push(counter);
     b.open();

@@ -10,12 +10,17 @@
 use kern_ir::{For, Kernel, Op, Stmt, Value, Var, walk_mut};
 use rustc_hash::FxHashMap;
 
-pub fn only_reads(kernel: &Kernel, counted: &For) -> bool {
-    counted.body.iter().all(|stmt| match stmt {
+/// Whether a statement has no block and writes no memory, and reads only what nothing writes.
+pub fn is_passive(kernel: &Kernel, stmt: &Stmt) -> bool {
+    match stmt {
         Stmt::Let(_, op) => op.is_pure() || matches!(op, Op::Get(_) | Op::Check(_)),
         Stmt::Load { access, .. } => kernel.is_input(access.buffer),
         _ => matches!(stmt, Stmt::Set(..)),
-    })
+    }
+}
+
+pub fn only_reads(kernel: &Kernel, counted: &For) -> bool {
+    counted.body.iter().all(|stmt| is_passive(kernel, stmt))
 }
 
 pub fn overlap_loads(kernel: &mut Kernel) {

@@ -12,20 +12,12 @@ use kern_ir::{BinaryOp, Block, Builder, For, Form, Input, Kernel, Loc, Node, Op,
 use rustc_hash::FxHashMap;
 
 use super::coarsen::cooperates;
+use super::overlap::is_passive;
 use super::updates::Updates;
 use crate::writer::definitions;
 
 /// A loop that starts and steps by less leaves room to do so several times in 32 bits.
 const NEAR: i128 = 1 << 20;
-
-/// Whether a statement has no effect on memory, and gives the same in whichever block it runs.
-fn is_idle(kernel: &Kernel, stmt: &Stmt) -> bool {
-    match stmt {
-        Stmt::Let(_, op) => op.is_pure() || matches!(op, Op::Get(_)),
-        Stmt::Load { access, .. } => kernel.is_input(access.buffer),
-        _ => matches!(stmt, Stmt::Set(..)),
-    }
-}
 
 /// Whether an iteration leaves each variable as it found it.
 fn restores_variables(body: &[Stmt]) -> bool {
@@ -45,7 +37,7 @@ fn restores_variables(body: &[Stmt]) -> bool {
 fn first_loop(kernel: &Kernel) -> Option<(&For, Vec<usize>)> {
     let (mut block, mut path) = (&kernel.body, Vec::new());
     loop {
-        let at = block.iter().position(|stmt| !is_idle(kernel, stmt))?;
+        let at = block.iter().position(|stmt| !is_passive(kernel, stmt))?;
         path.push(at);
         match &block[at] {
             Stmt::For(counted) => return Some((counted, path)),
@@ -58,7 +50,7 @@ fn first_loop(kernel: &Kernel) -> Option<(&For, Vec<usize>)> {
 fn can_share(kernel: &Kernel, counted: &For) -> bool {
     let (updates, definitions) = (Updates::of(kernel), definitions(kernel));
     let is_near = |value: Value| matches!(definitions[value.index()], Some(Op::Const(it)) if it.as_int().abs() < NEAR);
-    let mut ties = |it: &Stmt| !(is_idle(kernel, it) || updates.op(it).is_some() || matches!(it, Stmt::If { .. }));
+    let mut ties = |it: &Stmt| !(is_passive(kernel, it) || updates.op(it).is_some() || matches!(it, Stmt::If { .. }));
     // A thread must report the first of its faults.
     let mut may_fault = |it: &Stmt| matches!(it, Stmt::Let(_, Op::Check(_)));
     kernel.type_of(counted.counter) == Scalar::I32

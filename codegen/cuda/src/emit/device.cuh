@@ -347,6 +347,13 @@ template <class Word, class Part> __device__ __forceinline__ void store_word(voi
     for (u32 i = 0; i < sizeof(Word) / sizeof(Part); i++) ((Part*)at)[i] = both.parts[i];
 }
 
+//: own_lane
+__device__ __forceinline__ u32 own_lane() {
+    u32 lane;
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    return lane;
+}
+
 //: one_of
 // An item at a place that is not a constant, with all of them kept in registers.
 template <class T, int N> __device__ __forceinline__ T one_of(const T (&items)[N], u32 at) {
@@ -367,8 +374,8 @@ __device__ __forceinline__ void store_across_warp(T* array, Index index, i64 off
         for (int w = 0; w < N; w++) ((Word*)(array + index + offset))[w] = words.at[w];
         return;
     }
-    u32 lane, sent[4][N], got[4][N], sender[N] = {};
-    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    const u32 lane = own_lane();
+    u32 sent[4][N], got[4][N], sender[N] = {};
     // In round r, lane s sends its word r + turn(s), so that no two send to the same lane.
     const auto turn = [](u32 s) { return s * (N & -N) / 32; };
     const auto round = [=](u32 number) { return (number % N + N - turn(number / N)) % N; };
@@ -557,9 +564,7 @@ template <class T, int N> __device__ __forceinline__ void add_in_warp(T* at, Ite
 #pragma unroll 1
         for (int half = 1; half < 32; half *= 2)
             for (int i = 0; i < N; i++) x.at[i] += __shfl_xor_sync(all, x.at[i], half);
-        u32 lane;
-        asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-        if (lane != 0) return;
+        if (own_lane() != 0) return;
     }
     add_word(at, x);
 }
@@ -573,8 +578,7 @@ template <class T, int N> __device__ __forceinline__ void add_across_warp(T* at,
         for (int i = 0; i < N; i++) add_word<T, 1>(at + i, {{x.at[i]}});
         return;
     }
-    u32 lane;
-    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    const u32 lane = own_lane();
 #pragma unroll
     for (int round = 0; round < 5; round++) {
         const int half = 1 << round;
