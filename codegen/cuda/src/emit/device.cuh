@@ -43,15 +43,20 @@ template <class T> __device__ __forceinline__ T least(T a, T b) { return b < a ?
 //: greatest
 template <class T> __device__ __forceinline__ T greatest(T a, T b) { return a < b ? b : a; }
 
+//: disguised
+// The same word, but to `ptxas` another in each thread. It sees through an empty `asm`.
+__device__ __forceinline__ u32 disguised(u32 word) {
+    asm("prmt.b32 %0, %0, %1, 0x3210;" : "+r"(word) : "r"(threadIdx.x));
+    return word;
+}
+
 //: unfused
-// Keeps a minimum or a maximum from being fused with the next. `ptxas` sees through an empty `asm`.
+// Keeps a minimum or a maximum from being fused with the next.
 template <class T> __device__ __forceinline__ T unfused(T a) {
 #if __CUDA_ARCH__ >= 900
     i64 wide = (i64)a;
-    i32 word = (i32)a;
     asm("" : "+l"(wide));
-    asm("prmt.b32 %0, %0, %1, 0x3210;" : "+r"(word) : "r"(threadIdx.x));
-    return sizeof(T) == 8 ? (T)wide : (T)word;
+    return sizeof(T) == 8 ? (T)wide : (T)disguised((u32)a);
 #else
     return a;
 #endif
@@ -336,6 +341,19 @@ template <class Word, class Part> __device__ __forceinline__ Word load_word(cons
     return both.word;
 }
 
+//: load_fetching_line
+// Reads 16 bytes, and has the cache fetch their whole line. Memory gives two halves of one more slowly.
+template <class Word> __device__ __forceinline__ Word load_fetching_line(const Word* at) {
+#if __CUDA_ARCH__ >= 750
+    union { uint4 parts; Word word; } both;
+    asm("ld.global.nc.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4];"
+        : "=r"(both.parts.x), "=r"(both.parts.y), "=r"(both.parts.z), "=r"(both.parts.w) : "l"(at));
+    return both.word;
+#else
+    return __ldg(at);
+#endif
+}
+
 //: store_word
 template <class Word, class Part> __device__ __forceinline__ void store_word(void* at, Word word) {
     if ((u64)at % sizeof(Word) == 0) {
@@ -543,9 +561,7 @@ template <class T, int N> __device__ __forceinline__ void add_word(T* at, Items<
 // The same index, but one that `ptxas` cannot take to be the same in all of a warp. It would join their atomics, though
 // threads that once went apart may meet in different iterations of a loop.
 template <class T> __device__ __forceinline__ T own_index(T index) {
-    u32 low = (u32)index;
-    asm("prmt.b32 %0, %0, %1, 0x3210;" : "+r"(low) : "r"(threadIdx.x));
-    return (T)((u64)index >> 32 << 32 | low);
+    return (T)((u64)index >> 32 << 32 | disguised((u32)index));
 }
 
 //: warp_meets_at

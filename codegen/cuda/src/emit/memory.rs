@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use kern_ir::Scalar::{self, F32, F64, I32, U16, U32, U64};
 use kern_ir::{Access, Constant, Kernel, Storage, Value};
+use kern_opt::warp::LINE_BYTES;
 
 use super::ops::convert;
 use super::pairs::stores_pairs;
@@ -119,13 +120,21 @@ impl Emitter<'_> {
 
     /// What tells the caches how a parameter is read. NVRTC often fails to see that a plain load is read-only, but in a
     /// loop only plain loads under conditions share their address.
-    fn load_function(&self, access: &Access) -> Option<&'static str> {
+    fn load_function(&self, access: &Access, bytes: u32) -> Option<&'static str> {
         let stays_plain = self.nesting.is_in_loop() && self.permission(access).is_some();
         match self.kernel.is_input(access.buffer) {
             true if access.is_last_read => Some("__ldcs"),
-            true if !stays_plain => Some("__ldg"),
-            _ => None,
+            true if stays_plain => None,
+            true if bytes == WIDEST_WORD && self.walks_own_line(access) => Some("load_fetching_line"),
+            true => Some("__ldg"),
+            false => None,
         }
+    }
+
+    /// Whether a thread's later iterations read the rest of the line that it reads now.
+    fn walks_own_line(&self, access: &Access) -> bool {
+        let scalars = LINE_BYTES / self.kernel.buffer(access.buffer).scalar.bytes();
+        self.usage.is_own(access.index) && self.usage.step(access.index).is_some_and(|step| step < scalars.into())
     }
 
     pub(super) fn load(&mut self, results: &[Value], access: &Access) {
@@ -136,15 +145,16 @@ impl Emitter<'_> {
                 continue;
             }
             self.locate(access.loc);
+            let function = self.load_function(access, word.lanes as u32 * word.lane.bytes());
             if let [result] = *results {
-                let read = self.load_function(access).map_or(place.clone(), |function| format!("{function}(&{place})"));
+                let read = function.map_or(place.clone(), |function| format!("{function}(&{place})"));
                 self.define_if_allowed(result, access, Expr::tight(word.lane, read));
                 continue;
             }
             let (ty, name) = (word.c_type(), format!("w{}", results[0].0));
             let read = match word.part {
                 Some(part) => format!("load_word<{ty}, {part}>(&{place})"),
-                None if let Some(function) = self.load_function(access) => format!("{function}((const {ty}*)&{place})"),
+                None if let Some(function) = function => format!("{function}((const {ty}*)&{place})"),
                 None => format!("*(const {ty}*)&{place}"),
             };
             // The word is taken apart outside the condition, so that later loads need not wait for this one.

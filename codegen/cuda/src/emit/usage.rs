@@ -27,6 +27,8 @@ struct Facts<'a> {
     is_own: bool,
     /// Whether it surely depends on the thread, if only through the place of a load.
     is_by_thread: bool,
+    /// How much it grows in each iteration, if it is a loop's counter plus other terms.
+    step: Option<u64>,
 }
 
 pub struct Usage<'a> {
@@ -103,6 +105,10 @@ impl<'a> Usage<'a> {
         self.values[value.index()].is_by_thread
     }
 
+    pub fn step(&self, value: Value) -> Option<u64> {
+        self.values[value.index()].step
+    }
+
     /// The `f32` that a half is rounded from. Two such are converted and packed in one instruction.
     pub fn rounded_from(&self, value: Value) -> Option<Value> {
         let Op::Cast(source) = *self.op(value)? else { return None };
@@ -154,6 +160,12 @@ impl<'a> Usage<'a> {
             Stmt::Let(_, Op::Cast(a)) | Stmt::For(For { start: a, .. }) => self.is_own(a),
             _ => false,
         };
+        let step = match *stmt {
+            Stmt::For(For { step, .. }) if let Some(Op::Const(step)) = self.op(step) => Some(step.bits),
+            Stmt::Let(_, Op::Binary(BinaryOp::Add, a, b)) => self.step(a).into_iter().chain(self.step(b)).min(),
+            Stmt::Let(_, Op::Cast(a)) => self.step(a),
+            _ => None,
+        };
         for &value in stmt.results() {
             let ty = self.kernel.type_of(value);
             self.values[value.index()] = Facts {
@@ -162,6 +174,7 @@ impl<'a> Usage<'a> {
                 modest: !ty.is_float() && (ty.bytes() <= 2 || modest && ty.is_signed()),
                 is_own,
                 is_by_thread,
+                step,
                 ..Facts::default()
             };
         }
