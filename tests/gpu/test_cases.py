@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from kern import _native
 
 ROOT = Path(__file__).parents[2]
 FILES = sorted(path for folder in ("tests", "examples", "bench") for path in (ROOT / folder).rglob("*.kern"))
@@ -15,12 +16,25 @@ CASES = [path for path in FILES if b"//! run:" in path.read_bytes() and not path
 SETTINGS = {"fast": {}, "general": {"KERN_ENTRY": "general"}, "specialised": {"KERN_SPECIALISE": "crowded"}}
 
 
+@pytest.fixture
+def runner(monkeypatch, capfd):
+    """The runner of cases, with the program in this process. A process for each step would wait long for its context."""
+
+    def call(command, cwd):
+        monkeypatch.chdir(cwd)
+        return subprocess.CompletedProcess(command, _native.main(command), *capfd.readouterr())
+
+    monkeypatch.syspath_prepend(ROOT / "tests/conformance")
+    monkeypatch.setattr("run.call", call)
+    return sys.modules["run"]
+
+
 @pytest.mark.parametrize("entry", SETTINGS)
 @pytest.mark.parametrize("case", CASES, ids=lambda path: str(path.relative_to(ROOT)))
-def test_case(program, case, entry):
-    command = [sys.executable, ROOT / "tests/conformance/run.py", "--kern", program, "--backends", "cuda", case]
-    done = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ | SETTINGS[entry])
-    assert done.returncode == 0, done.stdout + done.stderr
+def test_case(runner, monkeypatch, case, entry):
+    for name, value in SETTINGS[entry].items():
+        monkeypatch.setenv(name, value)
+    assert list(runner.faults("kern", case, ["cuda"])) == []
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.parent.name == "tiles"], ids=lambda path: path.name)
