@@ -37,16 +37,21 @@ use crate::{Gpu, Guard, Launch, Tier, names};
 
 /// A tile kernel's products leave registers for only so many scalars that are loaded ahead.
 const AHEAD_OF_PRODUCTS: usize = 8;
+/// With this, a thread that reads a stretch of its own takes a whole line of the cache at a time.
+const STRETCH_DEPTH: usize = 2;
 
 pub struct Mapped {
     pub kernel: Kernel,
     /// Only if it is low.
     pub occupancy: Option<Occupancy>,
+    /// How many times the usual bytes a thread should be loading at once.
+    pub depth: usize,
 }
 
 /// Gives a kernel a grid and a block within the GPU's limits, provided that the clauses that this adds hold.
 pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard: &mut Guard) -> Mapped {
     let mut is_staged = false;
+    let least_depth = if tile::reads_stretches(&kernel) { STRETCH_DEPTH } else { 1 };
     if tier.is_aligned() {
         kernel = tails::version_tails(kernel, launch.is_some());
     }
@@ -73,7 +78,8 @@ pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option
     if let Some(launch) = launch {
         kernel = privatise::privatise(kernel, gpu, launch, guard);
     }
-    Mapped { occupancy: Occupancy::low(&kernel, gpu, launch, is_staged), kernel }
+    let occupancy = Occupancy::low(&kernel, gpu, launch, is_staged);
+    Mapped { kernel, occupancy, depth: occupancy.map_or(1, |it| it.depth as usize).max(least_depth) }
 }
 
 /// The last passes, on a kernel whose accesses have merged. They choose when and how often things are done.

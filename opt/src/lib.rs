@@ -142,10 +142,9 @@ fn optimise(
         if spread.is_some() {
             kernel = gpu::grid::map(kernel, gpu, tier, &mut guard);
         } else {
-            gpu::Mapped { kernel, occupancy } = gpu::map_onto_blocks(kernel, gpu, tier, launch, &mut guard);
+            gpu::Mapped { kernel, occupancy, depth: gpu.depth } = gpu::map_onto_blocks(kernel, gpu, tier, launch, &mut guard);
         }
         kernel = verified(kernel);
-        gpu.depth = occupancy.map_or(1, |it| it.depth as usize);
     }
     let (mut reasons, mut misaligned) = (rustc_hash::FxHashMap::default(), Vec::new());
     if tier != Tier::General {

@@ -38,7 +38,7 @@ pub struct Gpu {
     pub many_blocks: i64,
     /// How many bytes a thread's loop should be loading at once.
     pub bytes_in_flight: usize,
-    /// How many times that, where a multiprocessor will have few threads.
+    /// How many times that, for the kernel in hand.
     pub(crate) depth: usize,
     /// The most shared memory that a block may have.
     pub shared_bytes: u32,

@@ -173,6 +173,11 @@ impl Traffic {
     }
 }
 
+/// Whether a kernel is flat with one axis, and each item reads a stretch of its own.
+pub fn reads_stretches(kernel: &Kernel) -> bool {
+    matches!(&kernel.signature.form, Form::Flat(extents) if extents.len() == 1) && Traffic::of(kernel).has_stretches
+}
+
 impl Tile {
     pub const ONE: Tile = Tile { rows: 1, width: 1 };
 
@@ -184,11 +189,11 @@ impl Tile {
         if tier == Tier::General || !has_even_rows || tier == Tier::Unaligned && has_loops(kernel) {
             return Tile::ONE;
         }
-        let (traffic, word) = (Traffic::of(kernel), i64::from(gpu.word_bytes));
         // More stretches at once would only push each other out of the cache.
-        if traffic.has_stretches && kernel.signature.form.extents().len() == 1 {
+        if reads_stretches(kernel) {
             return Tile::ONE;
         }
+        let (traffic, word) = (Traffic::of(kernel), i64::from(gpu.word_bytes));
         let width = if tier.is_aligned() { traffic.width(word) } else { 1 };
         // Rows that read each other's elements, or are written as a column, gain from being taken together.
         let fewest_rows = match kernel.signature.form.extents().len() {

@@ -131,10 +131,10 @@ impl Emitter<'_> {
         }
     }
 
-    /// Whether a thread's later iterations read the rest of the line that it reads now.
+    /// Whether a thread's loop goes on to the rest of the line that it reads now.
     fn walks_own_line(&self, access: &Access) -> bool {
         let scalars = LINE_BYTES / self.kernel.buffer(access.buffer).scalar.bytes();
-        self.usage.is_own(access.index) && self.usage.step(access.index).is_some_and(|step| step < scalars.into())
+        self.usage.is_own(access.index) && self.usage.step(access.index).is_some_and(|step| step <= scalars.into())
     }
 
     pub(super) fn load(&mut self, results: &[Value], access: &Access) {
