@@ -2,6 +2,7 @@
 //! the cache.
 
 mod agreement;
+pub mod arms;
 pub mod coarsen;
 pub mod divide;
 pub mod flat;
@@ -20,9 +21,11 @@ pub mod reread;
 pub mod rows;
 pub mod sink;
 pub mod stage;
+pub mod strides;
 pub mod swizzle;
 pub mod tails;
-pub mod tile;
+mod tile;
+mod traffic;
 pub mod updates;
 pub mod warp;
 pub mod worksharing;
@@ -51,9 +54,9 @@ pub struct Mapped {
 /// Gives a kernel a grid and a block within the GPU's limits, provided that the clauses that this adds hold.
 pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard: &mut Guard) -> Mapped {
     let mut is_staged = false;
-    let least_depth = if tile::reads_stretches(&kernel) { STRETCH_DEPTH } else { 1 };
+    let least_depth = if traffic::reads_stretches(&kernel) { STRETCH_DEPTH } else { 1 };
     if tier.is_aligned() {
-        kernel = tails::version_tails(kernel, launch.is_some());
+        kernel = tails::version_tails(arms::merge_stores(kernel), launch.is_some());
     }
     if matches!(kernel.signature.form, Form::Flat(_)) {
         kernel = flat::map(&names::for_jamming(&kernel).unwrap_or(kernel), gpu, tier, launch, guard);
@@ -68,8 +71,8 @@ pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option
         let joinable = names::for_jamming(&kernel);
         let joinable = joinable.as_ref().unwrap_or(&kernel);
         let joined = tier.is_aligned().then(|| coarsen::coarsen(joinable, gpu, held, is_staged, blocks)).flatten();
-        let may_interleave = blocks == Blocks::Many && held.is_none();
-        kernel = joined.or_else(|| may_interleave.then(|| interleave::interleave(joinable))?).unwrap_or(kernel);
+        let many = launch.filter(|_| blocks == Blocks::Many && held.is_none());
+        kernel = joined.or_else(|| interleave::interleave(joinable, gpu, many?)).unwrap_or(kernel);
         if blocks == Blocks::Many {
             kernel = pack::pack(kernel, gpu);
         }

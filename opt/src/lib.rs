@@ -142,7 +142,8 @@ fn optimise(
         if spread.is_some() {
             kernel = gpu::grid::map(kernel, gpu, tier, &mut guard);
         } else {
-            gpu::Mapped { kernel, occupancy, depth: gpu.depth } = gpu::map_onto_blocks(kernel, gpu, tier, launch, &mut guard);
+            gpu::Mapped { kernel, occupancy, depth: gpu.depth } =
+                gpu::map_onto_blocks(kernel, gpu, tier, launch, &mut guard);
         }
         kernel = verified(kernel);
     }

@@ -14,11 +14,12 @@ use kern_ir::{
 use crate::counted::count_loops;
 use crate::gpu::coarsen::cooperates;
 use crate::gpu::flat::known_rows;
-use crate::gpu::interleave::has_common_work;
+use crate::gpu::interleave::wanted_blocks;
 use crate::gpu::privatise::Updated;
-use crate::gpu::tile::{has_loops, walked};
+use crate::gpu::strides::walked;
+use crate::gpu::warp::{SECTOR_BYTES, follow};
 use crate::launch::Blocks;
-use crate::writer::symbol_of;
+use crate::writer::{has_loops, symbol_of};
 use crate::{Entry, Guard, Launch, Settings, Target, Tier, WARP, optimise, simplified};
 
 /// The greatest value that is fixed of a symbol that steers control, and of any other in an index, such as a padding.
@@ -30,6 +31,8 @@ const LONGEST_ROW: i128 = 1 << 18;
 const LONELY_THREADS: i128 = 64;
 /// With fewer rows, a flat kernel's aligned entry may have been passed over only for the height of its tile.
 const FEW_ROWS: i64 = 32;
+/// Stores that waste more than this may be those of joined threads that failed to merge.
+const MOST_WASTE: f64 = 2.5;
 
 /// The launches that one specialised entry is meant for.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,7 +60,7 @@ pub struct Specialiser {
     indexing: Vec<Symbol>,
     updated: Updated,
     is_team: bool,
-    has_common_work: bool,
+    interleaves: bool,
 }
 
 /// Symbols, as the bits of their places in a list. A kernel that has more is not specialised on the rest.
@@ -121,8 +124,8 @@ impl Specialiser {
     pub fn new(kernel: &Kernel, target: Target) -> Option<Specialiser> {
         let plain = kernel.tile_hints().is_none().then(|| plain(kernel))?;
         let ([steering, indexing], is_team) = (uses(&plain), cooperates(&plain));
-        let (updated, has_common_work) = (Updated::of(&plain), is_team && has_common_work(&plain));
-        Some(Specialiser { plain, target, steering, indexing, updated, is_team, has_common_work })
+        let (updated, interleaves) = (Updated::of(&plain), is_team && wanted_blocks(&plain, &target.gpu?) > 1);
+        Some(Specialiser { plain, target, steering, indexing, updated, is_team, interleaves })
     }
 
     /// The class of a launch that would take the entry `generic`, if one of its own could be better.
@@ -152,7 +155,7 @@ impl Specialiser {
         let is_misfit = match blocks {
             Blocks::Few => 2 * threads < signature.form.block_size(),
             Blocks::Enough => generic.tier == Tier::Unaligned && has_few_rows(),
-            Blocks::Many => threads <= WARP || self.has_common_work,
+            Blocks::Many => threads <= WARP || self.interleaves && threads == signature.form.block_size(),
         };
         let gains = !fixed.is_empty() || !updated.is_empty() || is_misfit || is_lonely || generic.tier == Tier::General;
         fixed.extend(small(&self.indexing, MOST_INDEXING));
@@ -169,7 +172,7 @@ impl Specialiser {
     pub fn entry(&self, kernel: &Kernel, class: &Class, launch: Launch) -> Option<Entry> {
         let (kernel, clauses) = with_constants(kernel, &class.fixed);
         let (walked, target) = (walked(&plain(&kernel)), self.target);
-        [Tier::Fast, Tier::Unaligned].into_iter().find_map(|tier| {
+        let make = |tier| {
             let guard = Guard { clauses: clauses.clone(), ..Guard::default() };
             let settings = Settings { optimise: true, general_only: false };
             let entry = optimise(kernel.clone(), target, tier, settings, Some(launch), guard);
@@ -179,8 +182,26 @@ impl Specialiser {
                 tier == Tier::Fast && is_joined && entry.misaligned.iter().any(|buffer| walked.contains(buffer));
             let holds = launch.product(&entry.kernel.signature.formulas, entry.guard.as_slice()) == Some(1);
             (holds && !strides).then_some(entry)
-        })
+        };
+        let Some(joined) = make(Tier::Fast) else { return make(Tier::Unaligned) };
+        let waste = store_waste(&joined.kernel, launch);
+        let is_better = |other: &Entry| 2.0 * store_waste(&other.kernel, launch) <= waste;
+        (waste > MOST_WASTE).then(|| make(Tier::Unaligned)).flatten().filter(is_better).or(Some(joined))
     }
+}
+
+/// How many times more sectors a warp's stores touch than they could.
+fn store_waste(kernel: &Kernel, launch: Launch) -> f64 {
+    let extent = |term: &Term| launch.product(&kernel.signature.formulas, &[*term]).map_or(1, |it| it as i64);
+    let grid = [0, 1, 2].map(|axis| extent(&kernel.signature.form.extents()[axis]));
+    let mut totals = [1.0; 2];
+    for request in follow(kernel, launch, grid).iter().filter(|it| matches!(it.stmt, Stmt::Store { .. })) {
+        if matches!(kernel.buffer(request.access.buffer).storage, Storage::Param(_)) && !request.is_guess {
+            let sectors = request.spanned(SECTOR_BYTES);
+            totals = [0, 1].map(|at| totals[at] + request.weight * sectors[at] as f64);
+        }
+    }
+    totals[0] / totals[1]
 }
 
 /// The kernel with constants for these symbols, and the clauses that say so.

@@ -41,6 +41,10 @@ pub fn is_row_length(signature: &Signature, symbol: Symbol) -> bool {
     signature.shapes().any(|(_, shape)| shape.len() > 1 && shape.last().is_some_and(is_it))
 }
 
+pub fn has_loops(kernel: &Kernel) -> bool {
+    kernel.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::For(_) | Stmt::Loop { .. })))
+}
+
 /// The operation that defines each value, where a `Let` does.
 pub fn definitions(kernel: &Kernel) -> Vec<Option<&Op>> {
     let mut definitions = vec![None; kernel.values.len()];
@@ -59,6 +63,7 @@ pub fn value_numbers(kernel: &Kernel, counter: impl Fn(&For) -> Value) -> Vec<Va
         ((0..kernel.values.len() as u32).map(Value).collect(), FxHashMap::default());
     walk(&kernel.body, &mut |stmt| match stmt {
         Stmt::For(counted) => numbers[counted.counter.index()] = numbers[counter(counted).index()],
+        Stmt::Let(value, Op::Check(check)) => numbers[value.index()] = numbers[check.condition.index()],
         Stmt::Let(value, op) if op.is_pure() => {
             let mut op = op.clone();
             op.operands_mut(|operand| *operand = numbers[operand.index()]);

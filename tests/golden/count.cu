@@ -57,6 +57,18 @@ __device__ __forceinline__ bool warp_meets_at(const void* at) {
     return is_one_place;
 }
 
+// Where a whole warp adds to one word, its first thread adds for all.
+template <class T, int N> __device__ __forceinline__ void add_in_warp(T* at, Items<T, N> x) {
+    const u32 all = 0xffffffffu;
+    if (warp_meets_at(at)) {
+#pragma unroll 1
+        for (int half = 1; half < 32; half *= 2)
+            for (int i = 0; i < N; i++) x.at[i] += __shfl_xor_sync(all, x.at[i], half);
+        if (own_lane() != 0) return;
+    }
+    add_word(at, x);
+}
+
 // For scalars that all of a warp adds to. In each round a lane hands on half of its sums, and so ends with one.
 template <class T, int N> __device__ __forceinline__ void add_across_warp(T* at, Items<T, N> x) {
     const u32 all = 0xffffffffu;
@@ -117,12 +129,8 @@ kern0_count_fast(const f32* __restrict__ p_x, i32* __restrict__ p_total, const i
     const i32 v22 = (i32)(threadIdx.x & 31u);
     const i32 v37 = warp_sum<i32>(v18);
     r4 = v37;
-    const i32 v40 = r4;
 #line 11
-    if (v22 == 0) {
-#line 11
-        add_across_warp<u32, 1>((u32*)&p_total[0], {{(u32)v40}});
-    }
+    if (v22 == 0) add_in_warp<u32, 1>((u32*)&p_total[0], {{(u32)r4}});
 }
 #line 4 "count.kern"
 extern "C" __global__ void __launch_bounds__(64)
@@ -162,12 +170,8 @@ kern0_count_large(const f32* __restrict__ p_x, i32* __restrict__ p_total, const 
     const i32 v36 = (i32)(threadIdx.x & 31u);
     const i32 v51 = warp_sum<i32>(v32);
     r4 = v51;
-    const i32 v54 = r4;
 #line 11
-    if (v36 == 0) {
-#line 11
-        add_across_warp<u32, 1>((u32*)&p_total[0], {{(u32)v54}});
-    }
+    if (v36 == 0) add_in_warp<u32, 1>((u32*)&p_total[0], {{(u32)r4}});
 }
 #line 4 "count.kern"
 extern "C" __global__ void __launch_bounds__(64)

@@ -26,5 +26,6 @@ mod specialised;
 mod support;
 #[cfg(target_os = "linux")]
 mod surroundings;
+mod traffic;
 mod values;
 mod views;

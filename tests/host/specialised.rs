@@ -6,10 +6,10 @@ use kern_opt::{Entry, Launch, Specialiser, Target, Tier, warp};
 use crate::entries::{COPY, NORM, OPTIMISED, STENCIL, count};
 
 /// A launch with these dimensions, this value of every integer parameter, and aligned arrays.
-struct Sizes<'a>(&'a [i128], i128);
+pub struct Sizes<'a>(pub &'a [i128], pub i128);
 
 impl Sizes<'_> {
-    fn symbol(&self, symbol: Symbol) -> i128 {
+    pub fn symbol(&self, symbol: Symbol) -> i128 {
         match symbol {
             Symbol::Dim(dim) => self.0[dim as usize],
             Symbol::Param(_) => self.1,
@@ -23,7 +23,7 @@ impl Sizes<'_> {
     }
 
     /// The generic entry, and the launch's own if it has one.
-    fn entries(&self, source: &str) -> (Entry, Option<Entry>) {
+    pub fn entries(&self, source: &str) -> (Entry, Option<Entry>) {
         let instances = kern::compile(source).unwrap().kernel("k").unwrap().instances().unwrap();
         let (kernel, launch) = (instances[0].ir(), Launch(&|symbol| self.symbol(symbol)));
         let tiers = Tier::order(Target::Gpu, OPTIMISED).iter();

@@ -136,3 +136,20 @@ fn eight_bit_floats_choose_their_instance() -> kern::Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_kernel_rounds_to_eight_bits_as_the_host_does() -> kern::Result<()> {
+    let source = "kernel k<T: f32 | f64>(x: T[n], y: out u8[n, 2]) threads(n) {
+        (y[tid(), 0], y[tid(), 1]) = (bitcast::<u8>(x[tid()] as f8e4m3), bitcast::<u8>(x[tid()] as f8e5m2));
+    }";
+    // Every tie is among these, with its neighbours.
+    let near = |high: u32| [0, 1, u32::MAX].map(|step| f32::from_bits((high << 18).wrapping_add(step)));
+    let narrow: Vec<_> = (0..1 << 14).flat_map(near).collect();
+    let wide: Vec<_> = narrow.iter().map(|x| f64::from(*x)).flat_map(|x| [x.next_down(), x, x.next_up()]).collect();
+    let wanted = |x: &[f64]| x.iter().flat_map(|x| Float8::ALL.map(|format| format.encode(*x))).collect::<Vec<_>>();
+    let kernel = kern::compile(source)?.kernel("k")?;
+    let widened: Vec<_> = narrow.iter().map(|x| f64::from(*x)).collect();
+    assert!(kernel.launch().arg("x", &narrow[..]).run()?["y"].as_slice::<u8>()? == wanted(&widened));
+    assert!(kernel.launch().arg("x", &wide[..]).run()?["y"].as_slice::<u8>()? == wanted(&wide));
+    Ok(())
+}

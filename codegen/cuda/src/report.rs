@@ -104,7 +104,7 @@ fn unmet(entry: &Entry, plan: &Plan) -> Option<String> {
     let signature = &entry.kernel.signature;
     let (terms, mut part) = (plan.evaluate(&signature.formulas), entry.guard?);
     if terms.holds(entry.guard) {
-        return Some("with these constants, rows do not start at whole words".to_owned());
+        return Some("with these constants, the accesses do not start at whole words".to_owned());
     }
     while let kern_ir::Node::Binary(kern_ir::BinaryOp::And, first, second) = signature.formulas.node(part) {
         part = if terms.holds(Some(first)) { second } else { first };

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use kern_ir::uniformity::Uniformity;
 use kern_ir::{For, Form, Group, Input, Kernel, Op, Stmt, Value, walk};
 
-use super::tile::Strides;
+use super::strides::Strides;
 
 /// Which values the items of one GPU thread agree on.
 #[derive(Clone)]

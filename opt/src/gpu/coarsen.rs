@@ -10,15 +10,17 @@
 //! sum += shuffle_xor(sum, 2)            sum0 += shuffle_xor(sum0, 1); sum1 += shuffle_xor(sum1, 1)
 //! ```
 
-use kern_ir::{BinaryOp, Form, Input, Kernel, Loc, Node, Op, ShuffleMode, Stmt, Storage, size, walk};
+use kern_ir::{BinaryOp, Buffer, Form, Input, Kernel, Loc, Node, Op, ShuffleMode, Stmt, Storage, size, walk};
 
 use super::agreement::Agreement;
 use super::grid::{joined_blocks, own_indices};
 use super::jam::jam;
 use super::rows::Held;
-use super::tile::{STATEMENTS, Strides, has_loops};
+use super::strides::Strides;
+use super::tile::STATEMENTS;
+use super::traffic::masked_width;
 use crate::launch::Blocks;
-use crate::writer::{Writer, definitions};
+use crate::writer::{Writer, definitions, has_loops};
 use crate::{Gpu, WARP};
 
 /// The narrowest access that keeps up with the memory.
@@ -27,6 +29,8 @@ const NARROWEST_WORD: u32 = 4;
 const STAGING_THREADS: u32 = 768;
 /// The fewest threads of a block that will share a warp with others.
 const SMALLEST_PACKED: u32 = 8;
+/// The most threads of a block that is made of several. Larger ones leave much of a multiprocessor's registers unused.
+const LARGEST_JOINED: u32 = 256;
 
 /// Whether a block's threads share anything, and so must stay a block of their own.
 pub fn cooperates(kernel: &Kernel) -> bool {
@@ -40,16 +44,28 @@ pub fn cooperates(kernel: &Kernel) -> bool {
 
 /// Whether it has a `shared` array of the user's, who has laid that out for the blocks as they are.
 pub fn declares_shared(kernel: &Kernel) -> bool {
-    kernel.buffers.iter().any(|buffer| matches!(buffer.storage, Storage::Shared { scratch: false, .. }))
+    kernel.buffers.iter().any(is_declared)
+}
+
+fn is_declared(buffer: &Buffer) -> bool {
+    matches!(buffer.storage, Storage::Shared { scratch: false, .. })
+}
+
+fn accesses_declared(kernel: &Kernel, stmt: &Stmt) -> bool {
+    stmt.access().is_some_and(|access| is_declared(kernel.buffer(access.buffer)))
 }
 
 /// The bytes of each scalar that neighbouring threads move side by side, if joining suits all of the kernel's accesses.
 fn scalar_sizes(kernel: &Kernel, along: &Strides) -> Option<Vec<u32>> {
-    let (mut sizes, mut suits) = (Vec::new(), kernel.signature.form.block()[2] == 1);
+    let (mut sizes, mut suits, loops) = (Vec::new(), kernel.signature.form.block()[2] == 1, has_loops(kernel));
     walk(&kernel.body, &mut |stmt| match (stmt, stmt.access().map(|access| (access, kernel.buffer(access.buffer)))) {
         (Stmt::Loop { .. } | Stmt::Print { .. }, _) => suits = false,
-        // The user has laid out a shared array for the threads as they are.
-        (_, Some((_, kern_ir::Buffer { storage: Storage::Shared { scratch: false, .. }, .. }))) => suits = false,
+        // The user has laid out a shared array for the threads as they are. That matters little if it only joins what
+        // their loops have found.
+        (Stmt::For(_), _) => suits &= !stmt.any(&mut |stmt| accesses_declared(kernel, stmt)),
+        (_, Some((access, _))) if accesses_declared(kernel, stmt) => {
+            suits &= loops && matches!(along.of(access.index), Some(0 | 1))
+        }
         (Stmt::Load { results: values, .. } | Stmt::Store { values, .. }, Some((access, buffer)))
             if matches!(buffer.storage, Storage::Param(_)) =>
         {
@@ -116,6 +132,7 @@ fn factor(
             && long_rows(kernel, block[0]).all(|length| length.is_multiple_of((*count).into()))
             && *count as usize * size(&kernel.body) <= STATEMENTS
     };
+    let most = most.min(masked_width(kernel).unwrap_or(most));
     (1..=most.ilog2()).rev().map(|power| 1 << power).find(fits).filter(|count| can_join(kernel, &along, *count))
 }
 
@@ -146,10 +163,11 @@ pub fn coarsen(kernel: &Kernel, gpu: &Gpu, held: Option<Held>, is_staged: bool, 
     let mut b = Writer::new(kernel).b;
     let mut place = own_indices(&mut b);
     let (factor, mut is_inside) = (b.constant(i64::from(count)), b.constant(true));
-    if cooperates(kernel) {
-        b.kernel.signature.form = Form::Blocks { grid, block: [block[0] / count, block[1], block[2]] };
-    } else {
-        let (share, [first, blocks]) = (b.constant(i64::from(block[0] / count)), joined_blocks(&mut b, count));
+    let fitting = (LARGEST_JOINED * count / kernel.signature.form.block_size()).clamp(1, count);
+    let joined = if cooperates(kernel) { 1 } else { fitting };
+    b.kernel.signature.form = Form::Blocks { grid, block: [block[0] / count * joined, block[1], block[2]] };
+    if joined > 1 {
+        let (share, [first, blocks]) = (b.constant(i64::from(block[0] / count)), joined_blocks(&mut b, joined));
         let own = b.binary(BinaryOp::Div, place[3], share);
         (place[0], place[3]) = (b.binary(BinaryOp::Add, first, own), b.binary(BinaryOp::Rem, place[3], share));
         is_inside = b.binary(BinaryOp::Lt, place[0], blocks);

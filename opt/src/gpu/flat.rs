@@ -14,8 +14,8 @@ use kern_ir::{BinaryOp, Builder, Input, Kernel, Loc, Node, Op, Scalar, Stmt, Val
 
 use super::grid::{line_up, unravel};
 use super::jam::jam;
-use super::tile::{Tile, has_loops};
-use crate::writer::Writer;
+use super::tile::Tile;
+use crate::writer::{Writer, has_loops};
 use crate::{Gpu, Guard, Launch, Tier};
 
 /// A kernel with loops gives each thread a whole tile only if it has this many items for each block that fills the GPU.

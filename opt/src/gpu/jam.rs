@@ -16,9 +16,9 @@ use kern_ir::{
 };
 
 use super::agreement::Agreement;
-use super::tile::Strides;
+use super::strides::Strides;
 use crate::simplify::is_light;
-use crate::writer::head;
+use crate::writer::{definitions, head};
 
 /// How many `if`s within each other get a second version, for when all the items agree.
 const VERSIONED: usize = 2;
@@ -57,6 +57,7 @@ struct Jam<'a> {
     in_all: Agreement,
     in_row: Agreement,
     from_data: Vec<bool>,
+    definitions: Vec<Option<&'a Op>>,
     labels: Vec<Label>,
 }
 
@@ -98,6 +99,7 @@ pub fn jam(b: &mut Builder, old: &Kernel, places: &[Vec<Value>], width: usize) {
         in_all: if spans_blocks { Agreement::across_blocks(old) } else { agreement.clone().apart_in(old, 2) },
         in_row: agreement.apart_in(old, 1),
         from_data: from_data(old),
+        definitions: definitions(old),
         labels: vec![Label(0); old.labels as usize],
     };
     jam.block(&old.body, &all, 0);
@@ -148,7 +150,12 @@ impl Jam<'_> {
                 Stmt::If { condition, then, otherwise, .. }
                     if versioned < VERSIONED && !self.from_data[condition.index()] && self.gains_by_version(stmt) =>
                 {
-                    self.version(stmt, *condition, size(then) >= size(otherwise), items, versioned);
+                    // Few items take the smaller arm, unless the test cuts the rows in two.
+                    let (larger, cut) = (size(then) >= size(otherwise), self.definitions[condition.index()]);
+                    let has_two_sides = matches!(cut, Some(Op::Binary(BinaryOp::Lt | BinaryOp::Le, ..)))
+                        && !self.in_row.on(*condition)
+                        && [then, otherwise].iter().all(|arm| arm.iter().any(|stmt| self.walks(stmt)));
+                    self.version(stmt, &[larger, !larger][..=usize::from(has_two_sides)], items, versioned);
                 }
                 Stmt::For(counted) if self.agreement(items).staggers(counted, &self.along) => {
                     self.staggered(stmt, counted, items, versioned)
@@ -199,18 +206,24 @@ impl Jam<'_> {
     /// A light `if` could be predicated instead. In a block it mostly tests for the array's end, which few threads meet,
     /// and loads under several predicates do not merge.
     fn gains_by_version(&self, stmt: &Stmt) -> bool {
-        let mut walks = |stmt: &Stmt| stmt.access().is_some_and(|access| self.along.of(access.index) == Some(1));
         !is_light(std::slice::from_ref(stmt))
-            || matches!(self.old.signature.form, Form::Blocks { .. }) && stmt.any(&mut walks)
+            || matches!(self.old.signature.form, Form::Blocks { .. }) && self.walks(stmt)
     }
 
-    /// An `if` on the items' places, such as a test for the border: where all take its larger arm, they do so together.
-    fn version(&mut self, stmt: &Stmt, condition: Value, holds: bool, items: &[usize], versioned: usize) {
-        let Stmt::If { then, otherwise, loc, .. } = stmt else { return };
-        let conditions: Vec<_> = items.iter().map(|item| self.value(*item, condition)).collect();
+    /// Whether neighbours access neighbouring scalars anywhere in it.
+    fn walks(&self, stmt: &Stmt) -> bool {
+        stmt.any(&mut |stmt| stmt.access().is_some_and(|access| self.along.of(access.index) == Some(1)))
+    }
+
+    /// An `if` on the items' places, such as a test for the border: where all take one of `arms`, they do so together.
+    fn version(&mut self, stmt: &Stmt, arms: &[bool], items: &[usize], versioned: usize) {
+        let (Stmt::If { condition, then, otherwise, loc }, &[holds, ref others @ ..]) = (stmt, arms) else {
+            return self.apart(stmt, items);
+        };
+        let conditions: Vec<_> = items.iter().map(|item| self.value(*item, *condition)).collect();
         let condition = self.joined(if holds { BinaryOp::And } else { BinaryOp::Or }, &conditions);
         let together = self.nested(|this| this.block(if holds { then } else { otherwise }, items, versioned + 1));
-        let apart = self.nested(|this| this.apart(stmt, items));
+        let apart = self.nested(|this| this.version(stmt, others, items, versioned));
         let (then, otherwise) = if holds { (together, apart) } else { (apart, together) };
         self.b.push(Stmt::If { condition, then, otherwise, loc: *loc });
     }

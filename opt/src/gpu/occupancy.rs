@@ -7,6 +7,8 @@ use crate::{Gpu, Launch};
 
 /// As many as it can hold.
 const FULL_THREADS: u32 = 2048;
+/// As many as it can hold with half of the registers that a thread may have.
+const ROOMY_THREADS: u32 = 512;
 const MOST_SPARE: u32 = 8;
 
 #[derive(Clone, Copy)]
@@ -28,7 +30,7 @@ impl Occupancy {
             (blocks * threads, blocks)
         } else {
             let each = u32::try_from(launch?.threads(&kernel.signature) / i128::from(gpu.multiprocessors())).ok()?;
-            (each.max(threads), 1)
+            (each.max(threads), (each.min(ROOMY_THREADS) + threads / 2).max(threads) / threads)
         };
         let spare = (FULL_THREADS / resident).next_power_of_two().min(MOST_SPARE);
         // A thread on its own also loads an iteration ahead, which takes as many registers again.

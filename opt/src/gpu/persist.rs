@@ -15,6 +15,7 @@ use super::coarsen::declares_shared;
 use super::grid::own_indices;
 use super::updates::{self, Updates};
 use crate::Gpu;
+use crate::writer::has_loops;
 
 /// Each takes a register for the whole kernel.
 const MOST_UPDATES: usize = 64;
@@ -34,8 +35,11 @@ fn row_len(kernel: &Kernel) -> Option<usize> {
         return None;
     }
     let (across, within) = (Agreement::across_blocks(kernel), Uniformity::of(kernel));
-    let is_row =
-        |(index, allowed): &&_| across.on(*index) && across.on(*allowed) && within.value(*index) < Group::Block;
+    let is_row = |(index, allowed): &&_| {
+        // The total of a block, which one thread adds, holds up only a block that has little else to do.
+        let is_total = within.value(*allowed) < Group::Block && !has_loops(kernel);
+        across.on(*index) && across.on(*allowed) && (within.value(*index) < Group::Block || is_total)
+    };
     let count = places.iter().filter(is_row).count();
     (1..=MOST_UPDATES).contains(&count).then(|| count * kernel.signature.form.block_size() as usize)
 }

@@ -11,7 +11,7 @@
 use kern_ir::{Access, BinaryOp, Block, BufferId, Builder, For, Input, Kernel, Node, Op, Scalar, Stmt, Value, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::tile::Strides;
+use super::strides::Strides;
 use crate::writer::{last_counter, substitute, value_numbers};
 
 /// Where a load starts in its loop's first iteration: its buffer, and its index's value number.

@@ -10,7 +10,7 @@
 use kern_ir::{BufferId, For, Kernel, Op, Stmt, Storage, Unroll, Value, walk, walk_mut};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::tile::Strides;
+use super::strides::Strides;
 use crate::WARP;
 use crate::writer::definitions;
 

@@ -11,7 +11,7 @@
 use kern_ir::{Access, BinaryOp, Buffer, BufferId, Builder, For, Input, Kernel, Op, Stmt, Storage, Value};
 use rustc_hash::FxHashMap;
 
-use super::tile::Strides;
+use super::strides::Strides;
 use crate::writer::{definitions, value_numbers};
 use crate::{Gpu, simplify};
 

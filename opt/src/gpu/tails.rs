@@ -9,7 +9,7 @@
 
 use kern_ir::{BinaryOp, Block, Builder, Kernel, Loc, Stmt, Storage};
 
-use super::tile::Strides;
+use super::strides::Strides;
 use crate::simplify;
 
 /// Unless the launch `is_known`, it leaves out `else` arms: those are mostly a last tile, whose registers all would pay for.

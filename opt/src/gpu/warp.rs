@@ -10,7 +10,7 @@ use std::hash::Hasher;
 use kern_ir::{Access, BinaryOp, Constant, For, Input, Kernel, Label, Op, Scalar, Stmt, Storage, Symbol, Value, arith};
 use rustc_hash::FxHasher;
 
-pub use self::request::{BANK_BYTES, LINE_BYTES, Request, scalars};
+pub use self::request::{BANK_BYTES, LINE_BYTES, Request, SECTOR_BYTES, scalars};
 use crate::{Launch, WARP};
 
 /// How many iterations of a loop are followed, and how many statements in all.

@@ -74,8 +74,19 @@ impl Prover {
             return (0.into(), form.clone(), divisor, 0);
         }
         let common = gcd(part.content(), divisor);
-        let low = part.constant % common;
-        (whole, part.divided(common), divisor / common, low)
+        let (low, part, smaller) = (part.constant % common, part.divided(common), divisor / common);
+        let within = part.constant % self.grain(&part, smaller);
+        (whole, part + -within, smaller, low + within * common)
+    }
+
+    /// The greatest power of two, up to a word's bytes, that divides `divisor` and surely all of a form but its constant.
+    fn grain(&self, form: &Linear, divisor: i128) -> i128 {
+        let (terms, mut assumptions) = (form.without_constant(), Vec::new());
+        let divides = |grain: &i128| {
+            assumptions.clear();
+            divisor % grain == 0 && self.is_multiple(&terms, *grain, &mut assumptions, 3) && assumptions.is_empty()
+        };
+        [16, 8, 4, 2].into_iter().find(divides).unwrap_or(1)
     }
 
     /// `form / divisor`, rounded down. Unless the divisor is a power of two, the form is at least 0.
@@ -107,7 +118,8 @@ impl Prover {
         let quotient = self.floor(&part, smaller);
         let mut remainder = part.clone() - &(quotient.clone() * smaller);
         if quotient.as_constant().is_none() {
-            remainder = self.atom_of(Kind::Remainder(part, smaller), (0, smaller - 1), |prover, atom| {
+            let greatest = smaller - self.grain(&part, smaller);
+            remainder = self.atom_of(Kind::Remainder(part, smaller), (0, greatest), |prover, atom| {
                 prover.at_most(atom, &remainder);
                 prover.at_least(atom, &remainder);
             });
@@ -189,6 +201,7 @@ impl Prover {
             {
                 is_multiple(a, assumptions) && is_multiple(b, assumptions)
             }
+            Kind::Remainder(a, divisor) if id.varies => divisor % of == 0 && is_multiple(a, assumptions),
             _ => {
                 assumptions.push((id, of));
                 !id.varies && atom.probed.iter().flatten().any(|value| value % of == 0)

@@ -203,8 +203,17 @@ impl Prover {
 
     /// The latest facts that bound an atom from below, or else from above.
     fn bounds(&self, atom: AtomId, below: bool) -> Vec<Linear> {
-        let facts = self.atom(atom).facts.iter().rev().take(64);
-        facts.filter(|fact| fact.leading().is_some_and(|(_, factor)| (factor > 0) == below)).take(6).cloned().collect()
+        let mut bounds = Vec::<Linear>::new();
+        for fact in self.atom(atom).facts.iter().rev().take(64) {
+            // Of those that differ in their constants alone, the latest says the most.
+            if fact.leading().is_some_and(|(_, factor)| (factor > 0) == below)
+                && bounds.len() < 6
+                && bounds.iter().all(|later| later.terms != fact.terms)
+            {
+                bounds.push(fact.clone());
+            }
+        }
+        bounds
     }
 
     /// The fact that an atom is within its own range, at one end.

@@ -10,7 +10,7 @@
 
 use kern_ir::{
     Access, BinaryOp, Block, Check, Constant, For, Kernel, Label, Loc, Op, Scalar, Stmt, Storage, UnaryOp, Value, Var,
-    walk,
+    arith, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -55,7 +55,7 @@ struct Mark {
 pub enum Extra {
     None,
     Unrolls,
-    /// Loads and checks under a small `if` come out of it, and count only if its condition holds.
+    /// Loads, checks and atomics on a fixed place come out of a small `if`, and count only if its condition holds.
     PredicatesLoads,
 }
 
@@ -251,6 +251,10 @@ impl Folder<'_> {
         let (mut renamed, mut assigned) = (FxHashMap::default(), FxHashMap::default());
         for mut stmt in arm {
             stmt.operands_mut(|operand| *operand = *renamed.get(operand).unwrap_or(operand));
+            if let Some(access) = stmt.access_mut() {
+                let is_taken = if holds { condition } else { self.w.not(condition) };
+                access.allowed = self.w.binary(BinaryOp::And, is_taken, access.allowed);
+            }
             match stmt {
                 Stmt::Set(var, value) => _ = assigned.insert(var, value),
                 Stmt::Let(result, Op::Get(var)) => _ = renamed.insert(result, self.get(var)),
@@ -261,9 +265,7 @@ impl Folder<'_> {
                 }
                 Stmt::Let(result, op) => _ = renamed.insert(result, self.w.op(self.w.b.type_of(result), op)),
                 Stmt::Load { results, access } => {
-                    let is_taken = if holds { condition } else { self.w.not(condition) };
-                    let allowed = self.w.binary(BinaryOp::And, is_taken, access.allowed);
-                    let loaded = self.load(Access { allowed, ..access }, results.len());
+                    let loaded = self.load(access, results.len());
                     renamed.extend(results.into_iter().zip(loaded));
                 }
                 _ => unreachable!("no other statement has a cost of speculation"),
@@ -282,6 +284,10 @@ impl Folder<'_> {
             }
             Stmt::Let(_, Op::Math(..) | Op::Unary(UnaryOp::Sqrt, _) | Op::AssumeUniform(..)) => None,
             Stmt::Let(_, Op::Check(_)) => (self.extra == Extra::PredicatesLoads).then_some(4),
+            Stmt::Let(_, Op::Atomic { op, access, .. }) => {
+                let is_total = arith::combining(*op).is_some() && self.w.b.as_constant(access.index).is_some();
+                (self.extra == Extra::PredicatesLoads && is_total).then_some(4)
+            }
             Stmt::Let(_, op) => op.is_pure().then_some(1),
             Stmt::Load { access, .. } => {
                 (self.extra == Extra::PredicatesLoads && self.old.is_read_only(access.buffer)).then_some(4)

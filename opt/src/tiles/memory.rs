@@ -6,9 +6,7 @@ use kern_ir::{AtomicOp, BinaryOp, Op, Value};
 use super::Spreader;
 use super::items::{Items, Spot};
 use super::layout::Layout;
-
-/// Lanes that write fewer bytes side by side leave a part of each sector of the cache to be written again.
-const SECTOR_BYTES: u32 = 32;
+use crate::gpu::warp::SECTOR_BYTES;
 
 impl Spreader<'_> {
     /// The tile's own layout, unless its lanes then have fewer than `bytes` of a row side by side.
@@ -59,6 +57,7 @@ impl Spreader<'_> {
     }
 
     pub(super) fn store(&mut self, from: Tile, window: &Window, adds: bool) {
+        // Lanes that write fewer bytes side by side leave a part of each sector to be written again.
         let layout = self.coalescing(from, SECTOR_BYTES);
         let (items, is_owner) = (self.items(from, &layout), self.owner(&layout).1);
         let run = if adds { 1 } else { self.width(from, window, &items) };

@@ -16,11 +16,13 @@ const MARK: &str = "check: ";
 /// is there for speed, and would keep its entry from ever being interpreted.
 pub fn admits(plan: &Plan, entry: &Entry) -> bool {
     let formulas = &entry.kernel.signature.formulas;
-    let (terms, mut pending) = (plan.evaluate(formulas), Vec::from_iter(entry.guard));
+    // The plan is of the entry's own signature, and took its terms before an alias had an address.
+    let (mut terms, mut pending) = (Vec::new(), Vec::from_iter(entry.guard));
+    formulas.evaluate(&mut terms, |symbol| plan.symbol(symbol));
     while let Some(clause) = pending.pop() {
         match formulas.node(clause) {
             Node::Binary(BinaryOp::And, a, b) => pending.extend([a, b]),
-            _ if entry.profitable_if.contains(&clause) || terms.get(clause) == Some(1) => {}
+            _ if entry.profitable_if.contains(&clause) || terms[clause.index()] == Some(1) => {}
             _ => return false,
         }
     }

@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 
 use kern_ir::{Access, BufferId, Kernel, Loc, Stmt, Storage};
 use kern_opt::Launch;
-use kern_opt::warp::{LINE_BYTES, Request, follow, scalars};
+use kern_opt::warp::{LINE_BYTES, Request, SECTOR_BYTES, follow, scalars};
 use kern_runtime::Plan;
 
 use crate::emit::is_stored_across_warp;
 
-/// Global memory moves whole sectors.
-const SECTOR_BYTES: u32 = 32;
 /// A run that merely starts within a sector takes one more than it fills, which is no fault of its order.
 const TOLERATED: f64 = 1.3;
 /// Up to this many times the fewest lines, a thread's other accesses mostly use the rest while the cache has it.

@@ -9,6 +9,8 @@ use crate::{Gpu, WARP};
 /// The cache serves one line at a time, and shared memory one word from each of as many banks as a warp has lanes.
 pub const LINE_BYTES: u32 = WARP * BANK_BYTES;
 pub const BANK_BYTES: u32 = 4;
+/// The least that moves between the caches.
+pub const SECTOR_BYTES: u32 = 32;
 
 pub struct Request<'k> {
     pub stmt: &'k Stmt,

@@ -45,6 +45,28 @@ impl Generator {
         format!("atomic_add({name}[rank], ((id + {}) & 3) as {ty});\n", self.index(1))
     }
 
+    /// Some threads add to one total.
+    pub(super) fn total_update(&mut self) -> String {
+        let (name, ty) = (self.name("total"), self.random.pick(&[Scalar::I32, Scalar::I64, Scalar::F32]));
+        self.parameter(&name, &format!("out {ty}[1] = 0"));
+        let some = if self.block > 0 && self.random.percent(60) { "rank == 0".to_owned() } else { self.condition(1) };
+        format!("if {some} {{ atomic_add({name}[0], ((id + {}) & 3) as {ty}); }}\n", self.index(1))
+    }
+
+    /// The arms of a branch store to the thread's own place in some of two rows.
+    pub(super) fn stores_in_arms(&mut self) -> String {
+        let (name, ty) = (self.name("chosen"), self.number_type());
+        self.parameter(&name, &format!("mut {ty}[2, {}]", self.total()));
+        let conditions = [format!("{name}[0, id] > {}", self.literal(ty)), format!("id < {}", self.index(1))];
+        let condition = if self.random.percent(30) { self.condition(1) } else { self.random.pick(&conditions) };
+        let [then, otherwise] = [(); 2].map(|()| {
+            let rows: &[usize] = self.random.pick(&[&[0][..], &[0], &[0], &[1], &[0, 1], &[1, 0], &[]]);
+            let store = |row| optional(&format!("{name}[{row}, id] = {};\n", self.scalar(ty, 1)));
+            rows.iter().map(store).collect::<String>()
+        });
+        format!("if {condition} {{\n{then}}} else {{\n{otherwise}}}\n")
+    }
+
     /// A loop that adds to the thread's own place, and to places that all threads have in common.
     pub(super) fn updates_in_a_loop(&mut self) -> String {
         let (own, common, ty) = (self.name("sums"), self.name("sums"), self.random.pick(&[Scalar::I32, Scalar::F32]));

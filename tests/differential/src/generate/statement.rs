@@ -27,14 +27,16 @@ impl Generator {
             return self.collective();
         }
         if self.scope.together > Together::None && self.scope.loops == 0 && self.random.percent(15) {
-            return match self.random.below(12) {
+            return match self.random.below(16) {
                 0..5 => self.sweep(),
+                12..14 => self.folded_sweep(),
+                14.. if self.scope.together == Together::Block => self.sweep_with_tree(),
                 5..8 => self.two_sweeps(),
                 8..10 => self.sweeps_in_place(),
                 _ => self.rolled_sweeps(),
             };
         }
-        let written = match self.random.below(50) {
+        let written = match self.random.below(53) {
             0..4 => None,
             4..8 => Some(self.index_variable()),
             8..12 => self.assignment(2),
@@ -54,6 +56,8 @@ impl Generator {
             47 if in_kernel && self.scope.loops == 0 => Some(self.updates_in_a_loop()),
             48 if self.scope.loops == 0 => self.search(),
             49 if in_kernel => Some(self.extreme_of_halves()),
+            50 | 51 if in_kernel => Some(self.stores_in_arms()),
+            52 if in_kernel => Some(self.total_update()),
             33 => Some(self.closure()),
             39 => Some(self.overloaded_call()),
             40 if self.scope.loops == 0 => self.sparse_row(),

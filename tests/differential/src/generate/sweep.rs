@@ -36,6 +36,34 @@ impl Generator {
         text
     }
 
+    /// The block's threads stride over a matrix as if it were one row.
+    pub(super) fn folded_sweep(&mut self) -> String {
+        let (size, ty, source, own) = (self.block, self.number_type(), self.name("folded"), self.name("v"));
+        let (width, shift) = (self.random.pick(&[4, 6, 8, 24, 64]), self.random.pick(&[0, 0, 0, 1, 6]));
+        self.parameter(&source, &format!("{ty}[n + 2, {width}]"));
+        self.declare(&own, Type::Scalar(ty));
+        let item = format!("{source}[(at + {shift}) / {width}, (at + {shift}) % {width}]");
+        format!("let mut {own} = 1{ty};\nfor at in rank..n step {size} {{ {own} = {item} - {own}; }}\n")
+    }
+
+    /// The block's threads stride over a row, and join what they saw by a tree in a shared array.
+    pub(super) fn sweep_with_tree(&mut self) -> String {
+        let (size, ty, source, tree) = (self.block, self.number_type(), self.name("narrow"), self.name("tree"));
+        let (own, mut len) = (self.name("v"), size);
+        self.parameter(&source, &format!("{ty}[{} / {size}, n]", self.total()));
+        self.declare(&own, Type::Scalar(ty));
+        let mut text = format!(
+            "let mut {own} = 1{ty};\nfor at in rank..n step {size} {{ {own} += {source}[block_idx.x, at]; }}\n\
+             shared {tree}: {ty}[{size}];\n{tree}[rank] = {own};\nbarrier();\n"
+        );
+        while len > 1 {
+            let (pairs, kept) = (len / 2, len.div_ceil(2));
+            text += &optional(&format!("if rank < {pairs} {{ {tree}[rank] -= {tree}[rank + {kept}]; }}\nbarrier();\n"));
+            len = kept;
+        }
+        text + &format!("{own} += {tree}[0];\n")
+    }
+
     /// The block's threads go over its own row twice, as a softmax does.
     pub(super) fn two_sweeps(&mut self) -> String {
         let (size, ty, source) = (self.block, self.number_type(), self.name("twice"));
