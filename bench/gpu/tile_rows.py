@@ -38,7 +38,7 @@ def kern(file: str, name: str, settings: list[str], *arguments: Any, attribute: 
 
 def matmul(m: int, n: int, k: int, by_rows: bool, dtype: Any = torch.bfloat16) -> Race:
     a, b = normal(m, k, dtype=dtype), normal(*((n, k) if by_rows else (k, n)), dtype=dtype)
-    tiles = ["128, 256, 64", "128, 192, 64", "128, 128, 64", "192, 128, 64"]
+    tiles = ["128, 256, 64", "128, 192, 64", "256, 128, 64", "256, 192, 64"]
     if m <= 16:
         tiles = ["16, 64, 128, 8", "16, 64, 256, 4", "16, 32, 128, 8"]
     elif dtype == torch.float32:
