@@ -1,7 +1,7 @@
 //! What a warp from the middle of a launch asks of the memory, in kernels with branches, shared arrays and odd indices.
 
 use kern::ir::{Op, Stmt, Storage};
-use kern_opt::{Entry, Launch, warp};
+use kern_opt::{Entry, Launch, Tier, warp};
 
 use crate::entries::count;
 use crate::specialised::Sizes;
@@ -123,6 +123,7 @@ const TREE: &str = "kernel k(x: bf16[m, n], y: out f32[m]) grid(m) block(256) {
 fn blocks_that_load_one_element_a_thread_share_their_threads() {
     let loads = |blocks| widths(&Sizes(&[blocks, 256], 0), TREE)[0].len();
     assert_eq!([2000, 100_000].map(loads), [1, 8]);
+    assert_eq!(hot_entry(&Sizes(&[100_000, 256], 0), TREE).tier, Tier::Fast);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! How far apart the values of neighbouring threads are.
 
-use kern_ir::{BinaryOp, BufferId, Form, Input, Kernel, Op, Stmt, UnaryOp, Value, walk};
+use kern_ir::{BinaryOp, BufferId, Form, Input, Kernel, Op, Stmt, Storage, UnaryOp, Value, walk};
 use rustc_hash::FxHashSet;
 
 use crate::writer::definitions;
@@ -81,11 +81,12 @@ impl Strides {
     }
 }
 
-/// The buffers in which neighbouring threads access nearby scalars.
+/// The array parameters in which neighbouring threads access nearby scalars.
 pub fn walked(kernel: &Kernel) -> FxHashSet<BufferId> {
     let (along, mut buffers) = (Strides::between_threads(kernel), FxHashSet::default());
     walk(&kernel.body, &mut |stmt| {
         buffers.extend(stmt.access().filter(|access| along.step(access.index).is_some()).map(|access| access.buffer))
     });
+    buffers.retain(|buffer| matches!(kernel.buffer(*buffer).storage, Storage::Param(_)));
     buffers
 }

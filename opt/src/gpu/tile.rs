@@ -60,7 +60,7 @@ impl Tile {
 /// How many rows of this width put a word of each array in flight, but no more than two words of loads. Where
 /// only loads walk, as in a reduction, they are all that keeps the memory busy, and get four.
 fn rows_in_flight(traffic: &Traffic, word: i64, width: i64) -> i64 {
-    if traffic.loaded > 0 && traffic.loaded == traffic.steps.iter().sum() && traffic.has_atomics {
+    if traffic.has_total && traffic.loaded > 0 && traffic.loaded == traffic.steps.iter().sum() {
         return (4 * word / (traffic.loaded * width)).min(MOST_ROWS / 2);
     }
     let narrowest = traffic.steps.iter().copied().min().unwrap_or(4) * width;

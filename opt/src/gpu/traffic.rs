@@ -25,7 +25,8 @@ pub struct Traffic {
     pub rereads: bool,
     /// Whether each item reads a stretch of its own, far from its neighbour's.
     has_stretches: bool,
-    pub has_atomics: bool,
+    /// Whether neighbours update the same place.
+    pub has_total: bool,
     pub stores: usize,
 }
 
@@ -64,7 +65,7 @@ impl Traffic {
                     // What the rows share gains more from a tile than it loses.
                     _ => loops && is_far == Some(true) && across.of(access.index).is_none_or(|it| it > LONGEST_STEP),
                 };
-            traffic.has_atomics |= matches!(stmt, Stmt::Let(..));
+            traffic.has_total |= !moves && matches!(stmt, Stmt::Let(..));
             traffic.stores += usize::from(!is_load);
             traffic.rereads |= is_load && !read.insert(access.buffer);
         });
