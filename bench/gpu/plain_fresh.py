@@ -1,75 +1,93 @@
 """Plain kernels that guided no pass: their data, their expected results, and their peers."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
 
 import torch
 import torch.nn.functional as F
-from cases import Case, Tensor, bf16, like, normal, plain
+from cases import Case, Tensor, bf16, like, normal, plain, with_triton
 
 fresh = partial(plain, group="fresh")
+in_triton = partial(with_triton, module="triton_fresh")
 
 
-def box_overlaps(m: int, n: int) -> Case:
-    def function(a: Tensor, b: Tensor) -> Tensor:
-        sides = [(a[:, None, k + 2].minimum(b[:, k + 2]) - a[:, None, k].maximum(b[:, k])).relu() for k in (0, 1)]
-        areas = [(it[:, 2] - it[:, 0]) * (it[:, 3] - it[:, 1]) for it in (a, b)]
-        return sides[0] * sides[1] / (areas[0][:, None] + areas[1] - sides[0] * sides[1])
-
-    return like(function, 1e-5, *(torch.rand(count, 2, 2).add(0.01).cumsum(1).view(-1, 4) for count in (m, n)))
+def stepwise(function: Callable[..., Tensor], *arguments: Any, name: str) -> Case:
+    """A workload that PyTorch can only write as a loop of launches, so that its peer is Triton's."""
+    y = torch.empty_like(arguments[0])
+    return Case(arguments, y, partial(function, *arguments), partial(in_triton(name), *arguments, y), 1e-5)
 
 
-def skinning(n: int, count: int) -> Case:
-    def function(rest: Tensor, bones: Tensor, weights: Tensor, maps: Tensor) -> Tensor:
-        own = maps[bones]
-        moved = sum(own[..., k] * rest[:, k, None, None] for k in range(3)) + own[..., 3]
-        return (moved * weights[..., None]).sum(1)
+def lstm_cell(batch: int, n: int) -> Case:
+    def function(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+        enter, keep, new, leave = gates.chunk(4, 1)
+        state = keep.sigmoid() * cell + enter.sigmoid() * new.tanh()
+        return state, leave.sigmoid() * state.tanh()
 
-    bones = torch.randint(count, (n, 4), dtype=torch.int32)
-    return like(function, 1e-5, normal(n, 3), bones, torch.rand(n, 4), normal(count, 3, 4))
-
-
-def option_prices(n: int) -> Case:
-    def function(spot: Tensor, strike: Tensor, years: Tensor, rate: float, volatility: float) -> tuple[Tensor, Tensor]:
-        spread, discounted = volatility * years.sqrt(), strike * (-rate * years).exp()
-        d = (spot / discounted).log() / spread + 0.5 * spread
-        near, far = (0.5 + 0.5 * (z * 0.70710678).erf() for z in (d, d - spread))
-        call = spot * near - discounted * far
-        return call, call - spot + discounted
-
-    return like(function, 1e-4, torch.rand(n) * 25 + 5, torch.rand(n) * 99 + 1, torch.rand(n) * 10 + 0.25, 0.02, 0.3)
+    return like(function, 8e-3, bf16(batch, 4 * n), bf16(batch, n))
 
 
-def pixel_shuffle(channels: int, side: int) -> Case:
-    return like(lambda x: F.pixel_shuffle(x, 2), 1e-6, bf16(channels, side, side))
+def hadamard(rows: int) -> Case:
+    signs = reduce(torch.kron, [torch.tensor([[1.0, 1.0], [1.0, -1.0]])] * 7)
+    matrices = {dtype: signs.to(dtype) for dtype in (torch.float32, torch.bfloat16)}
+    return like(lambda x: x @ matrices[x.dtype], 4e-3, bf16(rows, 128))
 
 
-def pack_signs(n: int) -> Case:
+def tridiagonal(systems: int) -> Case:
+    def function(lower: Tensor, diagonal: Tensor, upper: Tensor, right: Tensor) -> Tensor:
+        pivots, x = diagonal.clone(), right.clone()
+        for i in range(1, len(x)):
+            pivots[i] -= lower[i] / pivots[i - 1] * upper[i - 1]
+            x[i] -= lower[i] / pivots[i - 1] * x[i - 1]
+        x[-1] /= pivots[-1]
+        for i in reversed(range(len(x) - 1)):
+            x[i] = (x[i] - upper[i] * x[i + 1]) / pivots[i]
+        return x
+
+    lower, diagonal, upper = torch.rand(3, 32, systems)
+    return stepwise(function, lower, diagonal + 3, upper, normal(32, systems), name="tridiagonal")
+
+
+def median(m: int, n: int) -> Case:
+    def middle(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+        return a.minimum(b).maximum(a.maximum(b).minimum(c))
+
     def function(x: Tensor) -> Tensor:
-        return ((x.view(-1, 8) > 0).byte() << torch.arange(8, dtype=torch.uint8, device=x.device)).sum(
-            1, dtype=torch.uint8
-        )
+        padded = F.pad(x[None], (1, 1, 1, 1), mode="replicate")[0]
+        columns = [[padded[i : i + m, j : j + n] for i in range(3)] for j in range(3)]
+        low = reduce(torch.maximum, [reduce(torch.minimum, column) for column in columns])
+        high = reduce(torch.minimum, [reduce(torch.maximum, column) for column in columns])
+        return middle(low, middle(*(middle(*column) for column in columns)), high)
 
-    return like(function, 0, bf16(n))
+    return like(function, 0, torch.randint(256, (m, n), dtype=torch.uint8))
 
 
-def neighbour_forces(n: int, most: int) -> Case:
-    def function(position: Tensor, neighbours: Tensor) -> Tensor:
-        d = [position[:, axis] - position[:, axis][neighbours] for axis in range(3)]
-        square = d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 1
-        sixth = 1 / square**3
-        pull = torch.where(square < 7.25, 24 * sixth * (2 * sixth - 1) / square, 0)
-        return torch.stack([(part * pull).sum(0) for part in d], 1)
+def advantages(steps: int, n: int) -> Case:
+    def function(rewards: Tensor, values: Tensor, ends: Tensor, discount: float, decay: float) -> Tensor:
+        kept = discount * ~ends
+        y = rewards + kept * values[1:] - values[:-1]
+        for t in reversed(range(steps - 1)):
+            y[t] += kept[t] * decay * y[t + 1]
+        return y
 
-    # Atoms are sorted by their cells, so that their neighbours are near them in memory.
-    neighbours = (torch.arange(n) + torch.randint(-200, 200, (most, n))) % n
-    return like(function, 1e-3, normal(n, 3), neighbours.int())
+    ends = torch.rand(steps, n) < 0.02
+    return stepwise(function, normal(steps, n), normal(steps + 1, n), ends, 0.99, 0.95, name="advantages")
+
+
+def spin(n: int) -> Case:
+    def function(attitude: Tensor, rate: Tensor, point: Tensor, dt: float) -> tuple[Tensor, Tensor]:
+        v, real, w = attitude[:, :3], attitude[:, 3:], 0.5 * dt * rate
+        q = F.normalize(torch.cat([v + real * w + w.cross(v, 1), real - (w * v).sum(1, keepdim=True)], 1))
+        return q, point + 2 * q[:, :3].cross(q[:, :3].cross(point, 1) + q[:, 3:] * point, 1)
+
+    return like(function, 1e-5, F.normalize(normal(n, 4)), normal(n, 3), normal(n, 3), 0.01, others=in_triton("spin"))
 
 
 ROWS = [
-    fresh(box_overlaps, (8192, 8192), (9, 70)),
-    fresh(skinning, (1 << 23, 128), (1001, 7)),
-    fresh(option_prices, (1 << 25,), (1001,)),
-    fresh(pixel_shuffle, (4096, 128), (8, 6)),
-    fresh(pack_signs, (1 << 28,), (8008,)),
-    fresh(neighbour_forces, (1 << 20, 48), (1001, 5)),
+    fresh(lstm_cell, (16384, 2048), (5, 36)),
+    fresh(hadamard, (1 << 19,), (13,)),
+    fresh(tridiagonal, (1 << 20,), (101,)),
+    fresh(median, (8192, 16384), (9, 48)),
+    fresh(advantages, (128, 1 << 18), (7, 101)),
+    fresh(spin, (1 << 23,), (1001,)),
 ]

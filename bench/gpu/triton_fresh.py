@@ -1,0 +1,110 @@
+# mypy: disallow-untyped-decorators=False
+"""Triton's side of the kernels that guided no pass."""
+
+from functools import partial
+from typing import Any
+
+import triton
+import triton.language as tl
+from cases import Run, Tensor
+from triton_kernels import settings
+from triton_plain import over
+
+SIZES, WARPS = (128, 256, 512), (2, 4)
+
+
+@triton.jit
+def solve(
+    lower: tl.tensor,
+    diagonal: tl.tensor,
+    upper: tl.tensor,
+    right: tl.tensor,
+    x: tl.tensor,
+    n: tl.tensor,
+    N: tl.constexpr,
+    B: tl.constexpr,
+) -> None:
+    s = tl.program_id(0) * B + tl.arange(0, B)
+    factors, values = [tl.zeros((B,), tl.float32)], [tl.zeros((B,), tl.float32)]
+    for i in tl.static_range(N):
+        below = tl.load(lower + i * n + s, s < n)
+        pivot = tl.load(diagonal + i * n + s, s < n) - below * factors[i]
+        factors += [tl.load(upper + i * n + s, s < n) / pivot]
+        values += [(tl.load(right + i * n + s, s < n) - below * values[i]) / pivot]
+    unknown = tl.zeros((B,), tl.float32)
+    for k in tl.static_range(N):
+        unknown = values[N - k] - factors[N - k] * unknown
+        tl.store(x + (N - 1 - k) * n + s, unknown, s < n)
+
+
+def tridiagonal(*arrays: Tensor) -> list[Run]:
+    size, n = arrays[0].shape
+    return settings(arrays[-1], (128, 256), partial(over(solve, n), *arrays, n, size), (4,))
+
+
+@triton.jit
+def estimate_backwards(
+    rewards: tl.tensor,
+    values: tl.tensor,
+    ends: tl.tensor,
+    discount: tl.tensor,
+    decay: tl.tensor,
+    y: tl.tensor,
+    steps: tl.tensor,
+    n: tl.tensor,
+    B: tl.constexpr,
+) -> None:
+    e = tl.program_id(0) * B + tl.arange(0, B)
+    estimate, later = tl.zeros((B,), tl.float32), tl.load(values + steps * n + e, e < n)
+    for k in range(steps):
+        at = (steps - 1 - k) * n + e
+        kept, now = tl.where(tl.load(ends + at, e < n), 0.0, discount), tl.load(values + at, e < n)
+        estimate, later = tl.load(rewards + at, e < n) + kept * later - now + kept * decay * estimate, now
+        tl.store(y + at, estimate, e < n)
+
+
+def advantages(*arguments: Any) -> list[Run]:
+    steps, n = arguments[0].shape
+    return settings(arguments[-1], SIZES, partial(over(estimate_backwards, n), *arguments, steps, n), WARPS)
+
+
+@triton.jit
+def cross(a: tl.tuple, b: tl.tuple) -> tl.tuple:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@triton.jit
+def load_three(at: tl.tensor, mask: tl.tensor, scale: tl.tensor) -> tl.tuple:
+    return scale * tl.load(at, mask), scale * tl.load(at + 1, mask), scale * tl.load(at + 2, mask)
+
+
+@triton.jit
+def turn(
+    attitude: tl.tensor,
+    rate: tl.tensor,
+    point: tl.tensor,
+    dt: tl.tensor,
+    later: tl.tensor,
+    turned: tl.tensor,
+    n: tl.tensor,
+    B: tl.constexpr,
+) -> None:
+    i = tl.program_id(0) * B + tl.arange(0, B)
+    v, r = load_three(attitude + 4 * i, i < n, 1.0), tl.load(attitude + 4 * i + 3, i < n)
+    w, p = load_three(rate + 3 * i, i < n, 0.5 * dt), load_three(point + 3 * i, i < n, 1.0)
+    c = cross(w, v)
+    x, y, z = v[0] + r * w[0] + c[0], v[1] + r * w[1] + c[1], v[2] + r * w[2] + c[2]
+    r -= w[0] * v[0] + w[1] * v[1] + w[2] * v[2]
+    scale = tl.rsqrt(x * x + y * y + z * z + r * r)
+    q = (x * scale, y * scale, z * scale, r * scale)
+    c = cross(q, p)
+    c = cross(q, (c[0] + q[3] * p[0], c[1] + q[3] * p[1], c[2] + q[3] * p[2]))
+    for k in tl.static_range(4):
+        tl.store(later + 4 * i + k, q[k], i < n)
+    for k in tl.static_range(3):
+        tl.store(turned + 3 * i + k, p[k] + 2 * c[k], i < n)
+
+
+def spin(*arguments: Any) -> list[Run]:
+    n = len(arguments[0])
+    return settings(arguments[-2:], SIZES, partial(over(turn, n), *arguments, n), WARPS)
