@@ -82,6 +82,7 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
             narrowed.finish(&mut guard.clauses).0
         }
         "overlap" => in_place(kernel, gpu::overlap::overlap_loads),
+        "overlap-divisions" => in_place(kernel, gpu::overlap::overlap_past_divisions),
         "reread" => gpu::reread::favour_rereads(kernel),
         "pack" => gpu::pack::pack(kernel, gpu),
         "interleave" => gpu::interleave::interleave(&kernel, gpu, LAUNCH).unwrap_or(kernel),

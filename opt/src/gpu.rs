@@ -98,7 +98,11 @@ pub fn schedule(mut kernel: Kernel, gpu: &Gpu, is_tiled: bool, occupancy: Option
             |kernel: &Kernel, counted: &For| counted.body.iter().any(|it| it.any(&mut |it| kernel.is_marker(it)));
         return prefetch::prefetch(kernel, AHEAD_OF_PRODUCTS, None, is_pipelined);
     }
-    if occupancy.is_some() && !coarsen::cooperates(&kernel) {
+    let is_alone = !coarsen::cooperates(&kernel);
+    if is_alone {
+        overlap::overlap_past_divisions(&mut kernel);
+    }
+    if occupancy.is_some() && is_alone {
         // Two iterations in a row take turns with two sets of registers, and need not copy one to the other.
         kernel = prefetch::prefetch(kernel, usize::MAX, Some(Unroll::By(2)), overlap::only_reads);
     }

@@ -67,6 +67,7 @@ BUGS = {
         "waits.max(values.get(operand).copied().unwrap_or(0))",
         "values.get(operand).copied().unwrap_or(0)",
     ),
+    "gpu/overlap:divisions": ("opt-gpu-fast", "is_open && is_passive(kernel, it)", "is_open"),
     "gpu/reread": ("opt-gpu-fast", "last_counter(b, counted)", "b.plus(counted.end, -1)"),
     "ranges/linear": (
         "opt-cpu-fast",

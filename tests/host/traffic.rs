@@ -106,6 +106,16 @@ fn a_thread_with_a_row_of_its_own_loads_a_line_at_a_time() {
     assert_eq!(count(&hot_entry(&Sizes(&[1 << 18], 0), source).kernel, |it| matches!(it, Stmt::Load { .. })), 8);
 }
 
+#[test]
+fn an_item_that_holds_many_values_has_a_thread_to_itself() {
+    let source = "kernel k(x: f32[N, n], y: out f32[N, n]) threads(n) {
+        let mut sums = [0.0; N + 1];
+        for i in 0..N { sums[i + 1] = sums[i] + x[i, tid()]; }
+        for i in 0..N { y[i, tid()] = sums[i] * sums[N]; }
+    }";
+    assert_eq!(["8", "80"].map(|len| widths(&LONG, &source.replace('N', len))[0][0]), [16, 4]);
+}
+
 const TREE: &str = "kernel k(x: bf16[m, n], y: out f32[m]) grid(m) block(256) {
     shared sums: f32[256];
     let (t, mut half) = (thread_idx.x, 128);

@@ -1,9 +1,12 @@
 //! How many items of a flat kernel one GPU thread takes.
 
-use kern_ir::{Kernel, size};
+use kern_ir::{Kernel, Op, Stmt, size, walk};
+use rustc_hash::FxHashSet;
 
 use super::agreement::Agreement;
+use super::jam::from_data;
 use super::traffic::{Traffic, masked_width, reads_stretches};
+use crate::simplify::math_weight;
 use crate::writer::has_loops;
 use crate::{Gpu, Tier};
 
@@ -11,6 +14,8 @@ const MOST_ROWS: i64 = 8;
 /// The most statements that a thread's items may have together.
 pub const STATEMENTS: usize = 2400;
 const WINDOW_STATEMENTS: usize = 8000;
+/// The most values that they may hold at once.
+const LIVE_VALUES: usize = 128;
 
 /// The items of one thread: `width` neighbours along the last axis, in each of `rows` rows. With one axis, a row is
 /// as long as the block's share of it.
@@ -49,8 +54,12 @@ impl Tile {
         let rows = rows_in_flight(&traffic, word, width).max(fewest_rows);
         let mut tile = Tile { rows: if is_even { 1 << rows.ilog2() } else { 1 }, width };
         // A window's loads are mostly those of its neighbours too, and it needs few registers.
-        let statements = if traffic.rereads && traffic.stores == 1 { WINDOW_STATEMENTS } else { STATEMENTS };
-        while tile != Tile::ONE && (tile.rows * tile.width) as usize * size(&kernel.body) > statements {
+        let is_window = traffic.rereads && traffic.stores == 1;
+        let (size, statements) = (size(&kernel.body), if is_window { WINDOW_STATEMENTS } else { STATEMENTS });
+        let most = (statements / size.max(1)).min(if is_window { usize::MAX } else { LIVE_VALUES / most_live(kernel) });
+        // Costly functions hide the wait for the memory without further rows.
+        let most_in_rows = most.min(statements / (size + math_size(kernel)).max(1));
+        while tile != Tile::ONE && (tile.rows * tile.width) as usize > if tile.rows > 1 { most_in_rows } else { most } {
             *(if tile.rows > 1 { &mut tile.rows } else { &mut tile.width }) /= 2;
         }
         tile
@@ -66,4 +75,28 @@ fn rows_in_flight(traffic: &Traffic, word: i64, width: i64) -> i64 {
     let narrowest = traffic.steps.iter().copied().min().unwrap_or(4) * width;
     let enough = (2 * word).checked_div(traffic.loaded * width).unwrap_or(word);
     (word / narrowest.min(word)).min(enough).min(MOST_ROWS)
+}
+
+/// About how many statements the library's functions add.
+fn math_size(kernel: &Kernel) -> usize {
+    let mut total = 0;
+    walk(&kernel.body, &mut |stmt| {
+        if let Stmt::Let(_, Op::Math(function, _)) = stmt {
+            total += math_weight(*function) as usize;
+        }
+    });
+    total
+}
+
+/// About how many values from memory an item holds at once, and at least 1.
+fn most_live(kernel: &Kernel) -> usize {
+    let (is_from_data, mut statements) = (from_data(kernel), Vec::new());
+    walk(&kernel.body, &mut |stmt| statements.push(stmt));
+    let (mut live, mut most) = (FxHashSet::default(), 1);
+    for stmt in statements.into_iter().rev() {
+        stmt.results().iter().for_each(|result| _ = live.remove(result));
+        stmt.operands(|operand| live.extend(is_from_data[operand.index()].then_some(*operand)));
+        most = most.max(live.len());
+    }
+    most
 }
