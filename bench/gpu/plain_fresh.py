@@ -1,93 +1,83 @@
 """Plain kernels that guided no pass: their data, their expected results, and their peers."""
 
-from collections.abc import Callable
-from functools import partial, reduce
-from typing import Any
+from functools import partial
 
 import torch
 import torch.nn.functional as F
-from cases import Case, Tensor, bf16, like, normal, plain, with_triton
+from cases import Case, Tensor, bf16, like, normal, plain
 
 fresh = partial(plain, group="fresh")
-in_triton = partial(with_triton, module="triton_fresh")
 
 
-def stepwise(function: Callable[..., Tensor], *arguments: Any, name: str) -> Case:
-    """A workload that PyTorch can only write as a loop of launches, so that its peer is Triton's."""
-    y = torch.empty_like(arguments[0])
-    return Case(arguments, y, partial(function, *arguments), partial(in_triton(name), *arguments, y), 1e-5)
+def focal_loss(m: int, n: int) -> Case:
+    def function(logits: Tensor, labels: Tensor, alpha: float) -> Tensor:
+        is_right = labels[:, None] == torch.arange(n, device=logits.device)
+        margin = torch.where(is_right, logits, -logits)
+        return torch.where(is_right, alpha, 1 - alpha) * (-margin).sigmoid() ** 2 * -F.logsigmoid(margin)
+
+    return like(function, 1e-5, normal(m, n), torch.randint(n, (m,), dtype=torch.int32), 0.25)
 
 
-def lstm_cell(batch: int, n: int) -> Case:
-    def function(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-        enter, keep, new, leave = gates.chunk(4, 1)
-        state = keep.sigmoid() * cell + enter.sigmoid() * new.tanh()
-        return state, leave.sigmoid() * state.tanh()
-
-    return like(function, 8e-3, bf16(batch, 4 * n), bf16(batch, n))
-
-
-def hadamard(rows: int) -> Case:
-    signs = reduce(torch.kron, [torch.tensor([[1.0, 1.0], [1.0, -1.0]])] * 7)
-    matrices = {dtype: signs.to(dtype) for dtype in (torch.float32, torch.bfloat16)}
-    return like(lambda x: x @ matrices[x.dtype], 4e-3, bf16(rows, 128))
-
-
-def tridiagonal(systems: int) -> Case:
-    def function(lower: Tensor, diagonal: Tensor, upper: Tensor, right: Tensor) -> Tensor:
-        pivots, x = diagonal.clone(), right.clone()
-        for i in range(1, len(x)):
-            pivots[i] -= lower[i] / pivots[i - 1] * upper[i - 1]
-            x[i] -= lower[i] / pivots[i - 1] * x[i - 1]
-        x[-1] /= pivots[-1]
-        for i in reversed(range(len(x) - 1)):
-            x[i] = (x[i] - upper[i] * x[i + 1]) / pivots[i]
-        return x
-
-    lower, diagonal, upper = torch.rand(3, 32, systems)
-    return stepwise(function, lower, diagonal + 3, upper, normal(32, systems), name="tridiagonal")
-
-
-def median(m: int, n: int) -> Case:
-    def middle(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
-        return a.minimum(b).maximum(a.maximum(b).minimum(c))
-
+def hues(images: int, pixels: int) -> Case:
     def function(x: Tensor) -> Tensor:
-        padded = F.pad(x[None], (1, 1, 1, 1), mode="replicate")[0]
-        columns = [[padded[i : i + m, j : j + n] for i in range(3)] for j in range(3)]
-        low = reduce(torch.maximum, [reduce(torch.minimum, column) for column in columns])
-        high = reduce(torch.minimum, [reduce(torch.maximum, column) for column in columns])
-        return middle(low, middle(*(middle(*column) for column in columns)), high)
+        r, g, b = x.unbind(1)
+        value = r.maximum(g).maximum(b)
+        spread = (value - r.minimum(g).minimum(b)).clamp_min(1e-8)
+        others = torch.where(value == g, 2 + (b - r) / spread, 4 + (r - g) / spread)
+        return torch.stack(
+            [torch.where(value == r, (g - b) / spread, others), spread / value.clamp_min(1e-8), value], 1
+        )
 
-    return like(function, 0, torch.randint(256, (m, n), dtype=torch.uint8))
-
-
-def advantages(steps: int, n: int) -> Case:
-    def function(rewards: Tensor, values: Tensor, ends: Tensor, discount: float, decay: float) -> Tensor:
-        kept = discount * ~ends
-        y = rewards + kept * values[1:] - values[:-1]
-        for t in reversed(range(steps - 1)):
-            y[t] += kept[t] * decay * y[t + 1]
-        return y
-
-    ends = torch.rand(steps, n) < 0.02
-    return stepwise(function, normal(steps, n), normal(steps + 1, n), ends, 0.99, 0.95, name="advantages")
+    return like(function, 1e-5, torch.rand(images, 3, pixels))
 
 
-def spin(n: int) -> Case:
-    def function(attitude: Tensor, rate: Tensor, point: Tensor, dt: float) -> tuple[Tensor, Tensor]:
-        v, real, w = attitude[:, :3], attitude[:, 3:], 0.5 * dt * rate
-        q = F.normalize(torch.cat([v + real * w + w.cross(v, 1), real - (w * v).sum(1, keepdim=True)], 1))
-        return q, point + 2 * q[:, :3].cross(q[:, :3].cross(point, 1) + q[:, 3:] * point, 1)
+def face_normals(side: int) -> Case:
+    def function(vertices: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
+        a, b, c = (vertices[faces[:, k]] for k in range(3))
+        across = (b - a).cross(c - a, 1)
+        length = across.square().sum(1).sqrt()
+        return across / length[:, None], 0.5 * length
 
-    return like(function, 1e-5, F.normalize(normal(n, 4)), normal(n, 3), normal(n, 3), 0.01, others=in_triton("spin"))
+    # A bumpy sheet, with two triangles in each cell.
+    numbers = torch.arange(side * side, dtype=torch.int32)
+    vertices = torch.stack([numbers % side, numbers // side, 0 * numbers], 1) + 0.3 * torch.rand(side * side, 3)
+    corners = numbers.view(side, side)[:-1, :-1].reshape(-1, 1)
+    faces = corners + torch.tensor([0, 1, side, 1, side + 1, side], dtype=torch.int32)
+    return like(function, 1e-4, vertices, faces.view(-1, 3))
+
+
+def decay_state(heads: int, k: int, v: int) -> Case:
+    def function(state: Tensor, gates: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        return gates.exp()[..., None] * state + keys.float()[..., None] * values.float()[:, None]
+
+    state = normal(heads, k, v)
+    return like(function, 1e-5, state, -torch.rand(heads, k), bf16(heads, k), bf16(heads, v), changes=(state,))
+
+
+def timesteps(n: int, half: int) -> Case:
+    def function(times: Tensor, half: int) -> Tensor:
+        angles = times[:, None] * (-9.2103405 * torch.arange(half, device=times.device) / half).exp()
+        return torch.cat([angles.cos(), angles.sin()], 1)
+
+    return like(function, 1e-3, 1000 * torch.rand(n), half)
+
+
+def ray_spheres(n: int, count: int) -> Case:
+    def function(rays: Tensor, spheres: Tensor) -> Tensor:
+        along = sum(rays[:, k, None] * spheres[:, k] for k in range(3))
+        depth = along * along - sum(spheres[:, k] ** 2 for k in range(3)) + spheres[:, 3] ** 2
+        return torch.where((depth > 0) & (along > 0), along - depth.sqrt(), 100).amin(1)
+
+    # Small integers keep the test for a hit exact, so that no contender rounds a grazing ray the other way.
+    spheres = torch.cat([torch.randint(-20, 21, (count, 3)), torch.randint(1, 4, (count, 1))], 1).float()
+    return like(function, 1e-5, (F.normalize(normal(n, 3)) * 64).round() / 64, spheres)
 
 
 ROWS = [
-    fresh(lstm_cell, (16384, 2048), (5, 36)),
-    fresh(hadamard, (1 << 19,), (13,)),
-    fresh(tridiagonal, (1 << 20,), (101,)),
-    fresh(median, (8192, 16384), (9, 48)),
-    fresh(advantages, (128, 1 << 18), (7, 101)),
-    fresh(spin, (1 << 23,), (1001,)),
+    fresh(focal_loss, (1 << 19, 80), (7, 20)),
+    fresh(hues, (32, 1 << 19), (2, 101)),
+    fresh(face_normals, (2049,), (9,)),
+    fresh(decay_state, (4096, 128, 128), (3, 5, 12)),
+    fresh(timesteps, (1 << 17, 160), (9, 12)),
+    fresh(ray_spheres, (1 << 22, 64), (1001, 30)),
 ]

@@ -1,5 +1,5 @@
 # mypy: disallow-untyped-decorators=False
-"""Triton's side of the kernels that guided no pass."""
+"""Triton's side of the further plain kernels."""
 
 from functools import partial
 from typing import Any
@@ -108,3 +108,30 @@ def turn(
 def spin(*arguments: Any) -> list[Run]:
     n = len(arguments[0])
     return settings(arguments[-2:], SIZES, partial(over(turn, n), *arguments, n), WARPS)
+
+
+@triton.jit
+def order_three(a: tl.tensor, b: tl.tensor, c: tl.tensor) -> tl.tuple:
+    low, high = tl.minimum(a, b), tl.maximum(a, b)
+    return tl.minimum(low, c), tl.maximum(low, tl.minimum(high, c)), tl.maximum(high, c)
+
+
+@triton.jit
+def median_of_nine(x: tl.tensor, y: tl.tensor, m: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
+    i, j = tl.program_id(1), tl.program_id(0) * B + tl.arange(0, B)
+    above, below = tl.maximum(i - 1, 0) * n, tl.minimum(i + 1, m - 1) * n
+    columns = []
+    for k in tl.static_range(3):
+        at = x + tl.minimum(tl.maximum(j + k - 1, 0), n - 1)
+        columns += [order_three(tl.load(at + above), tl.load(at + i * n), tl.load(at + below))]
+    a, b, c = columns
+    found = order_three(
+        order_three(a[0], b[0], c[0])[2], order_three(a[1], b[1], c[1])[1], order_three(a[2], b[2], c[2])[0]
+    )
+    tl.store(y + i * n + j, found[1], j < n)
+
+
+def median(x: Tensor, y: Tensor) -> list[Run]:
+    m, n = x.shape
+    launch = median_of_nine[lambda chosen: (triton.cdiv(n, chosen["B"]), m)]
+    return settings(y, (512, 1024, 2048), partial(launch, x, y, m, n), WARPS)
