@@ -95,7 +95,7 @@ def test_interleaved_blocks_keep_their_own_arrays(torch):
     turn, x = kern.compile(LARGE).turn, torch.randn(20_003, 256, device="cuda")
     first = turn(x)
     assert all(torch.equal(turn(x), first) for _ in range(3))
-    assert turn.explain(x)["grid"].startswith("5001 ")
+    assert turn.explain(x)["grid"].startswith("2501 ")
 
 
 def test_a_shared_reciprocal_gives_the_bits_of_a_division(torch):
