@@ -20,6 +20,7 @@ mod tests;
 mod text;
 mod tiles;
 mod usage;
+mod widening;
 
 use std::cell::OnceCell;
 
@@ -67,6 +68,7 @@ pub fn function(kernel: &Kernel, resident_blocks: Option<u32>, symbol: &str) -> 
     let mut emitter = Emitter {
         kernel,
         misfused: extremes::misfused(kernel, &usage),
+        misreduced: widening::misreduced(kernel, &usage),
         halves: halves::Halves::default(),
         usage,
         exprs: vec![None; kernel.values.len()],
@@ -111,6 +113,7 @@ struct Emitter<'a> {
     kernel: &'a Kernel,
     usage: Usage<'a>,
     misfused: FxHashSet<Value>,
+    misreduced: FxHashSet<Value>,
     halves: halves::Halves,
     /// How to spell each value that has been emitted.
     exprs: Vec<Option<Expr>>,
@@ -255,6 +258,9 @@ impl Emitter<'_> {
                 self.ballot(flag, width)
             }
             _ if let Some(expr) = self.running_extreme(result, op) => expr,
+            Op::Cast(narrow) if self.misreduced.contains(&result) => {
+                Expr::call(Scalar::I32, "as_wrapped", [self.get(narrow)]).to(self.kernel.type_of(result))
+            }
             _ if self.misfused.contains(&result) => {
                 let ty = self.kernel.type_of(result);
                 Expr::call(ty, &format!("unfused<{ty}>"), [self.expression(ty, op).to(ty)])

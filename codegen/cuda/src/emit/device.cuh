@@ -43,6 +43,13 @@ template <class T> __device__ __forceinline__ T least(T a, T b) { return b < a ?
 //: greatest
 template <class T> __device__ __forceinline__ T greatest(T a, T b) { return a < b ? b : a; }
 
+//: as_wrapped
+// The same number, of which NVVM no longer knows that it is a sum. It costs no instruction.
+__device__ __forceinline__ i32 as_wrapped(i32 a) {
+    asm("" : "+r"(a));
+    return a;
+}
+
 //: disguised
 // The same word, but to `ptxas` another in each thread. It sees through an empty `asm`.
 __device__ __forceinline__ u32 disguised(u32 word) {
