@@ -31,6 +31,11 @@ impl Launch<'_> {
         terms.iter().try_fold(1i128, |all, term| all.checked_mul(values[term.index()]?))
     }
 
+    /// The grid that it gives a kernel in block form.
+    pub fn grid(self, signature: &Signature) -> [i64; 3] {
+        [0, 1, 2].map(|axis| self.product(&signature.formulas, &[signature.form.extents()[axis]]).unwrap_or(1) as i64)
+    }
+
     /// How many threads it starts of a kernel.
     pub(crate) fn threads(self, signature: &Signature) -> i128 {
         let each = if let Form::Flat(_) = signature.form { 1 } else { signature.form.block_size() };

@@ -192,9 +192,7 @@ impl Specialiser {
 
 /// How many times more sectors a warp's stores touch than they could.
 fn store_waste(kernel: &Kernel, launch: Launch) -> f64 {
-    let extent = |term: &Term| launch.product(&kernel.signature.formulas, &[*term]).map_or(1, |it| it as i64);
-    let grid = [0, 1, 2].map(|axis| extent(&kernel.signature.form.extents()[axis]));
-    let mut totals = [1.0; 2];
+    let (grid, mut totals) = (launch.grid(&kernel.signature), [1.0; 2]);
     for request in follow(kernel, launch, grid).iter().filter(|it| matches!(it.stmt, Stmt::Store { .. })) {
         if matches!(kernel.buffer(request.access.buffer).storage, Storage::Param(_)) && !request.is_guess {
             let sectors = request.spanned(SECTOR_BYTES);

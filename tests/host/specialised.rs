@@ -169,8 +169,7 @@ fn long_arrays_are_reached_in_words_at_their_true_addresses() {
         let sizes = Sizes(dims, 0);
         let ((generic, own), launch) = (sizes.entries(source), Launch(&|symbol| sizes.symbol(symbol)));
         let Entry { kernel, kept, .. } = own.unwrap_or(generic);
-        let blocks = launch.product(&kernel.signature.formulas, kernel.signature.form.extents()).unwrap();
-        let requests = warp::follow(&kernel, launch, [blocks as i64, 1, 1]);
+        let requests = warp::follow(&kernel, launch, launch.grid(&kernel.signature));
         let first = requests.iter().find(|request| kernel.is_input(request.access.buffer)).unwrap();
         let middle = dims.iter().product::<i128>() / 2 * size;
         assert_eq!(first.addresses[..2], [(0, middle), (1, middle + width)]);

@@ -17,9 +17,7 @@ fn hot_entry(sizes: &Sizes, source: &str) -> Entry {
 /// The bytes that a thread moves in each load of a parameter, and in each store.
 fn widths(sizes: &Sizes, source: &str) -> [Vec<u32>; 2] {
     let (kernel, launch) = (hot_entry(sizes, source).kernel, Launch(&|symbol| sizes.symbol(symbol)));
-    let extent =
-        |axis: usize| launch.product(&kernel.signature.formulas, &kernel.signature.form.extents()[axis..=axis]);
-    let requests = warp::follow(&kernel, launch, [0, 1, 2].map(|axis| extent(axis).unwrap() as i64));
+    let requests = warp::follow(&kernel, launch, launch.grid(&kernel.signature));
     [true, false].map(|loads| {
         let of_kind = requests.iter().filter(|it| matches!(it.stmt, Stmt::Load { .. }) == loads);
         let of_params = of_kind.filter(|it| matches!(kernel.buffer(it.access.buffer).storage, Storage::Param(_)));

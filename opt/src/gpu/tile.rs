@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::agreement::Agreement;
 use super::jam::from_data;
-use super::traffic::{Traffic, masked_width, reads_stretches};
+use super::traffic::{Traffic, masked_width};
 use crate::simplify::math_weight;
 use crate::writer::has_loops;
 use crate::{Gpu, Tier};
@@ -36,11 +36,11 @@ impl Tile {
         if tier == Tier::General || !has_even_rows || tier == Tier::Unaligned && has_loops(kernel) {
             return Tile::ONE;
         }
+        let (traffic, word) = (Traffic::of(kernel), i64::from(gpu.word_bytes));
         // More stretches at once would only push each other out of the cache.
-        if reads_stretches(kernel) {
+        if traffic.has_stretches {
             return Tile::ONE;
         }
-        let (traffic, word) = (Traffic::of(kernel), i64::from(gpu.word_bytes));
         let masked = masked_width(kernel);
         let width = if tier.is_aligned() { traffic.width(word).min(masked.map_or(word, i64::from)) } else { 1 };
         // Rows that read each other's elements, or are written as a column, gain from being taken together.

@@ -24,7 +24,7 @@ pub struct Traffic {
     /// Whether an array is loaded in several places.
     pub rereads: bool,
     /// Whether each item reads a stretch of its own, far from its neighbour's.
-    has_stretches: bool,
+    pub has_stretches: bool,
     /// Whether neighbours update the same place.
     pub has_total: bool,
     pub stores: usize,
