@@ -8,15 +8,26 @@ use rustc_hash::FxHashSet;
 
 use super::usage::Usage;
 
-/// The casts whose operands must be hidden. One that is part of an index is safe: a sum that wraps is out of bounds.
+/// The casts whose operands must be hidden.
+///
+/// A product that is only a term of indices is left to NVVM: a sum that wraps puts it out of bounds either way.
 pub fn misreduced(kernel: &Kernel, usage: &Usage) -> FxHashSet<Value> {
-    let (mut indices, mut factors, mut assigned) = (Vec::new(), Vec::new(), Vec::<(Var, Value)>::new());
+    let (mut indices, mut data) = (Vec::new(), Vec::new());
+    let (mut factors, mut assigned) = (Vec::new(), Vec::<(Var, Value)>::new());
     walk(&kernel.body, &mut |stmt| match *stmt {
         Stmt::Let(product, Op::Binary(BinaryOp::Mul | BinaryOp::Shl, a, b)) if is_wide(kernel, product) => {
             factors.push((product, [a, b]))
         }
         Stmt::Set(var, value) if is_wide(kernel, value) => assigned.push((var, value)),
-        _ => indices.extend(stmt.access().map(|access| access.index)),
+        Stmt::Let(result, ref op) if is_index_arithmetic(op, kernel.type_of(result)) => {}
+        Stmt::For { .. } => {}
+        _ => {
+            let mut index = stmt.access().map(|access| access.index);
+            stmt.operands(|operand| match index.take_if(|index| index == operand) {
+                Some(index) => indices.push(index),
+                None => data.push(*operand),
+            });
+        }
     });
     let terms_of = |mut pending: Vec<Value>| {
         let mut terms = FxHashSet::default();
@@ -29,15 +40,25 @@ pub fn misreduced(kernel: &Kernel, usage: &Usage) -> FxHashSet<Value> {
         }
         terms
     };
-    let in_indices = terms_of(indices);
-    let factors = factors.into_iter().filter(|(product, _)| !in_indices.contains(product));
+    let only_in_indices = &terms_of(indices) - &terms_of(data);
+    let factors = factors.into_iter().filter(|(product, _)| !only_in_indices.contains(product));
     let mut widened = terms_of(factors.flat_map(|(_, both)| both).collect());
     widened.retain(|value| {
         let Some(&Op::Cast(narrow)) = usage.op(*value) else { return false };
         let is_computed = !matches!(usage.op(narrow), None | Some(Op::Const(_) | Op::Input(_)));
-        kernel.type_of(narrow) == Scalar::I32 && is_computed && !in_indices.contains(value)
+        kernel.type_of(narrow) == Scalar::I32 && is_computed
     });
     widened
+}
+
+/// Whether it only adds up, chooses or checks its operands, and so brings none that is far out of bounds back.
+fn is_index_arithmetic(op: &Op, result: Scalar) -> bool {
+    match op {
+        Op::Binary(op, ..) => matches!(op, BinaryOp::Add | BinaryOp::Sub) || result == Scalar::Bool,
+        Op::Cast(_) => !result.is_float(),
+        Op::Select(..) | Op::Check(_) | Op::AssumeUniform(..) => true,
+        _ => false,
+    }
 }
 
 fn is_wide(kernel: &Kernel, value: Value) -> bool {
