@@ -71,6 +71,9 @@ kernel share(x: f32[rows, n], by: f32[rows], y: out f32[rows, n]) threads(rows, 
     let (i, j) = tid();
     y[i, j] = x[i, j] / by[i];
 }
+kernel divide(x: f32[n], by: f32[n], quotients: out f32[n], reciprocals: out f32[n]) threads(n) {
+    (quotients[tid()], reciprocals[tid()]) = (x[tid()] / by[tid()], 1.0 / by[tid()]);
+}
 kernel column_sums(x: f32[rows, 128], sums: out f32[128] = 0) grid(rows) block(128) {
     atomic_add(sums[thread_idx.x], x[block_idx.x, thread_idx.x] - coop::this_block().max(x[block_idx.x, thread_idx.x]));
 }
@@ -105,6 +108,16 @@ def test_a_shared_reciprocal_gives_the_bits_of_a_division(torch):
         x[::3, 5], x[::5, 6] = 0.0, -0.0
         x, by = x[:, :1024].contiguous(), x[:, 1024].contiguous()
         assert same_bits(torch, share(x, by), x / by[:, None])
+
+
+def test_every_divisor_gives_the_bits_of_a_division(torch):
+    divide, n = kern.compile(LARGE).divide, 1 << 26
+    for first in range(-(2**31), 2**31, n):
+        by = (torch.arange(n, dtype=torch.int32, device="cuda") + first).view(torch.float32)
+        # One extreme quotient sends its neighbours the slow way too.
+        for x in torch.randn_like(by), torch.randint_like(by, -(2**31), 2**31, dtype=torch.int32).view(torch.float32):
+            quotients, reciprocals = divide(x, by)
+            assert same_bits(torch, quotients, x / by) and same_bits(torch, reciprocals, torch.ones_like(by) / by)
 
 
 @pytest.mark.parametrize("n", [5, 513, 4099, 20_001])

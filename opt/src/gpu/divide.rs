@@ -1,4 +1,4 @@
-//! Divides by multiplying with a reciprocal, where a divisor is constant or is used again, and gives the same bits.
+//! Divides by multiplying with a reciprocal, and gives the same bits.
 //!
 //! A GPU's own division finds the reciprocal anew each time, and branches. One correction by the remainder rounds
 //! correctly unless something underflows or overflows (Brisebarre, Muller and Raina, 2004), so a run of divisions shares
@@ -10,22 +10,20 @@
 //!                    if either is extreme { p = a / d; q = b / d }
 //! ```
 
-use kern_ir::{BinaryOp, Block, Builder, Constant, Kernel, Loc, Op, Scalar, Stmt, UnaryOp, Value, walk};
+use kern_ir::{BinaryOp, Block, Builder, Constant, Kernel, Loc, MathFn, Op, Scalar, Stmt, UnaryOp, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::simplify::without_dead_code;
 
-/// How often a divisor must be used to repay its reciprocal.
-const FEWEST_USES: u32 = 4;
 /// The most divisions in a run that follow from no other. Their dividends take registers until its branch.
 const WIDEST_RUN: usize = 8;
-/// With a divisor within this factor of 1, and a quotient of at least the next, the remainder is exact.
-const DIVISORS: f64 = (1u64 << 40) as f64;
-const LEAST_QUOTIENT: f64 = 1.0 / (1u64 << 60) as f64;
+/// Nothing underflows where the dividend, the reciprocal and the quotient are all this large.
+const LEAST: f64 = 1.0 / (1u128 << 96) as f64;
 
 #[derive(Clone, Copy)]
 struct Reciprocal {
     value: Value,
+    is_right: Value,
     /// The least size of a quotient that is right, and the dividend that is right anyway. Each is NaN if there is none.
     least: Value,
     zero: Value,
@@ -44,42 +42,33 @@ struct Run {
 
 struct Divider {
     b: Builder,
-    divisors: FxHashSet<Value>,
 }
 
 pub fn share_reciprocals(mut kernel: Kernel) -> Kernel {
-    let (mut uses, mut constants) = (FxHashMap::<Value, u32>::default(), FxHashSet::default());
-    walk(&kernel.body, &mut |stmt| match *stmt {
-        Stmt::Let(value, Op::Const(_)) => _ = constants.insert(value),
-        Stmt::Let(value, Op::Binary(BinaryOp::Div, _, divisor)) if kernel.type_of(value) == Scalar::F32 => {
-            *uses.entry(divisor).or_default() += 1
-        }
-        _ => {}
-    });
-    uses.retain(|divisor, count| *count >= FEWEST_USES || constants.contains(divisor));
-    if uses.is_empty() {
+    let mut divides = |stmt: &Stmt| matches!(stmt, Stmt::Let(_, op) if division(&kernel, op).is_some());
+    if !kernel.body.iter().any(|stmt| stmt.any(&mut divides)) {
         return kernel;
     }
     let body = std::mem::take(&mut kernel.body);
-    let mut divider = Divider { b: Builder::new(kernel), divisors: uses.into_keys().collect() };
+    let mut divider = Divider { b: Builder::new(kernel) };
     divider.block(body, Reciprocals::default());
     without_dead_code(divider.b.finish())
 }
 
-impl Divider {
-    /// The operands of a division that is worth it.
-    fn division(&self, op: &Op) -> Option<[Value; 2]> {
-        let &Op::Binary(BinaryOp::Div, dividend, divisor) = op else { return None };
-        self.divisors.contains(&divisor).then_some([dividend, divisor])
-    }
+/// The operands of a division of `f32`s.
+fn division(kernel: &Kernel, op: &Op) -> Option<[Value; 2]> {
+    let &Op::Binary(BinaryOp::Div, dividend, divisor) = op else { return None };
+    (kernel.type_of(divisor) == Scalar::F32).then_some([dividend, divisor])
+}
 
+impl Divider {
     fn block(&mut self, block: Block, mut known: Reciprocals) {
         let mut run = Run::default();
         for mut stmt in block {
             let mut waits = false;
             stmt.operands(|operand| waits |= run.results.contains(operand));
             let (ends_run, joins_run) = match &stmt {
-                Stmt::Let(_, op) if let Some([_, divisor]) = self.division(op) => {
+                Stmt::Let(_, op) if let Some([_, divisor]) = division(&self.b.kernel, op) => {
                     (!waits && run.width == WIDEST_RUN || run.results.contains(&divisor), true)
                 }
                 Stmt::Let(_, op) if op.is_pure() => (false, waits),
@@ -92,7 +81,7 @@ impl Divider {
             }
             if joins_run {
                 if let Stmt::Let(_, op) = &stmt
-                    && let Some([dividend, _]) = self.division(op)
+                    && let Some([dividend, _]) = division(&self.b.kernel, op)
                 {
                     run.divisions += 1;
                     run.width += usize::from(!run.results.contains(&dividend));
@@ -122,7 +111,7 @@ impl Divider {
         let (mut needed, mut chain, mut rest) = (FxHashSet::default(), Vec::new(), Block::new());
         for stmt in run.statements.into_iter().rev() {
             match stmt {
-                Stmt::Let(result, op) if needed.contains(&result) || self.division(&op).is_some() => {
+                Stmt::Let(result, op) if needed.contains(&result) || division(&self.b.kernel, &op).is_some() => {
                     op.operands(|operand| _ = needed.insert(*operand));
                     chain.insert(0, (result, self.b.kernel.new_var(self.b.type_of(result)), op));
                 }
@@ -135,7 +124,7 @@ impl Divider {
             for (result, var, op) in &chain {
                 let mut op = op.clone();
                 op.operands_mut(|operand| *operand = *renamed.get(operand).unwrap_or(operand));
-                let value = match self.division(&op).filter(|_| is_quick) {
+                let value = match division(&self.b.kernel, &op).filter(|_| is_quick) {
                     Some([dividend, divisor]) => {
                         let reciprocal = *known.entry(divisor).or_insert_with(|| reciprocal(&mut self.b, divisor));
                         let (quotient, holds) = quotient(&mut self.b, dividend, divisor, reciprocal);
@@ -158,30 +147,40 @@ impl Divider {
     }
 }
 
+/// One correction makes a GPU's rough reciprocal exact, as in its own division. A subnormal divisor gives NaN.
 fn reciprocal(b: &mut Builder, divisor: Value) -> Reciprocal {
-    let [one, zero, small, large, least, none] = [1.0, 0.0, 1.0 / DIVISORS, DIVISORS, LEAST_QUOTIENT, f64::NAN]
-        .map(|number| b.constant(Constant::from_float(Scalar::F32, number)));
-    let size = b.unary(UnaryOp::Abs, divisor);
-    let is_finite = b.binary(BinaryOp::Le, size, large);
+    let [one, zero, least, none] =
+        [1.0, 0.0, LEAST, f64::NAN].map(|number| b.constant(Constant::from_float(Scalar::F32, number)));
+    let rough = match b.as_constant(divisor) {
+        Some(_) => b.binary(BinaryOp::Div, one, divisor),
+        None => b.define(Scalar::F32, Op::Math(MathFn::FastDiv, vec![one, divisor])),
+    };
+    let value = corrected(b, rough, [one, divisor], rough);
+    let size = b.unary(UnaryOp::Abs, value);
     // Over a negative divisor, the correction would lose the sign of a zero.
-    let [least, zero] = [(size, least), (divisor, zero)].map(|(tested, bound)| {
-        let is_large = b.binary(BinaryOp::Le, small, tested);
-        let suits = b.binary(BinaryOp::And, is_large, is_finite);
-        b.select(suits, bound, none)
-    });
-    Reciprocal { value: b.binary(BinaryOp::Div, one, divisor), least, zero }
+    let [is_right, is_positive] = [size, value].map(|it| b.binary(BinaryOp::Le, least, it));
+    let least = b.define(Scalar::F32, Op::Fma(size, least, least));
+    Reciprocal { value, is_right, least: b.select(is_right, least, none), zero: b.select(is_positive, zero, none) }
 }
 
 /// It also gives whether that is sure to be right. After an overflow it is NaN, and so is not.
 fn quotient(b: &mut Builder, dividend: Value, divisor: Value, reciprocal: Reciprocal) -> (Value, Value) {
-    let (rough, negated) = (b.binary(BinaryOp::Mul, dividend, reciprocal.value), b.unary(UnaryOp::Neg, dividend));
-    let excess = b.define(Scalar::F32, Op::Fma(rough, divisor, negated));
-    let remainder = b.unary(UnaryOp::Neg, excess);
-    let quotient = b.define(Scalar::F32, Op::Fma(remainder, reciprocal.value, rough));
+    if b.as_constant(dividend).is_some_and(|it| it.as_float() == 1.0) {
+        return (reciprocal.value, reciprocal.is_right);
+    }
+    let rough = b.binary(BinaryOp::Mul, dividend, reciprocal.value);
+    let quotient = corrected(b, rough, [dividend, divisor], reciprocal.value);
     let size = b.unary(UnaryOp::Abs, quotient);
     let (is_large, is_zero) =
         (b.binary(BinaryOp::Le, reciprocal.least, size), b.binary(BinaryOp::Eq, dividend, reciprocal.zero));
     (quotient, b.binary(BinaryOp::Or, is_large, is_zero))
+}
+
+fn corrected(b: &mut Builder, rough: Value, [dividend, divisor]: [Value; 2], reciprocal: Value) -> Value {
+    let negated = b.unary(UnaryOp::Neg, dividend);
+    let excess = b.define(Scalar::F32, Op::Fma(rough, divisor, negated));
+    let remainder = b.unary(UnaryOp::Neg, excess);
+    b.define(Scalar::F32, Op::Fma(remainder, reciprocal, rough))
 }
 
 #[cfg(test)]
@@ -225,7 +224,8 @@ mod tests {
     fn at_the_edges_it_is_right_or_says_so() {
         let powers = (-149..128).step_by(7).map(|power| 2f64.powi(power));
         let sizes = powers.flat_map(|it| [1.0, 1.37, 1.9999999].map(|digits| (it * digits) as f32));
-        let numbers: Vec<_> = sizes.chain([0.0, f32::MAX, f32::INFINITY, f32::NAN]).flat_map(|it| [it, -it]).collect();
+        let numbers: Vec<_> =
+            sizes.chain([0.0, 1.0, f32::MAX, f32::INFINITY, f32::NAN]).flat_map(|it| [it, -it]).collect();
         for (a, b) in numbers.iter().flat_map(|a| numbers.iter().map(move |b| (*a, *b))) {
             assert!(quick(a, b).is_none_or(|quotient| quotient.to_bits() == (a / b).to_bits()), "{a} / {b}");
         }
