@@ -4,80 +4,82 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-from cases import Case, Tensor, bf16, like, normal, plain
+from cases import Case, Tensor, bf16, like, normal, plain, with_triton
 
 fresh = partial(plain, group="fresh")
+in_triton = partial(with_triton, module="triton_fresh")
 
 
-def focal_loss(m: int, n: int) -> Case:
-    def function(logits: Tensor, labels: Tensor, alpha: float) -> Tensor:
-        is_right = labels[:, None] == torch.arange(n, device=logits.device)
-        margin = torch.where(is_right, logits, -logits)
-        return torch.where(is_right, alpha, 1 - alpha) * (-margin).sigmoid() ** 2 * -F.logsigmoid(margin)
+def merge_states(heads: int, d: int) -> Case:
+    def function(a: Tensor, a_log: Tensor, b: Tensor, b_log: Tensor) -> Tensor:
+        share = (a_log - b_log).sigmoid()[:, None]
+        return (a * share + b * (1 - share)).to(a.dtype)
 
-    return like(function, 1e-5, normal(m, n), torch.randint(n, (m,), dtype=torch.int32), 0.25)
-
-
-def hues(images: int, pixels: int) -> Case:
-    def function(x: Tensor) -> Tensor:
-        r, g, b = x.unbind(1)
-        value = r.maximum(g).maximum(b)
-        spread = (value - r.minimum(g).minimum(b)).clamp_min(1e-8)
-        others = torch.where(value == g, 2 + (b - r) / spread, 4 + (r - g) / spread)
-        return torch.stack(
-            [torch.where(value == r, (g - b) / spread, others), spread / value.clamp_min(1e-8), value], 1
-        )
-
-    return like(function, 1e-5, torch.rand(images, 3, pixels))
+    parts = bf16(heads, d), normal(heads), bf16(heads, d), normal(heads)
+    return like(function, 4e-3, *parts, others=in_triton("merge_states"))
 
 
-def face_normals(side: int) -> Case:
-    def function(vertices: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
-        a, b, c = (vertices[faces[:, k]] for k in range(3))
-        across = (b - a).cross(c - a, 1)
-        length = across.square().sum(1).sqrt()
-        return across / length[:, None], 0.5 * length
+def penalise(m: int, n: int) -> Case:
+    def function(logits: Tensor, in_prompt: Tensor, in_output: Tensor, penalties: Tensor) -> Tensor:
+        penalty = torch.where(in_prompt | in_output, penalties[:, None], 1)
+        return torch.where(logits > 0, logits / penalty, logits * penalty)
 
-    # A bumpy sheet, with two triangles in each cell.
+    masks = (torch.rand(m, n) < share for share in (0.02, 0.005))
+    return like(function, 1e-6, normal(m, n), *masks, 1 + torch.rand(m), others=in_triton("penalise"))
+
+
+def bag_means(bags: int, rows: int, d: int) -> Case:
+    def function(table: Tensor, items: Tensor, starts: Tensor, _ends: Tensor) -> Tensor:
+        return F.embedding_bag(items, table, starts, mode="mean")
+
+    sizes = torch.randint(1, 32, (bags,), dtype=torch.int32)
+    ends = sizes.cumsum(0, dtype=torch.int32)
+    items = torch.randint(rows, (int(ends[-1]),), dtype=torch.int32)
+    return like(function, 1e-5, normal(rows, d), items, ends - sizes, ends, others=in_triton("bag_means"))
+
+
+def advect(m: int, n: int) -> Case:
+    def function(density: Tensor, velocity: Tensor, dt: float) -> Tensor:
+        row = (torch.arange(m, device=density.device)[:, None] - dt * velocity[..., 0]).clamp(0, m - 1)
+        column = (torch.arange(n, device=density.device) - dt * velocity[..., 1]).clamp(0, n - 1)
+        top, left = row.int().clamp_max(m - 2), column.int().clamp_max(n - 2)
+        above, below = (density[i, left].lerp(density[i, left + 1], column - left) for i in (top, top + 1))
+        return above.lerp(below, row - top)
+
+    # A smooth flow, of a few cells a step.
+    velocity = F.interpolate(normal(1, 2, 1 + m // 64, 1 + n // 64), (m, n), mode="bilinear")[0].permute(1, 2, 0)
+    return like(function, 1e-5, normal(m, n), velocity.contiguous(), 4.0, others=in_triton("advect"))
+
+
+def springs(side: int) -> Case:
+    def function(position: Tensor, ends: Tensor, rest: Tensor, stiffness: float) -> Tensor:
+        apart = position[ends[:, 1]] - position[ends[:, 0]]
+        pull = stiffness * (1 - rest / apart.norm(dim=1))[:, None] * apart
+        return torch.zeros_like(position).index_add_(0, ends[:, 0], pull).index_add_(0, ends[:, 1], -pull)
+
+    # A crumpled cloth, with springs along, across and on both diagonals of each cell.
     numbers = torch.arange(side * side, dtype=torch.int32)
-    vertices = torch.stack([numbers % side, numbers // side, 0 * numbers], 1) + 0.3 * torch.rand(side * side, 3)
+    position = torch.stack([numbers % side, numbers // side, 0 * numbers], 1) + 0.3 * torch.rand(side * side, 3)
     corners = numbers.view(side, side)[:-1, :-1].reshape(-1, 1)
-    faces = corners + torch.tensor([0, 1, side, 1, side + 1, side], dtype=torch.int32)
-    return like(function, 1e-4, vertices, faces.view(-1, 3))
+    ends = (corners + torch.tensor([0, 1, 0, side, 0, side + 1, 1, side], dtype=torch.int32)).view(-1, 2)
+    return like(function, 1e-4, position, ends, 0.5 + torch.rand(len(ends)), 50.0, others=in_triton("springs"))
 
 
-def decay_state(heads: int, k: int, v: int) -> Case:
-    def function(state: Tensor, gates: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        return gates.exp()[..., None] * state + keys.float()[..., None] * values.float()[:, None]
+def morton_codes(n: int) -> Case:
+    def function(points: Tensor) -> Tensor:
+        x = (points * 1024).clamp(0, 1023).int()
+        for shift, mask in (16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249):
+            x = (x | x << shift) & mask
+        return x[:, 0] << 2 | x[:, 1] << 1 | x[:, 2]
 
-    state = normal(heads, k, v)
-    return like(function, 1e-5, state, -torch.rand(heads, k), bf16(heads, k), bf16(heads, v), changes=(state,))
-
-
-def timesteps(n: int, half: int) -> Case:
-    def function(times: Tensor, half: int) -> Tensor:
-        angles = times[:, None] * (-9.2103405 * torch.arange(half, device=times.device) / half).exp()
-        return torch.cat([angles.cos(), angles.sin()], 1)
-
-    return like(function, 1e-3, 1000 * torch.rand(n), half)
-
-
-def ray_spheres(n: int, count: int) -> Case:
-    def function(rays: Tensor, spheres: Tensor) -> Tensor:
-        along = sum(rays[:, k, None] * spheres[:, k] for k in range(3))
-        depth = along * along - sum(spheres[:, k] ** 2 for k in range(3)) + spheres[:, 3] ** 2
-        return torch.where((depth > 0) & (along > 0), along - depth.sqrt(), 100).amin(1)
-
-    # Small integers keep the test for a hit exact, so that no contender rounds a grazing ray the other way.
-    spheres = torch.cat([torch.randint(-20, 21, (count, 3)), torch.randint(1, 4, (count, 1))], 1).float()
-    return like(function, 1e-5, (F.normalize(normal(n, 3)) * 64).round() / 64, spheres)
+    return like(function, 0, torch.rand(n, 3), others=in_triton("morton_codes"))
 
 
 ROWS = [
-    fresh(focal_loss, (1 << 19, 80), (7, 20)),
-    fresh(hues, (32, 1 << 19), (2, 101)),
-    fresh(face_normals, (2049,), (9,)),
-    fresh(decay_state, (4096, 128, 128), (3, 5, 12)),
-    fresh(timesteps, (1 << 17, 160), (9, 12)),
-    fresh(ray_spheres, (1 << 22, 64), (1001, 30)),
+    fresh(merge_states, (1 << 19, 128), (7, 24)),
+    fresh(penalise, (256, 151936), (3, 1001)),
+    fresh(bag_means, (1 << 16, 1 << 20, 128), (9, 50, 16)),
+    fresh(advect, (4096, 8192), (70, 130)),
+    fresh(springs, (1449,), (9,)),
+    fresh(morton_codes, (1 << 25,), (1001,)),
 ]
