@@ -69,6 +69,7 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
         "swizzle" => gpu::swizzle::swizzle(kernel),
         "tails" => gpu::tails::version_tails(kernel, false),
         "arms" => gpu::arms::merge_stores(kernel),
+        "hoist" => gpu::hoist::hoist_from_arms(kernel),
         "rows" => in_place(kernel, |kernel| _ = gpu::rows::hold(kernel)),
         "privatise" => gpu::privatise::privatise(kernel, gpu, LAUNCH, guard),
         "forward" => in_place(kernel, gpu::forward_loads),
@@ -83,6 +84,7 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
         }
         "overlap" => in_place(kernel, gpu::overlap::overlap_loads),
         "overlap-divisions" => in_place(kernel, gpu::overlap::overlap_past_divisions),
+        "replay" => gpu::replay::replay_faults(kernel),
         "reread" => gpu::reread::favour_rereads(kernel),
         "pack" => gpu::pack::pack(kernel, gpu),
         "interleave" => gpu::interleave::interleave(&kernel, gpu, LAUNCH).unwrap_or(kernel),

@@ -8,6 +8,7 @@ pub mod divide;
 pub mod flat;
 mod forward;
 pub mod grid;
+pub mod hoist;
 pub mod interleave;
 mod jam;
 mod merge;
@@ -17,6 +18,7 @@ pub mod pack;
 pub mod persist;
 pub mod prefetch;
 pub mod privatise;
+pub mod replay;
 pub mod reread;
 pub mod rows;
 pub mod sink;
@@ -56,7 +58,8 @@ pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option
     let mut is_staged = false;
     let least_depth = if traffic::reads_stretches(&kernel) { STRETCH_DEPTH } else { 1 };
     if tier.is_aligned() {
-        kernel = tails::version_tails(arms::merge_stores(kernel), launch.is_some());
+        kernel = hoist::hoist_from_arms(arms::merge_stores(kernel));
+        kernel = tails::version_tails(kernel, launch.is_some());
     }
     if matches!(kernel.signature.form, Form::Flat(_)) {
         kernel = flat::map(&names::for_jamming(&kernel).unwrap_or(kernel), gpu, tier, launch, guard);
@@ -101,6 +104,7 @@ pub fn schedule(mut kernel: Kernel, gpu: &Gpu, is_tiled: bool, occupancy: Option
     let is_alone = !coarsen::cooperates(&kernel);
     if is_alone {
         overlap::overlap_past_divisions(&mut kernel);
+        kernel = replay::replay_faults(kernel);
     }
     if occupancy.is_some() && is_alone {
         // Two iterations in a row take turns with two sets of registers, and need not copy one to the other.

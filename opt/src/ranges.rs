@@ -14,6 +14,7 @@
 
 mod atoms;
 mod conditions;
+mod floats;
 mod guard;
 mod integers;
 mod linear;
@@ -351,7 +352,10 @@ impl Ranges<'_> {
             // The branches that share out the threads stand at the kernel's name, and are none of the user's.
             self.is_conditional = was_conditional || loc != Loc::KERNEL;
             self.nested(|this| {
-                this.assume(old, holds);
+                // The second arm of those must suit any thread, since `replay` sends it more.
+                if holds || loc != Loc::KERNEL {
+                    this.assume(old, holds);
+                }
                 this.block(arms[usize::from(!holds)]);
             })
         });

@@ -63,7 +63,7 @@ fn take_common_store(b: &mut Builder, arms: [&mut Block; 2], numbers: &[Value]) 
 
 /// What an arm computes for an access. That is only arithmetic, if the other arm gets the same. A check stays in its
 /// arm, and stands for its condition here.
-fn computation_of(access: &Access, arm: &[Stmt]) -> Block {
+pub fn computation_of(access: &Access, arm: &[Stmt]) -> Block {
     let (mut wanted, mut slice) = (FxHashSet::from_iter([access.index, access.allowed]), Block::new());
     for stmt in arm.iter().rev() {
         if let Stmt::Let(result, op) = stmt

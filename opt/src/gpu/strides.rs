@@ -10,7 +10,7 @@ const HALF_WARP: i64 = 16;
 /// The same for a `tid()`, whose neighbours in a word go to one thread.
 const SHORTEST_WORD: i64 = 4;
 /// An access walks along an axis if each item's is at most this many scalars past its neighbour's.
-pub const LONGEST_STEP: i64 = 8;
+pub const LONGEST_STEP: i64 = 16;
 
 /// How much each value grows when one axis of `tid()` or `thread_idx` grows by 1, where that is mostly one constant. It
 /// only guides choices, and proves nothing.

@@ -21,7 +21,7 @@ pub struct Traffic {
     pub is_transposed: bool,
     /// Whether a store does neither, an atomic that walks has no wide form, or words would not be whole.
     is_scattered: bool,
-    /// Whether an array is loaded in several places.
+    /// Whether an array is loaded in several places, which neighbours may share since they are no gathers.
     pub rereads: bool,
     /// Whether each item reads a stretch of its own, far from its neighbour's.
     pub has_stretches: bool,
@@ -67,7 +67,8 @@ impl Traffic {
                 };
             traffic.has_total |= !moves && matches!(stmt, Stmt::Let(..));
             traffic.stores += usize::from(!is_load);
-            traffic.rereads |= is_load && !read.insert(access.buffer);
+            let is_regular = is_far.is_some() && !is_gather[access.index.index()];
+            traffic.rereads |= is_load && is_regular && !read.insert(access.buffer);
         });
         traffic.is_scattered |= picks_fields(kernel, &along);
         traffic

@@ -7,7 +7,9 @@ mod request;
 
 use std::hash::Hasher;
 
-use kern_ir::{Access, BinaryOp, Constant, For, Input, Kernel, Label, Op, Scalar, Stmt, Storage, Symbol, Value, arith};
+use kern_ir::{
+    Access, BinaryOp, Constant, For, Input, Kernel, Label, Loc, Op, Scalar, Stmt, Storage, Symbol, Value, arith,
+};
 use rustc_hash::FxHasher;
 
 pub use self::request::{BANK_BYTES, LINE_BYTES, Request, SECTOR_BYTES, scalars};
@@ -98,6 +100,10 @@ impl<'k> Warp<'k, '_> {
                     .for_each(|at| to.values[at] = from.values[at]);
             }
             Stmt::Let(result, Op::Get(var)) => self.values[result.index()] = self.vars[var.index()].clone(),
+            // Where the compiler itself branches on data, the second arm is for rare cases.
+            Stmt::If { condition, then, loc: Loc::KERNEL, .. } if self.is_guess(*condition) => {
+                return self.block(then, active);
+            }
             Stmt::If { condition, then, otherwise, .. } => {
                 let holds = self.mask(|lane| self.at(*condition, lane).as_bool());
                 if self.is_guess(*condition) {

@@ -6,7 +6,7 @@ use super::linear::{AtomId, Linear, gcd};
 use super::probes::Speculation;
 use super::prover::{Case, Kind, Prover};
 
-fn hull(values: impl IntoIterator<Item = i128>) -> (i128, i128) {
+pub fn hull(values: impl IntoIterator<Item = i128>) -> (i128, i128) {
     values.into_iter().fold((i128::MAX, i128::MIN), |(least, greatest), value| (least.min(value), greatest.max(value)))
 }
 

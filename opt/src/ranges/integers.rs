@@ -30,7 +30,7 @@ pub fn tracked(kernel: &Kernel, definitions: &[Option<&Op>], givens: &[Value]) -
 
 impl Ranges<'_> {
     /// An atom for a value of the new kernel.
-    fn opaque(&mut self, value: Value, range: (i128, i128)) -> Linear {
+    pub(super) fn opaque(&mut self, value: Value, range: (i128, i128)) -> Linear {
         if let Some(constant) = self.w.b.as_constant(value) {
             return constant.as_int().into();
         }
@@ -320,6 +320,7 @@ impl Ranges<'_> {
                 self.equate(&atom, &form);
                 Some(atom)
             }
+            Op::Cast(a) if self.old.type_of(a).is_float() => Some(self.truncated(ty, a)),
             Op::Cast(a) if self.old.type_of(a) == Scalar::Bool => {
                 let value = self.as_written(Scalar::I32, op);
                 Some(self.opaque(value, (0, 1)))

@@ -67,6 +67,21 @@ impl Generator {
         format!("if {condition} {{\n{then}}} else {{\n{otherwise}}}\n")
     }
 
+    /// A mask chooses between elements of two arrays, of which the second may be too short.
+    pub(super) fn masked(&mut self) -> String {
+        let ([mask, first, second], own) = (["mask", "first", "second"].map(|it| self.name(it)), self.name("v"));
+        let (total, by) = (self.total(), self.random.pick(&["3.0", "n as f32", "id as f32"]));
+        let shorter = if self.dares() { "5" } else { &total };
+        for (name, len) in [(&mask, &*total), (&first, &total), (&second, shorter)] {
+            self.parameter(name, &format!("f32[{len}]"));
+        }
+        let (start, bound) = (self.scalar(Scalar::F32, 0), self.literal(Scalar::F32));
+        self.declare(&own, Type::Scalar(Scalar::F32));
+        let then = format!("{own} += {first}[id] / {by};");
+        let otherwise = optional(&format!("{own} = {second}[id];"));
+        format!("let mut {own}: f32 = {start};\nif {mask}[id] > {bound} {{ {then} }} else {{ {otherwise} }}\n")
+    }
+
     /// A loop that adds to the thread's own place, and to places that all threads have in common.
     pub(super) fn updates_in_a_loop(&mut self) -> String {
         let (own, common, ty) = (self.name("sums"), self.name("sums"), self.random.pick(&[Scalar::I32, Scalar::F32]));

@@ -44,7 +44,7 @@ impl Generator {
     /// Any index.
     pub(super) fn index(&mut self, depth: usize) -> String {
         let less = depth.saturating_sub(1);
-        let text = match if depth == 0 { self.random.below(4) } else { self.random.below(26) } {
+        let text = match if depth == 0 { self.random.below(4) } else { self.random.below(28) } {
             0 | 1 if let Some(variable) = self.variable(|it| it.ty == Type::Scalar(Scalar::I64)) => variable.name,
             0..4 => return self.natural(depth),
             4..7 => format!("({} {} {})", self.index(less), self.random.pick(&["+", "-", "-"]), self.index(less)),
@@ -80,12 +80,29 @@ impl Generator {
             }
             23 => format!("({} + ({}))", self.index(less), self.random.extreme()),
             24 if let Some(load) = self.load(Scalar::I64, less) => load,
+            25 | 26 => format!("({} as i64)", self.coordinate(depth + 1)),
             _ => {
                 let ty = self.type_where(Scalar::is_int);
                 format!("({} as i64)", self.scalar(ty, less))
             }
         };
         or_simply("1i64", &text)
+    }
+
+    /// An `f32` whose range is often known.
+    fn coordinate(&mut self, depth: usize) -> String {
+        let (less, bound) = (depth.saturating_sub(1), self.random.pick(&["0.0", "1.5", "-2.0", "7.0", "3e9"]));
+        match self.random.below(if depth == 0 { 3 } else { 9 }) {
+            0 | 1 => self.scalar(Scalar::F32, 0),
+            2 => format!("({} as f32)", self.natural(0)),
+            3 | 4 => format!("{}({}, {bound})", self.random.pick(&["min", "max"]), self.coordinate(less)),
+            5 => format!("clamp({}, {bound}, {})", self.coordinate(less), self.coordinate(0)),
+            6 => format!("{}({})", self.random.pick(&["abs", "-", "floor", "ceil", "sqrt"]), self.coordinate(less)),
+            7 => format!("({} {} {bound})", self.coordinate(less), self.random.pick(&["+", "-", "*"])),
+            _ => {
+                format!("({} {} {})", self.coordinate(less), self.random.pick(&["+", "-", "*"]), self.coordinate(less))
+            }
+        }
     }
 
     pub(super) fn index_condition(&mut self, depth: usize) -> String {
