@@ -14,6 +14,8 @@ typedef unsigned short bf16;
 typedef float f32;
 typedef double f64;
 
+template <class T> __device__ __forceinline__ T least(T a, T b) { return b < a ? b : a; }
+
 // The way back to the host for a fault. The first thread to fail sets `claimed`, and then alone writes `report`.
 struct Faults {
     u32* claimed;
@@ -50,18 +52,20 @@ kern0_saxpy_fast(const f32 p_a, const f32* __restrict__ p_x, f32* __restrict__ p
 #line 3
         *(float4*)&p_y[v41] = float4{v54, v55, v56, v57};
     } else {
+        const i32 v60 = least<i32>((i32)d_n, (i32)((u32)v41 + 1024u));
 #line 1
         #pragma unroll 1
-        for (i32 v59 = v41; v59 < (i32)d_n; v59 += 1024) {
+        for (i32 v62 = v41; v62 < v60; v62 += 1024) {
+            const i32 v66 = least<i32>((i32)d_n, (i32)((u32)v62 + 4u));
 #line 1
             #pragma unroll 1
-            for (i32 v63 = v59; v63 < (i32)d_n; v63 += 1) {
+            for (i32 v68 = v62; v68 < v66; v68 += 1) {
 #line 3
-                const f32 v67 = __ldg(&p_x[v63]);
+                const f32 v72 = __ldg(&p_x[v68]);
 #line 3
-                const f32 v68 = p_y[v63];
+                const f32 v73 = p_y[v68];
 #line 3
-                p_y[v63] = __fmaf_rn(p_a, v67, v68);
+                p_y[v68] = __fmaf_rn(p_a, v72, v73);
             }
         }
     }
@@ -97,19 +101,20 @@ kern0_saxpy_unaligned(const f32 p_a, const f32* __restrict__ p_x, f32* __restric
 #line 3
         (p_y + v37)[768] = __fmaf_rn(p_a, v45, v49);
     } else {
+        const i32 v56 = least<i32>((i32)d_n, (i32)((u32)v37 + 1024u));
 #line 1
         #pragma unroll 1
-        for (i32 v55 = v37; v55 < (i32)d_n; v55 += 256) {
-            const i32 v57 = (i32)((u32)v55 + 1u);
+        for (i32 v58 = v37; v58 < v56; v58 += 256) {
+            const i32 v60 = (i32)((u32)v58 + 1u);
 #line 1
             #pragma unroll 1
-            for (i32 v59 = v55; v59 < v57; v59 += 1) {
+            for (i32 v62 = v58; v62 < v60; v62 += 1) {
 #line 3
-                const f32 v63 = __ldg(&p_x[v59]);
+                const f32 v66 = __ldg(&p_x[v62]);
 #line 3
-                const f32 v64 = p_y[v59];
+                const f32 v67 = p_y[v62];
 #line 3
-                p_y[v59] = __fmaf_rn(p_a, v63, v64);
+                p_y[v62] = __fmaf_rn(p_a, v66, v67);
             }
         }
     }
@@ -117,7 +122,6 @@ kern0_saxpy_unaligned(const f32 p_a, const f32* __restrict__ p_x, f32* __restric
 #line 1 "saxpy.kern"
 extern "C" __global__ void __launch_bounds__(256)
 kern0_saxpy_large(const f32 p_a, const f32* __restrict__ p_x, f32* __restrict__ p_y, const i64 d_n) {
-    const i32 v8 = (i32)d_n;
     const i64 v21 = (i64)(i32)blockIdx.x;
     const i64 v23 = (i64)(i32)threadIdx.x;
 #line 1
@@ -135,33 +139,36 @@ kern0_saxpy_large(const f32 p_a, const f32* __restrict__ p_x, f32* __restrict__ 
         *(float4*)&p_y[v43] = float4{v52, v53, v54, v55};
     } else {
         const i64 v59 = (i64)(((u64)v21 * 1024ull) + ((u64)v23 * 4ull));
+        const i64 v61 = least<i64>(d_n, (i64)((u64)v59 + 1024ull));
 #line 1
         #pragma unroll 1
-        for (i64 v60 = v59; v60 < d_n; v60 += 1024ll) {
-            const bool v70 = (((0ll <= v60) & (v60 <= 2130706432ll)) & (0ll <= d_n)) & (d_n <= 2130706432ll);
+        for (i64 v62 = v59; v62 < v61; v62 += 1024ll) {
+            const i64 v64 = least<i64>(d_n, (i64)((u64)v62 + 4ull));
+            const bool v73 = (((0ll <= v62) & (v62 <= 2130706432ll)) & (0ll <= v64)) & (v64 <= 2130706432ll);
 #line 1
-            if (v70) {
-                const i32 v71 = (i32)v60;
+            if (v73) {
+                const i32 v74 = (i32)v62;
+                const i32 v75 = (i32)v64;
 #line 1
                 #pragma unroll 1
-                for (i32 v72 = v71; v72 < v8; v72 += 1) {
+                for (i32 v76 = v74; v76 < v75; v76 += 1) {
 #line 3
-                    const f32 v75 = __ldg(&p_x[v72]);
+                    const f32 v79 = __ldg(&p_x[v76]);
 #line 3
-                    const f32 v76 = p_y[v72];
+                    const f32 v80 = p_y[v76];
 #line 3
-                    p_y[v72] = __fmaf_rn(p_a, v75, v76);
+                    p_y[v76] = __fmaf_rn(p_a, v79, v80);
                 }
             } else {
 #line 1
                 #pragma unroll 1
-                for (i64 v78 = v60; v78 < d_n; v78 += 1ll) {
+                for (i64 v82 = v62; v82 < v64; v82 += 1ll) {
 #line 3
-                    const f32 v80 = __ldg(&p_x[v78]);
+                    const f32 v84 = __ldg(&p_x[v82]);
 #line 3
-                    const f32 v81 = p_y[v78];
+                    const f32 v85 = p_y[v82];
 #line 3
-                    p_y[v78] = __fmaf_rn(p_a, v80, v81);
+                    p_y[v82] = __fmaf_rn(p_a, v84, v85);
                 }
             }
         }
