@@ -163,14 +163,16 @@ def main() -> bool:
         report.publish(json.loads(asked.publish.read_text()), HERE.parents[1] / "docs/gpu-speed.md")
         return True
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    import further_layers
+    import further_simulations
     import plain_fresh
-    import plain_further
     import plain_layers
     import plain_simulations
     import rows
     import torch
 
-    every = [*rows.ROWS, *plain_simulations.ROWS, *plain_layers.ROWS, *plain_further.ROWS, *plain_fresh.ROWS]
+    modules = rows, plain_simulations, plain_layers, further_simulations, further_layers, plain_fresh
+    every = [row for module in modules for row in module.ROWS]
     known = {*OVERHEADS, *(row.name for row in every), *(row.group for row in every)}
     if unknown := set(asked.rows) - known:
         sys.exit(f"there is no row {', '.join(unknown)}; there are {', '.join(sorted(known))}")

@@ -108,6 +108,12 @@ def like(
     return Case(arguments, (*changes, *outputs), expected, peers, tolerance)
 
 
+def stepwise(function: Callable[..., Tensor], *arguments: Any, peers: Callable[..., Peers]) -> Case:
+    """A workload that PyTorch can only write as a loop of launches, so that it is no peer."""
+    y = torch.empty_like(arguments[0])
+    return Case(arguments, y, partial(function, *arguments), partial(peers, *arguments, y), 1e-5)
+
+
 def plain(make: Callable[..., Case], shape: Shape, small: Shape, suffix: str = "", group: str = "plain", **options: Any) -> Row:
     """A row of plainly written kernels, whose kernel and file have the name of `make`."""
     name = make.__name__

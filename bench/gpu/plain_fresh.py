@@ -10,76 +10,67 @@ fresh = partial(plain, group="fresh")
 in_triton = partial(with_triton, module="triton_fresh")
 
 
-def merge_states(heads: int, d: int) -> Case:
-    def function(a: Tensor, a_log: Tensor, b: Tensor, b_log: Tensor) -> Tensor:
-        share = (a_log - b_log).sigmoid()[:, None]
-        return (a * share + b * (1 - share)).to(a.dtype)
+def divergence(m: int, n: int) -> Case:
+    def function(x: Tensor, target: Tensor) -> Tensor:
+        return (target.float().exp() * (target.float() - x)).sum(1)
 
-    parts = bf16(heads, d), normal(heads), bf16(heads, d), normal(heads)
-    return like(function, 4e-3, *parts, others=in_triton("merge_states"))
+    return like(function, 1e-4, *(bf16(m, n).log_softmax(1) for _ in range(2)), others=in_triton("divergence"))
 
 
-def penalise(m: int, n: int) -> Case:
-    def function(logits: Tensor, in_prompt: Tensor, in_output: Tensor, penalties: Tensor) -> Tensor:
-        penalty = torch.where(in_prompt | in_output, penalties[:, None], 1)
-        return torch.where(logits > 0, logits / penalty, logits * penalty)
+def allow_tokens(m: int, n: int) -> Case:
+    def function(logits: Tensor, bits: Tensor) -> Tensor:
+        is_allowed = bits[..., None] >> torch.arange(32, dtype=torch.int32, device=bits.device) & 1 == 1
+        return torch.where(is_allowed.view(m, n), logits, -1e4)
 
-    masks = (torch.rand(m, n) < share for share in (0.02, 0.005))
-    return like(function, 1e-6, normal(m, n), *masks, 1 + torch.rand(m), others=in_triton("penalise"))
-
-
-def bag_means(bags: int, rows: int, d: int) -> Case:
-    def function(table: Tensor, items: Tensor, starts: Tensor, _ends: Tensor) -> Tensor:
-        return F.embedding_bag(items, table, starts, mode="mean")
-
-    sizes = torch.randint(1, 32, (bags,), dtype=torch.int32)
-    ends = sizes.cumsum(0, dtype=torch.int32)
-    items = torch.randint(rows, (int(ends[-1]),), dtype=torch.int32)
-    return like(function, 1e-5, normal(rows, d), items, ends - sizes, ends, others=in_triton("bag_means"))
+    bits = torch.randint(-(2**31), 2**31, (m, n // 32), dtype=torch.int32)
+    return like(function, 0, normal(m, n), bits, others=in_triton("allow_tokens"))
 
 
-def advect(m: int, n: int) -> Case:
-    def function(density: Tensor, velocity: Tensor, dt: float) -> Tensor:
-        row = (torch.arange(m, device=density.device)[:, None] - dt * velocity[..., 0]).clamp(0, m - 1)
-        column = (torch.arange(n, device=density.device) - dt * velocity[..., 1]).clamp(0, n - 1)
-        top, left = row.int().clamp_max(m - 2), column.int().clamp_max(n - 2)
-        above, below = (density[i, left].lerp(density[i, left + 1], column - left) for i in (top, top + 1))
-        return above.lerp(below, row - top)
+def batch_norm(batch: int, channels: int, pixels: int) -> Case:
+    def function(x: Tensor, shortcut: Tensor, *statistics: Tensor) -> Tensor:
+        return (F.batch_norm(x, *statistics) + shortcut).relu()
 
-    # A smooth flow, of a few cells a step.
-    velocity = F.interpolate(normal(1, 2, 1 + m // 64, 1 + n // 64), (m, n), mode="bilinear")[0].permute(1, 2, 0)
-    return like(function, 1e-5, normal(m, n), velocity.contiguous(), 4.0, others=in_triton("advect"))
+    statistics = normal(channels), 0.5 + torch.rand(channels), normal(channels), normal(channels)
+    return like(function, 8e-3, *bf16(2, batch, channels, pixels), *statistics, others=in_triton("batch_norm"))
 
 
-def springs(side: int) -> Case:
-    def function(position: Tensor, ends: Tensor, rest: Tensor, stiffness: float) -> Tensor:
-        apart = position[ends[:, 1]] - position[ends[:, 0]]
-        pull = stiffness * (1 - rest / apart.norm(dim=1))[:, None] * apart
-        return torch.zeros_like(position).index_add_(0, ends[:, 0], pull).index_add_(0, ends[:, 1], -pull)
+def composite(rays: int, samples: int) -> Case:
+    def function(density: Tensor, colour: Tensor, length: float) -> Tensor:
+        depth = density * length
+        return (((depth - depth.cumsum(1)).exp() * -(-depth).expm1())[..., None] * colour).sum(1)
 
-    # A crumpled cloth, with springs along, across and on both diagonals of each cell.
-    numbers = torch.arange(side * side, dtype=torch.int32)
-    position = torch.stack([numbers % side, numbers // side, 0 * numbers], 1) + 0.3 * torch.rand(side * side, 3)
-    corners = numbers.view(side, side)[:-1, :-1].reshape(-1, 1)
-    ends = (corners + torch.tensor([0, 1, 0, side, 0, side + 1, 1, side], dtype=torch.int32)).view(-1, 2)
-    return like(function, 1e-4, position, ends, 0.5 + torch.rand(len(ends)), 50.0, others=in_triton("springs"))
+    arrays = torch.rand(rays, samples), torch.rand(rays, samples, 3)
+    return like(function, 1e-4, *arrays, 0.1, others=in_triton("composite"))
 
 
-def morton_codes(n: int) -> Case:
-    def function(points: Tensor) -> Tensor:
-        x = (points * 1024).clamp(0, 1023).int()
-        for shift, mask in (16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249):
-            x = (x | x << shift) & mask
-        return x[:, 0] << 2 | x[:, 1] << 1 | x[:, 2]
+def shallow_water(n: int) -> Case:
+    def function(u: Tensor, rate: float) -> Tensor:
+        u = u[torch.arange(-1, n + 1, device=u.device).clamp(0, n - 1)]
+        depth, momentum = u[:, :1], u[:, 1:]
+        carried = torch.cat([momentum, momentum * momentum / depth + 4.905 * depth * depth], 1)
+        speed = (momentum / depth).abs() + (9.81 * depth).sqrt()
+        flux = 0.5 * (carried[:-1] + carried[1:] - speed[:-1].maximum(speed[1:]) * (u[1:] - u[:-1]))
+        return u[1:-1] - rate * (flux[1:] - flux[:-1])
 
-    return like(function, 0, torch.rand(n, 3), others=in_triton("morton_codes"))
+    return like(function, 1e-5, torch.stack([1 + torch.rand(n), normal(n)], 1), 0.05, others=in_triton("shallow_water"))
+
+
+def video_colours(m: int, n: int) -> Case:
+    def function(luma: Tensor, chroma: Tensor) -> Tensor:
+        light = 298 * (luma.int() - 16) + 128
+        u, v = (chroma.int() - 128)[:, None, :, None].expand(-1, 2, -1, 2, -1).reshape(m, n, 2).unbind(2)
+        sums = torch.stack([light + 409 * v, light - 100 * u - 208 * v, light + 516 * u], 2)
+        return (sums >> 8).clamp(0, 255).byte()
+
+    planes = (torch.randint(256, shape, dtype=torch.uint8) for shape in [(m, n), (m // 2, n // 2, 2)])
+    return like(function, 0, *planes, others=in_triton("video_colours"))
 
 
 ROWS = [
-    fresh(merge_states, (1 << 19, 128), (7, 24)),
-    fresh(penalise, (256, 151936), (3, 1001)),
-    fresh(bag_means, (1 << 16, 1 << 20, 128), (9, 50, 16)),
-    fresh(advect, (4096, 8192), (70, 130)),
-    fresh(springs, (1449,), (9,)),
-    fresh(morton_codes, (1 << 25,), (1001,)),
+    fresh(divergence, (4096, 32000), (3, 700)),
+    fresh(allow_tokens, (256, 151936), (3, 96)),
+    fresh(batch_norm, (128, 256, 3136), (2, 3, 49)),
+    fresh(composite, (1 << 19, 64), (101, 8)),
+    fresh(shallow_water, (1 << 25,), (1001,)),
+    fresh(video_colours, (16 * 2160, 3840), (6, 20)),
 ]

@@ -2,148 +2,139 @@
 """Triton's side of the plain kernels that guided no pass."""
 
 from functools import partial
+from typing import Any
 
 import triton
 import triton.language as tl
 from cases import Run, Tensor
-from triton_further import load_three
+from triton_further import WIDE_SIZES, WIDE_WARPS
 from triton_kernels import settings
 from triton_plain import over
 
-SIZES, WARPS = (256, 512, 1024, 2048), (4, 8)
+
+def over_rows(kernel: Any, m: int, n: int) -> Any:
+    """The kernel with a program for each `B` items of each row."""
+    return kernel[lambda chosen: (m * triton.cdiv(n, chosen["B"]),)]
 
 
 @triton.jit
-def merge(
-    a: tl.tensor,
-    a_log: tl.tensor,
-    b: tl.tensor,
-    b_log: tl.tensor,
+def own_items(n: tl.tensor, B: tl.constexpr) -> tl.tuple:
+    return tl.program_id(0) // tl.cdiv(n, B), tl.program_id(0) % tl.cdiv(n, B) * B + tl.arange(0, B)
+
+
+@triton.jit
+def sum_surprise(x: tl.tensor, target: tl.tensor, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
+    row, total = tl.program_id(0), tl.zeros((B,), tl.float32)
+    for first in range(0, n, B):
+        j = first + tl.arange(0, B)
+        wanted = tl.load(target + row * n + j, j < n, 0.0).to(tl.float32)
+        total += tl.exp(wanted) * (wanted - tl.load(x + row * n + j, j < n, 0.0))
+    tl.store(y + row, tl.sum(total))
+
+
+def divergence(x: Tensor, target: Tensor, y: Tensor) -> list[Run]:
+    return settings(y, (1024, 2048, 4096), partial(sum_surprise[(len(x),)], x, target, y, x.shape[1]))
+
+
+@triton.jit
+def mask_logits(logits: tl.tensor, bits: tl.tensor, y: tl.tensor, words: tl.tensor, B: tl.constexpr) -> None:
+    word, bit = tl.program_id(0) * B + tl.arange(0, B)[:, None], tl.arange(0, 32)[None, :]
+    is_allowed = tl.load(bits + word, word < words) >> bit & 1 == 1
+    at = 32 * word + bit
+    tl.store(y + at, tl.where(is_allowed, tl.load(logits + at, word < words), -1e4), word < words)
+
+
+def allow_tokens(logits: Tensor, bits: Tensor, y: Tensor) -> list[Run]:
+    launch = partial(over(mask_logits, bits.numel()), logits, bits, y, bits.numel())
+    return settings(y, (16, 32, 64, 128), launch, WIDE_WARPS)
+
+
+@triton.jit
+def scale_channels(
+    x: tl.tensor,
+    shortcut: tl.tensor,
+    mean: tl.tensor,
+    variance: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
     y: tl.tensor,
+    channels: tl.tensor,
     n: tl.tensor,
-    D: tl.constexpr,
     B: tl.constexpr,
 ) -> None:
-    h = tl.program_id(0) * B + tl.arange(0, B)[:, None]
-    at = h * D + tl.arange(0, D)[None, :]
-    share = tl.sigmoid(tl.load(a_log + h, h < n) - tl.load(b_log + h, h < n))
-    tl.store(y + at, tl.load(a + at, h < n) * share + tl.load(b + at, h < n) * (1 - share), h < n)
+    plane, p = own_items(n, B)
+    c, at = plane % channels, plane * n + p
+    scale = tl.load(weight + c) * tl.rsqrt(tl.load(variance + c) + 1e-5)
+    normal = (tl.load(x + at, p < n) - tl.load(mean + c)) * scale + tl.load(bias + c)
+    tl.store(y + at, tl.maximum(normal + tl.load(shortcut + at, p < n), 0.0), p < n)
 
 
-def merge_states(*arrays: Tensor) -> list[Run]:
-    n, d = arrays[0].shape
-    return settings(arrays[-1], (4, 8, 16, 32), partial(over(merge, n), *arrays, n, d), WARPS)
+def batch_norm(*arrays: Tensor) -> list[Run]:
+    batch, channels, n = arrays[0].shape
+    launch = partial(over_rows(scale_channels, batch * channels, n), *arrays, channels, n)
+    return settings(arrays[-1], (512, 1024, 2048, 4096), launch, WIDE_WARPS)
 
 
 @triton.jit
-def lower_repeats(
-    logits: tl.tensor,
-    in_prompt: tl.tensor,
-    in_output: tl.tensor,
-    penalties: tl.tensor,
+def gather_light(
+    density: tl.tensor,
+    colour: tl.tensor,
+    length: tl.tensor,
     y: tl.tensor,
-    n: tl.tensor,
+    rays: tl.tensor,
+    SAMPLES: tl.constexpr,
     B: tl.constexpr,
 ) -> None:
-    i, j = tl.program_id(1), tl.program_id(0) * B + tl.arange(0, B)
-    at = i * n + j
-    is_repeat = tl.load(in_prompt + at, j < n) | tl.load(in_output + at, j < n)
-    logit, penalty = tl.load(logits + at, j < n), tl.where(is_repeat, tl.load(penalties + i), 1.0)
-    tl.store(y + at, tl.where(logit > 0, logit / penalty, logit * penalty), j < n)
+    ray = tl.program_id(0) * B + tl.arange(0, B)[:, None]
+    at = ray * SAMPLES + tl.arange(0, SAMPLES)[None, :]
+    depth = tl.load(density + at, ray < rays, 0.0) * length
+    weight = tl.exp(depth - tl.cumsum(depth, 1)) * (1 - tl.exp(-depth))
+    for c in tl.static_range(3):
+        seen = tl.sum(weight * tl.load(colour + 3 * at + c, ray < rays, 0.0), 1, keep_dims=True)
+        tl.store(y + 3 * ray + c, seen, ray < rays)
 
 
-def penalise(*arrays: Tensor) -> list[Run]:
-    m, n = arrays[0].shape
-    launch = lower_repeats[lambda chosen: (triton.cdiv(n, chosen["B"]), m)]
-    return settings(arrays[-1], SIZES, partial(launch, *arrays, n), WARPS)
-
-
-@triton.jit
-def average(
-    table: tl.tensor,
-    items: tl.tensor,
-    starts: tl.tensor,
-    ends: tl.tensor,
-    y: tl.tensor,
-    D: tl.constexpr,
-    B: tl.constexpr,
-) -> None:
-    bag, j = tl.program_id(0), tl.arange(0, D)
-    start, end = tl.load(starts + bag), tl.load(ends + bag)
-    total = tl.zeros((B, D), tl.float32)
-    for first in range(start, end, B):
-        k = first + tl.arange(0, B)[:, None]
-        total += tl.load(table + tl.load(items + k, k < end) * D + j[None, :], k < end, 0.0)
-    tl.store(y + bag * D + j, tl.sum(total, 0) / (end - start))
-
-
-def bag_means(*arrays: Tensor) -> list[Run]:
-    bags, d = arrays[-1].shape
-    return settings(arrays[-1], (1, 4, 8), partial(average[(bags,)], *arrays, d), (1, 2, 4))
+def composite(*arguments: Any) -> list[Run]:
+    rays, samples = arguments[0].shape
+    return settings(arguments[-1], (4, 8, 16, 32), partial(over(gather_light, rays), *arguments, rays, samples), (2, 4))
 
 
 @triton.jit
-def trace_back(
-    density: tl.tensor, velocity: tl.tensor, dt: tl.tensor, y: tl.tensor, m: tl.tensor, n: tl.tensor, B: tl.constexpr
-) -> None:
-    i, j = tl.program_id(1), tl.program_id(0) * B + tl.arange(0, B)
-    down, right = tl.split(tl.load(velocity + (i * n + j)[:, None] * 2 + tl.arange(0, 2)[None, :], j[:, None] < n, 0.0))
-    row, column = tl.clamp(i - dt * down, 0.0, m - 1.0), tl.clamp(j - dt * right, 0.0, n - 1.0)
-    top, left = tl.minimum(row.to(tl.int32), m - 2), tl.minimum(column.to(tl.int32), n - 2)
-    at = density + top * n + left
-    above, below = tl.load(at), tl.load(at + n)
-    above += (tl.load(at + 1) - above) * (column - left)
-    below += (tl.load(at + n + 1) - below) * (column - left)
-    tl.store(y + i * n + j, above + (below - above) * (row - top), j < n)
-
-
-def advect(density: Tensor, velocity: Tensor, dt: float, y: Tensor) -> list[Run]:
-    m, n = density.shape
-    launch = trace_back[lambda chosen: (triton.cdiv(n, chosen["B"]), m)]
-    return settings(y, SIZES, partial(launch, density, velocity, dt, y, m, n), WARPS)
+def cell(u: tl.tensor, i: tl.tensor, n: tl.tensor) -> tl.tuple:
+    depth, momentum = tl.split(tl.load(u + 2 * tl.minimum(tl.maximum(i, 0), n - 1)[:, None] + tl.arange(0, 2)[None, :]))
+    velocity = momentum / depth
+    return depth, momentum, momentum * velocity + 4.905 * depth * depth, tl.abs(velocity) + tl.sqrt(9.81 * depth)
 
 
 @triton.jit
-def pull_ends(
-    position: tl.tensor,
-    ends: tl.tensor,
-    rest: tl.tensor,
-    stiffness: tl.tensor,
-    force: tl.tensor,
-    m: tl.tensor,
-    B: tl.constexpr,
-) -> None:
-    s, axis = tl.program_id(0) * B + tl.arange(0, B)[:, None], tl.arange(0, 4)[None, :]
-    a, b = 3 * tl.load(ends + 2 * s, s < m) + axis, 3 * tl.load(ends + 2 * s + 1, s < m) + axis
-    mask = (s < m) & (axis < 3)
-    apart = tl.load(position + b, mask, 0.0) - tl.load(position + a, mask, 0.0)
-    pull = stiffness * (1 - tl.load(rest + s, s < m) * tl.rsqrt(tl.sum(apart * apart, 1, keep_dims=True))) * apart
-    tl.atomic_add(force + a, pull, mask, sem="relaxed")
-    tl.atomic_add(force + b, -pull, mask, sem="relaxed")
-
-
-def springs(position: Tensor, ends: Tensor, rest: Tensor, stiffness: float, force: Tensor) -> list[Run]:
-    def launch(**chosen: int) -> None:
-        over(pull_ends, len(ends))(position, ends, rest, stiffness, force.zero_(), len(ends), **chosen)
-
-    return settings(force, (64, 128, 256), launch, WARPS)
+def flux(left: tl.tuple, right: tl.tuple, k: tl.constexpr) -> tl.tensor:
+    return 0.5 * (left[k + 1] + right[k + 1] - tl.maximum(left[3], right[3]) * (right[k] - left[k]))
 
 
 @triton.jit
-def spread(place: tl.tensor) -> tl.tensor:
-    x = tl.clamp(place, 0.0, 1023.0).to(tl.int32)
-    x = (x | x << 16) & 0x030000FF
-    x = (x | x << 8) & 0x0300F00F
-    x = (x | x << 4) & 0x030C30C3
-    return (x | x << 2) & 0x09249249
-
-
-@triton.jit
-def interleave(points: tl.tensor, codes: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
+def flow(u: tl.tensor, rate: tl.tensor, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
     i = tl.program_id(0) * B + tl.arange(0, B)
-    x, y, z = load_three(points + 3 * i, i < n, 1024.0)
-    tl.store(codes + i, spread(x) << 2 | spread(y) << 1 | spread(z), i < n)
+    left, own, right = cell(u, i - 1, n), cell(u, i, n), cell(u, i + 1, n)
+    depth = own[0] - rate * (flux(own, right, 0) - flux(left, own, 0))
+    momentum = own[1] - rate * (flux(own, right, 1) - flux(left, own, 1))
+    tl.store(y + 2 * i[:, None] + tl.arange(0, 2)[None, :], tl.join(depth, momentum), i[:, None] < n)
 
 
-def morton_codes(points: Tensor, codes: Tensor) -> list[Run]:
-    return settings(codes, SIZES, partial(over(interleave, len(codes)), points, codes, len(codes)), WARPS)
+def shallow_water(u: Tensor, rate: float, y: Tensor) -> list[Run]:
+    return settings(y, WIDE_SIZES, partial(over(flow, len(u)), u, rate, y, len(u)), WIDE_WARPS)
+
+
+@triton.jit
+def mix_colours(luma: tl.tensor, chroma: tl.tensor, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
+    i, j = own_items(n, B)
+    light = 298 * (tl.load(luma + i * n + j, j < n).to(tl.int32) - 16) + 128
+    pair = chroma + i // 2 * n + j // 2 * 2
+    u, v = tl.load(pair, j < n).to(tl.int32) - 128, tl.load(pair + 1, j < n).to(tl.int32) - 128
+    sums = light + 409 * v, light - 100 * u - 208 * v, light + 516 * u
+    for c in tl.static_range(3):
+        tl.store(y + 3 * (i * n + j) + c, tl.minimum(tl.maximum(sums[c] >> 8, 0), 255), j < n)
+
+
+def video_colours(luma: Tensor, chroma: Tensor, y: Tensor) -> list[Run]:
+    m, n = luma.shape
+    return settings(y, WIDE_SIZES, partial(over_rows(mix_colours, m, n), luma, chroma, y, n), WIDE_WARPS)

@@ -1,12 +1,10 @@
-"""Plain kernels of further kinds: their data, their expected results, and their peers."""
+"""Further plain kernels of simulations, geometry and images: their data, their expected results, and their peers."""
 
-from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 import torch
 import torch.nn.functional as F
-from cases import Case, Tensor, bf16, like, normal, plain, with_triton
+from cases import Case, Tensor, like, normal, plain, stepwise, with_triton
 
 further = partial(plain, group="further")
 in_triton = partial(with_triton, module="triton_further")
@@ -19,45 +17,8 @@ def resize(planes: int, before: int, after: int) -> Case:
     return like(function, 1e-4, normal(planes, before, before), after, after)
 
 
-def dequantise(m: int, n: int) -> Case:
-    def function(packed: Tensor, scales: Tensor) -> Tensor:
-        shifts = torch.arange(0, 32, 4, dtype=torch.int32, device=packed.device)
-        digits = (packed[..., None] >> shifts & 15) - 8
-        return (digits.view(m, -1, 128) * scales[..., None]).view(m, n)
-
-    return like(function, 4e-3, torch.randint(-(2**31), 2**31, (m, n // 8), dtype=torch.int32), bf16(m, n // 128))
-
-
-def gemv(m: int, n: int) -> Case:
-    return like(lambda a, x: a @ x, 4e-3, bf16(m, n), bf16(n))
-
-
-def bias_gradient(m: int, n: int) -> Case:
-    return like(lambda grad_y: grad_y.sum(0, dtype=torch.float32), 1e-5, bf16(m, n))
-
-
-def bucketise(n: int, m: int) -> Case:
-    return like(lambda x, edges: torch.bucketize(x, edges, out_int32=True), 0, normal(n), normal(m).sort().values)
-
-
-def channels_last(batch: int, channels: int, pixels: int) -> Case:
-    return like(lambda x: x.transpose(1, 2).contiguous(), 0, normal(batch, channels, pixels))
-
-
-def row_sum(m: int, n: int) -> Case:
-    return like(lambda x: x.sum(1), 1e-5, normal(m, n))
-
-
-def row_scan(m: int, n: int) -> Case:
-    return like(lambda x: x.cumsum(1), 1e-5, normal(m, n))
-
-
 def directions(n: int) -> Case:
     return like(lambda x: x / x.norm(dim=1, keepdim=True), 1e-5, normal(n, 3))
-
-
-def swap_heads(*shape: int) -> Case:
-    return like(lambda x: x.transpose(1, 2).contiguous(), 1e-6, bf16(*shape))
 
 
 def box_overlaps(m: int, n: int) -> Case:
@@ -90,19 +51,6 @@ def option_prices(n: int) -> Case:
     return like(function, 1e-4, torch.rand(n) * 25 + 5, torch.rand(n) * 99 + 1, torch.rand(n) * 10 + 0.25, 0.02, 0.3)
 
 
-def pixel_shuffle(channels: int, side: int) -> Case:
-    return like(lambda x: F.pixel_shuffle(x, 2), 1e-6, bf16(channels, side, side))
-
-
-def pack_signs(n: int) -> Case:
-    def function(x: Tensor) -> Tensor:
-        return ((x.view(-1, 8) > 0).byte() << torch.arange(8, dtype=torch.uint8, device=x.device)).sum(
-            1, dtype=torch.uint8
-        )
-
-    return like(function, 0, bf16(n))
-
-
 def neighbour_forces(n: int, most: int) -> Case:
     def function(position: Tensor, neighbours: Tensor) -> Tensor:
         d = [position[:, axis] - position[:, axis][neighbours] for axis in range(3)]
@@ -128,35 +76,6 @@ def integrate(n: int) -> Case:
     return like(function, 1e-5, position, velocity, normal(n, 3), inverse_mass, 0.01, changes=(position, velocity))
 
 
-def tree_sums(m: int) -> Case:
-    return like(lambda x: x.sum(1), 1e-5, normal(m, 256))
-
-
-def elu(n: int) -> Case:
-    return like(F.elu, 4e-3, bf16(n))
-
-
-def stepwise(function: Callable[..., Tensor], *arguments: Any, name: str) -> Case:
-    """A workload that PyTorch can only write as a loop of launches, so that its peer is Triton's."""
-    y = torch.empty_like(arguments[0])
-    return Case(arguments, y, partial(function, *arguments), partial(in_triton(name), *arguments, y), 1e-5)
-
-
-def lstm_cell(batch: int, n: int) -> Case:
-    def function(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-        enter, keep, new, leave = gates.chunk(4, 1)
-        state = keep.sigmoid() * cell + enter.sigmoid() * new.tanh()
-        return state, leave.sigmoid() * state.tanh()
-
-    return like(function, 8e-3, bf16(batch, 4 * n), bf16(batch, n))
-
-
-def hadamard(rows: int) -> Case:
-    signs = reduce(torch.kron, [torch.tensor([[1.0, 1.0], [1.0, -1.0]])] * 7)
-    matrices = {dtype: signs.to(dtype) for dtype in (torch.float32, torch.bfloat16)}
-    return like(lambda x: x @ matrices[x.dtype], 4e-3, bf16(rows, 128))
-
-
 def tridiagonal(systems: int) -> Case:
     def function(lower: Tensor, diagonal: Tensor, upper: Tensor, right: Tensor) -> Tensor:
         pivots, x = diagonal.clone(), right.clone()
@@ -169,7 +88,7 @@ def tridiagonal(systems: int) -> Case:
         return x
 
     lower, diagonal, upper = torch.rand(3, 32, systems)
-    return stepwise(function, lower, diagonal + 3, upper, normal(32, systems), name="tridiagonal")
+    return stepwise(function, lower, diagonal + 3, upper, normal(32, systems), peers=in_triton("tridiagonal"))
 
 
 def median(m: int, n: int) -> Case:
@@ -186,18 +105,6 @@ def median(m: int, n: int) -> Case:
     return like(function, 0, torch.randint(256, (m, n), dtype=torch.uint8), others=in_triton("median"))
 
 
-def advantages(steps: int, n: int) -> Case:
-    def function(rewards: Tensor, values: Tensor, ends: Tensor, discount: float, decay: float) -> Tensor:
-        kept = discount * ~ends
-        y = rewards + kept * values[1:] - values[:-1]
-        for t in reversed(range(steps - 1)):
-            y[t] += kept[t] * decay * y[t + 1]
-        return y
-
-    ends = torch.rand(steps, n) < 0.02
-    return stepwise(function, normal(steps, n), normal(steps + 1, n), ends, 0.99, 0.95, name="advantages")
-
-
 def spin(n: int) -> Case:
     def function(attitude: Tensor, rate: Tensor, point: Tensor, dt: float) -> tuple[Tensor, Tensor]:
         v, real, w = attitude[:, :3], attitude[:, 3:], 0.5 * dt * rate
@@ -205,15 +112,6 @@ def spin(n: int) -> Case:
         return q, point + 2 * q[:, :3].cross(q[:, :3].cross(point, 1) + q[:, 3:] * point, 1)
 
     return like(function, 1e-5, F.normalize(normal(n, 4)), normal(n, 3), normal(n, 3), 0.01, others=in_triton("spin"))
-
-
-def focal_loss(m: int, n: int) -> Case:
-    def function(logits: Tensor, labels: Tensor, alpha: float) -> Tensor:
-        is_right = labels[:, None] == torch.arange(n, device=logits.device)
-        margin = torch.where(is_right, logits, -logits)
-        return torch.where(is_right, alpha, 1 - alpha) * (-margin).sigmoid() ** 2 * -F.logsigmoid(margin)
-
-    return like(function, 1e-5, normal(m, n), torch.randint(n, (m,), dtype=torch.int32), 0.25)
 
 
 def hues(images: int, pixels: int) -> Case:
@@ -244,22 +142,6 @@ def face_normals(side: int) -> Case:
     return like(function, 1e-4, vertices, faces.view(-1, 3))
 
 
-def decay_state(heads: int, k: int, v: int) -> Case:
-    def function(state: Tensor, gates: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        return gates.exp()[..., None] * state + keys.float()[..., None] * values.float()[:, None]
-
-    state = normal(heads, k, v)
-    return like(function, 1e-5, state, -torch.rand(heads, k), bf16(heads, k), bf16(heads, v), changes=(state,))
-
-
-def timesteps(n: int, half: int) -> Case:
-    def function(times: Tensor, half: int) -> Tensor:
-        angles = times[:, None] * (-9.2103405 * torch.arange(half, device=times.device) / half).exp()
-        return torch.cat([angles.cos(), angles.sin()], 1)
-
-    return like(function, 1e-3, 1000 * torch.rand(n), half)
-
-
 def ray_spheres(n: int, count: int) -> Case:
     def function(rays: Tensor, spheres: Tensor) -> Tensor:
         along = sum(rays[:, k, None] * spheres[:, k] for k in range(3))
@@ -271,36 +153,58 @@ def ray_spheres(n: int, count: int) -> Case:
     return like(function, 1e-5, (F.normalize(normal(n, 3)) * 64).round() / 64, spheres)
 
 
+def advect(m: int, n: int) -> Case:
+    def function(density: Tensor, velocity: Tensor, dt: float) -> Tensor:
+        row = (torch.arange(m, device=density.device)[:, None] - dt * velocity[..., 0]).clamp(0, m - 1)
+        column = (torch.arange(n, device=density.device) - dt * velocity[..., 1]).clamp(0, n - 1)
+        top, left = row.int().clamp_max(m - 2), column.int().clamp_max(n - 2)
+        above, below = (density[i, left].lerp(density[i, left + 1], column - left) for i in (top, top + 1))
+        return above.lerp(below, row - top)
+
+    # A smooth flow, of a few cells a step.
+    velocity = F.interpolate(normal(1, 2, 1 + m // 64, 1 + n // 64), (m, n), mode="bilinear")[0].permute(1, 2, 0)
+    return like(function, 1e-5, normal(m, n), velocity.contiguous(), 4.0, others=in_triton("advect"))
+
+
+def springs(side: int) -> Case:
+    def function(position: Tensor, ends: Tensor, rest: Tensor, stiffness: float) -> Tensor:
+        apart = position[ends[:, 1]] - position[ends[:, 0]]
+        pull = stiffness * (1 - rest / apart.norm(dim=1))[:, None] * apart
+        return torch.zeros_like(position).index_add_(0, ends[:, 0], pull).index_add_(0, ends[:, 1], -pull)
+
+    # A crumpled cloth, with springs along, across and on both diagonals of each cell.
+    numbers = torch.arange(side * side, dtype=torch.int32)
+    position = torch.stack([numbers % side, numbers // side, 0 * numbers], 1) + 0.3 * torch.rand(side * side, 3)
+    corners = numbers.view(side, side)[:-1, :-1].reshape(-1, 1)
+    ends = (corners + torch.tensor([0, 1, 0, side, 0, side + 1, 1, side], dtype=torch.int32)).view(-1, 2)
+    return like(function, 1e-4, position, ends, 0.5 + torch.rand(len(ends)), 50.0, others=in_triton("springs"))
+
+
+def morton_codes(n: int) -> Case:
+    def function(points: Tensor) -> Tensor:
+        x = (points * 1024).clamp(0, 1023).int()
+        for shift, mask in (16, 0x030000FF), (8, 0x0300F00F), (4, 0x030C30C3), (2, 0x09249249):
+            x = (x | x << shift) & mask
+        return x[:, 0] << 2 | x[:, 1] << 1 | x[:, 2]
+
+    return like(function, 0, torch.rand(n, 3), others=in_triton("morton_codes"))
+
+
 ROWS = [
     further(resize, (384, 256, 384), (2, 9, 14)),
-    further(dequantise, (14336, 8192), (5, 256)),
-    further(gemv, (28672, 4096), (11, 700)),
-    further(bias_gradient, (32768, 4096), (150, 70)),
-    further(bucketise, (1 << 25, 1000), (5000, 37)),
-    further(channels_last, (64, 256, 3136), (2, 5, 49)),
-    further(row_sum, (1 << 20, 64), (300, 11)),
-    further(row_scan, (1 << 18, 192), (300, 11)),
     further(directions, (1 << 24,), (1001,)),
-    further(swap_heads, (16, 2048, 16, 128), (2, 3, 5, 8)),
     further(box_overlaps, (8192, 8192), (9, 70)),
     further(skinning, (1 << 23, 128), (1001, 7)),
     further(option_prices, (1 << 25,), (1001,)),
-    further(pixel_shuffle, (4096, 128), (8, 6)),
-    further(pack_signs, (1 << 28,), (8008,)),
     further(neighbour_forces, (1 << 20, 48), (1001, 5)),
     further(integrate, (1 << 23,), (1001,)),
-    further(tree_sums, (1 << 18,), (11,)),
-    further(elu, (1 << 27,), (1001,)),
-    further(lstm_cell, (16384, 2048), (5, 36)),
-    further(hadamard, (1 << 19,), (13,)),
     further(tridiagonal, (1 << 20,), (101,)),
     further(median, (8192, 16384), (9, 48)),
-    further(advantages, (128, 1 << 18), (7, 101)),
     further(spin, (1 << 23,), (1001,)),
-    further(focal_loss, (1 << 19, 80), (7, 20)),
     further(hues, (32, 1 << 19), (2, 101)),
     further(face_normals, (2049,), (9,)),
-    further(decay_state, (4096, 128, 128), (3, 5, 12)),
-    further(timesteps, (1 << 17, 160), (9, 12)),
     further(ray_spheres, (1 << 22, 64), (1001, 30)),
+    further(advect, (4096, 8192), (70, 130)),
+    further(springs, (1449,), (9,)),
+    further(morton_codes, (1 << 25,), (1001,)),
 ]
