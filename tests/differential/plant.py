@@ -60,7 +60,11 @@ BUGS = {
     "gpu/worksharing": ("opt-gpu-specialised", "b.binary(BinaryOp::Mul, part, counted.step)", "part"),
     "gpu/prefetch": ("opt-gpu-specialised", "b.binary(BinaryOp::Min, next, last)", "next"),
     "gpu/divide": ("opt-gpu-fast", "b.binary(BinaryOp::Le, reciprocal.least, size)", "b.binary(BinaryOp::Le, size, size)"),
-    "gpu/hoist": ("opt-gpu-fast", "matches!(stmt, Stmt::Let(_, op) if op.is_pure())", "!matches!(stmt, Stmt::Let(_, Op::Check(_)))"),
+    "gpu/hoist": (
+        "opt-gpu-fast",
+        "matches!(stmt, Stmt::Let(_, op) if op.is_pure())",
+        "!matches!(stmt, Stmt::Let(_, Op::Check(_)))",
+    ),
     "gpu/replay": ("opt-gpu-fast", "b.binary(BinaryOp::And, all_hold, check.condition)", "check.condition"),
     "ranges/floats": ("opt-cpu-fast", "least < 0.0 && 0.0 < greatest", "false"),
     "specialise": ("opt-gpu-specialised", "fixed.iter().map(clause).collect()", "Vec::new()"),

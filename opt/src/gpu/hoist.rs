@@ -1,7 +1,7 @@
 //! Does before a branch what its arms would, where neighbours take different arms anyway: speculative execution.
 //!
-//! A thread's items then load a word together and share a reciprocal, and what is left of the branch becomes a select. A
-//! load is safe where an array of the same shape is accessed at the same place whichever arm is taken.
+//! A thread's items then load a word together and share a reciprocal, and what is left of the branch becomes a select.
+//! A load is safe where an array of the same shape is accessed at the same place whichever arm is taken.
 //!
 //! ```text
 //! if mask[i] { s += exp(x[i]) }   =>   t = exp(x[i]); if mask[i] { s += t }

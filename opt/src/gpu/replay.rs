@@ -20,7 +20,8 @@ use super::overlap::is_passive;
 /// Fewer do not repay the branch.
 const FEWEST_CHECKS: usize = 4;
 
-/// The kernel is mapped and narrowed, and its threads share nothing.
+/// The kernel is mapped and narrowed, and its threads share nothing. Only [`super::flat`] ends such a kernel with a
+/// branch of two arms that is not in the source.
 pub fn replay_faults(mut kernel: Kernel) -> Kernel {
     let Some(Stmt::If { condition: is_whole, then, otherwise, loc: Loc::KERNEL }) = kernel.body.last().cloned() else {
         return kernel;
