@@ -40,19 +40,15 @@ struct Run {
     width: usize,
 }
 
-struct Divider {
-    b: Builder,
-}
-
 pub fn share_reciprocals(mut kernel: Kernel) -> Kernel {
     let mut divides = |stmt: &Stmt| matches!(stmt, Stmt::Let(_, op) if division(&kernel, op).is_some());
     if !kernel.body.iter().any(|stmt| stmt.any(&mut divides)) {
         return kernel;
     }
     let body = std::mem::take(&mut kernel.body);
-    let mut divider = Divider { b: Builder::new(kernel) };
-    divider.block(body, Reciprocals::default());
-    without_dead_code(divider.b.finish())
+    let mut b = Builder::new(kernel);
+    write_block(&mut b, body, Reciprocals::default());
+    without_dead_code(b.finish())
 }
 
 /// The operands of a division of `f32`s.
@@ -61,90 +57,88 @@ fn division(kernel: &Kernel, op: &Op) -> Option<[Value; 2]> {
     (kernel.type_of(divisor) == Scalar::F32).then_some([dividend, divisor])
 }
 
-impl Divider {
-    fn block(&mut self, block: Block, mut known: Reciprocals) {
-        let mut run = Run::default();
-        for mut stmt in block {
-            let mut waits = false;
-            stmt.operands(|operand| waits |= run.results.contains(operand));
-            let (ends_run, joins_run) = match &stmt {
-                Stmt::Let(_, op) if let Some([_, divisor]) = division(&self.b.kernel, op) => {
-                    (!waits && run.width == WIDEST_RUN || run.results.contains(&divisor), true)
-                }
-                Stmt::Let(_, op) if op.is_pure() => (false, waits),
-                Stmt::Load { access, .. } if self.b.kernel.is_read_only(access.buffer) => (waits, false),
-                Stmt::Store { .. } | Stmt::Set(..) => (false, run.divisions > 0),
-                _ => (true, false),
-            };
-            if ends_run {
-                self.end(std::mem::take(&mut run), &mut known);
+fn write_block(b: &mut Builder, block: Block, mut known: Reciprocals) {
+    let mut run = Run::default();
+    for mut stmt in block {
+        let mut waits = false;
+        stmt.operands(|operand| waits |= run.results.contains(operand));
+        let (ends_run, joins_run) = match &stmt {
+            Stmt::Let(_, op) if let Some([_, divisor]) = division(&b.kernel, op) => {
+                (!waits && run.width == WIDEST_RUN || run.results.contains(&divisor), true)
             }
-            if joins_run {
-                if let Stmt::Let(_, op) = &stmt
-                    && let Some([dividend, _]) = division(&self.b.kernel, op)
-                {
-                    run.divisions += 1;
-                    run.width += usize::from(!run.results.contains(&dividend));
-                }
-                run.results.extend(stmt.results());
-                run.statements.push(stmt);
-                continue;
-            }
-            // A sealed operation keeps its statements.
-            for nested in stmt.blocks_mut() {
-                if !crate::names::is_sealed(&self.b.kernel, nested) {
-                    self.b.open();
-                    self.block(std::mem::take(nested), known.clone());
-                    *nested = self.b.close();
-                }
-            }
-            self.b.push(stmt);
+            Stmt::Let(_, op) if op.is_pure() => (false, waits),
+            Stmt::Load { access, .. } if b.kernel.is_read_only(access.buffer) => (waits, false),
+            Stmt::Store { .. } | Stmt::Set(..) => (false, run.divisions > 0),
+            _ => (true, false),
+        };
+        if ends_run {
+            write_run(b, std::mem::take(&mut run), &mut known);
         }
-        self.end(run, &mut known);
+        if joins_run {
+            if let Stmt::Let(_, op) = &stmt
+                && let Some([dividend, _]) = division(&b.kernel, op)
+            {
+                run.divisions += 1;
+                run.width += usize::from(!run.results.contains(&dividend));
+            }
+            run.results.extend(stmt.results());
+            run.statements.push(stmt);
+            continue;
+        }
+        // A sealed operation keeps its statements.
+        for nested in stmt.blocks_mut() {
+            if !crate::names::is_sealed(&b.kernel, nested) {
+                b.open();
+                write_block(b, std::mem::take(nested), known.clone());
+                *nested = b.close();
+            }
+        }
+        b.push(stmt);
     }
+    write_run(b, run, &mut known);
+}
 
-    /// Writes the divisions and what leads from one to the next both ways, and then the rest.
-    fn end(&mut self, run: Run, known: &mut Reciprocals) {
-        if run.divisions < 2 {
-            return self.b.extend(run.statements);
-        }
-        let (mut needed, mut chain, mut rest) = (FxHashSet::default(), Vec::new(), Block::new());
-        for stmt in run.statements.into_iter().rev() {
-            match stmt {
-                Stmt::Let(result, op) if needed.contains(&result) || division(&self.b.kernel, &op).is_some() => {
-                    op.operands(|operand| _ = needed.insert(*operand));
-                    chain.insert(0, (result, self.b.kernel.new_var(self.b.type_of(result)), op));
-                }
-                _ => rest.push(stmt),
-            }
-        }
-        let mut is_right = self.b.constant(true);
-        for is_quick in [true, false] {
-            let mut renamed = FxHashMap::default();
-            for (result, var, op) in &chain {
-                let mut op = op.clone();
-                op.operands_mut(|operand| *operand = *renamed.get(operand).unwrap_or(operand));
-                let value = match division(&self.b.kernel, &op).filter(|_| is_quick) {
-                    Some([dividend, divisor]) => {
-                        let reciprocal = *known.entry(divisor).or_insert_with(|| reciprocal(&mut self.b, divisor));
-                        let (quotient, holds) = quotient(&mut self.b, dividend, divisor, reciprocal);
-                        is_right = self.b.binary(BinaryOp::And, is_right, holds);
-                        quotient
-                    }
-                    None => self.b.define(self.b.type_of(*result), op),
-                };
-                renamed.insert(*result, value);
-                self.b.push(Stmt::Set(*var, value));
-            }
-            if is_quick {
-                self.b.open();
-            }
-        }
-        let otherwise = self.b.close();
-        self.b.push(Stmt::If { condition: is_right, then: Block::new(), otherwise, loc: Loc::KERNEL });
-        chain.into_iter().for_each(|(result, var, _)| self.b.push(Stmt::Let(result, Op::Get(var))));
-        rest.into_iter().rev().for_each(|stmt| self.b.push(stmt));
+/// Writes the divisions and what leads from one to the next both ways, and then the rest.
+fn write_run(b: &mut Builder, run: Run, known: &mut Reciprocals) {
+    if run.divisions < 2 {
+        return b.extend(run.statements);
     }
+    let (mut needed, mut chain, mut rest) = (FxHashSet::default(), Vec::new(), Block::new());
+    for stmt in run.statements.into_iter().rev() {
+        match stmt {
+            Stmt::Let(result, op) if needed.contains(&result) || division(&b.kernel, &op).is_some() => {
+                op.operands(|operand| _ = needed.insert(*operand));
+                chain.insert(0, (result, b.kernel.new_var(b.type_of(result)), op));
+            }
+            _ => rest.push(stmt),
+        }
+    }
+    let mut is_right = b.constant(true);
+    for is_quick in [true, false] {
+        let mut renamed = FxHashMap::default();
+        for (result, var, op) in &chain {
+            let mut op = op.clone();
+            op.operands_mut(|operand| *operand = *renamed.get(operand).unwrap_or(operand));
+            let value = match division(&b.kernel, &op).filter(|_| is_quick) {
+                Some([dividend, divisor]) => {
+                    let reciprocal = *known.entry(divisor).or_insert_with(|| reciprocal(b, divisor));
+                    let (quotient, holds) = quotient(b, dividend, divisor, reciprocal);
+                    is_right = b.binary(BinaryOp::And, is_right, holds);
+                    quotient
+                }
+                None => b.define(b.type_of(*result), op),
+            };
+            renamed.insert(*result, value);
+            b.push(Stmt::Set(*var, value));
+        }
+        if is_quick {
+            b.open();
+        }
+    }
+    let otherwise = b.close();
+    b.push(Stmt::If { condition: is_right, then: Block::new(), otherwise, loc: Loc::KERNEL });
+    chain.into_iter().for_each(|(result, var, _)| b.push(Stmt::Let(result, Op::Get(var))));
+    rest.into_iter().rev().for_each(|stmt| b.push(stmt));
 }
 
 /// One correction makes a GPU's rough reciprocal exact, as in its own division. A subnormal divisor gives NaN.

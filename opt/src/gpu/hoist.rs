@@ -34,6 +34,9 @@ struct Hoister<'k> {
 }
 
 pub fn hoist_from_arms(kernel: Kernel) -> Kernel {
+    if !kernel.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::If { .. }))) {
+        return kernel;
+    }
     let mut hoister = Hoister {
         kernel: &kernel,
         definitions: definitions(&kernel),

@@ -23,17 +23,18 @@ const FEWEST_CHECKS: usize = 4;
 /// The kernel is mapped and narrowed, and its threads share nothing. Only [`super::flat`] ends such a kernel with a
 /// branch of two arms that is not in the source.
 pub fn replay_faults(mut kernel: Kernel) -> Kernel {
-    let Some(Stmt::If { condition: is_whole, then, otherwise, loc: Loc::KERNEL }) = kernel.body.last().cloned() else {
+    let may_repeat = |stmt: &&Stmt| is_passive(&kernel, stmt) && !matches!(stmt, Stmt::Set(..));
+    let mut checks = match kernel.body.last() {
+        Some(Stmt::If { then, otherwise, loc: Loc::KERNEL, .. }) if !otherwise.is_empty() => {
+            then.iter().take_while(may_repeat).filter(|stmt| matches!(stmt, Stmt::Let(_, Op::Check(_)))).count()
+        }
+        _ => 0,
+    };
+    let Some(Stmt::If { condition: is_whole, then, otherwise, .. }) = kernel.body.pop_if(|_| checks >= FEWEST_CHECKS)
+    else {
         return kernel;
     };
-    let may_repeat = |stmt: &&Stmt| is_passive(&kernel, stmt) && !matches!(stmt, Stmt::Set(..));
-    let is_check = |stmt: &Stmt| matches!(stmt, Stmt::Let(_, Op::Check(_)));
-    let mut checks = then.iter().take_while(may_repeat).filter(|stmt| is_check(stmt)).count();
-    if otherwise.is_empty() || checks < FEWEST_CHECKS {
-        return kernel;
-    }
-    let mut body = std::mem::take(&mut kernel.body);
-    body.pop();
+    let body = std::mem::take(&mut kernel.body);
     let is_done = kernel.new_var(Scalar::Bool);
     let mut b = Builder::new(kernel);
     b.extend(body);
