@@ -127,6 +127,13 @@ def hues(images: int, pixels: int) -> Case:
     return like(function, 1e-5, torch.rand(images, 3, pixels))
 
 
+def bumpy_sheet(side: int, offsets: list[int]) -> tuple[Tensor, Tensor]:
+    """The points of a square mesh, and for each cell the numbers of those that are so far past its first corner."""
+    numbers = torch.arange(side * side, dtype=torch.int32)
+    points = torch.stack([numbers % side, numbers // side, 0 * numbers], 1) + 0.3 * torch.rand(side * side, 3)
+    return points, numbers.view(side, side)[:-1, :-1].reshape(-1, 1) + torch.tensor(offsets, dtype=torch.int32)
+
+
 def face_normals(side: int) -> Case:
     def function(vertices: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
         a, b, c = (vertices[faces[:, k]] for k in range(3))
@@ -134,11 +141,8 @@ def face_normals(side: int) -> Case:
         length = across.square().sum(1).sqrt()
         return across / length[:, None], 0.5 * length
 
-    # A bumpy sheet, with two triangles in each cell.
-    numbers = torch.arange(side * side, dtype=torch.int32)
-    vertices = torch.stack([numbers % side, numbers // side, 0 * numbers], 1) + 0.3 * torch.rand(side * side, 3)
-    corners = numbers.view(side, side)[:-1, :-1].reshape(-1, 1)
-    faces = corners + torch.tensor([0, 1, side, 1, side + 1, side], dtype=torch.int32)
+    # Two triangles in each cell.
+    vertices, faces = bumpy_sheet(side, [0, 1, side, 1, side + 1, side])
     return like(function, 1e-4, vertices, faces.view(-1, 3))
 
 
@@ -172,11 +176,9 @@ def springs(side: int) -> Case:
         pull = stiffness * (1 - rest / apart.norm(dim=1))[:, None] * apart
         return torch.zeros_like(position).index_add_(0, ends[:, 0], pull).index_add_(0, ends[:, 1], -pull)
 
-    # A crumpled cloth, with springs along, across and on both diagonals of each cell.
-    numbers = torch.arange(side * side, dtype=torch.int32)
-    position = torch.stack([numbers % side, numbers // side, 0 * numbers], 1) + 0.3 * torch.rand(side * side, 3)
-    corners = numbers.view(side, side)[:-1, :-1].reshape(-1, 1)
-    ends = (corners + torch.tensor([0, 1, 0, side, 0, side + 1, 1, side], dtype=torch.int32)).view(-1, 2)
+    # Springs along, across and on both diagonals of each cell.
+    position, corners = bumpy_sheet(side, [0, 1, 0, side, 0, side + 1, 1, side])
+    ends = corners.view(-1, 2)
     return like(function, 1e-4, position, ends, 0.5 + torch.rand(len(ends)), 50.0, others=in_triton("springs"))
 
 

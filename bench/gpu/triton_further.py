@@ -134,8 +134,7 @@ def median_of_nine(x: tl.tensor, y: tl.tensor, m: tl.tensor, n: tl.tensor, B: tl
 
 def median(x: Tensor, y: Tensor) -> list[Run]:
     m, n = x.shape
-    launch = median_of_nine[lambda chosen: (triton.cdiv(n, chosen["B"]), m)]
-    return settings(y, (512, 1024, 2048), partial(launch, x, y, m, n), WARPS)
+    return settings(y, (512, 1024, 2048), partial(over(median_of_nine, n, m), x, y, m, n), WARPS)
 
 
 @triton.jit
@@ -179,8 +178,7 @@ def lower_repeats(
 
 def penalise(*arrays: Tensor) -> list[Run]:
     m, n = arrays[0].shape
-    launch = lower_repeats[lambda chosen: (triton.cdiv(n, chosen["B"]), m)]
-    return settings(arrays[-1], WIDE_SIZES, partial(launch, *arrays, n), WIDE_WARPS)
+    return settings(arrays[-1], WIDE_SIZES, partial(over(lower_repeats, n, m), *arrays, n), WIDE_WARPS)
 
 
 @triton.jit
@@ -224,8 +222,7 @@ def trace_back(
 
 def advect(density: Tensor, velocity: Tensor, dt: float, y: Tensor) -> list[Run]:
     m, n = density.shape
-    launch = trace_back[lambda chosen: (triton.cdiv(n, chosen["B"]), m)]
-    return settings(y, WIDE_SIZES, partial(launch, density, velocity, dt, y, m, n), WIDE_WARPS)
+    return settings(y, WIDE_SIZES, partial(over(trace_back, n, m), density, velocity, dt, y, m, n), WIDE_WARPS)
 
 
 @triton.jit

@@ -10,9 +10,9 @@ from cases import Run, Tensor
 from triton_kernels import settings
 
 
-def over(kernel: Any, n: int) -> Any:
-    """The kernel with a program for each `B` of `n` items."""
-    return kernel[lambda chosen: (triton.cdiv(n, chosen["B"]),)]
+def over(kernel: Any, n: int, rows: int = 1) -> Any:
+    """The kernel with a program for each `B` of `n` items, and a second axis for the rows."""
+    return kernel[lambda chosen: (triton.cdiv(n, chosen["B"]), rows)]
 
 
 @triton.jit
