@@ -70,6 +70,8 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
         "tails" => gpu::tails::version_tails(kernel, false),
         "arms" => gpu::arms::merge_stores(kernel),
         "hoist" => gpu::hoist::hoist_from_arms(kernel),
+        "hoist-reservations" => gpu::reserve::hoist_reservations(kernel),
+        "join-reservations" => gpu::reserve::join_reservations(kernel),
         "rows" => in_place(kernel, |kernel| _ = gpu::rows::hold(kernel)),
         "privatise" => gpu::privatise::privatise(kernel, gpu, LAUNCH, guard),
         "forward" => in_place(kernel, gpu::forward_loads),
@@ -78,8 +80,9 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
         "ranges-cpu" => narrow(kernel, Target::Cpu).finish(&mut guard.clauses).0,
         "ranges-gpu" => narrow(kernel, Target::Gpu).finish(&mut guard.clauses).0,
         "merge" => {
+            let stretches = gpu::Stretches::of(&kernel);
             let mut narrowed = narrow(kernel, Target::Gpu);
-            gpu::merge_accesses(&mut narrowed, gpu, Tier::Fast);
+            gpu::merge_accesses(&mut narrowed, gpu, Tier::Fast, &stretches);
             narrowed.finish(&mut guard.clauses).0
         }
         "overlap" => in_place(kernel, gpu::overlap::overlap_loads),

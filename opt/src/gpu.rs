@@ -20,9 +20,11 @@ pub mod prefetch;
 pub mod privatise;
 pub mod replay;
 pub mod reread;
+pub mod reserve;
 pub mod rows;
 pub mod sink;
 pub mod stage;
+mod stretches;
 pub mod strides;
 pub mod swizzle;
 pub mod tails;
@@ -36,19 +38,19 @@ pub use forward::forward_loads;
 use kern_ir::{For, Form, Kernel, Unroll};
 pub use merge::merge_accesses;
 pub use occupancy::Occupancy;
+pub use stretches::Stretches;
 
 use crate::launch::Blocks;
 use crate::{Gpu, Guard, Launch, Tier, names};
 
 /// A tile kernel's products leave registers for only so many scalars that are loaded ahead.
 const AHEAD_OF_PRODUCTS: usize = 8;
-/// With this, a thread that reads a stretch of its own takes a whole line of the cache at a time.
-const STRETCH_DEPTH: usize = 2;
 
 pub struct Mapped {
     pub kernel: Kernel,
     /// Only if it is low.
     pub occupancy: Option<Occupancy>,
+    pub stretches: Stretches,
     /// How many times the usual bytes a thread should be loading at once.
     pub depth: usize,
 }
@@ -56,10 +58,12 @@ pub struct Mapped {
 /// Gives a kernel a grid and a block within the GPU's limits, provided that the clauses that this adds hold.
 pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard: &mut Guard) -> Mapped {
     let mut is_staged = false;
-    let least_depth = if traffic::reads_stretches(&kernel) { STRETCH_DEPTH } else { 1 };
     if tier.is_aligned() {
         kernel = hoist::hoist_from_arms(arms::merge_stores(kernel));
         kernel = tails::version_tails(kernel, launch.is_some());
+    }
+    if tier != Tier::General {
+        kernel = reserve::hoist_reservations(kernel);
     }
     if matches!(kernel.signature.form, Form::Flat(_)) {
         kernel = flat::map(&names::for_jamming(&kernel).unwrap_or(kernel), gpu, tier, launch, guard);
@@ -85,11 +89,14 @@ pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option
         kernel = privatise::privatise(kernel, gpu, launch, guard);
     }
     let occupancy = Occupancy::low(&kernel, gpu, launch, is_staged);
-    Mapped { kernel, occupancy, depth: occupancy.map_or(1, |it| it.depth as usize).max(least_depth) }
+    let stretches = Stretches::of(&kernel);
+    let depth = occupancy.map_or(1, |it| it.depth as usize).max(stretches.depth());
+    Mapped { kernel, occupancy, stretches, depth }
 }
 
 /// The last passes, on a kernel whose accesses have merged. They choose when and how often things are done.
 pub fn schedule(mut kernel: Kernel, gpu: &Gpu, is_tiled: bool, occupancy: Option<Occupancy>) -> Kernel {
+    kernel = reserve::join_reservations(kernel);
     overlap::overlap_loads(&mut kernel);
     kernel = persist::persist(reread::favour_rereads(kernel), gpu);
     if let Some(occupancy) = occupancy {

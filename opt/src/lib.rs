@@ -137,12 +137,12 @@ fn optimise(
     if tier != Tier::General {
         kernel = counted::count_loops(kernel, &mut guard.clauses);
     }
-    let mut occupancy = None;
+    let (mut occupancy, mut stretches) = (None, gpu::Stretches::default());
     if let Some(gpu) = &mut target.gpu {
         if spread.is_some() {
             kernel = gpu::grid::map(kernel, gpu, tier, &mut guard);
         } else {
-            gpu::Mapped { kernel, occupancy, depth: gpu.depth } =
+            gpu::Mapped { kernel, occupancy, stretches, depth: gpu.depth } =
                 gpu::map_onto_blocks(kernel, gpu, tier, launch, &mut guard);
         }
         kernel = verified(kernel);
@@ -154,7 +154,7 @@ fn optimise(
         if let Some(gpu) = &target.gpu {
             narrowed.rewrite(simplify::predicate_loads);
             gpu::forward_loads(&mut narrowed.kernel);
-            misaligned = gpu::merge_accesses(&mut narrowed, gpu, tier);
+            misaligned = gpu::merge_accesses(&mut narrowed, gpu, tier, &stretches);
         }
         (kernel, reasons) = narrowed.finish(&mut guard.clauses);
         kernel = simplify::without_dead_code(verified(kernel));

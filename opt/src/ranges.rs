@@ -12,6 +12,7 @@
 //! load x[i]                      load x[t as i32 + 1]
 //! ```
 
+mod ahead;
 mod atoms;
 mod conditions;
 mod floats;

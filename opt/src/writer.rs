@@ -13,7 +13,7 @@ use kern_ir::{
     BinaryOp, Block, Builder, Check, Constant, For, Input, Kernel, Loc, Node, Op, Scalar, Signature, SiteId, Stmt,
     Symbol, Term, UnaryOp, Value, walk, walk_mut,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Writes a new body for a kernel. An operation that is already in scope gives its old value.
 pub struct Writer {
@@ -43,6 +43,22 @@ pub fn is_row_length(signature: &Signature, symbol: Symbol) -> bool {
 
 pub fn has_loops(kernel: &Kernel) -> bool {
     kernel.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::For(_) | Stmt::Loop { .. })))
+}
+
+pub fn is_innermost(counted: &For) -> bool {
+    !counted.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::For(_) | Stmt::Loop { .. })))
+}
+
+/// The values of a loop that may change between its iterations. A statement that `is_steady` gives the same of the same
+/// operands.
+pub fn varying(counted: &For, is_steady: impl Fn(&Stmt) -> bool) -> FxHashSet<Value> {
+    let mut varying = FxHashSet::from_iter([counted.counter]);
+    walk(&counted.body, &mut |stmt| {
+        let mut varies = !is_steady(stmt);
+        stmt.operands(|operand| varies |= varying.contains(operand));
+        varying.extend(stmt.results().iter().filter(|_| varies));
+    });
+    varying
 }
 
 /// The operation that defines each value, where a `Let` does.

@@ -32,7 +32,7 @@ use rustc_hash::FxHashSet;
 use control::{Nesting, Sequel};
 use faults::Faults;
 pub use faults::{REPORT_ARGUMENTS, REPORT_THREAD, REPORT_WORDS, RING_WORDS};
-pub use memory::is_stored_across_warp;
+pub use memory::is_across_warp;
 pub use named::target;
 pub use prelude::prelude;
 pub use storage::check_limits;

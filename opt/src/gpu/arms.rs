@@ -52,7 +52,7 @@ fn take_common_store(b: &mut Builder, arms: [&mut Block; 2], numbers: &[Value]) 
     let (_, values, access) = &stores[0];
     let vars: Vec<_> = values.iter().map(|value| b.kernel.new_var(b.type_of(*value))).collect();
     b.open();
-    b.extend(computation_of(access, arms[0]));
+    b.extend(computation_of([access.index, access.allowed], arms[0]));
     let values = vars.iter().map(|var| b.get(*var)).collect();
     b.push(Stmt::Store { values, access: *access });
     for (arm, (at, values, _)) in arms.into_iter().zip(stores) {
@@ -61,10 +61,10 @@ fn take_common_store(b: &mut Builder, arms: [&mut Block; 2], numbers: &[Value]) 
     Some(b.close())
 }
 
-/// What an arm computes for an access. That is only arithmetic, if the other arm gets the same. A check stays in its
-/// arm, and stands for its condition here.
-pub fn computation_of(access: &Access, arm: &[Stmt]) -> Block {
-    let (mut wanted, mut slice) = (FxHashSet::from_iter([access.index, access.allowed]), Block::new());
+/// What an arm computes for these values, but for loads. That is only arithmetic, if the other arm gets the same. A
+/// check stays in its arm, and stands for its condition here.
+pub fn computation_of(values: impl IntoIterator<Item = Value>, arm: &[Stmt]) -> Block {
+    let (mut wanted, mut slice) = (FxHashSet::from_iter(values), Block::new());
     for stmt in arm.iter().rev() {
         if let Stmt::Let(result, op) = stmt
             && wanted.remove(result)

@@ -78,7 +78,10 @@ impl<'k> Hoister<'k> {
     fn take_loads(&self, arm: &mut Block, safe: &FxHashSet<Place<'k>>) -> Block {
         let loads: Block = arm.extract_if(.., |stmt| self.place(stmt).is_some_and(|it| safe.contains(&it))).collect();
         let accesses = loads.iter().filter_map(Stmt::access);
-        accesses.flat_map(|access| computation_of(access, arm)).chain(loads.iter().cloned()).collect()
+        accesses
+            .flat_map(|access| computation_of([access.index, access.allowed], arm))
+            .chain(loads.iter().cloned())
+            .collect()
     }
 
     /// All that needs no variable or check, if the arm is short and has nothing slow.

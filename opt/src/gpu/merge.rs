@@ -3,7 +3,8 @@
 //! Accesses merge within one run of a block in which nothing else may touch their memory. A word is loaded where
 //! the first of its scalars was, and stored where the last of the group was. Atomics whose old values are unused move
 //! as stores do: those on one scalar become one, and those on a word stand together, for the back end to join.
-//! Neighbouring words of a parameter are one store, which the back end may spread over a warp.
+//! Neighbouring words of a parameter are one store, which the back end may spread over a warp. So are those of a
+//! stretch one load, up to a line.
 //!
 //! ```text
 //! v1 = load x[2 * i]              v1, v2 = load x[2 * i] align 8
@@ -12,10 +13,12 @@
 
 use std::collections::BTreeMap;
 
-use kern_ir::{Access, AtomicOp, Block, BufferId, Kernel, Op, Stmt, Storage, Value, walk};
-use rustc_hash::FxHashMap;
+use kern_ir::{Access, AtomicOp, Block, BufferId, Kernel, Loc, Op, Stmt, Storage, Value, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Stretches;
 use super::updates::{self, Updates};
+use super::warp::LINE_BYTES;
 use crate::ranges::Narrowed;
 use crate::writer::substitute;
 use crate::{Gpu, Tier};
@@ -33,11 +36,33 @@ struct Candidates {
     kind: Kind,
     /// Their places in the block.
     members: Vec<usize>,
+    /// The offsets from their index whose stores may come after the first of them.
+    stored: FxHashSet<i64>,
+}
+
+impl Candidates {
+    /// Their offsets then tell whether two accesses overlap.
+    fn shares_index(&self, access: &Access) -> bool {
+        (access.buffer, access.index) == (self.access.buffer, self.access.index)
+    }
+
+    fn has_stored(&self, load: &Stmt) -> bool {
+        scalars(load).any(|(offset, _)| self.stored.contains(&offset))
+    }
+
+    fn note_stores(&mut self, stmt: &Stmt) {
+        walk(std::slice::from_ref(stmt), &mut |stmt| {
+            if matches!(stmt, Stmt::Store { access, .. } if self.shares_index(access)) {
+                self.stored.extend(scalars(stmt).map(|(offset, _)| offset));
+            }
+        });
+    }
 }
 
 struct Merger<'a> {
     narrowed: &'a mut Narrowed,
     word_bytes: u32,
+    stretches: &'a Stretches,
     /// Whether the guard may ask for alignment.
     may_speculate: bool,
     /// What takes the place of each result of a load that is gone.
@@ -47,12 +72,13 @@ struct Merger<'a> {
 }
 
 /// It gives the buffers whose neighbouring scalars are in no aligned word.
-pub fn merge_accesses(narrowed: &mut Narrowed, gpu: &Gpu, tier: Tier) -> Vec<BufferId> {
+pub fn merge_accesses(narrowed: &mut Narrowed, gpu: &Gpu, tier: Tier, stretches: &Stretches) -> Vec<BufferId> {
     let updates = Updates::of(&narrowed.kernel);
     let mut body = std::mem::take(&mut narrowed.kernel.body);
     let mut merger = Merger {
         narrowed,
         word_bytes: gpu.word_bytes,
+        stretches,
         may_speculate: tier.is_aligned(),
         renamed: FxHashMap::default(),
         updates,
@@ -77,6 +103,10 @@ fn separates(kernel: &Kernel, updates: &Updates, stmt: &Stmt, group: &Candidates
             _ if updates.op(stmt).is_some_and(|op| group.kind == Kind::Update(op)) => false,
             _ if kernel.is_read_only(group.access.buffer) => matches!(stmt, Stmt::Sync { .. }),
             (Stmt::Sync { .. } | Stmt::Fence | Stmt::Let(_, Op::Atomic { .. }), _) => true,
+            (Stmt::Store { .. }, Some(access)) if group.kind == Kind::Load && group.shares_index(access) => false,
+            (Stmt::Load { .. }, Some(access)) if group.kind == Kind::Store && group.shares_index(access) => {
+                group.has_stored(stmt)
+            }
             (_, Some(access)) => {
                 may_overlap(kernel, access.buffer, group.access.buffer)
                     && (group.kind != Kind::Load || matches!(stmt, Stmt::Store { .. }))
@@ -100,7 +130,17 @@ fn scalars(stmt: &Stmt) -> impl Iterator<Item = (i64, Value)> {
 impl Merger<'_> {
     fn block(&mut self, block: &mut Block) {
         const MOST_OPEN: usize = 64;
-        block.iter_mut().flat_map(Stmt::blocks_mut).for_each(|nested| self.block(nested));
+        for stmt in block.iter_mut() {
+            let has_edge = matches!(stmt, Stmt::If { loc: Loc::KERNEL, .. });
+            for (at, nested) in stmt.blocks_mut().enumerate() {
+                let before = self.misaligned.len();
+                self.block(nested);
+                // Few threads take the ragged edge, and none of them in words.
+                if has_edge && at > 0 {
+                    self.misaligned.truncate(before);
+                }
+            }
+        }
         let (mut open, mut groups) = (Vec::<Candidates>::new(), Vec::new());
         for (at, stmt) in block.iter().enumerate().filter(|(_, stmt)| !matches!(stmt, Stmt::Let(_, op) if op.is_pure()))
         {
@@ -117,12 +157,21 @@ impl Merger<'_> {
             let is_own = |group: &Candidates| {
                 access.is_some_and(|(kind, access)| kind == group.kind && key(access) == key(&group.access))
             };
-            groups.extend(open.extract_if(.., |group| !is_own(group) && separates(kernel, &self.updates, stmt, group)));
+            groups.extend(open.extract_if(.., |group| match is_own(group) {
+                true => group.kind == Kind::Load && group.has_stored(stmt),
+                false => separates(kernel, &self.updates, stmt, group),
+            }));
             match (open.iter_mut().find(|group| is_own(group)), access) {
                 (Some(group), _) => group.members.push(at),
-                (None, Some((kind, &access))) => open.push(Candidates { access, kind, members: vec![at] }),
+                (None, Some((kind, &access))) => {
+                    // The stores of an open group may yet move past this access.
+                    let alike = open.iter().filter(|group| group.kind == Kind::Store && group.shares_index(&access));
+                    let stored = alike.flat_map(|group| &group.stored).copied().collect();
+                    open.push(Candidates { access, kind, members: vec![at], stored })
+                }
                 (None, None) => {}
             }
+            open.iter_mut().for_each(|group| group.note_stores(stmt));
             groups.extend(open.drain(..open.len().saturating_sub(MOST_OPEN)));
         }
         let mut replacements: FxHashMap<_, _> =
@@ -160,25 +209,20 @@ impl Merger<'_> {
         let last = group.members[group.members.len() - 1];
         let mut replacements: BTreeMap<_, _> = group.members.iter().map(|at| (*at, Vec::new())).collect();
         replacements.insert(last, joins);
-        let mut next = i64::MIN;
+        let (mut next, most_words) = (i64::MIN, self.most_words(group));
         for &start in moved.keys() {
             if start < next {
                 continue;
             }
             let count = counts(widest).find(|count| has_word(&moved, start, *count)).unwrap_or(1);
-            next = start + i64::from(count);
+            let starts = (start + i64::from(count)..).step_by(count as usize).take(most_words - 1);
+            let is_widest = count * ty.bytes() == self.word_bytes;
+            let further = starts.take_while(|start| is_widest && has_word(&moved, *start, count)).count();
+            next = start + i64::from(count) * (1 + further as i64);
             let (members, values): (Vec<_>, Vec<_>) = moved.range(start..next).map(|(_, moved)| *moved).unzip();
             let first = members.iter().copied().min().unwrap_or(group.members[0]);
             let loc = block[first].access().map_or(group.access.loc, |access| access.loc);
             let access = Access { offset: start as i32, align: count * ty.bytes(), loc, ..group.access };
-            if let Some(Stmt::Store { values: earlier, access: run }) = replacements.entry(last).or_default().last_mut()
-                && matches!(self.narrowed.kernel.buffer(access.buffer).storage, Storage::Param(_))
-                && [run.align, access.align] == [self.word_bytes; 2]
-                && i64::from(run.offset) + earlier.len() as i64 == start
-            {
-                earlier.extend(values);
-                continue;
-            }
             let (at, word) = match group.kind {
                 Kind::Load => (first, vec![Stmt::Load { results: values, access }]),
                 Kind::Store => (last, vec![Stmt::Store { values, access }]),
@@ -190,6 +234,17 @@ impl Merger<'_> {
             self.renamed.extend(accessed().map(|(_, (offset, result))| (result, moved[&offset].1)));
         }
         replacements.into_iter().collect()
+    }
+
+    /// How many neighbouring words one access may have.
+    fn most_words(&self, Candidates { access, kind, .. }: &Candidates) -> usize {
+        match kind {
+            Kind::Store if matches!(self.narrowed.kernel.buffer(access.buffer).storage, Storage::Param(_)) => {
+                usize::MAX
+            }
+            Kind::Load if self.stretches.has(access.loc) => (LINE_BYTES / self.word_bytes) as usize,
+            _ => 1,
+        }
     }
 
     /// How many scalars the widest word has that a group fills and that is aligned.

@@ -4,11 +4,10 @@
 //! for j in 0..n { atomic_add(y[i], f(j)) }   =>   if 0 < n { sum = -0; for j in 0..n { sum += f(j) }; atomic_add(y[i], sum) }
 //! ```
 
-use kern_ir::{BinaryOp, Builder, For, Kernel, Op, Stmt, Value};
-use rustc_hash::FxHashSet;
+use kern_ir::{BinaryOp, Builder, For, Kernel, Op, Stmt};
 
 use super::updates::{self, Updates};
-use crate::writer::rewrite;
+use crate::writer::{rewrite, varying};
 
 pub fn sink_updates(kernel: Kernel) -> Kernel {
     let updates = Updates::of(&kernel);
@@ -19,12 +18,7 @@ pub fn sink_updates(kernel: Kernel) -> Kernel {
 }
 
 fn sink(b: &mut Builder, mut counted: For, updates: &Updates) {
-    let mut varying = FxHashSet::<Value>::from_iter([counted.counter]);
-    for stmt in &counted.body {
-        let mut varies = !matches!(stmt, Stmt::Let(_, op) if op.is_pure());
-        stmt.operands(|operand| varies |= varying.contains(operand));
-        varying.extend(stmt.results().iter().filter(|_| varies));
-    }
+    let varying = varying(&counted, |stmt| matches!(stmt, Stmt::Let(_, op) if op.is_pure()));
     let join = |kernel: &Kernel, stmt: &Stmt| {
         let access = stmt.access().filter(|it| !varying.contains(&it.index) && !varying.contains(&it.allowed))?;
         updates::joining(updates.op(stmt)?, kernel.buffer(access.buffer).scalar)

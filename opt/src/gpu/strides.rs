@@ -1,9 +1,9 @@
 //! How far apart the values of neighbouring threads are.
 
-use kern_ir::{BinaryOp, BufferId, Form, Input, Kernel, Op, Stmt, Storage, UnaryOp, Value, walk};
+use kern_ir::{BinaryOp, BufferId, Form, Input, Kernel, Loc, Op, Stmt, Storage, UnaryOp, Value, walk};
 use rustc_hash::FxHashSet;
 
-use crate::writer::definitions;
+use crate::writer::{definitions, is_innermost};
 
 /// A rank divided by a multiple of this is mostly the same as its neighbour's.
 const HALF_WARP: i64 = 16;
@@ -11,6 +11,17 @@ const HALF_WARP: i64 = 16;
 const SHORTEST_WORD: i64 = 4;
 /// An access walks along an axis if each item's is at most this many scalars past its neighbour's.
 pub const LONGEST_STEP: i64 = 16;
+/// The guess for a length that only the launch knows.
+const FAR: i64 = 1 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Along(Input),
+    /// From one GPU thread to the next, with guesses.
+    Guessed,
+    /// From one iteration of an innermost loop to the next.
+    Onward,
+}
 
 /// How much each value grows when one axis of `tid()` or `thread_idx` grows by 1, where that is mostly one constant. It
 /// only guides choices, and proves nothing.
@@ -18,6 +29,25 @@ pub struct Strides(Vec<Option<i64>>);
 
 impl Strides {
     pub fn along(kernel: &Kernel, axis: Input) -> Strides {
+        Strides::new(kernel, Direction::Along(axis))
+    }
+
+    /// For a mapped kernel. It takes each unknown factor to be large.
+    pub fn guessed_between_threads(kernel: &Kernel) -> Strides {
+        Strides::new(kernel, Direction::Guessed)
+    }
+
+    /// In the innermost loops of the source.
+    pub fn between_iterations(kernel: &Kernel) -> Strides {
+        Strides::new(kernel, Direction::Onward)
+    }
+
+    fn new(kernel: &Kernel, direction: Direction) -> Strides {
+        let guesses = direction == Direction::Guessed;
+        let axis = match direction {
+            Direction::Along(axis) => Some(axis),
+            _ => guesses.then_some(Input::ThreadIdx(0)),
+        };
         let (definitions, mut strides) = (definitions(kernel), Strides(vec![Some(0); kernel.values.len()]));
         let constant = |value: Value| {
             if let Some(Op::Const(constant)) = definitions[value.index()] {
@@ -30,9 +60,15 @@ impl Strides {
             let mut is_fixed = !matches!(stmt, Stmt::Let(_, Op::Get(_) | Op::Atomic { .. }));
             stmt.operands(|operand| is_fixed &= strides.of(*operand) == Some(0));
             let stride = match stmt {
-                Stmt::Let(_, Op::Input(own)) => Some(i64::from(*own == axis)),
+                Stmt::Let(_, Op::Input(own)) => Some(i64::from(Some(*own) == axis)),
+                Stmt::For(counted) if axis.is_none() && counted.loc != Loc::KERNEL && is_innermost(counted) => {
+                    constant(counted.step)
+                }
                 _ if is_fixed => Some(0),
+                Stmt::Let(_, op) if guesses => strides.guess(op, constant),
                 Stmt::Let(_, op) => strides.of_op(op, axis, constant),
+                // Neighbours likely get different indices from memory.
+                Stmt::Load { access, .. } if guesses => strides.of(access.index).map(|_| 1),
                 Stmt::For(counted) => strides.of(counted.start),
                 _ => None,
             };
@@ -58,7 +94,18 @@ impl Strides {
         self.of(index)?.checked_abs().filter(|scalars| (1..=LONGEST_STEP).contains(scalars))
     }
 
-    fn of_op(&self, op: &Op, axis: Input, constant: impl Fn(Value) -> Option<i64>) -> Option<i64> {
+    fn guess(&self, op: &Op, constant: impl Fn(Value) -> Option<i64>) -> Option<i64> {
+        let factor = |value| constant(value).or((self.of(value) == Some(0)).then_some(FAR));
+        match *op {
+            Op::Binary(BinaryOp::Mul, a, b) if self.of(a) == Some(0) => self.of(b)?.checked_mul(factor(a)?),
+            Op::Binary(op @ (BinaryOp::Div | BinaryOp::Rem), a, b) if self.of(a) == Some(1) => {
+                (factor(b)? >= HALF_WARP).then_some(i64::from(op == BinaryOp::Rem))
+            }
+            _ => self.of_op(op, None, factor),
+        }
+    }
+
+    fn of_op(&self, op: &Op, axis: Option<Input>, constant: impl Fn(Value) -> Option<i64>) -> Option<i64> {
         match *op {
             Op::Cast(a) => self.of(a),
             Op::Unary(UnaryOp::Neg | UnaryOp::Not, a) => self.of(a)?.checked_neg(),
@@ -66,7 +113,7 @@ impl Strides {
             Op::Binary(BinaryOp::Sub, a, b) => self.of(a)?.checked_sub(self.of(b)?),
             Op::Binary(BinaryOp::Mul, a, b) => self.of(a)?.checked_mul(constant(b)?),
             Op::Binary(op @ (BinaryOp::Div | BinaryOp::Rem), a, b) if self.of(a) == Some(1) => {
-                let run = match axis {
+                let run = match axis? {
                     Input::ThreadIdx(0) => HALF_WARP,
                     Input::Tid(_) => SHORTEST_WORD,
                     _ => return None,

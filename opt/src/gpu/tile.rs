@@ -11,6 +11,8 @@ use crate::writer::has_loops;
 use crate::{Gpu, Tier};
 
 const MOST_ROWS: i64 = 8;
+/// With so many for each addition, a counter keeps up with the memory.
+const RESERVING_ITEMS: i64 = 16;
 /// The most statements that a thread's items may have together.
 pub const STATEMENTS: usize = 2400;
 const WINDOW_STATEMENTS: usize = 8000;
@@ -45,6 +47,7 @@ impl Tile {
         let width = if tier.is_aligned() { traffic.width(word).min(masked.map_or(word, i64::from)) } else { 1 };
         // Rows that read each other's elements, or are written as a column, gain from being taken together.
         let fewest_rows = match kernel.signature.form.extents().len() {
+            _ if traffic.reserves && !has_loops(kernel) => RESERVING_ITEMS / width,
             _ if masked.is_some() => MOST_ROWS / 2,
             1 => 1,
             _ if !(traffic.is_transposed || traffic.rereads || has_loops(kernel)) => 2,

@@ -1,12 +1,13 @@
 //! Whether the accesses of neighbouring threads would make words, if one GPU thread ran them.
 
-use kern_ir::{BinaryOp, Buffer, Constant, Form, Input, Kernel, Op, Stmt, Storage, Value, arith, walk};
+use kern_ir::{BinaryOp, Buffer, Constant, Input, Kernel, Op, Stmt, Storage, Value, arith, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::agreement::Agreement;
 use super::jam::from_data;
+use super::reserve::Reservation;
 use super::strides::{LONGEST_STEP, Strides};
-use super::updates;
+use super::updates::{self, Updates};
 use super::warp::scalars;
 use crate::writer::{definitions, has_loops};
 
@@ -27,6 +28,8 @@ pub struct Traffic {
     pub has_stretches: bool,
     /// Whether neighbours update the same place.
     pub has_total: bool,
+    /// Whether they reserve from the same counter.
+    pub reserves: bool,
     pub stores: usize,
 }
 
@@ -34,8 +37,8 @@ impl Traffic {
     pub fn of(kernel: &Kernel) -> Traffic {
         let rank = kernel.signature.form.extents().len();
         let [along, across] = [1, 2].map(|back| Strides::along(kernel, Input::Tid(rank.saturating_sub(back) as u32)));
-        let (is_gather, loops) = (from_data(kernel), has_loops(kernel));
-        let origins = at_origin(kernel);
+        let (is_gather, loops, onward) = (from_data(kernel), has_loops(kernel), Strides::between_iterations(kernel));
+        let (origins, updates) = (at_origin(kernel), Updates::of(kernel));
         let (mut traffic, mut read) = (Traffic::default(), FxHashSet::default());
         walk(&kernel.body, &mut |stmt| {
             let Some(access) = stmt.access() else { return };
@@ -61,11 +64,13 @@ impl Traffic {
             let is_far = along.of(access.index).map(|it| it.saturating_abs() > LONGEST_STEP);
             traffic.has_stretches |= is_load
                 && match rank {
-                    1 => is_far.unwrap_or(loops && !is_gather[access.index.index()]),
+                    1 => is_far
+                        .unwrap_or(loops && !is_gather[access.index.index()] || onward.step(access.index).is_some()),
                     // What the rows share gains more from a tile than it loses.
                     _ => loops && is_far == Some(true) && across.of(access.index).is_none_or(|it| it > LONGEST_STEP),
                 };
             traffic.has_total |= !moves && matches!(stmt, Stmt::Let(..));
+            traffic.reserves |= !moves && Reservation::of(kernel, &updates, stmt).is_some();
             traffic.stores += usize::from(!is_load);
             let is_regular = is_far.is_some() && !is_gather[access.index.index()];
             traffic.rereads |= is_load && is_regular && !read.insert(access.buffer);
@@ -79,11 +84,6 @@ impl Traffic {
         let fills_word = |step: &i64| word / (1 << step.trailing_zeros()).min(word);
         if self.is_scattered { 1 } else { self.steps.iter().map(fills_word).min().unwrap_or(1) }
     }
-}
-
-/// Whether a kernel is flat, and each item reads a stretch of its own.
-pub fn reads_stretches(kernel: &Kernel) -> bool {
-    matches!(kernel.signature.form, Form::Flat(_)) && Traffic::of(kernel).has_stretches
 }
 
 /// The most neighbours that one GPU thread should take, if data decides which of them store. Their stores cannot merge,

@@ -14,8 +14,9 @@ use super::guard::LIMIT;
 use super::linear::Linear;
 use super::probes::Speculation;
 use super::prover::Kind;
-use super::{NARROW, Ranges};
+use super::{NARROW, Ranges, leaves};
 use crate::simplify::is_light;
+use crate::writer::{is_innermost, varying};
 
 /// A loop whose every thread takes the same few iterations unrolls, if it then has at most this many statements.
 const UNROLLED: usize = 600;
@@ -41,10 +42,6 @@ impl Bounds {
         let below = [&self.start, &self.step, &(self.end.clone() + &self.step)].map(|form| -form.clone() + greatest);
         [&below[..], &above[..], &[self.step.clone() + -1]].concat()
     }
-}
-
-fn is_innermost(counted: &For) -> bool {
-    !counted.body.iter().any(|stmt| stmt.any(&mut |stmt| matches!(stmt, Stmt::For(_) | Stmt::Loop { .. })))
 }
 
 impl Ranges<'_> {
@@ -150,6 +147,7 @@ impl Ranges<'_> {
         }
         let whole = Bounds { end: bounds.end.clone() + (step - stride), step: stride.into(), ..bounds.clone() };
         self.write_iterations(old, &whole, Some(Scalar::I32), Unroll::By(1), |this, _, first| {
+            this.read_ahead(old, &first, step, at_once);
             this.copies(old, &first, step, at_once)
         });
         // The iterations that are left go in runs of half as many, a quarter as many, and so on.
@@ -168,8 +166,10 @@ impl Ranges<'_> {
         let condition = self.w.binary(BinaryOp::Lt, a, b);
         let then = self.nested(|this| {
             let range = (this.prover.range(&bounds.start).0.max(NARROW.0), NARROW.1);
-            let counter = this.counter(a, bounds, range);
+            // A run starts at a multiple of its length, which keeps its words aligned.
+            let counter = this.counter(a, &Bounds { step: (count * step).into(), ..bounds.clone() }, range);
             this.prover.state(bound - &counter + -1);
+            this.read_ahead(old, &counter, step, count);
             this.copies(old, &counter, step, count);
         });
         self.w.b.push(Stmt::If { condition, then, otherwise: Vec::new(), loc: old.loc });
@@ -199,32 +199,43 @@ impl Ranges<'_> {
     /// How many iterations load `in_flight` bytes, as far as they have at most [`UNROLLED`] statements.
     fn unroll_factor(&self, old: &For, in_flight: usize) -> i128 {
         let (mut bytes, mut is_plain) = (0, true);
+        let varying = varying(old, |stmt| match stmt {
+            Stmt::Load { access, .. } => self.old.is_input(access.buffer),
+            _ => matches!(stmt, Stmt::Let(_, op) if op.is_pure()),
+        });
         kern_ir::walk(&old.body, &mut |stmt| match stmt {
+            // The iterations will share this one.
+            Stmt::Load { access, .. } if self.old.is_input(access.buffer) && !varying.contains(&access.index) => {}
             Stmt::Load { results, access } if matches!(self.old.buffer(access.buffer).storage, Storage::Param(_)) => {
                 bytes += results.len() * self.old.buffer(access.buffer).scalar.bytes() as usize;
             }
-            _ => is_plain &= !stmt.is_collective() && !matches!(stmt, Stmt::Exit { .. } | Stmt::Print { .. }),
+            _ => is_plain &= !stmt.is_collective() && !matches!(stmt, Stmt::Print { .. }),
         });
+        let depth = self.target.gpu.map_or(1, |gpu| gpu.depth.min(4));
+        // What is read ahead of an exit may be wasted, so only a thread that needs deep loads does, and not deeply.
+        let in_flight = if leaves(&old.body, None) { in_flight / depth * usize::from(depth > 1) } else { in_flight };
         let wanted = match old.unroll {
             _ if in_flight == 0 || !is_plain => 1,
             Unroll::By(factor) => factor as usize,
             _ if bytes == 0 => 1,
             _ => in_flight.div_ceil(bytes).next_power_of_two().min(self.bytes_in_flight() / REGISTER_BYTES),
         };
-        let depth = self.target.gpu.map_or(1, |gpu| gpu.depth.min(4));
         1 << wanted.min(depth * UNROLLED / size(&old.body).max(1)).max(1).ilog2()
     }
 
     /// The body, `count` times over.
     fn copies(&mut self, old: &For, first: &Linear, step: i128, count: i128) {
         for iteration in 0..count {
-            let (counter, ty) = (first.clone() + iteration * step, self.old.type_of(old.counter));
-            let narrow = self.compute(&counter, Scalar::I32);
-            self.values[old.counter.index()] = Some(self.w.cast(narrow, ty));
-            self.forms[old.counter.index()] = Some(counter);
-            self.prover.epoch += 1;
+            self.begin_iteration(old, first.clone() + iteration * step);
             self.block(&old.body);
         }
+    }
+
+    pub(super) fn begin_iteration(&mut self, old: &For, counter: Linear) {
+        let narrow = self.compute(&counter, Scalar::I32);
+        self.values[old.counter.index()] = Some(self.w.cast(narrow, self.old.type_of(old.counter)));
+        self.forms[old.counter.index()] = Some(counter);
+        self.prover.epoch += 1;
     }
 
     /// A loop whose counter has type `plain` and cannot wrap; or, if there is no such type, the loop as it was.

@@ -11,6 +11,7 @@ mod function;
 mod index;
 mod kernel;
 mod memory;
+mod own;
 mod statement;
 mod sweep;
 

@@ -1,4 +1,5 @@
 //! Atomics. Additions whose old values are unused are joined within a warp, and within an aligned word.
+//! A warp's reservations from one counter are joined too.
 
 use kern_ir::Scalar::{Bool, U32, U64};
 use kern_ir::{Access, AtomicOp, Group, Op, Part, Stmt, Storage, Value};
@@ -34,14 +35,28 @@ impl Emitter<'_> {
         }
         let cast = if memory == ty { String::new() } else { format!("({memory}*)") };
         let address = Expr::tight(U64, format!("{cast}&{}", self.atomic_place(access)));
-        let operands = operands.iter().map(|&value| self.held(value).bitcast(operand));
-        let call = Expr::call(memory, &function, [address].into_iter().chain(operands));
+        let arguments: Vec<_> =
+            [address].into_iter().chain(operands.iter().map(|&value| self.held(value).bitcast(operand))).collect();
         self.locate(access.loc);
+        if op == AtomicOp::Add && self.reserves_in_warp(old, access, operands[0]) {
+            let arguments = arguments.into_iter().chain([self.get(access.allowed)]);
+            return self.define(old, Expr::call(bits, &format!("reserve_in_warp<{bits}>"), arguments).bitcast(ty));
+        }
+        let call = Expr::call(memory, &function, arguments);
         if self.usage.is_live(old) {
             self.define_if_allowed(old, access, call.bitcast(ty));
         } else {
             self.line_if_allowed(access, call.text);
         }
+    }
+
+    /// Whether an addition gives a warp's threads runs of their own lengths, likely from one counter.
+    fn reserves_in_warp(&self, old: Value, access: &Access, amount: Value) -> bool {
+        self.kernel.type_of(old).is_int()
+            && self.usage.is_live(old)
+            && self.constant(amount).is_none()
+            && matches!(self.kernel.buffer(access.buffer).storage, Storage::Param(_))
+            && !self.usage.is_own(access.index)
     }
 
     /// An index that may follow from a loop's iteration alone is hidden from `ptxas`.

@@ -388,6 +388,46 @@ template <class T, int N> __device__ __forceinline__ T one_of(const T (&items)[N
     return item;
 }
 
+//: load_across_warp
+// Loads each thread's N neighbouring words, where N is a power of two. An instruction takes a cycle for each line that it
+// touches, so N lanes read one's words at a time, and then exchange them: lane j reads word j ^ k of lane k.
+template <class Word, int N, bool IS_INPUT, class T, class Index>
+__device__ __forceinline__ Items<Word, N> load_across_warp(const T* array, Index index, i64 offset) {
+    const u32 all = 0xffffffffu;
+    const auto load = [=](Index first, u32 word) {
+        const uint4* const at = (const uint4*)(array + first + offset) + word;
+        return IS_INPUT ? load_fetching_line(at) : *at;
+    };
+    union { uint4 words[N]; u32 parts[N][4]; Items<Word, N> items; } got;
+    if (__activemask() != all) {
+#pragma unroll
+        for (int k = 0; k < N; k++) got.words[k] = load(index, k);
+        return got.items;
+    }
+    const u32 j = own_lane() % N;
+    // The barriers keep these loads in order with each thread's own stores to the same places.
+    if (!IS_INPUT) __syncwarp();
+#pragma unroll
+    for (int k = 0; k < N; k++) got.words[k] = load(__shfl_sync(all, index, k, N), j ^ k);
+    if (!IS_INPUT) __syncwarp();
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        // Each word moves to the place of its number, which says how far away its owner is.
+#pragma unroll
+        for (int bit = 1; bit < N; bit *= 2)
+#pragma unroll
+            for (int k = 0; k < N; k++) {
+                if (k & bit) continue;
+                const u32 low = got.parts[k][i], high = got.parts[k | bit][i];
+                got.parts[k][i] = j & bit ? high : low;
+                got.parts[k | bit][i] = j & bit ? low : high;
+            }
+#pragma unroll
+        for (int w = 1; w < N; w++) got.parts[w][i] = __shfl_xor_sync(all, got.parts[w][i], w);
+    }
+    return got.items;
+}
+
 //: store_across_warp
 // Stores each thread's N neighbouring words. An instruction whose lanes leave gaps costs as much as if they did not, so
 // a whole warp exchanges them first: word w of lane s goes out as number N s + w, with 32 in each instruction.
@@ -590,6 +630,28 @@ template <class T, int N> __device__ __forceinline__ void add_in_warp(T* at, Ite
         if (own_lane() != 0) return;
     }
     add_word(at, x);
+}
+
+//: reserve_in_warp
+// Adds, and gives the old value. Where a whole warp does so at one place, its last thread adds for all. `ptxas` joins such
+// additions too, but only if all of them are allowed.
+template <class T> __device__ __forceinline__ T reserve_in_warp(T* at, T amount, bool is_allowed) {
+    const u32 all = 0xffffffffu;
+    if (!warp_meets_at(at)) return is_allowed ? atomicAdd(at, amount) : 0;
+    if (!__any_sync(all, is_allowed)) return 0;
+    const u32 lane = own_lane();
+    T through = is_allowed ? amount : 0, start = 0;
+#pragma unroll
+    for (u32 distance = 1; distance < 32; distance *= 2) {
+        const T before = __shfl_up_sync(all, through, distance);
+        through += lane >= distance ? before : 0;
+    }
+    // The barriers keep the addition in order with each thread's own accesses.
+    __syncwarp();
+    if (lane == 31) start = atomicAdd(at, through);
+    __syncwarp();
+    start = __shfl_sync(all, start, 31);
+    return is_allowed ? start + through - amount : 0;
 }
 
 //: add_across_warp

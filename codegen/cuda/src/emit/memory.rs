@@ -38,8 +38,8 @@ impl Word {
     }
 }
 
-/// Whether a store has several whole words, which a warp's threads exchange so that each instruction fills its lines.
-pub fn is_stored_across_warp(kernel: &Kernel, access: &Access, count: usize) -> bool {
+/// Whether an access has several whole words, which a warp's threads exchange so that each instruction fills its lines.
+pub fn is_across_warp(kernel: &Kernel, access: &Access, count: usize) -> bool {
     let buffer = kernel.buffer(access.buffer);
     let bytes = count as u32 * buffer.scalar.bytes();
     // Shuffles go through the unit of shared memory, so a kernel that uses that may have none of it to spare.
@@ -137,9 +137,36 @@ impl Emitter<'_> {
         self.usage.is_own(access.index) && self.usage.step(access.index).is_some_and(|step| step <= scalars.into())
     }
 
+    /// Loads as many of the first words as a warp can together, and gives their names.
+    fn load_across_warp(&mut self, results: &[Value], access: &Access, mut words: &[Word]) -> Vec<String> {
+        let mut loaded = Vec::new();
+        while words.len() > 1 && is_across_warp(self.kernel, access, results.len()) {
+            let (count, first) = (1 << words.len().ilog2(), &words[0]);
+            let (buffer, index) = (names::buffer(self.kernel, access.buffer), self.get(access.index).text);
+            let (offset, ty) = (i64::from(access.offset) + first.items.start as i64, first.c_type());
+            let (name, is_input) = (format!("ws{}", results[first.items.start].0), self.kernel.is_input(access.buffer));
+            let read = format!("load_across_warp<{ty}, {count}, {is_input}>({buffer}, {index}, {offset})");
+            self.locate(access.loc);
+            self.define_words(&format!("Items<{ty}, {count}>"), &name, access, &read);
+            loaded.extend((0..count).map(|at| format!("{name}.at[{at}]")));
+            words = &words[count..];
+        }
+        loaded
+    }
+
+    /// They are taken apart outside the condition, so that later loads need not wait for this one.
+    fn define_words(&mut self, ty: &str, name: &str, access: &Access, read: &str) {
+        self.line(match self.permission(access) {
+            Some(allowed) => format!("const {ty} {name} = {allowed} ? {read} : {ty}{{}};"),
+            None => format!("const {ty} {name} = {read};"),
+        });
+    }
+
     pub(super) fn load(&mut self, results: &[Value], access: &Access) {
-        let scalar = self.kernel.buffer(access.buffer).scalar;
-        for word in self.words(access, results.len()) {
+        let (scalar, words) = (self.kernel.buffer(access.buffer).scalar, self.words(access, results.len()));
+        let mut exchanged = self.load_across_warp(results, access, &words).into_iter();
+        for word in words {
+            let exchanged = exchanged.next();
             let (results, place) = (&results[word.items.clone()], self.place(access, word.items.start));
             if !results.iter().any(|&result| self.usage.is_live(result)) {
                 continue;
@@ -153,15 +180,12 @@ impl Emitter<'_> {
             }
             let (ty, name) = (word.c_type(), format!("w{}", results[0].0));
             let read = match word.part {
+                _ if let Some(exchanged) = exchanged => exchanged,
                 Some(part) => format!("load_word<{ty}, {part}>(&{place})"),
                 None if let Some(function) = function => format!("{function}((const {ty}*)&{place})"),
                 None => format!("*(const {ty}*)&{place}"),
             };
-            // The word is taken apart outside the condition, so that later loads need not wait for this one.
-            self.line(match self.permission(access) {
-                Some(allowed) => format!("const {ty} {name} = {allowed} ? {read} : {ty}{{}};"),
-                None => format!("const {ty} {name} = {read};"),
-            });
+            self.define_words(&ty, &name, access, &read);
             let per_lane = results.len() / word.lanes;
             for (i, &result) in results.iter().enumerate() {
                 let lane = if word.lanes == 1 { name.clone() } else { format!("{name}.{}", LANES[i / per_lane]) };
@@ -199,7 +223,7 @@ impl Emitter<'_> {
             let items = format!("Items<{ty}, {}>{{{{{}}}}}", words.len(), list(words.iter().map(packed)));
             format!("store_across_warp({buffer}, {index}, {offset}, {items})")
         };
-        let statements: Vec<_> = if is_stored_across_warp(self.kernel, access, values.len()) {
+        let statements: Vec<_> = if is_across_warp(self.kernel, access, values.len()) {
             let each = words.len().div_ceil(words.len().div_ceil(WORDS_ACROSS_WARP));
             words.chunks(each).map(|words| if let [word] = words { one(word) } else { several(words) }).collect()
         } else {

@@ -7,7 +7,7 @@ use kern_opt::Launch;
 use kern_opt::warp::{LINE_BYTES, Request, SECTOR_BYTES, follow, scalars};
 use kern_runtime::Plan;
 
-use crate::emit::is_stored_across_warp;
+use crate::emit::is_across_warp;
 
 /// A run that merely starts within a sector takes one more than it fills, which is no fault of its order.
 const TOLERATED: f64 = 1.3;
@@ -124,7 +124,7 @@ fn summary(kernel: &Kernel, requests: Vec<Request>) -> Summary {
         let taken = if is_shared { request.rounds() } else { request.spanned(SECTOR_BYTES) };
         let weight = request.weight * f64::from(request.bytes().div_ceil(width));
         let is_exchanged =
-            kind == Kind::Store && is_stored_across_warp(kernel, request.access, scalars(request.stmt) as usize);
+            kind != Kind::Atomic && is_across_warp(kernel, request.access, scalars(request.stmt) as usize);
         let [taken, lines] = [taken, request.spanned(LINE_BYTES)].map(|it| if is_exchanged { [it[1]; 2] } else { it });
         let counts = taken.into_iter().chain(lines);
         totals.iter_mut().zip(counts).for_each(|(total, count)| *total += weight * count as f64);

@@ -36,7 +36,7 @@ impl Generator {
                 _ => self.rolled_sweeps(),
             };
         }
-        let written = match self.random.below(54) {
+        let written = match self.random.below(57) {
             0..4 => None,
             4..8 => Some(self.index_variable()),
             8..12 => self.assignment(2),
@@ -59,6 +59,8 @@ impl Generator {
             50 | 51 if in_kernel => Some(self.stores_in_arms()),
             52 if in_kernel => Some(self.total_update()),
             53 if in_kernel => Some(self.masked()),
+            54 | 55 if in_kernel && self.scope.loops == 0 => Some(self.own_row()),
+            56 if in_kernel => Some(self.append()),
             33 => Some(self.closure()),
             39 => Some(self.overloaded_call()),
             40 if self.scope.loops == 0 => self.sparse_row(),

@@ -1,0 +1,51 @@
+//! Memory that a thread has to itself: a row that it walks along, or a run that it reserves.
+
+use kern_ir::Scalar;
+
+use super::{Generator, Type};
+use crate::marked::optional;
+
+impl Generator {
+    /// A loop along the thread's row, which may leave early, or change the row as it goes.
+    pub(super) fn own_row(&mut self) -> String {
+        let (name, own, ty) = (self.name("row"), self.name("v"), self.number_type());
+        let width = self.random.pick(&[32, 40, 48, 64, 75, 144]);
+        let is_written = self.random.percent(40);
+        self.parameter(&name, &format!("{}{ty}[{}, {width}]", if is_written { "mut " } else { "" }, self.total()));
+        let ends = [format!("{width} - 2"), format!("min(n, {width} - 2)"), format!("{width} + (a & 31)")];
+        let end = if self.dares() { &ends[2] } else { &ends[self.random.below(2)] };
+        let mut body = format!("{own} = {name}[id, at] - {own};\n");
+        if is_written {
+            let store =
+                format!("{name}[id, {}] = {own};\n", self.random.pick(&["at", "at", "at + 1", "at + 2", "at / 2"]));
+            body += &optional(&if self.random.percent(30) { format!("if {own} != 0 {{ {store} }}\n") } else { store });
+        }
+        if self.random.percent(50) {
+            let test =
+                if self.random.percent(50) { "at >= a".to_owned() } else { format!("{own} > {}", self.literal(ty)) };
+            let exit = optional(&format!("if {test} {{ break; }}\n"));
+            body = if self.random.percent(50) { exit + &body } else { body + &exit };
+        }
+        self.declare(&own, Type::Scalar(ty));
+        format!("let mut {own} = 1{ty};\nfor at in 0..{end} {{\n{body}}}\n")
+    }
+
+    /// Some threads take runs from one counter. Whichever gets which, the runs cover the same places.
+    pub(super) fn append(&mut self) -> String {
+        let (count, covered) = (self.name("count"), self.name("covered"));
+        let ty = self.random.pick(&[Scalar::I32, Scalar::U32, Scalar::I64]);
+        self.parameter(&count, &format!("out {ty}[1] = 0"));
+        self.parameter(&covered, &format!("out {ty}[7] = 0"));
+        let length = if self.random.percent(50) { "1".to_owned() } else { format!("(id + {}) & 3", self.index(1)) };
+        let run = format!(
+            "let length = ({length}) as {ty};\nlet start = atomic_add({count}[0], length);\n\
+             for at in 0..3{ty} {{ if at < length {{ atomic_add({covered}[(start + at) % 7], start + at); }} }}\n"
+        );
+        let some = if self.random.percent(50) { "id % 3 == 1".to_owned() } else { self.condition(1) };
+        if self.random.percent(70) {
+            format!("if {some} {{\n{run}}}\n")
+        } else {
+            format!("if {some} {{}} else {{\n{run}}}\n")
+        }
+    }
+}
