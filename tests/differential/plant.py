@@ -43,6 +43,12 @@ BUGS = {
     "gpu/grid": ("opt-gpu-general", "indices[*axis as usize]", "indices[0]"),
     "gpu/jam": ("opt-gpu-fast", "if holds { BinaryOp::And } else { BinaryOp::Or }", "BinaryOp::Or"),
     "gpu/merge": ("opt-gpu-fast", "start.rem_euclid(count.into()) == 0", "true"),
+    "gpu/merge:in_place": ("opt-gpu-fast", "group.kind == Kind::Load && group.has_stored(stmt)", "false"),
+    "gpu/reserve": ("opt-gpu-fast", "b.select(*allowed, *amount, zero)", "*amount"),
+    "gpu/reserve:hoist": ("opt-gpu-fast", "b.unary(UnaryOp::Not, *condition)", "*condition"),
+    "gpu/privatise:keys": ("opt-gpu-specialised", "flip(b, held, sign)", "flip(b, held, held)"),
+    "ranges/ahead": ("opt-gpu-fast", "checked.contains(&access.allowed)", "true"),
+    "ranges/loops:runs": ("opt-gpu-fast", "(count * step).into()", "(4 * count * step).into()"),
     "gpu/updates": ("opt-gpu-fast", "first.offset + at", "first.offset + at / 2"),
     "gpu/forward": ("opt-gpu-specialised", "run.start != start", "false"),
     "gpu/tails": (

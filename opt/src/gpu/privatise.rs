@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use kern_ir::{
     Access, AtomicOp, BinaryOp, Block, Buffer, BufferId, Builder, Form, Group, Kernel, Loc, Node, Op, ParamKind,
-    Scalar, Stmt, Storage, Term, Value, walk,
+    Scalar, Stmt, Storage, Term, UnaryOp, Value, walk,
 };
 
 use super::grid::{own_indices, run_as};
@@ -109,6 +109,31 @@ fn count(block: &[Stmt], buffer: BufferId, definitions: &[Option<&Op>]) -> i128 
 }
 
 impl Candidate {
+    /// The type of a copy. A GPU has no instruction for the extremes of floats, so a copy holds keys in their order.
+    fn held(&self) -> Scalar {
+        if self.op != AtomicOp::Add && self.ty.is_float() { self.ty.unsigned() } else { self.ty }
+    }
+
+    /// An operand as a copy takes it. A NaN changes nothing.
+    fn encode(&self, b: &mut Builder, operand: Value) -> Value {
+        if self.held() == self.ty {
+            return operand;
+        }
+        let bits = b.define(self.held(), Op::Bitcast(operand));
+        let (key, identity) = (flip(b, bits, bits), b.constant(updates::identity(self.join, self.held())));
+        let is_number = b.binary(BinaryOp::Eq, operand, operand);
+        b.select(is_number, key, identity)
+    }
+
+    fn decode(&self, b: &mut Builder, held: Value) -> Value {
+        if self.held() == self.ty {
+            return held;
+        }
+        let sign = b.unary(UnaryOp::Not, held);
+        let bits = flip(b, held, sign);
+        b.define(self.ty, Op::Bitcast(bits))
+    }
+
     /// The lanes of a warp share out several copies, so that fewer of them meet at one scalar.
     fn copies(&self) -> u32 {
         1 << (COPIES_BYTES / self.ty.bytes() / self.len).clamp(1, WARP).ilog2()
@@ -122,6 +147,15 @@ impl Candidate {
     fn bytes(&self) -> u32 {
         (self.slots() * self.ty.bytes()).next_multiple_of(16)
     }
+}
+
+/// Flips the top bit, and the others too if that of `sign` is set.
+fn flip(b: &mut Builder, bits: Value, sign: Value) -> Value {
+    let (ty, top) = (b.type_of(bits), b.type_of(bits).bits() - 1);
+    let (is_negative, least) = (b.with(BinaryOp::Shr, sign, top.into()), b.int(ty, 1 << top));
+    let all = b.unary(UnaryOp::Neg, is_negative);
+    let mask = b.binary(BinaryOp::Or, all, least);
+    b.binary(BinaryOp::Xor, bits, mask)
 }
 
 /// An array, and the block's copies of it.
@@ -144,28 +178,28 @@ impl Private {
 
     fn fill(&self, b: &mut Builder, rank: Value) {
         shared_out(b, rank, self.array.slots(), |b, slot| {
-            let identity = b.constant(updates::identity(self.array.join, self.array.ty));
+            let identity = b.constant(updates::identity(self.array.join, self.array.held()));
             let access = b.access(self.own, slot, Loc::KERNEL);
             b.push(Stmt::Store { values: vec![identity], access });
         });
     }
 
     fn hand_on(&self, b: &mut Builder, rank: Value) {
-        let Candidate { buffer, op, join, ty, len, .. } = self.array;
-        shared_out(b, rank, len, |b, index| {
-            let identity = b.constant(updates::identity(join, ty));
+        let (Candidate { buffer, op, join, len, .. }, ty) = (&self.array, self.array.held());
+        shared_out(b, rank, *len, |b, index| {
+            let identity = b.constant(updates::identity(*join, ty));
             // Each thread starts at another copy, and so in another bank.
             let total = (0..self.array.copies()).fold(identity, |total, copy| {
                 let lane = b.plus(rank, copy.into());
                 let access = self.slot(b, index, lane, Loc::KERNEL);
                 let part = b.load(access);
-                b.binary(join, total, part)
+                b.binary(*join, total, part)
             });
             let [bits, unchanged] = [total, identity].map(|value| b.define(ty.unsigned(), Op::Bitcast(value)));
             let has_changed = b.binary(BinaryOp::Ne, bits, unchanged);
             b.open();
-            let access = b.access(buffer, index, Loc::KERNEL);
-            b.define(ty, Op::Atomic { op, access, operands: vec![total] });
+            let (access, total) = (b.access(*buffer, index, Loc::KERNEL), self.array.decode(b, total));
+            b.define(self.array.ty, Op::Atomic { op: *op, access, operands: vec![total] });
             b.close_if(has_changed, Loc::KERNEL);
         });
     }
@@ -183,11 +217,12 @@ fn shared_out(b: &mut Builder, rank: Value, count: u32, fill: impl FnOnce(&mut B
 /// Appends a block whose updates go to the copies.
 fn redirect(b: &mut Builder, block: Block, privates: &[Private], rank: Value) {
     append(b, block, &mut |b, mut stmt| {
-        if let Some(access) = stmt.access_mut()
+        if let Stmt::Let(old, Op::Atomic { access, operands, .. }) = &mut stmt
             && let Some(private) = privates.iter().find(|private| private.array.buffer == access.buffer)
         {
             let index = b.plus(access.index, access.offset.into());
             *access = Access { allowed: access.allowed, ..private.slot(b, index, rank, access.loc) };
+            (*old, operands[0]) = (b.kernel.new_value(private.array.held()), private.array.encode(b, operands[0]));
         }
         b.push(stmt);
     });
@@ -220,7 +255,7 @@ pub fn privatise(mut kernel: Kernel, gpu: &Gpu, launch: Launch, guard: &mut Guar
 
     let mut offset = kernel.shared_bytes().next_multiple_of(16);
     let private = |array: Candidate| {
-        let Buffer { name, scalar, .. } = kernel.buffer(array.buffer).clone();
+        let (name, scalar) = (kernel.buffer(array.buffer).name.clone(), array.held());
         let storage = Storage::Shared { offset, shape: vec![array.slots()], scratch: true };
         offset += array.bytes();
         kernel.buffers.push(Buffer { name, scalar, storage });

@@ -8,7 +8,7 @@
 //!                                k = n / 2 * 2; if k < n { f(k) }
 //! ```
 
-use kern_ir::{BinaryOp, For, Op, Scalar, Stmt, Storage, Unroll, Value, size};
+use kern_ir::{BinaryOp, Buffer, For, Op, Scalar, Stmt, Storage, Unroll, Value, size};
 
 use super::guard::LIMIT;
 use super::linear::Linear;
@@ -198,7 +198,7 @@ impl Ranges<'_> {
 
     /// How many iterations load `in_flight` bytes, as far as they have at most [`UNROLLED`] statements.
     fn unroll_factor(&self, old: &For, in_flight: usize) -> i128 {
-        let (mut bytes, mut is_plain) = (0, true);
+        let (mut loaded, mut stored, mut is_plain) = (0, 0, true);
         let varying = varying(old, |stmt| match stmt {
             Stmt::Load { access, .. } => self.old.is_input(access.buffer),
             _ => matches!(stmt, Stmt::Let(_, op) if op.is_pure()),
@@ -206,12 +206,17 @@ impl Ranges<'_> {
         kern_ir::walk(&old.body, &mut |stmt| match stmt {
             // The iterations will share this one.
             Stmt::Load { access, .. } if self.old.is_input(access.buffer) && !varying.contains(&access.index) => {}
-            Stmt::Load { results, access } if matches!(self.old.buffer(access.buffer).storage, Storage::Param(_)) => {
-                bytes += results.len() * self.old.buffer(access.buffer).scalar.bytes() as usize;
+            Stmt::Load { results: values, access } | Stmt::Store { values, access }
+                if let Buffer { storage: Storage::Param(_), scalar, .. } = self.old.buffer(access.buffer) =>
+            {
+                let bytes = if matches!(stmt, Stmt::Load { .. }) { &mut loaded } else { &mut stored };
+                *bytes += values.len() * scalar.bytes() as usize;
             }
             _ => is_plain &= !stmt.is_collective() && !matches!(stmt, Stmt::Print { .. }),
         });
         let depth = self.target.gpu.map_or(1, |gpu| gpu.depth.min(4));
+        // Stores wait for nothing, but those of a stretch must fill its lines.
+        let bytes = if loaded == 0 && depth > 1 { stored } else { loaded };
         // What is read ahead of an exit may be wasted, so only a thread that needs deep loads does, and not deeply.
         let in_flight = if leaves(&old.body, None) { in_flight / depth * usize::from(depth > 1) } else { in_flight };
         let wanted = match old.unroll {

@@ -67,12 +67,16 @@ impl Generator {
             self.function(view);
         }
         let (count, depth) = self.random.pick(&[(2, 0), (3, 0), (5, 0), (2, 2), (3, 1), (4, 2), (5, 2), (3, 3)]);
-        // Only a kernel that does little else shares out a loop among blocks.
-        let body = if self.random.percent(2) { self.updates_in_a_loop() } else { self.usual_body(count, depth) };
+        // Only a kernel that does little else shares out a loop among blocks, or runs to its end without checks.
+        let (body, unchecked) = match self.random.below(50) {
+            0 => (self.updates_in_a_loop(), 6),
+            1 => (self.own_row(), 50),
+            _ => (self.usual_body(count, depth), 6),
+        };
         let (items, params, total) =
             (self.items.iter().fold(remarks, |all, item| all + item), self.params.concat(), self.total());
         let bits = self.digest_bits;
-        let attribute = optional(if self.random.percent(6) { "#[unchecked]\n" } else { "" });
+        let attribute = optional(if self.random.percent(unchecked) { "#[unchecked]\n" } else { "" });
         let (name, generics) = if captured.is_some() { ("made", "<const N: i64>") } else { ("generated", "") };
         let kernel = format!(
             "{attribute}kernel {name}{generics}(\n{inputs}    a: i64, b: i64, c: i32, zero: i32,\n    digests: mut u{bits}[{total}],\n{params}) \

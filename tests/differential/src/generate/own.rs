@@ -2,7 +2,7 @@
 
 use kern_ir::Scalar;
 
-use super::{Generator, Type};
+use super::{Generator, Type, digest};
 use crate::marked::optional;
 
 impl Generator {
@@ -12,9 +12,11 @@ impl Generator {
         let width = self.random.pick(&[32, 40, 48, 64, 75, 144]);
         let is_written = self.random.percent(40);
         self.parameter(&name, &format!("{}{ty}[{}, {width}]", if is_written { "mut " } else { "" }, self.total()));
-        let ends = [format!("{width} - 2"), format!("min(n, {width} - 2)"), format!("{width} + (a & 31)")];
-        let end = if self.dares() { &ends[2] } else { &ends[self.random.below(2)] };
-        let mut body = format!("{own} = {name}[id, at] - {own};\n");
+        let ends = [format!("{width} - 2"), format!("min(n, {width} - 2)"), format!("{width} + 40")];
+        let end = self.random.below(ends.len());
+        let item =
+            if is_written && self.random.percent(25) { format!("at as {ty}") } else { format!("{name}[id, at]") };
+        let mut body = format!("{own} = {item} - {own};\n");
         if is_written {
             let store =
                 format!("{name}[id, {}] = {own};\n", self.random.pick(&["at", "at", "at + 1", "at + 2", "at / 2"]));
@@ -26,8 +28,17 @@ impl Generator {
             let exit = optional(&format!("if {test} {{ break; }}\n"));
             body = if self.random.percent(50) { exit + &body } else { body + &exit };
         }
+        // Only an exit keeps the longest loop inside its row.
+        if end == 2 && !self.dares() {
+            body.insert_str(0, &format!("if at >= min(n, {width} - 2) {{ break; }}\n"));
+        }
         self.declare(&own, Type::Scalar(ty));
-        format!("let mut {own} = 1{ty};\nfor at in 0..{end} {{\n{body}}}\n")
+        let digest = digest(&own, Type::Scalar(ty));
+        format!(
+            "let mut {own} = 1{ty};\nfor at in 0..{} {{\n{body}}}\n{}",
+            ends[end],
+            optional(&format!("h += {digest};\n"))
+        )
     }
 
     /// Some threads take runs from one counter. Whichever gets which, the runs cover the same places.
