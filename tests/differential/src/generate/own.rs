@@ -9,7 +9,7 @@ impl Generator {
     /// A loop along the thread's row, which may leave early, or change the row as it goes.
     pub(super) fn own_row(&mut self) -> String {
         let (name, own, ty) = (self.name("row"), self.name("v"), self.number_type());
-        let width = self.random.pick(&[32, 40, 48, 64, 75, 144]);
+        let width = self.random.pick(&[32, 36, 40, 56, 64, 75, 136]);
         let is_written = self.random.percent(40);
         self.parameter(&name, &format!("{}{ty}[{}, {width}]", if is_written { "mut " } else { "" }, self.total()));
         let ends = [format!("{width} - 2"), format!("min(n, {width} - 2)"), format!("{width} + 40")];
@@ -30,7 +30,7 @@ impl Generator {
         }
         // Only an exit keeps the longest loop inside its row.
         if end == 2 && !self.dares() {
-            body.insert_str(0, &format!("if at >= min(n, {width} - 2) {{ break; }}\n"));
+            body.insert_str(0, &format!("if at + (a & 1) >= {width} - 2 {{ break; }}\n"));
         }
         self.declare(&own, Type::Scalar(ty));
         let digest = digest(&own, Type::Scalar(ty));
