@@ -72,6 +72,7 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
         "hoist" => gpu::hoist::hoist_from_arms(kernel),
         "hoist-reservations" => gpu::reserve::hoist_reservations(kernel),
         "join-reservations" => gpu::reserve::join_reservations(kernel),
+        "windows" => gpu::windows::even_windows(kernel),
         "rows" => in_place(kernel, |kernel| _ = gpu::rows::hold(kernel)),
         "privatise" => gpu::privatise::privatise(kernel, gpu, LAUNCH, guard),
         "forward" => in_place(kernel, gpu::forward_loads),

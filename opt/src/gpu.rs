@@ -32,6 +32,7 @@ mod tile;
 mod traffic;
 pub mod updates;
 pub mod warp;
+pub mod windows;
 pub mod worksharing;
 
 pub use forward::forward_loads;
@@ -58,12 +59,12 @@ pub struct Mapped {
 /// Gives a kernel a grid and a block within the GPU's limits, provided that the clauses that this adds hold.
 pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option<Launch>, guard: &mut Guard) -> Mapped {
     let mut is_staged = false;
+    if tier != Tier::General {
+        kernel = reserve::hoist_reservations(windows::even_windows(kernel));
+    }
     if tier.is_aligned() {
         kernel = hoist::hoist_from_arms(arms::merge_stores(kernel));
         kernel = tails::version_tails(kernel, launch.is_some());
-    }
-    if tier != Tier::General {
-        kernel = reserve::hoist_reservations(kernel);
     }
     if matches!(kernel.signature.form, Form::Flat(_)) {
         kernel = flat::map(&names::for_jamming(&kernel).unwrap_or(kernel), gpu, tier, launch, guard);

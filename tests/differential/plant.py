@@ -49,6 +49,7 @@ BUGS = {
     "gpu/privatise:keys": ("opt-gpu-specialised", "flip(b, held, sign)", "flip(b, held, held)"),
     "ranges/ahead": ("opt-gpu-fast", "checked.contains(&access.allowed)", "true"),
     "ranges/loops:runs": ("opt-gpu-fast", "(count * step).into()", "(4 * count * step).into()"),
+    "gpu/windows": ("opt-gpu-fast", "distance + i64::from(counted.inclusive)", "distance"),
     "gpu/updates": ("opt-gpu-fast", "first.offset + at", "first.offset + at / 2"),
     "gpu/forward": ("opt-gpu-specialised", "run.start != start", "false"),
     "gpu/tails": (

@@ -15,6 +15,13 @@ kernel scatter<T: f16 | bf16 | f32 | f64 | i32 | i64>(x: T[n, d], at: i32[n], su
     let (i, j) = tid();
     atomic_add(sums[at[i], j], x[i, j]);
 }
+kernel keep(x: i32[n], least: i32, count: out i64[1] = 0, y: out i32[n] = -1) threads(n) {
+    if x[tid()] >= least { y[atomic_add(count[0], 1)] = x[tid()]; }
+}
+kernel extremes<T: f32 | f64>(x: T[n], ends: mut T[2], tops: mut T[2]) threads(n) {
+    atomic_min(ends[tid() % 2], x[tid()]);
+    atomic_max(tops[tid() % 2], x[tid()]);
+}
 """
 
 
@@ -48,6 +55,25 @@ def test_joined_atomics_lose_nothing(torch, dtype, places, width):
     with pytest.raises(kern.Fault, match=f"{places}"):
         module.scatter(x, at, sums)
         kern.synchronize()
+
+
+@pytest.mark.parametrize("kept", [0, 7, 100_000, 3_000_001])
+def test_joined_reservations_give_each_place_once(torch, kept):
+    x = torch.randperm(3_000_001, dtype=torch.int32, device="cuda")
+    count, y = kern.compile(SOURCE).keep(x, len(x) - kept)
+    assert count.item() == kept and (y[kept:] == -1).all()
+    assert torch.equal(y[:kept].sort().values, x.sort().values[len(x) - kept :])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_joined_extremes_skip_nans_and_order_zeros(torch, dtype):
+    module, x = kern.compile(SOURCE), torch.randn(1 << 22, dtype=getattr(torch, dtype), device="cuda")
+    x[1::2], x[::3], x[101], x[103] = 0.0, torch.nan, -0.0, -torch.nan
+    for _ in range(3):
+        ends, tops = torch.full((2, 2), torch.nan, dtype=x.dtype, device="cuda")
+        module.extremes(x, ends, tops)
+        assert (ends[0], tops[0]) == tuple(x[::2].nan_to_num().aminmax())
+        assert (str(ends[1].item()), str(tops[1].item())) == ("-0.0", "0.0")
 
 
 LARGE = """

@@ -102,6 +102,22 @@ impl Generator {
         ))
     }
 
+    /// A loop over the places near an index, as far as the array has them.
+    pub(super) fn window(&mut self) -> Option<String> {
+        let array = self.readable(|array| array.dims.len() == 1 && array.members.is_empty())?;
+        let (centre, own, name, ty) = (self.index(1), self.name("v"), &array.name, array.scalar);
+        let (before, after) = (self.random.between(0, 3), self.random.between(0, 9));
+        let end = match self.random.percent(50) {
+            true => format!("min(centre + {after}, len({name}))"),
+            false => format!("=min(len({name}) - 1, centre + {after})"),
+        };
+        self.declare(&own, Type::Scalar(ty));
+        Some(format!(
+            "let mut {own} = 1{ty};\n{{ let centre = {centre};\n\
+             for at in max(centre - {before}, 0)..{end} {{ {own} = {name}[at] - {own}; }} }}\n"
+        ))
+    }
+
     /// A binary search, or a loop that is nearly one and may leave the array.
     pub(super) fn search(&mut self) -> Option<String> {
         let array = self.readable(|array| array.dims.len() == 1 && array.dims[0].0 == "k")?;
