@@ -54,6 +54,7 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
     match pass {
         "count-iterations" => Uniformity::of(&kernel).count_iterations(&kernel).unwrap_or(kernel),
         "seal" => in_place(kernel, |kernel| names::seal(kernel, |_, named| named.operation.name != UNKNOWN)),
+        "promote" => crate::promote::promote_accumulators(kernel),
         "exits" => in_place(kernel, simplify::exits::untangle),
         "fold" => simplify::fold::run(&kernel, Extra::None).0,
         "unroll" => simplify::fold::run(&kernel, Extra::Unrolls).0,

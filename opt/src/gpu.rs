@@ -42,7 +42,7 @@ pub use occupancy::Occupancy;
 pub use stretches::Stretches;
 
 use crate::launch::Blocks;
-use crate::{Gpu, Guard, Launch, Tier, names};
+use crate::{Gpu, Guard, Launch, Tier, names, simplify};
 
 /// A tile kernel's products leave registers for only so many scalars that are loaded ahead.
 const AHEAD_OF_PRODUCTS: usize = 8;
@@ -67,6 +67,10 @@ pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option
         kernel = tails::version_tails(kernel, launch.is_some());
     }
     if matches!(kernel.signature.form, Form::Flat(_)) {
+        // The choice of a tile must see what each item holds.
+        if tier != Tier::General && rows::hold(&mut kernel).is_some() {
+            kernel = simplify::fully(kernel);
+        }
         kernel = flat::map(&names::for_jamming(&kernel).unwrap_or(kernel), gpu, tier, launch, guard);
     } else {
         let held = if tier == Tier::General { None } else { rows::hold(&mut kernel) };

@@ -1,6 +1,6 @@
 //! Kern's optimiser: from a lowered kernel to an entry that a back end compiles.
 //!
-//! `tiles` spreads a tile kernel over a GPU's threads; `simplify` folds and unrolls; `counted` finds the `for` in a
+//! `tiles` spreads a tile kernel over a GPU's threads; `promote` keeps accumulators in variables; `simplify` folds and unrolls; `counted` finds the `for` in a
 //! `while`; `gpu` maps threads onto blocks and merges neighbouring accesses; and `ranges` removes checks and narrows
 //! arithmetic, under a guard that the launcher evaluates. `specialise` runs them all again for a launch that recurs on a
 //! GPU. `cpu` has the passes that the CPU's back end runs on an entry once it knows the launch.
@@ -12,6 +12,7 @@ mod filetests;
 mod gpu;
 mod launch;
 mod names;
+mod promote;
 mod ranges;
 mod simplify;
 mod specialise;
@@ -131,6 +132,9 @@ fn optimise(
     names::seal(&mut kernel, |kernel, named| {
         Instruction::of(named.operation).is_some() || settings.optimise && (target.takes)(kernel, named)
     });
+    if tier != Tier::General && kernel.tile_hints().is_none() && spread.is_none() {
+        kernel = verified(promote::promote_accumulators(kernel));
+    }
     if settings.optimise {
         kernel = simplify::fully(kernel);
     }

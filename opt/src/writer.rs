@@ -136,6 +136,11 @@ pub fn head(stmt: &Stmt) -> Stmt {
     }
 }
 
+/// Whether a loop has any iteration.
+pub fn runs(b: &mut Builder, counted: &For) -> Value {
+    b.binary(if counted.inclusive { BinaryOp::Le } else { BinaryOp::Lt }, counted.start, counted.end)
+}
+
 /// The counter of a plain loop's last iteration, if it has any.
 pub fn last_counter(b: &mut Builder, counted: &For) -> Value {
     let ty = b.type_of(counted.counter);

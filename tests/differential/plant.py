@@ -30,6 +30,7 @@ BUGS = {
     "simplify/dead": ("opt-cpu-general", "!std::mem::replace(read, true)", "{ *read = true; false }"),
     "simplify/locals": ("opt-cpu-general", "at as i128 - first", "at as i128 - first + 1"),
     "simplify/syncs": ("opt-cpu-general", "block(iteration, buffers, in_use)", "block(iteration, buffers, before)"),
+    "promote": ("opt-cpu-fast", "*places.entry(buffer).or_insert(place) != place", "*places.entry(buffer).or_insert(place) == [index; 2]"),
     "counted": ("opt-cpu-fast", "op == BinaryOp::Le", "true"),
     "gpu/flat": ("opt-gpu-fast", "b.binary(BinaryOp::Lt, *last, *end)", "b.binary(BinaryOp::Le, *last, *end)"),
     "gpu/coarsen": (

@@ -10,7 +10,7 @@ use kern_ir::{BinaryOp, Block, Builder, For, Kernel, Op, Stmt, Unroll, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::simplify::without_dead_code;
-use crate::writer::{last_counter, rewrite};
+use crate::writer::{last_counter, rewrite, runs};
 
 type Renamed = FxHashMap<Value, Value>;
 
@@ -81,7 +81,7 @@ fn rotate(b: &mut Builder, mut counted: For, most_scalars: usize, unroll: Option
     };
 
     // A place is known to be in bounds only for an iteration that runs, so the last one loads its own again.
-    let (runs, loc) = (b.binary(BinaryOp::Lt, counted.start, counted.end), counted.loc);
+    let (runs, loc) = (runs(b, &counted), counted.loc);
     b.open();
     let last = last_counter(b, &counted);
     load(b, counted.start);

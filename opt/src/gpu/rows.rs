@@ -1,4 +1,5 @@
-//! Keeps a row of known length in registers, where several loops read it, as a softmax's or a norm's do.
+//! Keeps a row of known length in registers, where several loops read it, as a softmax's or a norm's do. In a
+//! flat kernel, the row is one thread's own.
 //!
 //! It only asks those loops to unroll. Their loads are then the same loads, and each is made once.
 //!
@@ -7,7 +8,7 @@
 //! for j in t..512 step 256 { y[j] = x[j] / sum }  =>   y[t] = a / sum; y[t + 256] = b / sum
 //! ```
 
-use kern_ir::{BufferId, For, Kernel, Op, Stmt, Storage, Unroll, Value, walk, walk_mut};
+use kern_ir::{BufferId, For, Form, Kernel, Op, Stmt, Storage, Unroll, Value, walk, walk_mut};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::strides::Strides;
@@ -33,13 +34,15 @@ impl Held {
 
 pub fn hold(kernel: &mut Kernel) -> Option<Held> {
     let (definitions, along) = (definitions(kernel), Strides::between_threads(kernel));
+    let is_flat = matches!(kernel.signature.form, Form::Flat(_));
     let constant = |value: Value| match definitions[value.index()] {
         Some(Op::Const(constant)) => u32::try_from(constant.as_int()).ok(),
         _ => None,
     };
     let iterations = |counted: &For| {
         let (end, step) = (constant(counted.end)?, constant(counted.step).filter(|step| *step > 0)?);
-        (along.of(counted.start) == Some(1) && counted.unroll != Unroll::By(1)).then(|| end.div_ceil(step))
+        let is_whole = if is_flat { constant(counted.start).is_some() } else { along.of(counted.start) == Some(1) };
+        (is_whole && counted.unroll != Unroll::By(1)).then(|| end.div_ceil(step))
     };
     // The loops that have met each array, and the scalars of those that a later one reads.
     let (mut met, mut held) = (FxHashMap::<BufferId, FxHashSet<Value>>::default(), FxHashMap::default());

@@ -1,13 +1,13 @@
-//! Gathers a loop's updates of one place in a variable, and makes one update after it: scalar promotion.
+//! Gathers a loop's updates of one place in a variable, and makes one update after it.
 //!
 //! ```text
 //! for j in 0..n { atomic_add(y[i], f(j)) }   =>   if 0 < n { sum = -0; for j in 0..n { sum += f(j) }; atomic_add(y[i], sum) }
 //! ```
 
-use kern_ir::{BinaryOp, Builder, For, Kernel, Op, Stmt};
+use kern_ir::{Builder, For, Kernel, Op, Stmt};
 
 use super::updates::{self, Updates};
-use crate::writer::{rewrite, varying};
+use crate::writer::{rewrite, runs, varying};
 
 pub fn sink_updates(kernel: Kernel) -> Kernel {
     let updates = Updates::of(&kernel);
@@ -27,7 +27,7 @@ fn sink(b: &mut Builder, mut counted: For, updates: &Updates) {
         return b.push(Stmt::For(counted));
     }
     // The place is known to be in bounds only if the loop runs.
-    let runs = b.binary(if counted.inclusive { BinaryOp::Le } else { BinaryOp::Lt }, counted.start, counted.end);
+    let runs = runs(b, &counted);
     let (mut sunk, loc) = (Vec::new(), counted.loc);
     b.open();
     for stmt in std::mem::take(&mut counted.body) {

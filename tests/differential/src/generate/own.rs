@@ -1,4 +1,4 @@
-//! Memory that a thread has to itself: a row that it walks along, or a run that it reserves.
+//! Memory that a thread has to itself: a row that it walks along, an accumulator, or a run that it reserves.
 
 use kern_ir::Scalar;
 
@@ -39,6 +39,22 @@ impl Generator {
             ends[end],
             optional(&format!("h += {digest};\n"))
         )
+    }
+
+    /// A loop that gathers its result in the thread's own places, and may look at them on the way.
+    pub(super) fn accumulate(&mut self) -> String {
+        let (name, ty) = (self.name("gathered"), self.number_type());
+        self.parameter(&name, &format!("mut {ty}[{}, 2]", self.total()));
+        let place = |g: &mut Generator| {
+            let others = ["0", "0", "0", "0", "0", "1", "a & 1", "at & 1"];
+            format!("{name}[id, {}]", if g.dares() { "b" } else { g.random.pick(&others) })
+        };
+        let step = |g: &mut Generator| {
+            let store = format!("{} = {} - {} + at as {ty};\n", place(g), g.scalar(ty, 1), place(g));
+            optional(&if g.random.percent(10) { format!("if at % 3 == 1 {{ {store} }}\n") } else { store })
+        };
+        let body = step(self) + &if self.random.percent(40) { step(self) } else { String::new() };
+        format!("for at in 0..{}(b, 20) {{\n{body}}}\n", self.random.pick(&["min", "=min"]))
     }
 
     /// Some threads take runs from one counter. Whichever gets which, the runs cover the same places.
