@@ -1,9 +1,10 @@
 //! Kern's optimiser: from a lowered kernel to an entry that a back end compiles.
 //!
-//! `tiles` spreads a tile kernel over a GPU's threads; `promote` keeps accumulators in variables; `simplify` folds and unrolls; `counted` finds the `for` in a
-//! `while`; `gpu` maps threads onto blocks and merges neighbouring accesses; and `ranges` removes checks and narrows
-//! arithmetic, under a guard that the launcher evaluates. `specialise` runs them all again for a launch that recurs on a
-//! GPU. `cpu` has the passes that the CPU's back end runs on an entry once it knows the launch.
+//! `tiles` spreads a tile kernel over a GPU's threads; `promote` keeps accumulators in variables; `simplify` folds and
+//! unrolls; `counted` finds the `for` in a `while`; `gpu` maps threads onto blocks and merges neighbouring accesses;
+//! and `ranges` removes checks and narrows arithmetic, under a guard that the launcher evaluates. `specialise` runs
+//! them all again for a launch that recurs on a GPU. `cpu` has the passes that the CPU's back end runs on an entry once
+//! it knows the launch.
 
 mod counted;
 pub mod cpu;

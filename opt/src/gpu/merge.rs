@@ -3,8 +3,8 @@
 //! Accesses merge within one run of a block in which nothing else may touch their memory. A word is loaded where
 //! the first of its scalars was, and stored where the last of the group was. Atomics whose old values are unused move
 //! as stores do: those on one scalar become one, and those on a word stand together, for the back end to join.
-//! Neighbouring words of a parameter are one store, which the back end may spread over a warp. So are those of a
-//! stretch one load, up to a line.
+//! Neighbouring words of a parameter are one store, which the back end may spread over a warp. Those of a thread's
+//! own stretch are one load too, up to a line.
 //!
 //! ```text
 //! v1 = load x[2 * i]              v1, v2 = load x[2 * i] align 8

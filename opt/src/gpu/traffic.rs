@@ -62,10 +62,10 @@ impl Traffic {
                 traffic.is_scattered |= moves && matches!(stmt, Stmt::Store { .. });
             }
             let is_far = along.of(access.index).map(|it| it.saturating_abs() > LONGEST_STEP);
+            let is_walked = onward.step(access.index).is_some();
             traffic.has_stretches |= is_load
                 && match rank {
-                    1 => is_far
-                        .unwrap_or(loops && !is_gather[access.index.index()] || onward.step(access.index).is_some()),
+                    1 => is_far.unwrap_or(is_walked || loops && !is_gather[access.index.index()]),
                     // What the rows share gains more from a tile than it loses.
                     _ => loops && is_far == Some(true) && across.of(access.index).is_none_or(|it| it > LONGEST_STEP),
                 };
