@@ -148,6 +148,30 @@ def bag_means(bags: int, rows: int, d: int) -> Case:
     return like(function, 1e-5, normal(rows, d), items, ends - sizes, ends, others=in_triton("bag_means"))
 
 
+def divergence(m: int, n: int) -> Case:
+    def function(x: Tensor, target: Tensor) -> Tensor:
+        return (target.float().exp() * (target.float() - x)).sum(1)
+
+    return like(function, 1e-4, *(bf16(m, n).log_softmax(1) for _ in range(2)), others=in_triton("divergence"))
+
+
+def allow_tokens(m: int, n: int) -> Case:
+    def function(logits: Tensor, bits: Tensor) -> Tensor:
+        is_allowed = bits[..., None] >> torch.arange(32, dtype=torch.int32, device=bits.device) & 1 == 1
+        return torch.where(is_allowed.view(m, n), logits, -1e4)
+
+    bits = torch.randint(-(2**31), 2**31, (m, n // 32), dtype=torch.int32)
+    return like(function, 0, normal(m, n), bits, others=in_triton("allow_tokens"))
+
+
+def batch_norm(batch: int, channels: int, pixels: int) -> Case:
+    def function(x: Tensor, shortcut: Tensor, *statistics: Tensor) -> Tensor:
+        return (F.batch_norm(x, *statistics) + shortcut).relu()
+
+    statistics = normal(channels), 0.5 + torch.rand(channels), normal(channels), normal(channels)
+    return like(function, 8e-3, *bf16(2, batch, channels, pixels), *statistics, others=in_triton("batch_norm"))
+
+
 ROWS = [
     further(dequantise, (14336, 8192), (5, 256)),
     further(gemv, (28672, 4096), (11, 700)),
@@ -170,4 +194,7 @@ ROWS = [
     further(merge_states, (1 << 19, 128), (7, 24)),
     further(penalise, (256, 151936), (3, 1001)),
     further(bag_means, (1 << 16, 1 << 20, 128), (9, 50, 16)),
+    further(divergence, (4096, 32000), (3, 700)),
+    further(allow_tokens, (256, 151936), (3, 96)),
+    further(batch_norm, (128, 256, 3136), (2, 3, 49)),
 ]

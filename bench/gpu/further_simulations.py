@@ -192,6 +192,38 @@ def morton_codes(n: int) -> Case:
     return like(function, 0, torch.rand(n, 3), others=in_triton("morton_codes"))
 
 
+def composite(rays: int, samples: int) -> Case:
+    def function(density: Tensor, colour: Tensor, length: float) -> Tensor:
+        depth = density * length
+        return (((depth - depth.cumsum(1)).exp() * -(-depth).expm1())[..., None] * colour).sum(1)
+
+    arrays = torch.rand(rays, samples), torch.rand(rays, samples, 3)
+    return like(function, 1e-4, *arrays, 0.1, others=in_triton("composite"))
+
+
+def shallow_water(n: int) -> Case:
+    def function(u: Tensor, rate: float) -> Tensor:
+        u = u[torch.arange(-1, n + 1, device=u.device).clamp(0, n - 1)]
+        depth, momentum = u[:, :1], u[:, 1:]
+        carried = torch.cat([momentum, momentum * momentum / depth + 4.905 * depth * depth], 1)
+        speed = (momentum / depth).abs() + (9.81 * depth).sqrt()
+        flux = 0.5 * (carried[:-1] + carried[1:] - speed[:-1].maximum(speed[1:]) * (u[1:] - u[:-1]))
+        return u[1:-1] - rate * (flux[1:] - flux[:-1])
+
+    return like(function, 1e-5, torch.stack([1 + torch.rand(n), normal(n)], 1), 0.05, others=in_triton("shallow_water"))
+
+
+def video_colours(m: int, n: int) -> Case:
+    def function(luma: Tensor, chroma: Tensor) -> Tensor:
+        light = 298 * (luma.int() - 16) + 128
+        u, v = (chroma.int() - 128)[:, None, :, None].expand(-1, 2, -1, 2, -1).reshape(m, n, 2).unbind(2)
+        sums = torch.stack([light + 409 * v, light - 100 * u - 208 * v, light + 516 * u], 2)
+        return (sums >> 8).clamp(0, 255).byte()
+
+    planes = (torch.randint(256, shape, dtype=torch.uint8) for shape in [(m, n), (m // 2, n // 2, 2)])
+    return like(function, 0, *planes, others=in_triton("video_colours"))
+
+
 ROWS = [
     further(resize, (384, 256, 384), (2, 9, 14)),
     further(directions, (1 << 24,), (1001,)),
@@ -209,4 +241,7 @@ ROWS = [
     further(advect, (4096, 8192), (70, 130)),
     further(springs, (1449,), (9,)),
     further(morton_codes, (1 << 25,), (1001,)),
+    further(composite, (1 << 19, 64), (101, 8)),
+    further(shallow_water, (1 << 25,), (1001,)),
+    further(video_colours, (16 * 2160, 3840), (6, 20)),
 ]

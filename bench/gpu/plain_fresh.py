@@ -3,74 +3,85 @@
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from cases import Case, Tensor, bf16, like, normal, plain, with_triton
 
 fresh = partial(plain, group="fresh")
 in_triton = partial(with_triton, module="triton_fresh")
 
 
-def divergence(m: int, n: int) -> Case:
-    def function(x: Tensor, target: Tensor) -> Tensor:
-        return (target.float().exp() * (target.float() - x)).sum(1)
+def demosaic(m: int, n: int) -> Case:
+    def function(raw: Tensor) -> Tensor:
+        p = torch.nn.functional.pad(raw[None], (1, 1, 1, 1), mode="reflect")[0]
+        beside, above = 0.5 * (p[1:-1, :-2] + p[1:-1, 2:]), 0.5 * (p[:-2, 1:-1] + p[2:, 1:-1])
+        corners = 0.25 * (p[:-2, :-2] + p[:-2, 2:] + p[2:, :-2] + p[2:, 2:])
+        i, j = torch.arange(m, device=raw.device)[:, None], torch.arange(n, device=raw.device)
+        is_green, is_even = (i + j) % 2 == 1, i % 2 == 0
+        near, far = beside.where(is_green, raw), above.where(is_green, corners)
+        green = raw.where(is_green, 0.5 * (beside + above))
+        return torch.stack([near.where(is_even, far), green, far.where(is_even, near)], 2)
 
-    return like(function, 1e-4, *(bf16(m, n).log_softmax(1) for _ in range(2)), others=in_triton("divergence"))
-
-
-def allow_tokens(m: int, n: int) -> Case:
-    def function(logits: Tensor, bits: Tensor) -> Tensor:
-        is_allowed = bits[..., None] >> torch.arange(32, dtype=torch.int32, device=bits.device) & 1 == 1
-        return torch.where(is_allowed.view(m, n), logits, -1e4)
-
-    bits = torch.randint(-(2**31), 2**31, (m, n // 32), dtype=torch.int32)
-    return like(function, 0, normal(m, n), bits, others=in_triton("allow_tokens"))
+    return like(function, 1e-6, torch.rand(m, n), others=in_triton("demosaic"))
 
 
-def batch_norm(batch: int, channels: int, pixels: int) -> Case:
-    def function(x: Tensor, shortcut: Tensor, *statistics: Tensor) -> Tensor:
-        return (F.batch_norm(x, *statistics) + shortcut).relu()
+def forest(samples: int, features: int, trees: int) -> Case:
+    def function(x: Tensor, feature: Tensor, threshold: Tensor, leaf: Tensor) -> Tensor:
+        tree = torch.arange(trees, device=x.device)
+        node = torch.ones_like(tree).expand(samples, trees)
+        for _ in range(6):
+            node = 2 * node + (x.gather(1, feature[tree, node].long()) > threshold[tree, node])
+        return leaf[tree, node - 64].sum(1)
 
-    statistics = normal(channels), 0.5 + torch.rand(channels), normal(channels), normal(channels)
-    return like(function, 8e-3, *bf16(2, batch, channels, pixels), *statistics, others=in_triton("batch_norm"))
-
-
-def composite(rays: int, samples: int) -> Case:
-    def function(density: Tensor, colour: Tensor, length: float) -> Tensor:
-        depth = density * length
-        return (((depth - depth.cumsum(1)).exp() * -(-depth).expm1())[..., None] * colour).sum(1)
-
-    arrays = torch.rand(rays, samples), torch.rand(rays, samples, 3)
-    return like(function, 1e-4, *arrays, 0.1, others=in_triton("composite"))
+    feature = torch.randint(features, (trees, 64), dtype=torch.int32)
+    return like(function, 1e-5, normal(samples, features), feature, *normal(2, trees, 64), others=in_triton("forest"))
 
 
-def shallow_water(n: int) -> Case:
-    def function(u: Tensor, rate: float) -> Tensor:
-        u = u[torch.arange(-1, n + 1, device=u.device).clamp(0, n - 1)]
-        depth, momentum = u[:, :1], u[:, 1:]
-        carried = torch.cat([momentum, momentum * momentum / depth + 4.905 * depth * depth], 1)
-        speed = (momentum / depth).abs() + (9.81 * depth).sqrt()
-        flux = 0.5 * (carried[:-1] + carried[1:] - speed[:-1].maximum(speed[1:]) * (u[1:] - u[:-1]))
-        return u[1:-1] - rate * (flux[1:] - flux[:-1])
+def code_distances(n: int, parts: int) -> Case:
+    def function(codes: Tensor, table: Tensor) -> Tensor:
+        return table[torch.arange(parts, device=codes.device), codes.long()].sum(1)
 
-    return like(function, 1e-5, torch.stack([1 + torch.rand(n), normal(n)], 1), 0.05, others=in_triton("shallow_water"))
+    codes = torch.randint(256, (n, parts), dtype=torch.uint8)
+    return like(function, 1e-5, codes, torch.rand(parts, 256), others=in_triton("code_distances"))
 
 
-def video_colours(m: int, n: int) -> Case:
-    def function(luma: Tensor, chroma: Tensor) -> Tensor:
-        light = 298 * (luma.int() - 16) + 128
-        u, v = (chroma.int() - 128)[:, None, :, None].expand(-1, 2, -1, 2, -1).reshape(m, n, 2).unbind(2)
-        sums = torch.stack([light + 409 * v, light - 100 * u - 208 * v, light + 516 * u], 2)
-        return (sums >> 8).clamp(0, 255).byte()
+def prune(m: int, n: int) -> Case:
+    def function(w: Tensor) -> Tensor:
+        groups, place = w.view(-1, 4), torch.arange(4, device=w.device)
+        own, other = groups.abs()[:, :, None], groups.abs()[:, None, :]
+        rank = ((other > own) | (other == own) & (place < place[:, None])).sum(2)
+        return groups.where(rank < 2, 0).view(m, n)
 
-    planes = (torch.randint(256, shape, dtype=torch.uint8) for shape in [(m, n), (m // 2, n // 2, 2)])
-    return like(function, 0, *planes, others=in_triton("video_colours"))
+    return like(function, 1e-6, bf16(m, n), others=in_triton("prune"))
+
+
+def disparity(m: int, n: int, shifts: int) -> Case:
+    def function(left: Tensor, right: Tensor, shifts: int) -> Tensor:
+        j, shift = torch.arange(n, device=left.device)[:, None], torch.arange(shifts, device=left.device)
+
+        def gap(at: Tensor) -> Tensor:
+            return (left[:, at.clamp(0, n - 1)].int() - right[:, (at - shift).clamp(0, n - 1)].int()).abs()
+
+        return (gap(j - 1) + gap(j) + gap(j + 1)).argmin(2).byte()
+
+    images = torch.randint(256, (2, m, n), dtype=torch.uint8)
+    return like(function, 0, *images, shifts, others=in_triton("disparity"))
+
+
+def sinkhorn(n: int, rounds: int) -> Case:
+    def function(x: Tensor, rounds: int) -> Tensor:
+        p = x.exp()
+        for _ in range(rounds):
+            p = p / p.sum(2, keepdim=True)
+            p = p / p.sum(1, keepdim=True)
+        return p
+
+    return like(function, 1e-5, normal(n, 4, 4), rounds, others=in_triton("sinkhorn"))
 
 
 ROWS = [
-    fresh(divergence, (4096, 32000), (3, 700)),
-    fresh(allow_tokens, (256, 151936), (3, 96)),
-    fresh(batch_norm, (128, 256, 3136), (2, 3, 49)),
-    fresh(composite, (1 << 19, 64), (101, 8)),
-    fresh(shallow_water, (1 << 25,), (1001,)),
-    fresh(video_colours, (16 * 2160, 3840), (6, 20)),
+    fresh(demosaic, (4096, 8192), (6, 20)),
+    fresh(forest, (1 << 20, 32, 32), (101, 5, 4)),
+    fresh(code_distances, (1 << 23, 32), (101, 8)),
+    fresh(prune, (14336, 8192), (5, 24)),
+    fresh(disparity, (4096, 4096, 16), (5, 40, 6)),
+    fresh(sinkhorn, (1 << 21, 10), (101, 3)),
 ]

@@ -7,134 +7,119 @@ from typing import Any
 import triton
 import triton.language as tl
 from cases import Run, Tensor
-from triton_further import WIDE_SIZES, WIDE_WARPS
+from triton_further import WARPS, WIDE_SIZES, WIDE_WARPS, over_rows, own_items
 from triton_kernels import settings
 from triton_plain import over
 
 
-def over_rows(kernel: Any, m: int, n: int) -> Any:
-    """The kernel with a program for each `B` items of each row."""
-    return kernel[lambda chosen: (m * triton.cdiv(n, chosen["B"]),)]
+@triton.jit
+def mirrored(at: tl.tensor, n: tl.tensor) -> tl.tuple:
+    return tl.where(at > 0, at - 1, 1), tl.where(at < n - 1, at + 1, n - 2)
 
 
 @triton.jit
-def own_items(n: tl.tensor, B: tl.constexpr) -> tl.tuple:
-    return tl.program_id(0) // tl.cdiv(n, B), tl.program_id(0) % tl.cdiv(n, B) * B + tl.arange(0, B)
-
-
-@triton.jit
-def sum_surprise(x: tl.tensor, target: tl.tensor, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
-    row, total = tl.program_id(0), tl.zeros((B,), tl.float32)
-    for first in range(0, n, B):
-        j = first + tl.arange(0, B)
-        wanted = tl.load(target + row * n + j, j < n, 0.0).to(tl.float32)
-        total += tl.exp(wanted) * (wanted - tl.load(x + row * n + j, j < n, 0.0))
-    tl.store(y + row, tl.sum(total))
-
-
-def divergence(x: Tensor, target: Tensor, y: Tensor) -> list[Run]:
-    return settings(y, (1024, 2048, 4096), partial(sum_surprise[(len(x),)], x, target, y, x.shape[1]))
-
-
-@triton.jit
-def mask_logits(logits: tl.tensor, bits: tl.tensor, y: tl.tensor, words: tl.tensor, B: tl.constexpr) -> None:
-    word, bit = tl.program_id(0) * B + tl.arange(0, B)[:, None], tl.arange(0, 32)[None, :]
-    is_allowed = tl.load(bits + word, word < words) >> bit & 1 == 1
-    at = 32 * word + bit
-    tl.store(y + at, tl.where(is_allowed, tl.load(logits + at, word < words), -1e4), word < words)
-
-
-def allow_tokens(logits: Tensor, bits: Tensor, y: Tensor) -> list[Run]:
-    launch = partial(over(mask_logits, bits.numel()), logits, bits, y, bits.numel())
-    return settings(y, (16, 32, 64, 128), launch, WIDE_WARPS)
-
-
-@triton.jit
-def scale_channels(
-    x: tl.tensor,
-    shortcut: tl.tensor,
-    mean: tl.tensor,
-    variance: tl.tensor,
-    weight: tl.tensor,
-    bias: tl.tensor,
-    y: tl.tensor,
-    channels: tl.tensor,
-    n: tl.tensor,
-    B: tl.constexpr,
-) -> None:
-    plane, p = own_items(n, B)
-    c, at = plane % channels, plane * n + p
-    scale = tl.load(weight + c) * tl.rsqrt(tl.load(variance + c) + 1e-5)
-    normal = (tl.load(x + at, p < n) - tl.load(mean + c)) * scale + tl.load(bias + c)
-    tl.store(y + at, tl.maximum(normal + tl.load(shortcut + at, p < n), 0.0), p < n)
-
-
-def batch_norm(*arrays: Tensor) -> list[Run]:
-    batch, channels, n = arrays[0].shape
-    launch = partial(over_rows(scale_channels, batch * channels, n), *arrays, channels, n)
-    return settings(arrays[-1], (512, 1024, 2048, 4096), launch, WIDE_WARPS)
-
-
-@triton.jit
-def gather_light(
-    density: tl.tensor,
-    colour: tl.tensor,
-    length: tl.tensor,
-    y: tl.tensor,
-    rays: tl.tensor,
-    SAMPLES: tl.constexpr,
-    B: tl.constexpr,
-) -> None:
-    ray = tl.program_id(0) * B + tl.arange(0, B)[:, None]
-    at = ray * SAMPLES + tl.arange(0, SAMPLES)[None, :]
-    depth = tl.load(density + at, ray < rays, 0.0) * length
-    weight = tl.exp(depth - tl.cumsum(depth, 1)) * (1 - tl.exp(-depth))
-    for c in tl.static_range(3):
-        seen = tl.sum(weight * tl.load(colour + 3 * at + c, ray < rays, 0.0), 1, keep_dims=True)
-        tl.store(y + 3 * ray + c, seen, ray < rays)
-
-
-def composite(*arguments: Any) -> list[Run]:
-    rays, samples = arguments[0].shape
-    return settings(arguments[-1], (4, 8, 16, 32), partial(over(gather_light, rays), *arguments, rays, samples), (2, 4))
-
-
-@triton.jit
-def cell(u: tl.tensor, i: tl.tensor, n: tl.tensor) -> tl.tuple:
-    depth, momentum = tl.split(tl.load(u + 2 * tl.minimum(tl.maximum(i, 0), n - 1)[:, None] + tl.arange(0, 2)[None, :]))
-    velocity = momentum / depth
-    return depth, momentum, momentum * velocity + 4.905 * depth * depth, tl.abs(velocity) + tl.sqrt(9.81 * depth)
-
-
-@triton.jit
-def flux(left: tl.tuple, right: tl.tuple, k: tl.constexpr) -> tl.tensor:
-    return 0.5 * (left[k + 1] + right[k + 1] - tl.maximum(left[3], right[3]) * (right[k] - left[k]))
-
-
-@triton.jit
-def flow(u: tl.tensor, rate: tl.tensor, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
-    i = tl.program_id(0) * B + tl.arange(0, B)
-    left, own, right = cell(u, i - 1, n), cell(u, i, n), cell(u, i + 1, n)
-    depth = own[0] - rate * (flux(own, right, 0) - flux(left, own, 0))
-    momentum = own[1] - rate * (flux(own, right, 1) - flux(left, own, 1))
-    tl.store(y + 2 * i[:, None] + tl.arange(0, 2)[None, :], tl.join(depth, momentum), i[:, None] < n)
-
-
-def shallow_water(u: Tensor, rate: float, y: Tensor) -> list[Run]:
-    return settings(y, WIDE_SIZES, partial(over(flow, len(u)), u, rate, y, len(u)), WIDE_WARPS)
-
-
-@triton.jit
-def mix_colours(luma: tl.tensor, chroma: tl.tensor, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
+def mix_sensors(raw: tl.tensor, y: tl.tensor, m: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
     i, j = own_items(n, B)
-    light = 298 * (tl.load(luma + i * n + j, j < n).to(tl.int32) - 16) + 128
-    pair = chroma + i // 2 * n + j // 2 * 2
-    u, v = tl.load(pair, j < n).to(tl.int32) - 128, tl.load(pair + 1, j < n).to(tl.int32) - 128
-    sums = light + 409 * v, light - 100 * u - 208 * v, light + 516 * u
-    for c in tl.static_range(3):
-        tl.store(y + 3 * (i * n + j) + c, tl.minimum(tl.maximum(sums[c] >> 8, 0), 255), j < n)
+    rows, columns = mirrored(i, m), mirrored(j, n)
+    up, down, row = raw + rows[0] * n, raw + rows[1] * n, raw + i * n
+    own, beside = tl.load(row + j, j < n), 0.5 * (tl.load(row + columns[0], j < n) + tl.load(row + columns[1], j < n))
+    above, corners = 0.5 * (tl.load(up + j, j < n) + tl.load(down + j, j < n)), 0.0
+    for side in tl.static_range(2):
+        corners += 0.25 * (tl.load(up + columns[side], j < n) + tl.load(down + columns[side], j < n))
+    is_green, colours = (i + j) % 2 == 1, y + 3 * (i * n + j)
+    tl.store(colours + i % 2 * 2, tl.where(is_green, beside, own), j < n)
+    tl.store(colours + 1, tl.where(is_green, own, 0.5 * (beside + above)), j < n)
+    tl.store(colours + 2 - i % 2 * 2, tl.where(is_green, above, corners), j < n)
 
 
-def video_colours(luma: Tensor, chroma: Tensor, y: Tensor) -> list[Run]:
-    m, n = luma.shape
-    return settings(y, WIDE_SIZES, partial(over_rows(mix_colours, m, n), luma, chroma, y, n), WIDE_WARPS)
+def demosaic(raw: Tensor, y: Tensor) -> list[Run]:
+    return settings(
+        y, (128, 256, 512, 1024), partial(over_rows(mix_sensors, *raw.shape), raw, y, *raw.shape), WIDE_WARPS
+    )
+
+
+@triton.jit
+def descend(
+    x: tl.tensor,
+    feature: tl.tensor,
+    threshold: tl.tensor,
+    leaf: tl.tensor,
+    y: tl.tensor,
+    n: tl.tensor,
+    features: tl.tensor,
+    TREES: tl.constexpr,
+    B: tl.constexpr,
+) -> None:
+    sample, tree = tl.program_id(0) * B + tl.arange(0, B)[:, None], 64 * tl.arange(0, TREES)[None, :]
+    node = tl.full((B, TREES), 1, tl.int32)
+    for _ in tl.static_range(6):
+        value = tl.load(x + sample * features + tl.load(feature + tree + node), sample < n)
+        node = 2 * node + (value > tl.load(threshold + tree + node))
+    tl.store(y + sample, tl.sum(tl.load(leaf + tree + node - 64), 1, keep_dims=True), sample < n)
+
+
+def forest(*arrays: Tensor) -> list[Run]:
+    launch = partial(over(descend, len(arrays[0])), *arrays, *arrays[0].shape, len(arrays[1]))
+    return settings(arrays[-1], (16, 32, 64, 128), launch, WIDE_WARPS)
+
+
+@triton.jit
+def look_up(
+    codes: tl.tensor, table: tl.tensor, y: tl.tensor, n: tl.tensor, PARTS: tl.constexpr, B: tl.constexpr
+) -> None:
+    i, part = tl.program_id(0) * B + tl.arange(0, B)[:, None], tl.arange(0, PARTS)[None, :]
+    code = tl.load(codes + i * PARTS + part, i < n, 0)
+    tl.store(y + i, tl.sum(tl.load(table + 256 * part + code), 1, keep_dims=True), i < n)
+
+
+def code_distances(codes: Tensor, table: Tensor, y: Tensor) -> list[Run]:
+    return settings(y, (32, 64, 128, 256), partial(over(look_up, len(y)), codes, table, y, *codes.shape), WIDE_WARPS)
+
+
+@triton.jit
+def keep_two(w: tl.tensor, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
+    at = tl.program_id(0) * B + tl.arange(0, B)
+    groups, place = tl.load(w + at, at < n).reshape(B // 4, 4), tl.arange(0, 4)
+    own, other = tl.abs(groups)[:, :, None], tl.abs(groups)[:, None, :]
+    is_ahead = (other > own) | (other == own) & (place[None, None, :] < place[None, :, None])
+    tl.store(y + at, tl.where(tl.sum(is_ahead.to(tl.int32), 2) < 2, groups, 0.0).reshape(B), at < n)
+
+
+def prune(w: Tensor, y: Tensor) -> list[Run]:
+    return settings(y, (512, 1024, 2048, 4096), partial(over(keep_two, w.numel()), w, y, w.numel()), WIDE_WARPS)
+
+
+@triton.jit
+def pixel(row: tl.tensor, at: tl.tensor, n: tl.tensor) -> tl.tensor:
+    return tl.load(row + tl.minimum(tl.maximum(at, 0), n - 1)).to(tl.int32)
+
+
+@triton.jit
+def match(left: tl.tensor, right: tl.tensor, SHIFTS: tl.constexpr, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
+    i, j = own_items(n, B)
+    least, best = tl.full((B,), 1 << 30, tl.int32), tl.zeros((B,), tl.int32)
+    for shift in tl.static_range(SHIFTS):
+        cost = tl.zeros((B,), tl.int32)
+        for side in tl.static_range(-1, 2):
+            cost += tl.abs(pixel(left + i * n, j + side, n) - pixel(right + i * n, j + (side - shift), n))
+        least, best = tl.minimum(least, cost), tl.where(cost < least, shift, best)
+    tl.store(y + i * n + j, best, j < n)
+
+
+def disparity(*arguments: Any) -> list[Run]:
+    m, n = arguments[0].shape
+    return settings(arguments[-1], WIDE_SIZES, partial(over_rows(match, m, n), *arguments, n), WIDE_WARPS)
+
+
+@triton.jit
+def balance(x: tl.tensor, ROUNDS: tl.constexpr, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
+    at = tl.program_id(0) * B + tl.arange(0, B)
+    p = tl.exp(tl.load(x + at, at < n, 0.0)).reshape(B // 16, 4, 4)
+    for _ in range(ROUNDS):
+        p /= tl.sum(p, 2, keep_dims=True)
+        p /= tl.sum(p, 1, keep_dims=True)
+    tl.store(y + at, p.reshape(B), at < n)
+
+
+def sinkhorn(x: Tensor, rounds: int, y: Tensor) -> list[Run]:
+    return settings(y, (512, 1024, 2048, 4096), partial(over(balance, x.numel()), x, rounds, y, x.numel()), WARPS)

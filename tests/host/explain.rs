@@ -56,14 +56,15 @@ fn a_product_without_tensor_cores_keeps_its_registers() {
 }
 
 #[test]
-fn a_thread_for_each_row_does_not_coalesce() {
+fn a_thread_for_each_row_coalesces_only_if_the_rows_are_aligned() {
     let source = "kernel k(x: f32[m, n], y: out f32[m]) threads(m) {
         let mut sum = 0.0;
         for j in 0..n { sum += x[tid(), j]; }
         y[tid()] = sum;
     }";
-    let says = ["for n = 64", "not coalesced: it uses 50%", r#""advice":"line 3:32: give neighbouring threads"#];
-    explains(source, "x=zeros:65536x64", &says);
+    let says = ["for n = 63", "not coalesced: it uses 12%", r#""advice":"line 3:32: give neighbouring threads"#];
+    explains(source, "x=zeros:65536x63", &says);
+    explains(source, "x=zeros:65536x64", &["loads `x`, 16 bytes a thread, coalesced"]);
 }
 
 const COLUMNS: &str = "kernel k(x: f32[m, 32], y: out f32[m, 32]) grid(m / 32) block(32, 32) {

@@ -101,7 +101,37 @@ fn a_thread_with_a_row_of_its_own_loads_a_line_at_a_time() {
         for j in 0..4096 { sum += x[tid(), j]; }
         y[tid()] = sum;
     }";
-    assert_eq!(count(&hot_entry(&Sizes(&[1 << 18], 0), source).kernel, |it| matches!(it, Stmt::Load { .. })), 8);
+    let kernel = hot_entry(&Sizes(&[1 << 18], 0), source).kernel;
+    assert_eq!(count(&kernel, |it| matches!(it, Stmt::Load { results, .. } if results.len() == 32)), 2);
+}
+
+#[test]
+fn a_row_of_its_own_moves_in_words_in_place_up_to_an_exit_and_to_its_end() {
+    for body in [
+        "sum += x[i, j]; y[i, j] = sum;",
+        "sum += y[i, j]; y[i, j] = sum;",
+        "sum += 1.0; y[i, j] = sum;",
+        "sum += x[i, j]; if sum > 9.0 { break; }",
+    ] {
+        let source = format!(
+            "kernel k(x: f32[m, 200], y: mut f32[m, 200], z: out vec4[m]) threads(m) {{
+                let (i, mut sum) = (tid(), 0.0);
+                for j in 0..200 {{ {body} }}
+                z[i] = [sum; 4];
+            }}"
+        );
+        assert!(widths(&Sizes(&[1 << 18], 0), &source).concat().iter().all(|bytes| *bytes == 16), "{body}");
+    }
+}
+
+#[test]
+fn the_ragged_edge_does_not_cost_a_specialised_filter_its_words() {
+    let source = "kernel k(x: f32[n], taps: i64, y: out f32[n - taps]) threads(n - taps) {
+        let mut sum = 0.0;
+        for j in 0..taps { sum += x[tid() + j]; }
+        y[tid()] = sum;
+    }";
+    assert_eq!(widths(&Sizes(&[1 << 24], 5), source)[1], [16]);
 }
 
 #[test]
