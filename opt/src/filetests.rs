@@ -74,6 +74,8 @@ fn run(pass: &str, kernel: Kernel, guard: &mut Guard) -> Kernel {
         "hoist-reservations" => gpu::reserve::hoist_reservations(kernel),
         "join-reservations" => gpu::reserve::join_reservations(kernel),
         "windows" => gpu::windows::even_windows(kernel),
+        "lookups" => gpu::lookups::copy_rows(kernel, Some(LAUNCH), guard),
+        "columns" => gpu::columns::move_to_shared(kernel),
         "rows" => in_place(kernel, |kernel| _ = gpu::rows::hold(kernel)),
         "privatise" => gpu::privatise::privatise(kernel, gpu, LAUNCH, guard),
         "forward" => in_place(kernel, gpu::forward_loads),

@@ -4,6 +4,7 @@
 mod agreement;
 pub mod arms;
 pub mod coarsen;
+pub mod columns;
 pub mod divide;
 pub mod flat;
 mod forward;
@@ -11,6 +12,7 @@ pub mod grid;
 pub mod hoist;
 pub mod interleave;
 mod jam;
+pub mod lookups;
 mod merge;
 mod occupancy;
 pub mod overlap;
@@ -67,6 +69,9 @@ pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option
         kernel = tails::version_tails(kernel, launch.is_some());
     }
     if matches!(kernel.signature.form, Form::Flat(_)) {
+        if tier != Tier::General {
+            kernel = lookups::copy_rows(kernel, launch, guard);
+        }
         // The choice of a tile must see what each item holds.
         if tier != Tier::General && rows::hold(&mut kernel).is_some() {
             kernel = simplify::fully(kernel);
@@ -122,5 +127,6 @@ pub fn schedule(mut kernel: Kernel, gpu: &Gpu, is_tiled: bool, occupancy: Option
         // Two iterations in a row take turns with two sets of registers, and need not copy one to the other.
         kernel = prefetch::prefetch(kernel, usize::MAX, Some(Unroll::By(2)), overlap::only_reads);
     }
-    divide::share_reciprocals(swizzle::swizzle(kernel))
+    kernel = if is_alone { columns::move_to_shared(kernel) } else { swizzle::swizzle(kernel) };
+    divide::share_reciprocals(kernel)
 }

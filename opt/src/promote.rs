@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use kern_ir::{Access, BufferId, Builder, Constant, For, Kernel, Op, Stmt, Storage, Value, Var, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::writer::{rewrite, runs, value_numbers, varying};
+use crate::writer::{is_steady, rewrite, runs, value_numbers, varying};
 
 struct Held {
     var: Var,
@@ -29,11 +29,6 @@ pub fn promote_accumulators(kernel: Kernel) -> Kernel {
         }
         _ => b.push(stmt),
     })
-}
-
-/// The first iteration would make such a check anyway.
-fn is_steady(stmt: &Stmt) -> bool {
-    matches!(stmt, Stmt::Let(_, op) if op.is_pure() || matches!(op, Op::Check(_)))
 }
 
 /// Whether a loop runs to its end, and shows nothing to other threads or the user.

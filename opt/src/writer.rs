@@ -61,6 +61,11 @@ pub fn varying(counted: &For, is_steady: impl Fn(&Stmt) -> bool) -> FxHashSet<Va
     varying
 }
 
+/// Whether a statement only computes or checks.
+pub fn is_steady(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::Let(_, op) if op.is_pure() || matches!(op, Op::Check(_)))
+}
+
 /// The operation that defines each value, where a `Let` does.
 pub fn definitions(kernel: &Kernel) -> Vec<Option<&Op>> {
     let mut definitions = vec![None; kernel.values.len()];

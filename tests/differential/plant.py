@@ -51,6 +51,8 @@ BUGS = {
     "ranges/ahead": ("opt-gpu-fast", "checked.contains(&access.allowed)", "true"),
     "ranges/loops:runs": ("opt-gpu-fast", "(count * step).into()", "(4 * count * step).into()"),
     "gpu/windows": ("opt-gpu-fast", "distance + i64::from(counted.inclusive)", "distance"),
+    "gpu/lookups": ("opt-gpu-fast", "*own == row", "own.buffer == row.buffer"),
+    "gpu/columns": ("opt-gpu-fast", "offset.wrapping_mul(threads as i32)", "offset"),
     "gpu/updates": ("opt-gpu-fast", "first.offset + at", "first.offset + at / 2"),
     "gpu/forward": ("opt-gpu-specialised", "run.start != start", "false"),
     "gpu/tails": (

@@ -86,7 +86,7 @@ impl Updated {
 }
 
 /// About how many accesses of a buffer one run of a block makes.
-fn count(block: &[Stmt], buffer: BufferId, definitions: &[Option<&Op>]) -> i128 {
+pub fn count(block: &[Stmt], buffer: BufferId, definitions: &[Option<&Op>]) -> i128 {
     let constant = |value: Value| match definitions[value.index()] {
         Some(Op::Const(constant)) => Some(constant.as_int()),
         _ => None,

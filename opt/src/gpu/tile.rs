@@ -1,6 +1,6 @@
 //! How many items of a flat kernel one GPU thread takes.
 
-use kern_ir::{Kernel, Op, Stmt, size, walk};
+use kern_ir::{Kernel, Op, Stmt, Storage, size, walk};
 use rustc_hash::FxHashSet;
 
 use super::agreement::Agreement;
@@ -39,8 +39,8 @@ impl Tile {
             return Tile::ONE;
         }
         let (traffic, word) = (Traffic::of(kernel), i64::from(gpu.word_bytes));
-        // More stretches at once would only push each other out of the cache.
-        if traffic.has_stretches {
+        // More stretches or value arrays at once would only push each other out of the cache.
+        if traffic.has_stretches || has_value_arrays(kernel) {
             return Tile::ONE;
         }
         let masked = masked_width(kernel);
@@ -78,6 +78,13 @@ fn rows_in_flight(traffic: &Traffic, word: i64, width: i64) -> i64 {
     let narrowest = traffic.steps.iter().copied().min().unwrap_or(4) * width;
     let enough = (2 * word).checked_div(traffic.loaded * width).unwrap_or(word);
     (word / narrowest.min(word)).min(enough).min(MOST_ROWS)
+}
+
+/// Whether any is left in memory.
+fn has_value_arrays(kernel: &Kernel) -> bool {
+    let mut is_local =
+        |stmt: &Stmt| stmt.access().is_some_and(|it| matches!(kernel.buffer(it.buffer).storage, Storage::Local { .. }));
+    kernel.body.iter().any(|stmt| stmt.any(&mut is_local))
 }
 
 /// About how many statements the library's functions add.

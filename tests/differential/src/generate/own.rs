@@ -1,4 +1,4 @@
-//! Memory that a thread has to itself: a row that it walks along, an accumulator, or a run that it reserves.
+//! Memory that a thread has to itself: a row that it walks along or looks in, an accumulator, or a run that it reserves.
 
 use kern_ir::Scalar;
 
@@ -38,6 +38,25 @@ impl Generator {
             "let mut {own} = 1{ty};\nfor at in 0..{} {{\n{body}}}\n{}",
             ends[end],
             optional(&format!("h += {digest};\n"))
+        )
+    }
+
+    /// A loop that looks in the thread's row, and maybe in another, where its last result says.
+    pub(super) fn look_up(&mut self) -> String {
+        let (name, own, width) = (self.name("table"), self.name("v"), self.random.pick(&[3, 8, 20]));
+        let ty = self.type_where(Scalar::is_int);
+        self.parameter(&name, &format!("{ty}[{}, {width}]", self.total()));
+        let mut body = String::new();
+        for _ in 0..self.random.between(1, 2) {
+            let row = self.random.pick(&["id", "id", "id / 2", "id + 1"][..if self.daring > 0 { 4 } else { 3 }]);
+            let places = if self.dares() { width + 1 } else { width };
+            body += &format!("{own} += {name}[{row}, rem_euclid({own} as i64 + at, {places})];\n");
+        }
+        self.declare(&own, Type::Scalar(ty));
+        let end = self.random.pick(&["24", "min(b, 24)"]);
+        format!(
+            "let mut {own} = 1{ty};\nfor at in 0..{end} {{\n{body}}}\n{}",
+            optional(&format!("h += {own} as u64;\n"))
         )
     }
 

@@ -36,7 +36,7 @@ impl Generator {
                 _ => self.rolled_sweeps(),
             };
         }
-        let written = match self.random.below(59) {
+        let written = match self.random.below(60) {
             0..4 => None,
             4..8 => Some(self.index_variable()),
             8..12 => self.assignment(2),
@@ -63,6 +63,7 @@ impl Generator {
             56 if in_kernel => Some(self.append()),
             57 if self.scope.loops == 0 => self.window(),
             58 if in_kernel && self.scope.loops == 0 => Some(self.accumulate()),
+            59 if in_kernel && self.scope.loops == 0 => Some(self.look_up()),
             33 => Some(self.closure()),
             39 => Some(self.overloaded_call()),
             40 if self.scope.loops == 0 => self.sparse_row(),
