@@ -172,6 +172,47 @@ def batch_norm(batch: int, channels: int, pixels: int) -> Case:
     return like(function, 8e-3, *bf16(2, batch, channels, pixels), *statistics, others=in_triton("batch_norm"))
 
 
+def forest(samples: int, features: int, trees: int) -> Case:
+    def function(x: Tensor, feature: Tensor, threshold: Tensor, leaf: Tensor) -> Tensor:
+        tree = torch.arange(trees, device=x.device)
+        node = torch.ones_like(tree).expand(samples, trees)
+        for _ in range(6):
+            node = 2 * node + (x.gather(1, feature[tree, node].long()) > threshold[tree, node])
+        return leaf[tree, node - 64].sum(1)
+
+    feature = torch.randint(features, (trees, 64), dtype=torch.int32)
+    return like(function, 1e-5, normal(samples, features), feature, *normal(2, trees, 64), others=in_triton("forest"))
+
+
+def code_distances(n: int, parts: int) -> Case:
+    def function(codes: Tensor, table: Tensor) -> Tensor:
+        return table[torch.arange(parts, device=codes.device), codes.long()].sum(1)
+
+    codes = torch.randint(256, (n, parts), dtype=torch.uint8)
+    return like(function, 1e-5, codes, torch.rand(parts, 256), others=in_triton("code_distances"))
+
+
+def prune(m: int, n: int) -> Case:
+    def function(w: Tensor) -> Tensor:
+        groups, place = w.view(-1, 4), torch.arange(4, device=w.device)
+        own, other = groups.abs()[:, :, None], groups.abs()[:, None, :]
+        rank = ((other > own) | (other == own) & (place < place[:, None])).sum(2)
+        return groups.where(rank < 2, 0).view(m, n)
+
+    return like(function, 1e-6, bf16(m, n), others=in_triton("prune"))
+
+
+def sinkhorn(n: int, rounds: int) -> Case:
+    def function(x: Tensor, rounds: int) -> Tensor:
+        p = x.exp()
+        for _ in range(rounds):
+            p = p / p.sum(2, keepdim=True)
+            p = p / p.sum(1, keepdim=True)
+        return p
+
+    return like(function, 1e-5, normal(n, 4, 4), rounds, others=in_triton("sinkhorn"))
+
+
 ROWS = [
     further(dequantise, (14336, 8192), (5, 256)),
     further(gemv, (28672, 4096), (11, 700)),
@@ -197,4 +238,8 @@ ROWS = [
     further(divergence, (4096, 32000), (3, 700)),
     further(allow_tokens, (256, 151936), (3, 96)),
     further(batch_norm, (128, 256, 3136), (2, 3, 49)),
+    further(forest, (1 << 20, 32, 32), (101, 5, 4)),
+    further(code_distances, (1 << 23, 32), (101, 8)),
+    further(prune, (14336, 8192), (5, 24)),
+    further(sinkhorn, (1 << 21, 10), (101, 3)),
 ]

@@ -224,6 +224,33 @@ def video_colours(m: int, n: int) -> Case:
     return like(function, 0, *planes, others=in_triton("video_colours"))
 
 
+def demosaic(m: int, n: int) -> Case:
+    def function(raw: Tensor) -> Tensor:
+        p = F.pad(raw[None], (1, 1, 1, 1), mode="reflect")[0]
+        beside, above = 0.5 * (p[1:-1, :-2] + p[1:-1, 2:]), 0.5 * (p[:-2, 1:-1] + p[2:, 1:-1])
+        corners = 0.25 * (p[:-2, :-2] + p[:-2, 2:] + p[2:, :-2] + p[2:, 2:])
+        i, j = torch.arange(m, device=raw.device)[:, None], torch.arange(n, device=raw.device)
+        is_green, is_even = (i + j) % 2 == 1, i % 2 == 0
+        near, far = beside.where(is_green, raw), above.where(is_green, corners)
+        green = raw.where(is_green, 0.5 * (beside + above))
+        return torch.stack([near.where(is_even, far), green, far.where(is_even, near)], 2)
+
+    return like(function, 1e-6, torch.rand(m, n), others=in_triton("demosaic"))
+
+
+def disparity(m: int, n: int, shifts: int) -> Case:
+    def function(left: Tensor, right: Tensor, shifts: int) -> Tensor:
+        j, shift = torch.arange(n, device=left.device)[:, None], torch.arange(shifts, device=left.device)
+
+        def gap(at: Tensor) -> Tensor:
+            return (left[:, at.clamp(0, n - 1)].int() - right[:, (at - shift).clamp(0, n - 1)].int()).abs()
+
+        return (gap(j - 1) + gap(j) + gap(j + 1)).argmin(2).byte()
+
+    images = torch.randint(256, (2, m, n), dtype=torch.uint8)
+    return like(function, 0, *images, shifts, others=in_triton("disparity"))
+
+
 ROWS = [
     further(resize, (384, 256, 384), (2, 9, 14)),
     further(directions, (1 << 24,), (1001,)),
@@ -244,4 +271,6 @@ ROWS = [
     further(composite, (1 << 19, 64), (101, 8)),
     further(shallow_water, (1 << 25,), (1001,)),
     further(video_colours, (16 * 2160, 3840), (6, 20)),
+    further(demosaic, (4096, 8192), (6, 20)),
+    further(disparity, (4096, 4096, 16), (5, 40, 6)),
 ]

@@ -3,85 +3,87 @@
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from cases import Case, Tensor, bf16, like, normal, plain, with_triton
 
 fresh = partial(plain, group="fresh")
 in_triton = partial(with_triton, module="triton_fresh")
 
 
-def demosaic(m: int, n: int) -> Case:
-    def function(raw: Tensor) -> Tensor:
-        p = torch.nn.functional.pad(raw[None], (1, 1, 1, 1), mode="reflect")[0]
-        beside, above = 0.5 * (p[1:-1, :-2] + p[1:-1, 2:]), 0.5 * (p[:-2, 1:-1] + p[2:, 1:-1])
-        corners = 0.25 * (p[:-2, :-2] + p[:-2, 2:] + p[2:, :-2] + p[2:, 2:])
-        i, j = torch.arange(m, device=raw.device)[:, None], torch.arange(n, device=raw.device)
-        is_green, is_even = (i + j) % 2 == 1, i % 2 == 0
-        near, far = beside.where(is_green, raw), above.where(is_green, corners)
-        green = raw.where(is_green, 0.5 * (beside + above))
-        return torch.stack([near.where(is_even, far), green, far.where(is_even, near)], 2)
+def viterbi(sequences: int, states: int) -> Case:
+    def function(scores: Tensor, transitions: Tensor, emissions: Tensor) -> tuple[Tensor, Tensor]:
+        top, best = (scores[:, :, None] + transitions).max(1)
+        return top + emissions, best.int()
 
-    return like(function, 1e-6, torch.rand(m, n), others=in_triton("demosaic"))
+    arrays = normal(sequences, states), normal(states, states), normal(sequences, states)
+    return like(function, 0, *arrays, others=in_triton("viterbi"))
 
 
-def forest(samples: int, features: int, trees: int) -> Case:
-    def function(x: Tensor, feature: Tensor, threshold: Tensor, leaf: Tensor) -> Tensor:
-        tree = torch.arange(trees, device=x.device)
-        node = torch.ones_like(tree).expand(samples, trees)
-        for _ in range(6):
-            node = 2 * node + (x.gather(1, feature[tree, node].long()) > threshold[tree, node])
-        return leaf[tree, node - 64].sum(1)
+def yee(side: int) -> Case:
+    def function(e: Tensor, h: Tensor, rate: float) -> Tensor:
+        p = F.pad(e, (0, 1) * 3)
+        dx, dy, dz = p[:, 1:, :-1, :-1] - e, p[:, :-1, 1:, :-1] - e, p[:, :-1, :-1, 1:] - e
+        return h - rate * torch.stack([dy[2] - dz[1], dz[0] - dx[2], dx[1] - dy[0]])
 
-    feature = torch.randint(features, (trees, 64), dtype=torch.int32)
-    return like(function, 1e-5, normal(samples, features), feature, *normal(2, trees, 64), others=in_triton("forest"))
+    e, h = (normal(3, side, side, side) for _ in range(2))
+    return like(function, 1e-6, e, h, 0.5, changes=(h,), others=in_triton("yee"))
 
 
-def code_distances(n: int, parts: int) -> Case:
-    def function(codes: Tensor, table: Tensor) -> Tensor:
-        return table[torch.arange(parts, device=codes.device), codes.long()].sum(1)
+def covariances(n: int) -> Case:
+    def function(turns: Tensor, sizes: Tensor) -> Tensor:
+        x, y, z, w = (turns * turns.square().sum(1, keepdim=True).rsqrt()).unbind(1)
+        axes = [
+            [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
+            [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)],
+            [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)],
+        ]
+        variances = (2 * sizes).exp().unbind(1)
+        pairs = [(a, b) for i, a in enumerate(axes) for b in axes[i:]]
+        return torch.stack([sum(a[k] * variances[k] * b[k] for k in range(3)) for a, b in pairs], 1)
 
-    codes = torch.randint(256, (n, parts), dtype=torch.uint8)
-    return like(function, 1e-5, codes, torch.rand(parts, 256), others=in_triton("code_distances"))
-
-
-def prune(m: int, n: int) -> Case:
-    def function(w: Tensor) -> Tensor:
-        groups, place = w.view(-1, 4), torch.arange(4, device=w.device)
-        own, other = groups.abs()[:, :, None], groups.abs()[:, None, :]
-        rank = ((other > own) | (other == own) & (place < place[:, None])).sum(2)
-        return groups.where(rank < 2, 0).view(m, n)
-
-    return like(function, 1e-6, bf16(m, n), others=in_triton("prune"))
+    return like(function, 1e-5, normal(n, 4), torch.rand(n, 3), others=in_triton("covariances"))
 
 
-def disparity(m: int, n: int, shifts: int) -> Case:
-    def function(left: Tensor, right: Tensor, shifts: int) -> Tensor:
-        j, shift = torch.arange(n, device=left.device)[:, None], torch.arange(shifts, device=left.device)
+def base64(n: int) -> Case:
+    def function(x: Tensor, alphabet: Tensor) -> Tensor:
+        bits = x[:, :1].int() << 16 | x[:, 1:2].int() << 8 | x[:, 2:].int()
+        return alphabet[bits >> torch.arange(18, -1, -6, dtype=torch.int32, device=x.device) & 63]
 
-        def gap(at: Tensor) -> Tensor:
-            return (left[:, at.clamp(0, n - 1)].int() - right[:, (at - shift).clamp(0, n - 1)].int()).abs()
-
-        return (gap(j - 1) + gap(j) + gap(j + 1)).argmin(2).byte()
-
-    images = torch.randint(256, (2, m, n), dtype=torch.uint8)
-    return like(function, 0, *images, shifts, others=in_triton("disparity"))
+    x = torch.randint(256, (n, 3), dtype=torch.uint8)
+    return like(function, 0, x, (48 + torch.randperm(64)).byte(), others=in_triton("base64"))
 
 
-def sinkhorn(n: int, rounds: int) -> Case:
-    def function(x: Tensor, rounds: int) -> Tensor:
-        p = x.exp()
-        for _ in range(rounds):
-            p = p / p.sum(2, keepdim=True)
-            p = p / p.sum(1, keepdim=True)
-        return p
+def rms_norm_backward(rows: int, n: int) -> Case:
+    def function(x: Tensor, weight: Tensor, scales: Tensor, dy: Tensor) -> Tensor:
+        scale, weighted = scales[:, None], dy.float() * weight
+        return (scale * (weighted - (weighted * x).mean(1, keepdim=True) * scale * scale * x)).to(x.dtype)
 
-    return like(function, 1e-5, normal(n, 4, 4), rounds, others=in_triton("sinkhorn"))
+    arrays = bf16(rows, n), bf16(n), 0.5 + torch.rand(rows), bf16(rows, n)
+    return like(function, 8e-3, *arrays, others=in_triton("rms_norm_backward"))
+
+
+def hash_features(n: int, levels: int, size: int) -> Case:
+    def function(points: Tensor, tables: Tensor) -> Tensor:
+        level = torch.arange(levels, device=points.device)
+        p, total = points[:, None] * (16 << level)[:, None], 0
+        for corner in range(8):
+            hashed: Tensor = 0
+            weight: Tensor = 1
+            for axis, prime in enumerate([1, 2654435761, 805459861]):
+                cell, is_far = p[..., axis].floor(), corner >> axis & 1
+                hashed = hashed ^ (cell.long() + is_far) * prime
+                weight = weight * (p[..., axis] - cell if is_far else 1 - (p[..., axis] - cell))
+            total = total + tables[level, (hashed & 0xFFFFFFFF) % size] * weight[..., None]
+        return total
+
+    return like(function, 1e-5, torch.rand(n, 3), normal(levels, size, 2), others=in_triton("hash_features"))
 
 
 ROWS = [
-    fresh(demosaic, (4096, 8192), (6, 20)),
-    fresh(forest, (1 << 20, 32, 32), (101, 5, 4)),
-    fresh(code_distances, (1 << 23, 32), (101, 8)),
-    fresh(prune, (14336, 8192), (5, 24)),
-    fresh(disparity, (4096, 4096, 16), (5, 40, 6)),
-    fresh(sinkhorn, (1 << 21, 10), (101, 3)),
+    fresh(viterbi, (1 << 19, 32), (11, 8)),
+    fresh(yee, (256,), (6,)),
+    fresh(covariances, (1 << 23,), (101,)),
+    fresh(base64, (1 << 26,), (1001,)),
+    fresh(rms_norm_backward, (16384, 4096), (3, 700)),
+    fresh(hash_features, (1 << 19, 8, 1 << 17), (101, 4, 64)),
 ]

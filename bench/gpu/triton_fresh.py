@@ -2,124 +2,143 @@
 """Triton's side of the plain kernels that guided no pass."""
 
 from functools import partial
-from typing import Any
 
 import triton
 import triton.language as tl
 from cases import Run, Tensor
-from triton_further import WARPS, WIDE_SIZES, WIDE_WARPS, over_rows, own_items
+from triton_further import WIDE_SIZES, WIDE_WARPS
 from triton_kernels import settings
 from triton_plain import over
 
 
 @triton.jit
-def mirrored(at: tl.tensor, n: tl.tensor) -> tl.tuple:
-    return tl.where(at > 0, at - 1, 1), tl.where(at < n - 1, at + 1, n - 2)
-
-
-@triton.jit
-def mix_sensors(raw: tl.tensor, y: tl.tensor, m: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
-    i, j = own_items(n, B)
-    rows, columns = mirrored(i, m), mirrored(j, n)
-    up, down, row = raw + rows[0] * n, raw + rows[1] * n, raw + i * n
-    own, beside = tl.load(row + j, j < n), 0.5 * (tl.load(row + columns[0], j < n) + tl.load(row + columns[1], j < n))
-    above, corners = 0.5 * (tl.load(up + j, j < n) + tl.load(down + j, j < n)), 0.0
-    for side in tl.static_range(2):
-        corners += 0.25 * (tl.load(up + columns[side], j < n) + tl.load(down + columns[side], j < n))
-    is_green, colours = (i + j) % 2 == 1, y + 3 * (i * n + j)
-    tl.store(colours + i % 2 * 2, tl.where(is_green, beside, own), j < n)
-    tl.store(colours + 1, tl.where(is_green, own, 0.5 * (beside + above)), j < n)
-    tl.store(colours + 2 - i % 2 * 2, tl.where(is_green, above, corners), j < n)
-
-
-def demosaic(raw: Tensor, y: Tensor) -> list[Run]:
-    return settings(
-        y, (128, 256, 512, 1024), partial(over_rows(mix_sensors, *raw.shape), raw, y, *raw.shape), WIDE_WARPS
-    )
-
-
-@triton.jit
-def descend(
-    x: tl.tensor,
-    feature: tl.tensor,
-    threshold: tl.tensor,
-    leaf: tl.tensor,
-    y: tl.tensor,
+def best_paths(
+    scores: tl.tensor,
+    transitions: tl.tensor,
+    emissions: tl.tensor,
+    next: tl.tensor,
+    before: tl.tensor,
     n: tl.tensor,
-    features: tl.tensor,
-    TREES: tl.constexpr,
+    STATES: tl.constexpr,
     B: tl.constexpr,
 ) -> None:
-    sample, tree = tl.program_id(0) * B + tl.arange(0, B)[:, None], 64 * tl.arange(0, TREES)[None, :]
-    node = tl.full((B, TREES), 1, tl.int32)
-    for _ in tl.static_range(6):
-        value = tl.load(x + sample * features + tl.load(feature + tree + node), sample < n)
-        node = 2 * node + (value > tl.load(threshold + tree + node))
-    tl.store(y + sample, tl.sum(tl.load(leaf + tree + node - 64), 1, keep_dims=True), sample < n)
+    i, to = tl.program_id(0) * B + tl.arange(0, B)[:, None], tl.arange(0, STATES)[None, :]
+    top, best = tl.full((B, STATES), -float("inf"), tl.float32), tl.zeros((B, STATES), tl.int32)
+    for state in tl.static_range(STATES):
+        score = tl.load(scores + i * STATES + state, i < n) + tl.load(transitions + state * STATES + to)
+        top, best = tl.maximum(top, score), tl.where(score > top, state, best)
+    tl.store(next + i * STATES + to, top + tl.load(emissions + i * STATES + to, i < n), i < n)
+    tl.store(before + i * STATES + to, best, i < n)
 
 
-def forest(*arrays: Tensor) -> list[Run]:
-    launch = partial(over(descend, len(arrays[0])), *arrays, *arrays[0].shape, len(arrays[1]))
-    return settings(arrays[-1], (16, 32, 64, 128), launch, WIDE_WARPS)
+def viterbi(*arrays: Tensor) -> list[Run]:
+    launch = partial(over(best_paths, len(arrays[0])), *arrays, *arrays[0].shape)
+    return settings(arrays[3:], (16, 32, 64, 128), launch, WIDE_WARPS)
 
 
 @triton.jit
-def look_up(
-    codes: tl.tensor, table: tl.tensor, y: tl.tensor, n: tl.tensor, PARTS: tl.constexpr, B: tl.constexpr
+def rise(e: tl.tensor, at: tl.tensor, step: tl.constexpr, SIDE: tl.constexpr) -> tl.tensor:
+    is_inside = at < SIDE * SIDE * SIDE
+    return tl.load(e + at + step, is_inside & (at // step % SIDE < SIDE - 1), 0.0) - tl.load(e + at, is_inside)
+
+
+@triton.jit
+def turn_field(e: tl.tensor, h: tl.tensor, rate: tl.tensor, SIDE: tl.constexpr, B: tl.constexpr) -> None:
+    cells: tl.constexpr = SIDE * SIDE * SIDE
+    at = tl.program_id(0) * B + tl.arange(0, B)
+    curl = (
+        rise(e + 2 * cells, at, SIDE, SIDE) - rise(e + cells, at, 1, SIDE),
+        rise(e, at, 1, SIDE) - rise(e + 2 * cells, at, SIDE * SIDE, SIDE),
+        rise(e + cells, at, SIDE * SIDE, SIDE) - rise(e, at, SIDE, SIDE),
+    )
+    for c in tl.static_range(3):
+        tl.store(h + c * cells + at, tl.load(h + c * cells + at, at < cells) - rate * curl[c], at < cells)
+
+
+def yee(e: Tensor, h: Tensor, rate: float) -> list[Run]:
+    return settings(h, WIDE_SIZES, partial(over(turn_field, e[0].numel()), e, h, rate, e.shape[1]), WIDE_WARPS)
+
+
+@triton.jit
+def spread(turns: tl.tensor, sizes: tl.tensor, out: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
+    at = tl.program_id(0) * B + tl.arange(0, B)
+    q = tl.load(turns + 4 * at[:, None] + tl.arange(0, 4)[None, :], at[:, None] < n, 1.0)
+    even, odd = tl.split((q * tl.rsqrt(tl.sum(q * q, 1, keep_dims=True))).reshape(B, 2, 2))
+    x, z = tl.split(even)
+    y, w = tl.split(odd)
+    axes = (
+        (1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)),
+        (2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)),
+        (2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)),
+    )
+    place, items = tl.arange(0, 8)[None, :], tl.zeros((B, 8), tl.float32)
+    for i in tl.static_range(3):
+        for j in tl.static_range(i, 3):
+            item = 0.0
+            for k in tl.static_range(3):
+                item += axes[i][k] * tl.exp(2 * tl.load(sizes + 3 * at + k, at < n, 0.0)) * axes[j][k]
+            items = tl.where(place == i * (5 - i) // 2 + j, tl.expand_dims(item, 1), items)
+    tl.store(out + 6 * at[:, None] + place, items, (at[:, None] < n) & (place < 6))
+
+
+def covariances(turns: Tensor, sizes: Tensor, y: Tensor) -> list[Run]:
+    return settings(y, (128, 256, 512), partial(over(spread, len(y)), turns, sizes, y, len(y)), WIDE_WARPS)
+
+
+@triton.jit
+def spell(x: tl.tensor, alphabet: tl.tensor, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
+    i, k = tl.program_id(0) * B + tl.arange(0, B)[:, None], tl.arange(0, 4)[None, :]
+    bits = tl.zeros((B, 1), tl.int32)
+    for byte in tl.static_range(3):
+        bits = bits << 8 | tl.load(x + 3 * i + byte, i < n, 0).to(tl.int32)
+    tl.store(y + 4 * i + k, tl.load(alphabet + (bits >> (18 - 6 * k) & 63)), i < n)
+
+
+def base64(x: Tensor, alphabet: Tensor, y: Tensor) -> list[Run]:
+    return settings(y, WIDE_SIZES, partial(over(spell, len(x)), x, alphabet, y, len(x)), WIDE_WARPS)
+
+
+@triton.jit
+def unscale(
+    x: tl.tensor, weight: tl.tensor, scales: tl.tensor, dy: tl.tensor, dx: tl.tensor, n: tl.tensor, B: tl.constexpr
 ) -> None:
-    i, part = tl.program_id(0) * B + tl.arange(0, B)[:, None], tl.arange(0, PARTS)[None, :]
-    code = tl.load(codes + i * PARTS + part, i < n, 0)
-    tl.store(y + i, tl.sum(tl.load(table + 256 * part + code), 1, keep_dims=True), i < n)
+    j, scale = tl.arange(0, B), tl.load(scales + tl.program_id(0))
+    at = tl.program_id(0) * n + j
+    own = tl.load(x + at, j < n, 0.0).to(tl.float32)
+    weighted = tl.load(dy + at, j < n, 0.0).to(tl.float32) * tl.load(weight + j, j < n, 0.0)
+    tl.store(dx + at, scale * (weighted - tl.sum(weighted * own) * scale * scale / n * own), j < n)
 
 
-def code_distances(codes: Tensor, table: Tensor, y: Tensor) -> list[Run]:
-    return settings(y, (32, 64, 128, 256), partial(over(look_up, len(y)), codes, table, y, *codes.shape), WIDE_WARPS)
-
-
-@triton.jit
-def keep_two(w: tl.tensor, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
-    at = tl.program_id(0) * B + tl.arange(0, B)
-    groups, place = tl.load(w + at, at < n).reshape(B // 4, 4), tl.arange(0, 4)
-    own, other = tl.abs(groups)[:, :, None], tl.abs(groups)[:, None, :]
-    is_ahead = (other > own) | (other == own) & (place[None, None, :] < place[None, :, None])
-    tl.store(y + at, tl.where(tl.sum(is_ahead.to(tl.int32), 2) < 2, groups, 0.0).reshape(B), at < n)
-
-
-def prune(w: Tensor, y: Tensor) -> list[Run]:
-    return settings(y, (512, 1024, 2048, 4096), partial(over(keep_two, w.numel()), w, y, w.numel()), WIDE_WARPS)
+def rms_norm_backward(*arrays: Tensor) -> list[Run]:
+    rows, n = arrays[0].shape
+    return settings(arrays[-1], (triton.next_power_of_2(n),), partial(unscale[(rows,)], *arrays, n))
 
 
 @triton.jit
-def pixel(row: tl.tensor, at: tl.tensor, n: tl.tensor) -> tl.tensor:
-    return tl.load(row + tl.minimum(tl.maximum(at, 0), n - 1)).to(tl.int32)
+def blend_corners(
+    points: tl.tensor,
+    tables: tl.tensor,
+    y: tl.tensor,
+    n: tl.tensor,
+    LEVELS: tl.constexpr,
+    SIZE: tl.constexpr,
+    B: tl.constexpr,
+) -> None:
+    item, pair = tl.program_id(0) * B + tl.arange(0, B)[:, None], tl.arange(0, 2)[None, :]
+    level, total = item % LEVELS, tl.zeros((B, 2), tl.float32)
+    for corner in tl.static_range(8):
+        hashed, weight = tl.zeros((B, 1), tl.uint32), 1.0
+        for axis in tl.static_range(3):
+            p = tl.load(points + item // LEVELS * 3 + axis, item < n, 0.0) * (16 << level)
+            prime = tl.full((), (1, 2654435761, 805459861)[axis], tl.uint32)
+            hashed ^= (p.to(tl.uint32) + (corner >> axis & 1)) * prime
+            weight *= p - tl.floor(p) if corner >> axis & 1 else 1 - (p - tl.floor(p))
+        total += weight * tl.load(tables + 2 * (level * SIZE + (hashed % SIZE).to(tl.int32)) + pair)
+    tl.store(y + 2 * item + pair, total, item < n)
 
 
-@triton.jit
-def match(left: tl.tensor, right: tl.tensor, SHIFTS: tl.constexpr, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
-    i, j = own_items(n, B)
-    least, best = tl.full((B,), 1 << 30, tl.int32), tl.zeros((B,), tl.int32)
-    for shift in tl.static_range(SHIFTS):
-        cost = tl.zeros((B,), tl.int32)
-        for side in tl.static_range(-1, 2):
-            cost += tl.abs(pixel(left + i * n, j + side, n) - pixel(right + i * n, j + (side - shift), n))
-        least, best = tl.minimum(least, cost), tl.where(cost < least, shift, best)
-    tl.store(y + i * n + j, best, j < n)
-
-
-def disparity(*arguments: Any) -> list[Run]:
-    m, n = arguments[0].shape
-    return settings(arguments[-1], WIDE_SIZES, partial(over_rows(match, m, n), *arguments, n), WIDE_WARPS)
-
-
-@triton.jit
-def balance(x: tl.tensor, ROUNDS: tl.constexpr, y: tl.tensor, n: tl.tensor, B: tl.constexpr) -> None:
-    at = tl.program_id(0) * B + tl.arange(0, B)
-    p = tl.exp(tl.load(x + at, at < n, 0.0)).reshape(B // 16, 4, 4)
-    for _ in range(ROUNDS):
-        p /= tl.sum(p, 2, keep_dims=True)
-        p /= tl.sum(p, 1, keep_dims=True)
-    tl.store(y + at, p.reshape(B), at < n)
-
-
-def sinkhorn(x: Tensor, rounds: int, y: Tensor) -> list[Run]:
-    return settings(y, (512, 1024, 2048, 4096), partial(over(balance, x.numel()), x, rounds, y, x.numel()), WARPS)
+def hash_features(*arrays: Tensor) -> list[Run]:
+    n = arrays[-1].numel() // 2
+    return settings(
+        arrays[-1], (128, 256, 512), partial(over(blend_corners, n), *arrays, n, *arrays[1].shape[:2]), WIDE_WARPS
+    )
