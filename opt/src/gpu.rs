@@ -71,10 +71,10 @@ pub fn map_onto_blocks(mut kernel: Kernel, gpu: &Gpu, tier: Tier, launch: Option
     if matches!(kernel.signature.form, Form::Flat(_)) {
         if tier != Tier::General {
             kernel = lookups::copy_rows(kernel, launch, guard);
-        }
-        // The choice of a tile must see what each item holds.
-        if tier != Tier::General && rows::hold(&mut kernel).is_some() {
-            kernel = simplify::fully(kernel);
+            // The choice of a tile must see what each item holds.
+            if rows::hold(&mut kernel).is_some() {
+                kernel = simplify::fully(kernel);
+            }
         }
         kernel = flat::map(&names::for_jamming(&kernel).unwrap_or(kernel), gpu, tier, launch, guard);
     } else {

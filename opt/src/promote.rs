@@ -47,7 +47,7 @@ fn accumulators(kernel: &Kernel, counted: &For, varying: &FxHashSet<Value>, numb
     for stmt in &counted.body {
         stmt.blocks().for_each(|nested| walk(nested, &mut |it| refused.extend(it.access().map(|it| it.buffer))));
         let Some(&Access { buffer, index, allowed, .. }) = stmt.access() else { continue };
-        let place = [index, allowed].map(|value| numbers.get(value.index()).copied().unwrap_or(value));
+        let place = [index, allowed].map(|value| numbers[value.index()]);
         if varying.contains(&index) || varying.contains(&allowed) || *places.entry(buffer).or_insert(place) != place {
             refused.insert(buffer);
         }

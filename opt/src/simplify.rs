@@ -11,7 +11,7 @@ mod unroll;
 use kern_ir::{Kernel, Op, Stmt, Value, size};
 
 use self::fold::Extra;
-pub use self::unroll::math_weight;
+pub use self::unroll::{PLAIN_ITERATIONS, math_weight};
 use crate::verified;
 
 /// Folds and unrolls, and moves value arrays into variables, which may let more be folded and unrolled.

@@ -31,12 +31,14 @@ struct Row {
 
 /// The row that an access looks in, and the place.
 fn lookup(definitions: &[Option<&Op>], access: &Access) -> Option<(Row, Value)> {
-    let &Op::Binary(BinaryOp::Add, a, b) = definitions[access.index.index()]? else { return None };
+    let (&Op::Binary(BinaryOp::Add, a, b), 0) = (definitions[access.index.index()]?, access.offset) else {
+        return None;
+    };
     let readings = match definitions[access.allowed.index()]? {
         &Op::Binary(BinaryOp::And, a, b) => vec![(Some(a), b), (Some(b), a)],
         _ => vec![(None, access.allowed)],
     };
-    readings.into_iter().filter(|_| access.offset == 0).find_map(|(is_there, check)| {
+    readings.into_iter().find_map(|(is_there, check)| {
         let Op::Check(check) = definitions[check.index()]? else { return None };
         let &Op::Binary(BinaryOp::Below, place, len) = definitions[check.condition.index()]? else { return None };
         let start = [(a, b), (b, a)].into_iter().find(|(own, _)| *own == place)?.1;

@@ -12,11 +12,9 @@ use kern_ir::{BinaryOp, Builder, For, Kernel, Op, Scalar, Stmt, Value, walk};
 use rustc_hash::FxHashMap;
 
 use super::coarsen::cooperates;
-use crate::simplify;
+use crate::simplify::{self, PLAIN_ITERATIONS};
 use crate::writer::{definitions, rewrite};
 
-/// A longer loop would not unroll, and only gain a branch.
-const WIDEST: i64 = 16;
 /// How many operations a bound is followed through.
 const DEPTH: u32 = 5;
 
@@ -47,6 +45,9 @@ pub fn even_windows(kernel: Kernel) -> Kernel {
 }
 
 fn window(definitions: &[Option<&Op>], counted: &For) -> Option<Window> {
+    if definitions[counted.step.index()] != Some(&Op::Const(1i64.into())) {
+        return None;
+    }
     let readings = |bound: Value, clip| match definitions[bound.index()] {
         Some(&Op::Binary(op, a, b)) if op == clip => vec![(a, Some(b)), (b, Some(a))],
         _ => vec![(bound, None)],
@@ -58,11 +59,12 @@ fn window(definitions: &[Option<&Op>], counted: &For) -> Option<Window> {
         add_terms(definitions, start.0, -1, DEPTH, &mut terms);
         // A loop from one constant to another is no window, but a row of unknown length.
         let slides = !matches!(definitions[start.0.index()], Some(Op::Const(_)));
-        let distance = terms.remove(&None).filter(|distance| (1..=WIDEST).contains(distance))?;
+        // A longer loop would not unroll, and only gain a branch.
+        let distance =
+            terms.remove(&None).filter(|distance| (1..=PLAIN_ITERATIONS).contains(&i128::from(*distance)))?;
         (slides && terms.values().all(|factor| *factor == 0)).then_some(Window { start, end, distance })
     };
-    let is_plain = definitions[counted.step.index()] == Some(&Op::Const(1i64.into()));
-    starts.iter().flat_map(|start| ends.iter().map(|end| (*start, *end))).filter(|_| is_plain).find_map(of)
+    starts.iter().flat_map(|start| ends.iter().map(|end| (*start, *end))).find_map(of)
 }
 
 /// Adds a multiple of a value to a sum that wraps. The constant is under `None`.

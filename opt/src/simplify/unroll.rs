@@ -11,7 +11,7 @@ const INDEXING: i128 = 30_000;
 const PLAIN: i128 = 1200;
 /// The most iterations of a loop that unrolls unasked: if that frees a value array, and otherwise.
 const INDEXING_ITERATIONS: i128 = 128;
-const PLAIN_ITERATIONS: i128 = 16;
+pub const PLAIN_ITERATIONS: i128 = 16;
 /// No loop unrolls once the kernel has this many values.
 const KERNEL_VALUES: usize = 200_000;
 
