@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from cases import Case, Tensor, bf16, like, normal, plain, stepwise, with_triton
 
 further = partial(plain, group="further")
-in_triton = partial(with_triton, module="triton_further")
+in_triton = partial(with_triton, module="triton_further_layers")
 
 
 def dequantise(m: int, n: int) -> Case:

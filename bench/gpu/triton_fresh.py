@@ -6,9 +6,8 @@ from functools import partial
 import triton
 import triton.language as tl
 from cases import Run, Tensor
-from triton_further import WIDE_SIZES, WIDE_WARPS
 from triton_kernels import settings
-from triton_plain import over
+from triton_plain import WIDE_SIZES, WIDE_WARPS, over
 
 
 @triton.jit

@@ -9,10 +9,23 @@ import triton.language as tl
 from cases import Run, Tensor
 from triton_kernels import settings
 
+SIZES, WARPS = (128, 256, 512), (2, 4)
+WIDE_SIZES, WIDE_WARPS = (256, 512, 1024, 2048), (4, 8)
+
 
 def over(kernel: Any, n: int, rows: int = 1) -> Any:
     """The kernel with a program for each `B` of `n` items, and a second axis for the rows."""
     return kernel[lambda chosen: (triton.cdiv(n, chosen["B"]), rows)]
+
+
+def over_rows(kernel: Any, m: int, n: int) -> Any:
+    """The kernel with a program for each `B` items of each row."""
+    return kernel[lambda chosen: (m * triton.cdiv(n, chosen["B"]),)]
+
+
+@triton.jit
+def own_items(n: tl.tensor, B: tl.constexpr) -> tl.tuple:
+    return tl.program_id(0) // tl.cdiv(n, B), tl.program_id(0) % tl.cdiv(n, B) * B + tl.arange(0, B)
 
 
 @triton.jit
